@@ -15,11 +15,11 @@ import pandas as pd
 import psutil
 
 from hct.cohort import Outcomes
-from hct.competition import KNOWN_FEATURES
+from hct.cohort.competition import KNOWN_FEATURES
 from hct.metrics import strata, stratified_score
-from hct.scores import Scores
+from hct.results.scores import Scores
 from hct.synthetic import synthetic_table
-from job.manifest import Manifest
+from job.store.manifest import Manifest
 
 DATA = Path(os.environ["REFERENCE_DATA"]).resolve()
 COMPETITION = DATA / "competition"

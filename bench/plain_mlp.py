@@ -11,8 +11,8 @@ import pandas as pd
 from sklearn.model_selection import KFold
 
 from hct.cohort import Outcomes
-from hct.competition import KNOWN_FEATURES
-from hct.targets import log_rank
+from hct.cohort.competition import KNOWN_FEATURES
+from hct.members.targets import log_rank
 
 NUMBERS = ["donor_age", "age_at_hct"]
 RATES = [0.01, 0.01, 0.001, 0.0001]

@@ -1,6 +1,7 @@
 """All that scoring new patients needs. It is stored as JSON and the libraries' own formats; loading runs none of it."""
 
 import hashlib
+import json
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,18 +12,16 @@ import pandas as pd
 from pydantic import BaseModel, ValidationError
 
 from hct.arrays import Floats, Texts
-from hct.calibration import Calibration
-from hct.cohort import Patients, Schema
-from hct.combining import Combiner, Predictions
-from hct.combining.formula import Formula
-from hct.drift import Profile
-from hct.encoding import Encoded, Encoder
+from hct.cohort import Patients, Study
+from hct.cohort.encoding import Encoded, Encoder
+from hct.ensemble import Ensemble, Predictions
+from hct.ensemble.formula import Formula
 from hct.errors import FitError, InputError
-from hct.horizons import horizon_column
+from hct.inspection.drift import Profile
 from hct.members import Member
+from hct.migrations import FORMAT_VERSION, current_recipe
 from hct.record import Record
 
-FORMAT_VERSION = 1
 INDEX, RECIPE = "index.json", "recipe.json"
 THREADS = min(8, os.cpu_count() or 1)
 
@@ -37,14 +36,12 @@ class Index(BaseModel):
 class Recipe(Record):
     """Everything but the fitted models."""
 
-    table: Schema
+    study: Study
     synthetic: bool
-    horizons: tuple[float, ...]
-    members: tuple[Member, ...]  # those with weight
-    repeats: dict[str, int]  # fits per fold, by member
-    encoders: tuple[Encoder, ...]  # by fold
-    combiner: Combiner
-    calibration: Calibration
+    members: tuple[Member, ...]  # those with weight, and the Cox baseline
+    repeats: dict[str, int]  # fits per encoder, by member
+    encoders: tuple[Encoder, ...]  # one for each fold, or a single one of all rows
+    ensemble: Ensemble
     profile: Profile
 
     def fits(self) -> Iterator[tuple[Member, int, int]]:
@@ -66,12 +63,12 @@ class Bundle:
     models: Mapping[str, bytes]  # by `model_path`
 
     @property
-    def schema(self) -> Schema:
-        return self.recipe.table
+    def study(self) -> Study:
+        return self.recipe.study
 
     @property
-    def horizons(self) -> tuple[float, ...]:
-        return self.recipe.horizons
+    def ensemble(self) -> Ensemble:
+        return self.recipe.ensemble
 
     @property
     def profile(self) -> Profile:
@@ -84,7 +81,7 @@ class Bundle:
     @property
     def uses_groups(self) -> bool:
         """Whether the combiner needs each patient's group, apart from its use as a feature."""
-        return isinstance(self.recipe.combiner.join, Formula)
+        return any(isinstance(combiner.join, Formula) for combiner in self.ensemble.combiners.values())
 
     def files(self) -> dict[str, bytes]:
         files = {RECIPE: self.recipe.model_dump_json().encode(), **self.models}
@@ -109,22 +106,26 @@ class Bundle:
                     f"The model has format_version {index.format_version}, and this hct-job reads up to "
                     f"{FORMAT_VERSION}. Upgrade hct-job to use it."
                 )
-            recipe = Recipe.model_validate_json(verified(RECIPE))
+            recipe = Recipe.model_validate(current_recipe(json.loads(verified(RECIPE)), index.format_version))
         except ValidationError as error:
             raise InputError(f"The model's {error.title.lower()}.json is damaged: {error.errors()[0]['msg']}") from None
         return Bundle(recipe, {path: verified(path) for path in (model_path(*fit) for fit in recipe.fits())})
 
     def predict(self, patients: Patients) -> pd.DataFrame:
         """The columns of `predictions.parquet`."""
-        return self.table(patients, self.member_predictions(patients.features))
+        predictions, ensemble = self.member_predictions(patients.features), self.ensemble
+        risk = ensemble.risk(predictions, patients.groups)
+        probabilities = ensemble.probabilities(predictions, patients.groups, self.study.horizon_times)
+        weighted = {name: values for name, values in predictions.items() if name in ensemble.members}
+        return prediction_table(self.study, patients.ids, risk, weighted, probabilities)
 
     def risk(self, features: pd.DataFrame) -> Floats:
         """The risk of bare feature rows. Under the formula they count as an unseen group."""
-        return self.recipe.combiner.risk(self.member_predictions(features), np.full(len(features), "", dtype=object))
+        return self.ensemble.risk(self.member_predictions(features), np.full(len(features), "", dtype=object))
 
-    def curves(self, patients: Patients, times: Sequence[float] | Floats) -> Floats:
-        """[patients, times]: the probability of being event-free."""
-        return self.combine(self.member_predictions(patients.features), patients.groups, times)[1]
+    def probabilities(self, patients: Patients, times: Sequence[float] | Floats) -> Floats:
+        """[patients, 1 + causes, times]: the event-free probability, then each cause's cumulative incidence."""
+        return self.ensemble.probabilities(self.member_predictions(patients.features), patients.groups, times)
 
     def unseen(self, patients: Patients) -> dict[str, int]:
         """By column, how many values no fold's training rows held. They count as missing."""
@@ -148,18 +149,6 @@ class Bundle:
                 raise FitError(f"Member {name} predicted a value that is not finite.")
         return means
 
-    def combine(
-        self, predictions: Predictions, groups: Texts, times: Sequence[float] | Floats
-    ) -> tuple[Floats, Floats]:
-        """The risk, and the event-free probabilities at `times`."""
-        risk = self.recipe.combiner.risk(predictions, groups)
-        return risk, self.recipe.calibration.event_free(self.recipe.combiner.signals(predictions, risk), times)
-
-    def table(self, patients: Patients, predictions: Predictions) -> pd.DataFrame:
-        risk, event_free = self.combine(predictions, patients.groups, self.horizons)
-        used = {member.name: predictions[member.name] for member in self.recipe.members}
-        return prediction_table(self.schema, patients, risk, used, dict(zip(self.horizons, event_free.T, strict=True)))
-
     @cached_property
     def _predictors(self) -> list[list[tuple[str, Callable[[Encoded], Floats]]]]:
         by_fold: list[list[tuple[str, Callable[[Encoded], Floats]]]] = [[] for _ in self.recipe.encoders]
@@ -169,8 +158,12 @@ class Bundle:
 
 
 def prediction_table(
-    schema: Schema, patients: Patients, risk: Floats, members: Predictions, event_free: Mapping[float, Floats]
+    study: Study, ids: Texts, risk: Floats, members: Predictions, probabilities: Floats
 ) -> pd.DataFrame:
-    by_column = {horizon_column(horizon): values for horizon, values in event_free.items()}
-    ids = pd.Series(patients.ids, dtype="str")
-    return pd.DataFrame({schema.id_column: ids, "prediction": risk, **members, **by_column})
+    """`probabilities` are [patients, 1 + causes, horizons]."""
+    by_column = {
+        name: probabilities[:, state, at]
+        for at, horizon in enumerate(study.horizons)
+        for state, name in enumerate(study.probability_columns(horizon))
+    }
+    return pd.DataFrame({study.id_column: pd.Series(ids, dtype="str"), "prediction": risk, **members, **by_column})

@@ -6,15 +6,19 @@ A patient is susceptible with probability p, and then has an event at a log-norm
 
 p and mu depend on different features, so hazards are not proportional. Both are functions of the row as it is
 written, blanks included, so a perfect model would recover S exactly. Censoring is independent of everything.
+
+With competing events, each cause has its own p and mu, and its cumulative incidence is p * Phi((log t - mu) / sigma).
+This is the mixture model of Larson and Dinse (Applied Statistics, 1985).
 """
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit, ndtr, softmax
 
-from hct.arrays import Floats
-from hct.competition import EVENT_COLUMN, ID_COLUMN, KNOWN_FEATURES, TIME_COLUMN
+from hct.arrays import Floats, Ints
+from hct.cohort.competition import EVENT_COLUMN, ID_COLUMN, KNOWN_FEATURES, TIME_COLUMN
 
 # The outcome depends on these alone. No other column is correlated with them.
 TRUE_FEATURES = (
@@ -87,48 +91,91 @@ _CONDITIONING_DELAY = {"mac": -0.35, "ric": 0.25, "nma": 0.55}
 def synthetic_table(rows: int, seed: int, first_id: int = 0) -> pd.DataFrame:
     """A table laid out like the competition's: ID, 57 features, `efs`, and `efs_time` in months."""
     rng = np.random.default_rng(seed)
-    labels = {name: _draw_labels(rng, rows, weights) for name, weights in _LABELS.items()}
-    labels["prod_type"] = labels["graft_type"].rename_categories({"Peripheral blood": "PB", "Bone marrow": "BM"})
-    columns = {**labels, **_draw_numbers(rng, rows), **_draw_hla(rng, rows)}
-    frame = pd.DataFrame({name: columns[name] for name in KNOWN_FEATURES})
+    frame = _draw_patients(rng, rows, first_id)
+    cause, time = _draw_outcomes(rng, *_single_cause(frame))
+    return frame.assign(**{EVENT_COLUMN: cause, TIME_COLUMN: time})
 
-    susceptible, log_median = _truth(frame)
-    onset = np.where(rng.random(rows) < susceptible, np.exp(rng.normal(log_median, _SIGMA)), np.inf)
-    follow_up = 2 + rng.gamma(2.5, 16, rows)
-    frame.insert(0, ID_COLUMN, np.arange(first_id, first_id + rows))
-    frame[EVENT_COLUMN] = (onset <= follow_up).astype(np.int64)
-    frame[TIME_COLUMN] = np.minimum(onset, follow_up).round(3)
-    return frame
+
+def competing_table(rows: int, seed: int, first_id: int = 0) -> pd.DataFrame:
+    """The same features, with two competing events as a registry records them.
+
+    `rel` flags relapse, `trm` flags death without relapse, and `intxrel` holds the months to either or to censoring.
+    """
+    rng = np.random.default_rng(seed)
+    frame = _draw_patients(rng, rows, first_id)
+    cause, time = _draw_outcomes(rng, *_two_causes(frame))
+    return frame.assign(rel=(cause == 1).astype(np.int64), trm=(cause == 2).astype(np.int64), intxrel=time)
 
 
 def true_event_free(frame: pd.DataFrame, times: Sequence[float] | Floats) -> Floats:
     """S(t) as [patients, times], for rows of `synthetic_table` or the features parsed from them."""
-    from scipy.special import ndtr
+    return _true_curves(*_single_cause(frame), times)[:, 0]
 
-    susceptible, log_median = _truth(frame)
+
+def true_incidence(frame: pd.DataFrame, times: Sequence[float] | Floats) -> Floats:
+    """[patients, 3, times] for rows of `competing_table`: event-free, relapsed, and dead without relapse."""
+    return _true_curves(*_two_causes(frame), times)
+
+
+def _true_curves(chances: Floats, log_medians: Floats, times: Sequence[float] | Floats) -> Floats:
     with np.errstate(divide="ignore"):
         log_times = np.log(np.asarray(times, dtype=np.float64))
-    event_free: Floats = 1 - susceptible[:, None] * ndtr((log_times - log_median[:, None]) / _SIGMA)
-    return event_free
+    incidences = chances[:, :, None] * ndtr((log_times - log_medians[:, :, None]) / _SIGMA)
+    return np.concatenate([1 - incidences.sum(axis=1, keepdims=True), incidences], axis=1)
 
 
-def _truth(frame: pd.DataFrame) -> tuple[Floats, Floats]:
-    """p and mu of each row."""
+def _single_cause(frame: pd.DataFrame) -> tuple[Floats, Floats]:
+    """p and mu, as [patients, 1]."""
+    x = _Risks(frame)
+    log_odds = 0.05 + x.disease + 0.45 * x.comorbidity + 0.35 * x.age + 0.15 * x.age**2 + 0.35 * x.donor_age
+    log_median = 1.95 + x.conditioning - 0.35 * x.frailty - 0.15 * x.disease
+    return expit(log_odds)[:, None], log_median[:, None]
 
-    def scaled(name: str, typical: float, unit: float) -> Floats:
-        return np.nan_to_num((frame[name].to_numpy(np.float64) - typical) / unit)
 
-    def effect(name: str, effects: Mapping[str, float]) -> Floats:
-        codes, labels = pd.factorize(frame[name])
-        return np.array([*(effects.get(label.casefold(), 0.0) for label in labels), 0.0])[codes]
+def _two_causes(frame: pd.DataFrame) -> tuple[Floats, Floats]:
+    """p and mu, as [patients, 2]. Gentler conditioning trades deaths for relapses."""
+    x = _Risks(frame)
+    relapse = -0.3 + x.disease + x.conditioning
+    death = -0.9 + 0.6 * x.comorbidity + 0.45 * x.age + 0.35 * x.donor_age - x.conditioning
+    chances = softmax(np.column_stack([relapse, death, np.zeros(len(frame))]), axis=1)[:, :2]
+    return chances, np.column_stack([2.1 - 0.25 * x.disease, 1.6 - 0.35 * x.frailty])
 
-    disease = effect("dri_score", _DISEASE_RISK)
-    comorbidity = scaled("comorbidity_score", 2, 2)
-    frailty = -scaled("karnofsky_score", 85, 12)
-    age = scaled("age_at_hct", 40, 20)
-    log_odds = 0.05 + disease + 0.45 * comorbidity + 0.35 * age + 0.15 * age**2 + 0.35 * scaled("donor_age", 42, 15)
-    log_median = 1.95 + effect("conditioning_intensity", _CONDITIONING_DELAY) - 0.35 * frailty - 0.15 * disease
-    return 1 / (1 + np.exp(-log_odds)), log_median
+
+class _Risks:
+    """The true features, each on a scale where 0 is typical. A blank counts as 0."""
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        def scaled(name: str, typical: float, unit: float) -> Floats:
+            return np.nan_to_num((frame[name].to_numpy(np.float64) - typical) / unit)
+
+        def effect(name: str, effects: Mapping[str, float]) -> Floats:
+            codes, labels = pd.factorize(frame[name])
+            return np.array([*(effects.get(label.casefold(), 0.0) for label in labels), 0.0])[codes]
+
+        self.disease = effect("dri_score", _DISEASE_RISK)
+        self.conditioning = effect("conditioning_intensity", _CONDITIONING_DELAY)
+        self.comorbidity = scaled("comorbidity_score", 2, 2)
+        self.frailty = -scaled("karnofsky_score", 85, 12)
+        self.age = scaled("age_at_hct", 40, 20)
+        self.donor_age = scaled("donor_age", 42, 15)
+
+
+def _draw_patients(rng: np.random.Generator, rows: int, first_id: int) -> pd.DataFrame:
+    labels = {name: _draw_labels(rng, rows, weights) for name, weights in _LABELS.items()}
+    labels["prod_type"] = labels["graft_type"].rename_categories({"Peripheral blood": "PB", "Bone marrow": "BM"})
+    columns = {**labels, **_draw_numbers(rng, rows), **_draw_hla(rng, rows)}
+    ids = np.arange(first_id, first_id + rows)
+    return pd.DataFrame({ID_COLUMN: ids, **{name: columns[name] for name in KNOWN_FEATURES}})
+
+
+def _draw_outcomes(rng: np.random.Generator, chances: Floats, log_medians: Floats) -> tuple[Ints, Floats]:
+    """Each patient's cause, which is 0 for censoring, and time."""
+    rows, causes = chances.shape
+    destined = (rng.random(rows)[:, None] >= np.cumsum(chances, axis=1)).sum(axis=1)  # `causes` stands for cured
+    log_median = log_medians[np.arange(rows), np.minimum(destined, causes - 1)]
+    onset = np.where(destined < causes, np.exp(rng.normal(log_median, _SIGMA)), np.inf)
+    follow_up = 2 + rng.gamma(2.5, 16, rows)
+    return np.where(onset <= follow_up, destined + 1, 0), np.minimum(onset, follow_up).round(3)
 
 
 def _draw_labels(rng: np.random.Generator, rows: int, weights: Mapping[str | None, float]) -> pd.Categorical:

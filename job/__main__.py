@@ -1,3 +1,3 @@
-from job.cli import main
+from job.cli.main import main
 
 main(prog_name="hct-job")

@@ -1,4 +1,6 @@
-"""Failures of the machinery around the fits. A retry may help with these."""
+"""Exit codes, and failures of the machinery around the fits. A retry may help with those."""
+
+FAILED, BAD_INPUT, HELD = 1, 2, 3
 
 
 class StorageError(RuntimeError):

@@ -2,19 +2,19 @@
 
 import logging
 
+from hct.cohort.parsing import parse_external
+from hct.cohort.parsing.cohorts import require_events
+from hct.cohort.parsing.columns import study_columns
 from hct.errors import InputError
 from hct.evaluation.records import Estimate, Evaluation, Performance
-from hct.parsing import parse_outside
-from hct.parsing.cohorts import require_events
-from hct.parsing.columns import schema_columns
-from hct.results import validate_outside
+from hct.results import validate_externally
 from job.predicting import Model, Novelty
 from job.tables import read_table
 
 log = logging.getLogger(__name__)
 
 
-class OutsideEvaluation(Evaluation):
+class ExternalEvaluation(Evaluation):
     """What `hct-job evaluate` writes."""
 
     synthetic: bool  # the model was trained on synthetic patients
@@ -22,30 +22,29 @@ class OutsideEvaluation(Evaluation):
     dropped_horizons: tuple[float, ...]  # the model's horizons that this cohort's follow-up cannot support
 
 
-def evaluate_model(model: Model, url: str) -> OutsideEvaluation:
-    bundle, schema = model.bundle, model.bundle.schema
-    table = read_table(url, schema_columns(schema))
-    table.require([schema.time_column, schema.event_column], "An evaluation needs outcomes, named as in training.")
-    parsed = parse_outside(table, schema)
-    if parsed is None:
+def evaluate_model(model: Model, url: str) -> ExternalEvaluation:
+    bundle, study = model.bundle, model.bundle.study
+    table = read_table(url, study_columns(study))
+    table.require([study.time_column, study.event_column], "An evaluation needs outcomes, named as in training.")
+    cohort = parse_external(table, study)
+    if cohort is None:
         raise InputError(f"{table.name} has no patient with both a time and an event. Use `hct-job predict` for it.")
-    cohort = parsed[0]
-    require_events(table, schema, cohort.outcomes)
+    require_events(table, study, cohort.outcomes)
     if cohort.left_out:
         log.warning("%d of %d patients are left out: their time or event is unknown.", cohort.left_out, len(table))
     Novelty.report_on(bundle, cohort.patients)
 
-    evaluation = validate_outside(bundle, cohort)
+    evaluation = validate_externally(bundle, cohort)
     kept = {at.horizon for at in evaluation.overall.horizons}
-    if dropped := tuple(horizon for horizon in bundle.horizons if horizon not in kept):
+    if dropped := tuple(horizon for horizon in study.horizon_times if horizon not in kept):
         times = ", ".join(f"{horizon:g}" for horizon in dropped)
         log.warning("Follow-up in %s is too short for these horizons, which are dropped: %s.", table.name, times)
-    return OutsideEvaluation(
+    return ExternalEvaluation(
         **dict(evaluation), synthetic=bundle.synthetic, left_out=cohort.left_out, dropped_horizons=dropped
     )
 
 
-def summary(evaluation: OutsideEvaluation) -> str:
+def summary(evaluation: ExternalEvaluation) -> str:
     """The headline figures, with their 95% intervals."""
     lines = [f"Score{' (synthetic model)' if evaluation.synthetic else ''}: {_shown(evaluation.score)}"]
     lines.append(_performance("Overall", evaluation.overall))

@@ -13,13 +13,13 @@ import pandas as pd
 
 from hct.bundle import Bundle
 from hct.cohort import Patients
-from hct.drift import DriftCounter
+from hct.cohort.parsing import Table, parse_patients
+from hct.cohort.parsing.columns import study_columns
 from hct.errors import InputError
-from hct.explain import MAX_PATIENTS, drivers, explain
-from hct.parsing import Table, parse_patients
-from hct.parsing.columns import schema_columns
-from job import storage
-from job.runs import LATEST, MANIFEST, read_manifest, resolve_run
+from hct.inspection.drift import DriftCounter
+from hct.inspection.explain import MAX_PATIENTS, drivers, explain
+from job.store import storage
+from job.store.runs import LATEST, MANIFEST, read_manifest, resolve_run
 from job.tables import read_chunks
 
 CHUNK_ROWS = 25_000
@@ -60,10 +60,10 @@ class Model:
         if grid.ndim != 1 or not (np.isfinite(grid) & (grid >= 0)).all():
             raise InputError(f"The times must be a list of numbers, 0 or more, and not {times!r}.")
         curves = pd.concat(
-            pd.DataFrame(self.bundle.curves(chunk, grid), index=chunk.ids, columns=grid)
+            pd.DataFrame(self.bundle.probabilities(chunk, grid)[:, 0], index=chunk.ids, columns=grid)
             for chunk in self._patients(patients)
         )
-        return curves.rename_axis(index=self.bundle.schema.id_column, columns="time")
+        return curves.rename_axis(index=self.bundle.study.id_column, columns="time")
 
     def _explained(self, patients: Patients) -> pd.DataFrame:
         if len(patients) > MAX_PATIENTS:  # a chunk holds far more, so this is the first one
@@ -75,22 +75,22 @@ class Model:
         return pd.concat([self.bundle.predict(patients), drivers(patients.features, effects)], axis="columns")
 
     def _patients(self, source: Source) -> Iterator[Patients]:
-        schema = self.bundle.schema
+        study = self.bundle.study
         if isinstance(source, pd.DataFrame):
             tables: Iterable[Table] = Table.from_frame(source).chunks(CHUNK_ROWS)
         else:
-            tables = read_chunks(os.fspath(source), schema_columns(schema), CHUNK_ROWS)
+            tables = read_chunks(os.fspath(source), study_columns(study), CHUNK_ROWS)
         novelty = Novelty(self.bundle)
         seen = np.empty(0, np.uint64)  # sorted hashes: millions of IDs as text would not fit in the memory allowed
         for table in tables:
-            patients = parse_patients(table, schema, group_required=self.bundle.uses_groups)
-            if table.has(schema.id_column):
+            patients = parse_patients(table, study, group_required=self.bundle.uses_groups)
+            if table.has(study.id_column):
                 hashes = pd.util.hash_array(patients.ids, categorize=False)
                 repeated = np.searchsorted(seen, hashes, "right") > np.searchsorted(seen, hashes)
-                table.cells(schema.id_column).refuse_rows(repeated, "a repeated ID", "Each patient must have one row.")
+                table.cells(study.id_column).refuse_rows(repeated, "a repeated ID", "Each patient must have one row.")
                 seen = np.sort(np.concatenate([seen, np.sort(hashes)]), kind="stable")
             elif not table.start:
-                log.warning("%s has no column %r, so its patients are numbered from 1.", table.name, schema.id_column)
+                log.warning("%s has no column %r, so its patients are numbered from 1.", table.name, study.id_column)
             novelty.add(patients)
             yield patients
         novelty.report()

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from hct.fitting import FitKey, fit_member, fit_seed, prepare_folds
-from hct.horizons import choose_horizons
+from hct.cohort.parsing import Table, parse_cohort
 from hct.members import Member
-from hct.parsing import Columns, Table, parse_cohort
-from hct.results import assemble
+from hct.options import StudyOptions
+from hct.presets import Spec
 from hct.synthetic import TRUE_FEATURES
+from hct.training import train
 
 FEATURES = (*TRUE_FEATURES, "race_group", "cmv_status", "hla_high_res_8")
 TREES = {"trees": 60, "learning_rate": 0.1, "depth": 3, "column_share": 0.8}
@@ -27,16 +27,13 @@ MEMBERS = (
 
 
 def cohort_of(table, features=FEATURES):
-    return parse_cohort(Table.from_frame(table), Columns(features=features))
+    return parse_cohort(Table.from_frame(table), StudyOptions(features=features))
 
 
-def cross_validate(cohort, members=MEMBERS, test=None, method="stacker", count=3):
-    folds = np.arange(len(cohort)) % count
-    data = prepare_folds(cohort, folds, test, seed=0)
-    fits = {
-        FitKey(member.name, 0, fold): fit_member(member, part, fit_seed(0, member.name, 0, fold))
-        for member in members
-        for fold, part in enumerate(data)
-    }
-    horizons = choose_horizons(cohort.outcomes, None)
-    return assemble(cohort, folds, data, members, fits, method, horizons, test, None, seed=0)
+def spec_of(members=MEMBERS, combiner="stacker", folds=3, **more):
+    return Spec(members=tuple(members), combiner=combiner, folds=folds, repeats=1, seed=0, **more)
+
+
+def train_on(cohort, members=MEMBERS, combiner="stacker", folds=3, **options):
+    spec = spec_of(members, combiner, folds).for_cohort(cohort)
+    return train(cohort, spec, np.arange(len(cohort)) % folds, **options)

@@ -10,7 +10,7 @@ import numpy as np
 from hct.arrays import Bools, Floats, Ints
 from hct.cohort import Outcomes
 from hct.evaluation.bootstrap import Statistic
-from hct.kaplan_meier import StepFunction, censoring_curve, kaplan_meier
+from hct.metrics.kaplan_meier import StepFunction, censoring_curve, kaplan_meier
 
 MIN_INFORMING = 5  # an interval needs this many patients with the event, and as many to compare them with
 MAX_BANDS = 10

@@ -7,11 +7,11 @@ import pandas as pd
 
 from hct.arrays import Floats, Rows, Texts
 from hct.cohort import Outcomes
+from hct.cohort.horizons import follow_up_limit
 from hct.evaluation import accuracy, comparing, discrimination
 from hct.evaluation.bootstrap import Bootstrap, Statistic, interval
 from hct.evaluation.censoring import FollowUp
 from hct.evaluation.records import AtHorizon, Evaluation, GroupPerformance, Performance
-from hct.horizons import follow_up_limit
 from hct.metrics import MIN_EVENTS, strata
 
 BRIER_TIMES = 22  # every month from 3 to 24 at the default horizons

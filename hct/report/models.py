@@ -10,7 +10,7 @@ from hct.arrays import Floats
 from hct.cohort import Outcomes
 from hct.evaluation import decision_curve
 from hct.evaluation.censoring import FollowUp
-from hct.learners.base import History
+from hct.members.learners.base import History
 from hct.report.charts import Axis, Chart, Series
 from hct.report.describing import Subset
 from hct.report.privacy import SMALLEST, is_small, safe_cuts

@@ -7,11 +7,11 @@ import numpy as np
 
 from hct.arrays import Floats
 from hct.cohort import Outcomes
-from hct.kaplan_meier import kaplan_meier
+from hct.members.targets import TARGETS
+from hct.metrics.kaplan_meier import kaplan_meier
 from hct.report.charts import STYLES, Axis, Chart, Series
 from hct.report.describing import Subset
 from hct.report.privacy import SMALLEST, Count, at_least, is_small, safe_cuts
-from hct.targets import TARGETS
 
 _CURVE_POINTS = 12  # per tick of the time axis
 _EVENTS_PER_CURVE = 30  # of the curves by predicted risk

@@ -7,7 +7,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from hct.arrays import Floats
 from hct.cohort import Cohort
-from hct.horizons import horizon_column
 from hct.metrics import MIN_EVENTS
 from hct.record import Record
 from hct.report import describing, models, outcomes
@@ -45,12 +44,12 @@ class _Figures:
 def render_report(cohort: Cohort, results: Results, provenance: Provenance) -> str:
     """The whole of `report.html`. It holds no script, refers to no other file, and shows no count from 1 to 10."""
     scores, features = results.scores, cohort.patients.features
-    inside = tabulate(scores.cross_validation, cohort.schema.group_column)
-    outside = scores.outside_validation and tabulate(scores.outside_validation, cohort.schema.group_column)
+    inside = tabulate(scores.cross_validation, cohort.study.group_column)
+    outside = scores.outside_validation and tabulate(scores.outside_validation, cohort.study.group_column)
     subsets = describing.shown_groups(cohort.patients.groups, inside)
     has_cox = any(member.learner == "cox" for member in scores.members.values())
     ranked = [one.feature for one in scores.importances[: describing.MAX_FEATURES]]
-    described = [name for name in ranked if name != cohort.schema.group_column][: describing.DESCRIBED_FEATURES]
+    described = [name for name in ranked if name != cohort.study.group_column][: describing.DESCRIBED_FEATURES]
     importances = scores.importances[:CHARTED_FEATURES]
     drops = [one.concordance_drop or 0.0 for one in importances]
 
@@ -63,7 +62,7 @@ def render_report(cohort: Cohort, results: Results, provenance: Provenance) -> s
     pages.globals.update(when=when, with_interval=with_interval, min_events=MIN_EVENTS, styles=STYLES)
     return pages.get_template("report.html").render(
         run=provenance,
-        schema=cohort.schema,
+        study=cohort.study,
         scores=scores,
         left_out=count(cohort.left_out),
         inside=inside,
@@ -85,10 +84,10 @@ def _figures(cohort: Cohort, results: Results, table: Table, subsets: list[Subse
     known, horizon = cohort.outcomes, table.horizon
     unit = "Months" if cohort.synthetic else "Time"
     time = outcomes.time_axis(known.time, 0.9, unit)
-    risk: Floats = results.oof["prediction"].to_numpy()
+    risk: Floats = results.cross_fitted.risk()
     calibration, decision = [], None
     if horizon is not None:
-        event_free = results.oof[horizon_column(horizon)].to_numpy()
+        event_free = results.cross_fitted.probabilities([horizon])[:, 0, 0]
         risk = 1 - event_free  # unlike the risk score, it is comparable across groups
         everyone = Subset(table.overall.name, table.overall.patients, np.arange(len(cohort)))
         panels = subsets if len(subsets[0].rows) == len(cohort) else [everyone, *subsets]

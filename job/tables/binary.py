@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from hct.cohort.parsing import Table, limits
 from hct.errors import InputError
-from hct.parsing import Table, limits
 from job.tables.layout import HEADER_WITHIN, check_width, find_header, without_blank_rows
 
 PIECE_ROWS = 8_192

@@ -14,10 +14,10 @@ import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
 from hct.arrays import Ints
+from hct.cohort.parsing import Table
+from hct.cohort.parsing.spelling import quoted
+from hct.cohort.parsing.table import matches
 from hct.errors import InputError
-from hct.parsing import Table
-from hct.parsing.spelling import quoted
-from hct.parsing.table import matches
 from job.tables.layout import HEADER_WITHIN, Header, check_width, find_header, without_blank_rows
 
 SEPARATORS = ",;\t|"

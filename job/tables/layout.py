@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow.compute as pc
 
+from hct.cohort.parsing import Table, limits
+from hct.cohort.parsing.spelling import name_key
 from hct.errors import InputError
-from hct.parsing import Table, limits
-from hct.parsing.spelling import name_key
 
 HEADER_WITHIN = 50  # rows from the top
 

@@ -9,9 +9,9 @@ from typing import IO, cast
 import numpy as np
 import pyarrow as pa
 
+from hct.cohort.parsing import Table, limits
 from hct.errors import InputError
-from hct.parsing import Table, limits
-from job import storage
+from job.store import storage
 from job.tables.binary import parquet_pieces, sas_pieces, workbook_pieces
 from job.tables.delimited import text_pieces
 

@@ -7,8 +7,8 @@ from typing import IO
 import pandas as pd
 import pyarrow as pa
 
+from hct.cohort.parsing.spelling import FORMULA_START
 from hct.errors import InputError
-from hct.parsing.spelling import FORMULA_START
 
 SUFFIXES = (".csv", ".parquet")
 

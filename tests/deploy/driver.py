@@ -3,7 +3,7 @@
 TRIAL_GATE=FOLDER   Each actor trains one fit. In its second it leaves FOLDER/<node ID>.<pid>.held, and waits until
                     FOLDER/open exists.
 TRIAL_CRASH=MEMBER  An actor dies by SIGKILL whenever it is given a fit of MEMBER.
-TRIAL_KILL=CALL:NAME  SIGKILL just before job.storage.CALL on a URL that ends in NAME.
+TRIAL_KILL=CALL:NAME  SIGKILL just before job.store.storage.CALL on a URL that ends in NAME.
 """
 
 import os
@@ -11,13 +11,13 @@ import signal
 import time
 from pathlib import Path
 
-from job import storage
-from job.cli import main
+from job.cli.main import main
+from job.store import storage
 
 
 def hold_fits(folder):
-    from job import actors
-    from job.trainer import Trainer as Original
+    from job.compute import actors
+    from job.compute.trainer import Trainer as Original
 
     class Trainer(Original):
         fits = 0
@@ -34,8 +34,8 @@ def hold_fits(folder):
 
 
 def crash_fits(name):
-    from job import actors
-    from job.trainer import Trainer as Original
+    from job.compute import actors
+    from job.compute.trainer import Trainer as Original
 
     class Trainer(Original):
         def fit(self, member, *arguments):

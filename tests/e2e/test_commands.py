@@ -6,15 +6,14 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
-from job import pipeline
-from job.cli import main
+from job.cli.main import main
 
 
 @pytest.fixture
 def invoke(tmp_path, monkeypatch):
     """Call a command in this process, in an empty folder. Starting Ray fails the test."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(pipeline, "connect", lambda *_: pytest.fail("Ray was started"))
+    monkeypatch.setattr("job.compute.fitting.connect", lambda *_: pytest.fail("Ray was started"))
     return lambda *arguments: CliRunner().invoke(main, list(map(str, arguments)))
 
 
@@ -108,7 +107,7 @@ def test_score_of_the_second_place(invoke, reference_data):
 def test_help_loads_nothing_heavy():
     code = """
 import sys
-from job.cli import main
+from job.cli.main import main
 for command in ([], ["run"], ["check"], ["score"], ["status"]):
     assert main([*command, "--help"], standalone_mode=False) == 0
 heavy = {"ray", "pandas", "numpy", "tensorflow", "keras", "xgboost", "catboost", "lightgbm", "lifelines"}

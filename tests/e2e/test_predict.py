@@ -9,11 +9,12 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
-from hct.competition import KNOWN_FEATURES
+from hct.cohort.competition import KNOWN_FEATURES
 from hct.errors import InputError
 from hct.synthetic import synthetic_table
-from job import load_model, storage
-from job.cli import main
+from job import load_model
+from job.cli.main import main
+from job.store import storage
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +43,7 @@ def command(run, tmp_path):
 
 def test_a_new_process_reproduces_the_run_without_ray(run, tiny, tmp_path):
     script = (
-        "import sys; from job.cli import main; assert 'pandas' not in sys.modules; "
+        "import sys; from job.cli.main import main; assert 'pandas' not in sys.modules; "
         "code = main(standalone_mode=False); assert 'ray' not in sys.modules; sys.exit(code)"
     )
     arguments = ["predict", "--run", run.parent, "--input", tiny / "test.csv", "--output", tmp_path / "p.parquet"]

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from hct.bundle import Bundle
-from hct.parsing import parse_patients
+from hct.cohort.parsing import parse_patients
 from job.tables import read_table
 
 MEMBERS = ["mlp", "event", "timing"]
@@ -92,7 +92,7 @@ def test_a_local_run_stays_local_and_leaves_nothing(tiny_run):
 def test_the_reloaded_bundle_reproduces_the_submission(tiny, tiny_run):
     run = tiny_run[1]
     bundle = Bundle.load(lambda name: (run / "model" / name).read_bytes())
-    predicted = bundle.predict(parse_patients(read_table(str(tiny / "test.csv")), bundle.schema))
+    predicted = bundle.predict(parse_patients(read_table(str(tiny / "test.csv")), bundle.study))
     np.testing.assert_allclose(predicted.prediction, pd.read_csv(run / "submission.csv").prediction, rtol=0, atol=1e-6)
 
 

@@ -5,9 +5,10 @@ import signal
 import numpy as np
 import pytest
 
-from hct.fitting import fit_member, fit_seed, prepare_folds
-from job.settings import load_settings
-from job.tuning.search import load_trials, plan_search
+from hct.members.fitting import fit_member, fit_seed, prepare_fold
+from hct.presets import make_spec
+from job.compute.tuning.search import load_trials, plan_search
+from job.config.sources import load_settings
 
 
 def test_a_stopped_search_resumes_and_writes_what_run_accepts(start, tiny, tmp_path):
@@ -36,11 +37,13 @@ def test_a_stopped_search_resumes_and_writes_what_run_accepts(start, tiny, tmp_p
     trials = load_trials(search)
     assert len(trials) == result["trials"] == len(stored) + 2
     assert result["before"] == search.start(trials).score <= result["after"] == max(trial.score for trial in trials)
-    best = next(member for member in load_settings({"config": str(tuned)}).members if member.name == "timing")
+    best = next(
+        member for member in make_spec(load_settings({"config": str(tuned)})).members if member.name == "timing"
+    )
     assert best == search.best(trials).member
 
     # Each stored score is what a run's own fits give, also from an actor that served other trials before.
-    folds = prepare_folds(search.plan.inputs.cohort, search.plan.folds, None, 42)
+    folds = [prepare_fold(search.plan.inputs.cohort, search.plan.folds, fold, 42) for fold in (0, 1)]
     for trial in trials:
         fits = [fit_member(trial.member, folds[fold], fit_seed(42, "timing", 0, fold)) for fold in (0, 1)]
         assert search.score(np.concatenate([fit.held_out for fit in fits])) == pytest.approx(trial.score, abs=1e-12)

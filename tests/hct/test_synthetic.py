@@ -3,9 +3,10 @@ import pandas as pd
 import pytest
 
 from hct.cohort import Outcomes
-from hct.competition import KNOWN_FEATURES
-from hct.kaplan_meier import kaplan_meier
-from hct.parsing import Columns, Table, parse_cohort
+from hct.cohort.competition import KNOWN_FEATURES
+from hct.cohort.parsing import Table, parse_cohort
+from hct.metrics.kaplan_meier import kaplan_meier
+from hct.options import StudyOptions
 from hct.synthetic import TRUE_FEATURES, synthetic_table, true_event_free
 
 TIMES = [0, 3, 6, 12, 24]
@@ -49,7 +50,7 @@ def test_only_the_named_features_move_the_curves():
 
 def test_parsed_features_give_the_same_curves():
     table = synthetic_table(200, seed=6)
-    cohort = parse_cohort(Table.from_frame(table), Columns())
+    cohort = parse_cohort(Table.from_frame(table), StudyOptions())
     assert np.array_equal(true_event_free(cohort.patients.features, TIMES), true_event_free(table, TIMES))
 
 

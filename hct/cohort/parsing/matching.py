@@ -1,0 +1,74 @@
+"""Tables that give one value for each ID of another: folds and submissions."""
+
+import numpy as np
+import pandas as pd
+
+from hct.arrays import Floats, Ints, Texts
+from hct.cohort import Cohort, Outcomes
+from hct.cohort.competition import ID_COLUMN
+from hct.cohort.parsing.cohorts import group_names, read_outcomes, require_events
+from hct.cohort.parsing.columns import find_roles
+from hct.cohort.parsing.numbers import read_numbers
+from hct.cohort.parsing.spelling import id_key, name_key, quoted
+from hct.cohort.parsing.table import ROWS_SHOWN, Cells, Table
+from hct.cohort.parsing.values import read_ids, read_labels
+from hct.errors import InputError
+from hct.options import OutcomeOptions
+
+FOLD_COLUMN = "fold"
+PREDICTION_COLUMN = "prediction"
+
+
+def parse_folds(table: Table, cohort: Cohort) -> Ints:
+    """Each patient's fold, numbered from 0 in the order of the file's labels. Rows for other IDs are ignored."""
+    id_cells, cells = _id_and_value(table, cohort.study.id_column, FOLD_COLUMN)
+    rows = _rows_of(cohort.patients.ids, id_cells, "fold")
+    labels = read_labels(cells)
+    cells.refuse_rows((labels.codes < 0) & np.isin(np.arange(len(table)), rows), "no fold", "Give every patient one.")
+    labels = labels.take(rows).remove_unused_categories()
+    if len(labels.categories) < 2:
+        raise cells.error("every patient is in the same fold, and cross-validation needs at least two.")
+    in_order = sorted(labels.categories, key=lambda label: (len(label), label))  # 2 before 10
+    return labels.reorder_categories(in_order).codes.astype(np.int64)
+
+
+def parse_scored(solution: Table, submission: Table, columns: OutcomeOptions) -> tuple[Outcomes, Texts, Floats]:
+    """Outcomes, groups and predictions of the solution's patients whose outcomes are known."""
+    study = find_roles(solution, columns)
+    ids = read_ids(solution, study.id_column)
+    outcomes, kept = read_outcomes(solution, study)
+    require_events(solution, study, outcomes)
+
+    id_cells, cells = _id_and_value(submission, study.id_column, PREDICTION_COLUMN)
+    rows = _rows_of(ids[kept], id_cells, "prediction")
+    foreign = ~_index(read_ids(submission, id_cells.name)).isin(_index(ids))
+    id_cells.refuse_rows(foreign, f"an ID that is not in {solution.name}", "The two files must hold the same patients.")
+    reading = read_numbers(cells)
+    cells.refuse(~reading.is_number, "not a number", "Give every patient a finite prediction.")
+    return outcomes, group_names(solution, study)[kept], reading.numbers()[rows]
+
+
+def _id_and_value(table: Table, id_column: str, value_column: str) -> tuple[Cells, Cells]:
+    if not table.has(id_column) and table.has(ID_COLUMN):
+        id_column = ID_COLUMN
+    others = [name for name in table.names if name and name_key(name) != name_key(id_column)]
+    if table.has(id_column) and len(others) == 1:
+        value_column = others[0]
+    table.require([id_column, value_column], f"It needs the columns {id_column} and {value_column}.")
+    return table.cells(id_column), table.cells(value_column)
+
+
+def _index(ids: Texts) -> pd.Index:
+    return pd.Index([id_key(text) for text in ids], dtype=object)
+
+
+def _rows_of(wanted: Texts, id_cells: Cells, what: str) -> Ints:
+    present = _index(read_ids(id_cells.table, id_cells.name))
+    id_cells.refuse_rows(present.duplicated(keep=False), "a repeated ID", "Each patient must have one row.")
+    rows = present.get_indexer(_index(wanted))
+    if len(absent := wanted[rows < 0]):
+        raise InputError(
+            f"{id_cells.table.name}, column {quoted(id_cells.name)}: no {what} for {len(absent):,} of {len(wanted):,} "
+            f"patients, first the IDs {', '.join(map(quoted, absent[:ROWS_SHOWN]))}. Add a row for each."
+        )
+    return rows.astype(np.int64)

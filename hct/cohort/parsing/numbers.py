@@ -1,0 +1,95 @@
+"""Which cells are unknown, which are numbers, and whether a column is one of numbers or of labels."""
+
+import shlex
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hct.arrays import Bools, Floats
+from hct.cohort.parsing.spelling import label_key
+from hct.cohort.parsing.table import Cells, matches
+
+# How R, SAS, pandas, databases and spreadsheets write a missing value. "None" and "N/A" can be labels.
+_BLANKS = ("", "na", "nan", ".", "<na>", "#n/a", "null")
+_NUMBER = r"(?i)^[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|inf|infinity)$"
+_THOUSANDS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 and 1.234 each have two readings
+_GROUPED = r"^[+-]?\d{1,3}([.,' \x{a0}\x{202f}]\d{3})+([.,]\d+)?$"
+_RANGE = r"^([<>≤≥]=? ?[\d.,]+|[\d.,]+ ?\+|[\d.,]+ ?(-|\x{2013}|to) ?[\d.,]+)$"  # <90, 3+, 1-2
+
+FEW_NUMBERS = 20  # a column with more distinct numbers is a measurement, whatever else it holds
+STRAY_WORDS = 4  # this many cells can be slips of the hand
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A column's distinct values, sorted into numbers, words, and the rest, which are unknown."""
+
+    cells: Cells
+    text: pa.Array
+    is_number: Bools
+    is_word: Bools
+
+    def is_numeric(self) -> bool:
+        """Whether the column is meant as numbers. If so, `numbers` refuses its words rather than guess at them."""
+        numeric = self.is_number | (self.is_word & matches(self.text, _GROUPED))
+        words = self.is_word & ~numeric
+        if not numeric.any():
+            return False
+        if numeric.sum() > FEW_NUMBERS:
+            return True
+        word_cells = self.cells.counts[words].sum()
+        is_scale = word_cells > STRAY_WORDS and matches(self.text, _RANGE)[words].all()
+        return bool(word_cells <= self.cells.counts[numeric].sum() and not is_scale)
+
+    def numbers(self, advice: str = "") -> Floats:
+        """One for each row, finite, or NaN where unknown. `advice` is another way out for a column with words."""
+        cells = self.cells
+        if self.is_word.any():
+            grouped = self.is_word & matches(self.text, _GROUPED)
+            cells.refuse(grouped, "a thousands separator", "Save the numbers without it.")
+            way_out = missing_option(cells, self.is_word)
+            cells.refuse(self.is_word, "not a number", f"Correct it or, if it means unknown, {way_out}.{advice}")
+        self._refuse_ambiguous()
+        plain = pc.utf8_ltrim(pc.replace_substring(self.text.filter(self.is_number), ",", "."), "+")
+        values = np.full(len(self.text), np.nan)
+        values[self.is_number] = plain.cast(pa.float64()).to_numpy()
+        # The models compute in single precision.
+        cells.refuse(np.abs(values) > 1e30, "an infinite or absurdly large number", "Correct it, or leave it blank.")
+        return values[cells.codes]
+
+    def _refuse_ambiguous(self) -> None:
+        table = self.cells.table
+        if not self.cells.from_text:
+            return
+        comma = self.is_number & matches(self.text, ",")
+        point = self.is_number & matches(self.text, r"\.")
+        either = matches(self.text, _THOUSANDS)
+        point_is_decimal = (point & ~either).any()
+        problem = "a mark that could be a decimal mark or a thousands separator"
+        advice = "Save the numbers with one kind of decimal mark and no thousands separator."
+        if (comma & either).any() and (point_is_decimal or not table.has_decimal_commas):
+            self.cells.refuse(comma & either, problem, advice)
+        if point.any() and not point_is_decimal and table.has_decimal_commas:
+            self.cells.refuse(point, problem, advice)
+
+
+def read_numbers(cells: Cells, missing: Collection[str] = ()) -> Reading:
+    text = pc.replace_substring(cells.values, "\N{MINUS SIGN}", "-")
+    known = ~unknown(cells, missing) & ~matches(text, "(?i)^n/a$")
+    is_number = known & matches(text, _NUMBER)
+    return Reading(cells, text, is_number, known & ~is_number)
+
+
+def unknown(cells: Cells, missing: Collection[str]) -> Bools:
+    """Which of the distinct values are blank, or one of the user's codes for unknown."""
+    found: Bools = pc.is_in(pc.utf8_lower(cells.values), pa.array(_BLANKS)).to_numpy(zero_copy_only=False)
+    if codes := set(map(label_key, missing)):
+        found = found | np.array([label_key(value) in codes for value in cells.values.to_pylist()], dtype=bool)
+    return found
+
+
+def missing_option(cells: Cells, chosen: Bools) -> str:
+    return f"train with --missing {shlex.quote(f'{cells.name}={label_key(cells.first(chosen))[:60]}')}"

@@ -1,0 +1,156 @@
+"""A table before any meaning is given to it. Every format ends up as text, so that one set of rules reads them all."""
+
+import difflib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hct.arrays import Bools, Ints
+from hct.cohort.parsing.spelling import name_key, quoted
+from hct.errors import InputError
+
+ROWS_SHOWN = 5
+NAMES_SHOWN = 80
+_TEXT = (pa.string(), pa.large_string())
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """`name` and `rows` are for messages: the file, and each row's number as its owner would count it."""
+
+    name: str
+    data: pa.Table
+    rows: Ints
+    separator: str | None = None  # of a text file
+    start: int = 0  # how many patients come before these, if this is one chunk of a file
+
+    @classmethod
+    def from_frame(cls, frame: pd.DataFrame, name: str = "the table") -> "Table":
+        if frame.index.name is not None and frame.index.name not in frame.columns:
+            frame = frame.reset_index()
+        arrays = []
+        for _, column in frame.items():
+            may_be_mixed = column.dtype == object or (column.dtype == "category" and column.cat.categories.dtype == "O")
+            arrays.append(pa.array(column.astype("string") if may_be_mixed else column, from_pandas=True))
+        return cls(name, pa.table(arrays, names=list(map(str, frame.columns))), np.arange(1, len(frame) + 1))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def chunks(self, rows: int) -> Iterator["Table"]:
+        for start in range(0, max(len(self), 1), rows):
+            part = slice(start, start + rows)
+            yield replace(self, data=self.data[part], rows=self.rows[part], start=self.start + start)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(name.strip() for name in self.data.column_names)
+
+    @cached_property
+    def _keys(self) -> tuple[str, ...]:
+        return tuple(map(name_key, self.names))
+
+    def has(self, name: str) -> bool:
+        return name_key(name) in self._keys
+
+    def require(self, names: Sequence[str], advice: str) -> None:
+        absent = [name for name in names if not self.has(name)]
+        if not absent:
+            return
+        close = difflib.get_close_matches(name_key(absent[0]), self._keys, n=1, cutoff=0.8)
+        guess = f" (is it {quoted(self.names[self._keys.index(close[0])])}?)" if close and len(absent) == 1 else ""
+        present = [name for name in self.names if name]
+        raise InputError(
+            f"{self.name} has no column {', '.join(map(quoted, absent))}{guess}. {advice} "
+            f"Its columns are: {', '.join(present[:NAMES_SHOWN])}{', ...' if len(present) > NAMES_SHOWN else ''}"
+        )
+
+    def cells(self, name: str) -> "Cells":
+        """The column of that name, whatever its letter case and spacing."""
+        key = name_key(name)
+        matches = [index for index, other in enumerate(self._keys) if other == key]
+        if len(matches) > 1:
+            positions = " and ".join(str(index + 1) for index in matches)
+            raise InputError(f"{self.name}: columns {positions} are both named {quoted(name)}. Rename or remove one.")
+        column = self.data.column(matches[0])
+        if pa.types.is_dictionary(column.type):
+            column = column.cast(column.type.value_type)
+        try:
+            encoded = pc.dictionary_encode(column, null_encoding="encode").combine_chunks()
+            values = _as_text(encoded.dictionary)
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+            raise InputError(
+                f"{self.name}, column {quoted(name)}: values of type {column.type} are neither numbers nor text."
+            ) from error
+        codes = encoded.indices.to_numpy().astype(np.int64)
+        return Cells(self, self.names[matches[0]], values, codes, from_text=column.type in _TEXT)
+
+    @cached_property
+    def has_decimal_commas(self) -> bool:
+        """Whether some cell is a number whose comma cannot be a thousands separator."""
+        number = r"\d+,\d+" if self.separator == ";" else r"\d+,(\d{1,2}|\d{4,})|(0|\d{4,}),\d+"
+        pattern = rf"^\s*-?({number})\s*$"
+        texts = (column for column in self.data.columns if column.type in _TEXT)
+        return any(matches(pc.unique(column).drop_null(), pattern).any() for column in texts)
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """One column as its distinct values, so that each is parsed once. Row i holds `values[codes[i]]`."""
+
+    table: Table
+    name: str
+    values: pa.Array  # trimmed text; a blank is ""
+    codes: Ints
+    from_text: bool  # not stored as numbers, so a point need not be a decimal mark
+
+    @cached_property
+    def counts(self) -> Ints:
+        return np.bincount(self.codes, minlength=len(self.values))
+
+    def first(self, chosen: Bools) -> str:
+        """The first cell that holds one of the chosen values."""
+        return str(self.values[int(self.codes[chosen[self.codes].argmax()])].as_py())
+
+    def refuse(self, bad: Bools, problem: str, advice: str) -> None:
+        """Raise if any of the distinct values is `bad`."""
+        if bad.any():
+            self.refuse_rows(bad[self.codes], problem, advice)
+
+    def refuse_rows(self, bad: Bools, problem: str, advice: str) -> None:
+        found = np.flatnonzero(bad)
+        if not len(found):
+            return
+        places = ", ".join(
+            f"row {self.table.rows[row]} ({quoted(self.values[int(self.codes[row])].as_py())})"
+            for row in found[:ROWS_SHOWN]
+        )
+        more = f" and {len(found) - ROWS_SHOWN:,} more" if len(found) > ROWS_SHOWN else ""
+        raise self.error(f"{problem} in {places}{more}. {advice}")
+
+    def error(self, message: str) -> InputError:
+        return InputError(f"{self.table.name}, column {quoted(self.name)}: {message}")
+
+
+def matches(texts: pa.Array, pattern: str) -> Bools:
+    found: Bools = pc.match_substring_regex(texts, pattern).to_numpy(zero_copy_only=False)
+    return found
+
+
+def _as_text(values: pa.Array) -> pa.Array:
+    """A number becomes the shortest text that reads back as the same bits."""
+    if pa.types.is_duration(values.type):
+        raise pa.ArrowInvalid("a duration would lose its unit")
+    text = values.cast(pa.string())
+    if pa.types.is_floating(values.type):
+        # Arrow would write a whole number of 11 digits, such as an ID, with an exponent.
+        numbers = values.cast(pa.float64())
+        whole = pc.and_(pc.equal(pc.floor(numbers), numbers), pc.less(pc.abs(numbers), 2.0**63))
+        text = pc.if_else(whole, numbers.cast(pa.int64(), safe=False).cast(pa.string()), text)
+        text = pc.if_else(pc.is_nan(numbers), "", text)
+    return pc.utf8_trim_whitespace(text.fill_null(""))

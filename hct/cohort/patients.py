@@ -1,0 +1,79 @@
+"""Validated patients: the types that everything past the reader can trust."""
+
+from dataclasses import asdict, dataclass, replace
+
+import pandas as pd
+
+from hct.arrays import Bools, Ints, Rows, Texts
+from hct.cohort.outcomes import Outcomes
+from hct.cohort.study import Study
+
+
+@dataclass(frozen=True)
+class Patients:
+    """Rows that can be scored.
+
+    `features` has the study's columns in the study's order. Numbers are float64, and labels are categoricals of
+    trimmed, case-folded text; NaN is missing in both. `groups` holds names as they are shown to people.
+    """
+
+    ids: Texts
+    features: pd.DataFrame
+    groups: Texts
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def take(self, rows: Rows) -> "Patients":
+        return Patients(self.ids[rows], self.features.iloc[rows].reset_index(drop=True), self.groups[rows])
+
+
+@dataclass(frozen=True)
+class Repeats:
+    """The rows of a table that holds some patients more than once, in the table's order."""
+
+    ids: Texts
+    patient: Ints  # each row's place in the cohort
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """Patients whose outcomes are known, each of them once."""
+
+    study: Study
+    patients: Patients
+    outcomes: Outcomes
+    left_out: int = 0  # rows of the table whose time or event is unknown
+    unused_columns: tuple[str, ...] = ()
+    synthetic: bool = False
+    clusters: Ints | None = None  # patients with the same number, such as a centre's, are not independent
+    repeats: Repeats | None = None
+
+    def __len__(self) -> int:
+        return len(self.outcomes)
+
+    def take(self, rows: Rows) -> "Cohort":
+        clusters = None if self.clusters is None else self.clusters[rows]
+        patients, outcomes = self.patients.take(rows), self.outcomes.take(rows)
+        return replace(self, patients=patients, outcomes=outcomes, clusters=clusters, repeats=None)
+
+    def in_words(self) -> str:
+        text = (
+            f"{len(self):,} {'synthetic ' if self.synthetic else ''}patients, {self.outcomes.event.sum():,} events, "
+            f"{len(self.study.features)} features."
+        )
+        return text + (f" {self.left_out:,} rows are left out: unknown time or event." if self.left_out else "")
+
+    def holds(self, other: "Cohort", *, by_id: bool) -> Bools:
+        """Which patients of `other` are in this cohort too.
+
+        IDs alone cannot tell, since two files may both count from 1, so the features must match as well. Without
+        IDs the outcome stands in; a row that this cohort holds twice is too common to be anyone in particular.
+        """
+
+        def hashes(cohort: Cohort) -> pd.Series:
+            marks = {"id": cohort.patients.ids} if by_id else asdict(cohort.outcomes)
+            rows = pd.concat([cohort.patients.features, pd.DataFrame(marks)], axis="columns", ignore_index=True)
+            return pd.util.hash_pandas_object(rows, index=False)
+
+        return hashes(other).isin(hashes(self).drop_duplicates(keep=False)).to_numpy()

@@ -1,0 +1,35 @@
+"""Cross-validation folds."""
+
+import numpy as np
+import pandas as pd
+
+from hct.arrays import Ints
+from hct.cohort import Cohort
+from hct.errors import InputError, setting
+
+LEAST_ROWS = 10  # in the training part of any fold
+LEAST_EVENTS = 2
+
+
+def stratified_folds(cohort: Cohort, count: int, seed: int) -> Ints:
+    """Shuffled folds, each with its share of every group's events and censored rows, to within one row."""
+    if not 2 <= count <= len(cohort):
+        raise InputError(f"{len(cohort)} patients cannot be split into {count} folds. Lower {setting('folds')}.")
+    shuffled = np.random.default_rng(seed).permutation(len(cohort))
+    groups = pd.factorize(cohort.patients.groups)[0]
+    order = shuffled[np.lexsort((groups[shuffled], cohort.outcomes.cause[shuffled]))]
+    folds = np.empty(len(cohort), dtype=np.int64)
+    folds[order] = np.arange(len(cohort)) % count
+    return folds
+
+
+def check_folds(cohort: Cohort, folds: Ints) -> None:
+    """Refuse folds that leave too little to train on."""
+    for fold in np.unique(folds):
+        rows, events = (folds != fold).sum(), (cohort.outcomes.cause[folds != fold] == 1).sum()
+        if rows < LEAST_ROWS or events < LEAST_EVENTS:
+            raise InputError(
+                f"too few rows for the folds: fold {fold} leaves {rows} patients with {events} events "
+                f"(column {cohort.study.event_column!r}) to train on, and a model needs at least {LEAST_ROWS} "
+                f"patients and {LEAST_EVENTS} events"
+            )

@@ -1,0 +1,82 @@
+"""The second stage, scored without leaks: each fold's ensemble is fitted on the other folds."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hct.arrays import Bools, Floats, Ints, Rows
+from hct.cohort import Cohort
+from hct.ensemble.blend import Predictions
+from hct.ensemble.combiner import Combiner, fit_combiner
+from hct.ensemble.ensemble import Ensemble, fit_ensemble
+from hct.members import Member
+from hct.options import Method
+
+
+@dataclass(frozen=True)
+class OutOfFold:
+    """Each member's prediction for each patient, from the fits that did not see that patient."""
+
+    cohort: Cohort
+    folds: Ints
+    predictions: Predictions
+    seed: int
+
+    def held(self) -> Iterator[Bools]:
+        return (self.folds == fold for fold in range(self.folds.max() + 1))
+
+    def of(self, rows: Rows) -> Predictions:
+        return {name: values[rows] for name, values in self.predictions.items()}
+
+    def combiners(self, members: Sequence[Member], method: Method, rows: Rows) -> dict[int, Combiner]:
+        """By cause, for the causes that have members, and events among these rows."""
+        outcomes, groups = self.cohort.outcomes.take(rows), self.cohort.patients.groups[rows]
+        combiners = {}
+        for cause in sorted({member.cause for member in members} & set(outcomes.cause.tolist())):
+            own = [member for member in members if member.cause == cause]
+            incidence = outcomes.subdistribution(cause)
+            combiners[cause] = fit_combiner(own, self.of(rows), incidence, groups, method, self.seed)
+        return combiners
+
+    def risk(self, members: Sequence[Member], method: Method) -> Floats:
+        """The cross-fitted risk that some members of one cause give, without the cost of calibrating it."""
+        risk = np.empty(len(self.cohort))
+        for held in self.held():
+            (combiner,) = self.combiners(members, method, ~held).values()
+            risk[held] = combiner.risk(self.of(held), self.cohort.patients.groups[held])
+        return risk
+
+    def cross_fit(self, members: Sequence[Member], method: Method) -> "CrossFitted":
+        fitted: list[Ensemble] = []
+        everyone = np.ones(len(self.cohort), dtype=bool)
+        for rows in (*(~held for held in self.held()), everyone):
+            outcomes, groups = self.cohort.outcomes.take(rows), self.cohort.patients.groups[rows]
+            combiners, start = self.combiners(members, method, rows), fitted[-1] if fitted else None
+            causes = self.cohort.study.cause_count
+            fitted.append(fit_ensemble(combiners, self.of(rows), outcomes, groups, causes, start))
+        return CrossFitted(self, by_fold=tuple(fitted[:-1]), final=fitted[-1])
+
+
+@dataclass(frozen=True)
+class CrossFitted:
+    """Answers for the training patients, from ensembles that were fitted on none of their own fold."""
+
+    oof: OutOfFold
+    by_fold: tuple[Ensemble, ...]
+    final: Ensemble  # fitted on all folds, for new patients
+
+    def risk(self, cause: int = 1) -> Floats:
+        risk, groups = np.empty(len(self.oof.cohort)), self.oof.cohort.patients.groups
+        for held, ensemble in zip(self.oof.held(), self.by_fold, strict=True):
+            risk[held] = ensemble.risk(self.oof.of(held), groups[held], cause)
+        return risk
+
+    def probabilities(self, times: Sequence[float] | Floats) -> Floats:
+        """[patients, 1 + causes, times]: the event-free probability, then each cause's cumulative incidence."""
+        cohort = self.oof.cohort
+        found = np.empty((len(cohort), 1 + cohort.study.cause_count, len(times)))
+        for held, ensemble in zip(self.oof.held(), self.by_fold, strict=True):
+            groups = cohort.patients.groups[held]
+            found[held] = ensemble.probabilities(self.oof.of(held), groups, times, extrapolate=True)
+        return found

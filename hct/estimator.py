@@ -1,0 +1,5 @@
+"""The front door."""
+
+
+class SurvivalEnsemble:
+    pass

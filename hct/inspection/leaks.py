@@ -1,0 +1,116 @@
+"""Refusing features that nearly give away the outcome, as a registry's other outcomes do.
+
+This is a net for gross leaks. A later event that is only loosely tied to the outcome passes through it.
+"""
+
+import shlex
+from collections.abc import Collection
+
+import numpy as np
+import pandas as pd
+
+from hct.arrays import Bools, Floats, Ints
+from hct.cohort import Outcomes
+from hct.cohort.parsing.columns import keys
+from hct.cohort.parsing.spelling import name_key, quoted
+from hct.errors import InputError
+from hct.members.targets import ranks
+from hct.metrics import concordance
+
+SAMPLE = 2_000
+TOO_GOOD = 0.8  # a concordance or an AUC, less its sampling error, that no single baseline feature reaches
+MANY_VALUES = 20
+MIN_COPIES = 10
+
+
+def refuse_leaks(source: str, features: pd.DataFrame, outcomes: Outcomes, allowed: Collection[str]) -> None:
+    rows = np.random.default_rng(0).permutation(len(outcomes))[:SAMPLE]
+    sample, exempt = outcomes.take(rows), keys(allowed)
+    leaks = {
+        str(name): reason
+        for name, column in features.iloc[rows].items()
+        if name_key(str(name)) not in exempt and (reason := leak(column, sample))
+    }
+    if leaks:
+        reasons = "; ".join(f"{quoted(name)} {reason}" for name, reason in leaks.items())
+        raise InputError(
+            f"{source}: a feature nearly gives away the outcome: {reasons}. A model that uses it would look excellent "
+            "and fail on new patients. Remove it from --features or, if it really is known on the day of the "
+            f"transplant, pass --allow-leaky {shlex.quote(','.join(leaks))}."
+        )
+
+
+def leak(column: pd.Series, outcomes: Outcomes) -> str | None:
+    """How a column gives away the outcome, if it does. The rows must be in random order."""
+    levels = pd.factorize(column, use_na_sentinel=False)[0].astype(np.int64)
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        known = column.notna().to_numpy()
+        values = column.to_numpy(np.float64)
+        if reason := _number_leak(values[known], outcomes.take(known)):
+            return reason
+        if levels.max() >= MANY_VALUES:
+            levels = np.where(known, 1 + np.searchsorted(np.quantile(values[known], [0.2, 0.4, 0.6, 0.8]), values), 0)
+    return _level_leak(levels, outcomes)
+
+
+def _number_leak(values: Floats, outcomes: Outcomes) -> str | None:
+    copies = values == outcomes.time
+    if len(np.unique(values[copies])) >= MIN_COPIES and copies.mean() >= 0.25:
+        return f"equals the time for {copies.mean():.0%} of the patients who have it"
+    if (score := concordance(outcomes, values)) is not None:
+        score = max(score, 1 - score)
+        if _too_good(score, int(outcomes.event.sum())):
+            return f"alone has a concordance of {score:.2f}"
+    return None
+
+
+def _level_leak(levels: Ints, outcomes: Outcomes) -> str | None:
+    """Levels are labels, integer codes or fifths of a number. Being blank is a level too."""
+    event = outcomes.event
+    rarer = min(int(event.sum()), int((~event).sum()))
+    if rarer:
+        auc = _auc(_held_out_means(levels, event.astype(np.float64)), event)
+        if _too_good(auc, rarer):
+            return f"alone tells events from censoring with an AUC of {auc:.2f}"
+        if patients := _decisive_level(levels, event):
+            return f"has one value that settles the outcome of {patients / len(event):.0%} of the patients"
+    score = concordance(outcomes, _held_out_means(levels, -ranks(outcomes.time)))
+    if score is not None and _too_good(score, int(event.sum())):
+        return f"alone has a concordance of {score:.2f}"
+    return None
+
+
+def _too_good(score: float, count: int) -> bool:
+    """With `count` patients in the rarer class, the standard error near TOO_GOOD is about 0.25 / sqrt(count)."""
+    return bool(score - 0.5 / np.sqrt(max(count, 1)) >= TOO_GOOD)
+
+
+def _held_out_means(levels: Ints, target: Floats) -> Floats:
+    """Each row gets its level's mean in the other half of the rows, or else many small levels would look perfect."""
+    centred = target - target.mean()
+    half = np.arange(len(levels)) % 2
+    size = 2 * (int(levels.max()) + 1)
+    sums, counts = np.bincount(2 * levels + half, centred, size), np.bincount(2 * levels + half, minlength=size)
+    means: Floats = (sums / (counts + 1))[2 * levels + 1 - half]
+    return means
+
+
+def _auc(score: Floats, event: Bools) -> float:
+    events = event.sum()
+    return float((ranks(score)[event].mean() - (events + 1) / 2) / (len(event) - events))
+
+
+def _decisive_level(levels: Ints, event: Bools) -> int:
+    """The size of a level that holds a third of one outcome and none of the other, far beyond chance; else 0.
+
+    Death in remission is such a column: it says nothing of most patients, and everything of the rest.
+    """
+    sizes = np.bincount(levels)
+    for outcome in (event, ~event):
+        agree = np.bincount(levels[outcome], minlength=len(sizes))
+        by_chance = outcome.mean() ** sizes
+        decisive = (agree >= 0.995 * sizes) & (agree >= outcome.sum() / 3) & (by_chance < 1e-12)
+        # Where one outcome is the rule, a low-risk or high-risk class can be free of the other.
+        if outcome.mean() <= 0.8 and decisive.any():
+            return int(sizes[decisive].max())
+    return 0

@@ -1,0 +1,5 @@
+"""Members: what is learned, by which library, and how one fit is trained."""
+
+from hct.members.member import Member
+
+__all__ = ["Member"]

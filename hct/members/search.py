@@ -1,0 +1,210 @@
+"""Searching a member's parameters: where to look, what to try next, and how to judge it."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+import numpy as np
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.trial import TrialState
+
+from hct.arrays import Floats, Texts
+from hct.cohort import Outcomes
+from hct.errors import InputError
+from hct.members import Member
+from hct.members.learners.boosting import Inputs
+from hct.members.targets import Role, weighted_event
+from hct.metrics import concordance, strata, stratified_score
+
+Params = dict[str, Any]
+
+RANDOM_TRIALS = 8  # before the sampler starts to follow the scores
+_MOST_DRAWS = 200  # in a row that were all tried before; then the space counts as used up
+
+
+@dataclass(frozen=True)
+class Span:
+    """Within `factor` times and `step` either side of the current value. A list is scaled by its first entry."""
+
+    factor: float = 1
+    step: float = 0
+    least: float = 0
+    most: float = np.inf
+    unset: float = 0  # stands in for a current value of 0 or None
+
+    def around(self, value: float | None) -> BaseDistribution:
+        centre = value or self.unset
+        low = min(centre, max(self.least, centre / self.factor - self.step))
+        high = max(centre, min(self.most, centre * self.factor + self.step))
+        if isinstance(value, int):
+            return IntDistribution(int(np.ceil(low)), int(high), log=not self.step)
+        return FloatDistribution(low, high, log=not self.step)
+
+
+@dataclass(frozen=True)
+class Choice:
+    options: tuple[bool | str, ...] = (False, True)
+
+    def around(self, value: bool | str) -> BaseDistribution:
+        return CategoricalDistribution(self.options)
+
+
+Space = Mapping[str, Span | Choice]
+
+_TREES: Space = {
+    "trees": Span(2, most=100_000),
+    "learning_rate": Span(3, most=1),
+    "depth": Span(step=2, least=1, most=16),
+    "column_share": Span(2.5, most=1),
+    "l2": Span(10, unset=0.1),
+    "bins": Span(2, least=2, most=254),
+    "inputs": Choice(get_args(Inputs)),
+}
+SPACES: dict[str, Space] = {
+    "catboost": {**_TREES, "split_noise": Span(5, unset=0.2)},
+    "lightgbm": {**_TREES, "leaves": Span(2, least=2, most=4096), "leaf_rows": Span(4), "random_splits": Choice()},
+    "xgboost": {**_TREES, "leaf_weight": Span(8, unset=1), "row_share": Span(step=0.4, least=0.3, most=1)},
+    "cox": {"prior_sd": Span(5, unset=0.1), "bins": Span(2, most=32)},
+    "denoiser": {
+        "layers": Span(2),
+        "hidden_share": Span(step=0.15, most=0.6),
+        "restoring": Span(5, unset=0.1),
+        "epochs": Span(1.5),
+        "learning_rate": Span(3),
+        "weight_decay": Span(5, unset=0.01),
+    },
+    "mlp": {"layers": Span(2), "rates": Span(4), "batch": Span(2)},
+    "pairwise": {
+        "rounds": Span(step=2, most=20),
+        "pairs": Span(2, most=500),
+        "pair_sd": Span(3),
+        "prior_sd": Span(5, unset=0.1),
+        "bins": Span(2, most=64),
+    },
+    "tabm": {
+        "layers": Span(1.5),
+        "dropout": Span(step=0.2, most=0.6),
+        "bins": Span(2),
+        "embedding": Span(1.5),
+        "epochs": Span(1.5),
+        "learning_rate": Span(3),
+        "weight_decay": Span(5, unset=0.01),
+    },
+}
+
+
+def search_space(member: Member) -> dict[str, BaseDistribution]:
+    if member.learner not in SPACES:
+        raise InputError(
+            f"{member.name} cannot be tuned: its learner {member.learner} has no search space. "
+            f"These have one: {', '.join(SPACES)}."
+        )
+    current = member.spelled_out().params
+    return {
+        name: span.around(_leading(current[name]))
+        for name, span in SPACES[member.learner].items()
+        if current[name] != []
+    }
+
+
+def params_key(member: Member) -> str:
+    """The same text for the same parameters, whether a default is written down or not."""
+    return json.dumps(member.spelled_out().params, sort_keys=True)
+
+
+class Proposer:
+    """Optuna's TPE sampler. It starts with the member as it is, and proposes no parameters twice."""
+
+    def __init__(self, member: Member, seed: int) -> None:
+        self._member, self._space = member, search_space(member)
+        sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=RANDOM_TRIALS)
+        self._study = optuna.create_study(sampler=sampler, direction=OBJECTIVES[member.role].direction)
+        self._seen: set[str] = set()
+        self._open: dict[str, optuna.Trial] = {}
+
+    def propose(self) -> Member | None:
+        """None when nothing new can be found."""
+        if self._is_new(self._member):
+            return self._member
+        for _ in range(_MOST_DRAWS):
+            trial = self._study.ask(self._space)
+            if self._is_new(candidate := self._at(trial.params)):
+                self._open[params_key(candidate)] = trial
+                return candidate
+            self._study.tell(trial, state=TrialState.FAIL)
+        return None
+
+    def learn(self, candidate: Member, score: float | None) -> None:
+        """Take in a result, also one from an earlier search. None means that the fit failed."""
+        key = params_key(candidate)
+        self._seen.add(key)
+        if trial := self._open.pop(key, None):
+            self._study.tell(trial, score, TrialState.FAIL if score is None else TrialState.COMPLETE)
+        elif score is not None:
+            params = candidate.spelled_out().params
+            point = {name: _nearest(_leading(params[name]), within) for name, within in self._space.items()}
+            self._study.add_trial(optuna.create_trial(params=point, distributions=self._space, value=score))
+
+    def _is_new(self, candidate: Member) -> bool:
+        count = len(self._seen)
+        self._seen.add(params_key(candidate))
+        return len(self._seen) > count
+
+    def _at(self, point: Params) -> Member:
+        current = self._member.spelled_out().params
+        changed = {name: _in_place_of(current[name], value) for name, value in point.items()}
+        return self._member.model_copy(update={"params": self._member.params | changed})
+
+
+def _leading(value: Any) -> Any:
+    return value[0] if isinstance(value, list) else value
+
+
+def _nearest(value: Any, within: BaseDistribution) -> Any:
+    if isinstance(within, IntDistribution | FloatDistribution):
+        return min(max(value, within.low), within.high) if value is not None else (within.low * within.high) ** 0.5
+    return value
+
+
+def _in_place_of(current: Any, value: Any) -> Any:
+    if isinstance(current, list):
+        scaled = [entry * value / current[0] for entry in current]
+        return [max(1, round(entry)) if isinstance(value, int) else _short(entry) for entry in scaled]
+    return _short(value) if isinstance(value, float) else value
+
+
+def _short(value: float) -> float:
+    return float(f"{value:.3g}")
+
+
+@dataclass(frozen=True)
+class Objective:
+    name: str
+    direction: Literal["minimize", "maximize"]
+    measure: Callable[[Outcomes, Texts, Floats], float | None]  # of outcomes, groups and predictions
+
+    def gain(self, before: float, after: float) -> float:
+        return after - before if self.direction == "maximize" else before - after
+
+
+def _event_loss(outcomes: Outcomes, groups: Texts, probability: Floats) -> float | None:
+    y, weight = weighted_event(outcomes)
+    likelihood = np.where(y == 1, probability, 1 - probability).clip(1e-12, 1)
+    return float(np.average(-np.log(likelihood), weights=weight)) if outcomes.event.any() else None
+
+
+def _timing_concordance(outcomes: Outcomes, groups: Texts, earliness: Floats) -> float | None:
+    return concordance(outcomes.take(outcomes.event), earliness[outcomes.event])
+
+
+def _score(outcomes: Outcomes, groups: Texts, risk: Floats) -> float | None:
+    return stratified_score(outcomes, risk, strata(outcomes, groups))
+
+
+OBJECTIVES: dict[Role, Objective] = {
+    "event": Objective("weighted log loss", "minimize", _event_loss),
+    "timing": Objective("concordance among events", "maximize", _timing_concordance),
+    "direct": Objective("stratified score", "maximize", _score),
+}

@@ -1,0 +1,107 @@
+"""From a preset and the user's changes to all that training needs to know."""
+
+import re
+import tomllib
+from collections.abc import Mapping
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from hct.cohort import Cohort
+from hct.errors import InputError
+from hct.members import Member
+from hct.options import Method, MethodOptions
+from hct.record import Record, invalid, unknown
+
+LEAST_EVENTS = 20  # a competing cause with fewer gets no members, and every patient has the cohort's hazard of it
+
+Tables = Mapping[str, Mapping[str, Any]]  # members as a configuration file writes them, by name
+
+
+class Spec(Record):
+    """What to train, and how to combine it."""
+
+    members: tuple[Member, ...]
+    combiner: Method
+    folds: int  # how many to draw, where none are given
+    repeats: int
+    seed: int
+    refit: bool = False  # whether the bundle holds fits on all rows, in place of every fold's
+
+    def for_cohort(self, cohort: Cohort) -> "Spec":
+        """The spec to train this cohort with. With competing events, each member is there once for each cause."""
+        if not cohort.study.causes:
+            return self
+        events = np.bincount(cohort.outcomes.cause, minlength=1 + cohort.study.cause_count)
+        members = (
+            member.model_copy(update={"name": f"{member.name}_{suffix}", "cause": cause})
+            for cause, suffix in enumerate(_suffixes(cohort.study.causes), start=1)
+            if cause == 1 or events[cause] >= LEAST_EVENTS
+            for member in self.members
+        )
+        return self.model_copy(update={"members": tuple(members)})
+
+
+def make_spec(options: MethodOptions) -> Spec:
+    """The preset, with the options that were given in place of its own."""
+    preset = tomllib.loads((files("hct.presets") / f"{options.preset}.toml").read_text())
+    members = _members(preset["members"], options)
+    given = options.model_dump(include={"combiner", "folds", "repeats", "seed"}, exclude_none=True)
+    return Spec.model_validate(preset | given | {"members": members})
+
+
+def _suffixes(causes: tuple[str, ...]) -> tuple[str, ...]:
+    """A member's name also names files, so causes with other characters go by their numbers."""
+    if all(re.fullmatch(r"[A-Za-z0-9_-]{1,40}", cause) for cause in causes):
+        return causes
+    return tuple(f"cause{number}" for number in range(1, len(causes) + 1))
+
+
+def _members(own: Tables, options: MethodOptions) -> tuple[Member, ...]:
+    for name, table in options.members.items():
+        if name not in own and "learner" not in table:
+            raise InputError(
+                f"Preset {options.preset} has no member {name!r}. Name one of {', '.join(own)}, or give the new "
+                "member a learner and a target."
+            )
+    tables = _overlay(own, options.members)
+    members = [_member(name, table) for name, table in tables.items() if _enabled(name, table)]
+    if not members:
+        raise InputError("Every member has enabled = false. Keep at least one.")
+    return tuple(
+        member.model_copy(update={"device": options.device}) if options.device and member.can_use_gpu else member
+        for member in members
+    )
+
+
+def _overlay(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    both = [key for key in over if isinstance(over[key], dict) and isinstance(under.get(key), dict)]
+    return {**under, **over, **{key: _overlay(under[key], over[key]) for key in both}}
+
+
+def _enabled(name: str, table: Mapping[str, Any]) -> bool:
+    enabled = table.get("enabled", True)
+    if not isinstance(enabled, bool):
+        raise InputError(f"members.{name}.enabled is {enabled!r}. Write true or false, without quotes.")
+    return enabled
+
+
+def _member(name: str, table: Mapping[str, Any]) -> Member:
+    where = f"[members.{name}]"
+    known = {"enabled", *Member.model_fields} - {"name", "cause"}
+    if others := sorted(table.keys() - known):
+        raise unknown(others[0], where, known)
+    try:
+        member = Member.model_validate({key: table[key] for key in table if key != "enabled"} | {"name": name})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise invalid(" in ".join(filter(None, [".".join(map(str, problem["loc"])), where])), problem) from error
+    typed = member.spelled_out().params
+    for key, value in member.params.items():
+        if isinstance(value, bool) and not isinstance(typed[key], bool):
+            raise InputError(f"params.{key} in {where} is {str(value).lower()}: should be a number.")
+    # A number in quotes must give the same run as the number.
+    params = {key: value if value == typed[key] else typed[key] for key, value in member.params.items()}
+    return member.model_copy(update={"params": params})

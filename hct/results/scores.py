@@ -1,0 +1,47 @@
+"""The contents of `scores.json`. It holds no ID and no patient's row."""
+
+from hct.evaluation.records import Evaluation
+from hct.inspection.importance import Importance
+from hct.members.targets import Role
+from hct.options import Method
+from hct.record import Record
+
+
+class GroupScore(Record):
+    patients: int
+    events: int
+    concordance: float | None
+    pooled: bool  # too few events to stand alone in the score
+
+
+class MemberScore(Record):
+    learner: str
+    target: str
+    role: Role
+    score: float | None  # of this member's out-of-fold predictions alone, used as the risk
+    weight: float  # within its blend; for a direct risk, its standard deviation as a share of the final risk's
+    seconds: float  # of all its fits
+    fits: int
+    size: str  # what the training rows of its first fit led to
+
+
+class Scores(Record):
+    """Cross-fitted out-of-fold results, and apart from them those on a test file with outcomes."""
+
+    synthetic: bool
+    score: float | None  # the mean of the groups' concordances minus their standard deviation
+    concordance: float | None  # pooled
+    patients: int
+    events: int
+    left_out: int  # rows whose time or event is unknown
+    unused_columns: tuple[str, ...]
+    folds: int
+    horizons: tuple[float, ...]
+    groups: dict[str, GroupScore]
+    members: dict[str, MemberScore]
+    combiner: Method
+    formula_score: float | None  # of the same blends through the risk formula
+    libraries: dict[str, float | None]  # each learner's solo score: the formula on its event and timing members
+    importances: tuple[Importance, ...]
+    cross_validation: Evaluation
+    outside_validation: Evaluation | None

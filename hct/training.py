@@ -1,0 +1,95 @@
+"""Training from end to end: split -> fit -> combine -> evaluate.
+
+The job, the estimator and the tests all call `train`. They differ only in what runs the fits.
+"""
+
+from collections.abc import Collection
+
+from threadpoolctl import threadpool_limits
+
+from hct.arrays import Ints
+from hct.bundle import Bundle, Recipe, model_path
+from hct.cohort import Cohort
+from hct.cohort.splits import check_folds
+from hct.ensemble import Ensemble, OutOfFold
+from hct.inspection.drift import profile
+from hct.members.fits import Fits
+from hct.members.fitting import Fit, FitKey, FitRunner, fit_here, fit_seed, prepare_fold
+from hct.presets import Spec
+from hct.results import Results, gather_results
+
+
+def train(
+    cohort: Cohort, spec: Spec, folds: Ints, run_fits: FitRunner = fit_here, external: Cohort | None = None
+) -> Results:
+    """Train an ensemble, and measure it by cross-validation.
+
+    Parameters
+    ----------
+    cohort : Cohort
+        The patients to learn from.
+    spec : Spec
+        The members and their combiner, as `Spec.for_cohort` gives them.
+    folds : array of int
+        Each patient's fold, numbered from 0.
+    run_fits : FitRunner
+        What trains the fits. By default this process does. On CPUs the results do not depend on it.
+    external : Cohort, optional
+        Other patients, on whom the finished model is validated. Nothing is learned from them.
+
+    Returns
+    -------
+    Results
+        The bundle, the cross-fitted predictions and the scores.
+    """
+    fits = cross_validate(cohort, spec, folds, run_fits)
+    with threadpool_limits(1):  # so that the order of sums does not depend on this machine's cores
+        cross_fitted = OutOfFold(cohort, folds, fits.out_of_fold(), spec.seed).cross_fit(spec.members, spec.combiner)
+        bundle = _bundle(cohort, spec, fits, cross_fitted.final)
+        return gather_results(spec, fits, cross_fitted, bundle, external)
+
+
+def cross_validate(
+    cohort: Cohort, spec: Spec, folds: Ints, run_fits: FitRunner = fit_here, only: Collection[int] | None = None
+) -> Fits:
+    """The first half of `train`: every member on every fold, or on `only` some folds."""
+    check_folds(cohort, folds)
+    planned = [fit for fit in plan_fits(spec, folds) if only is None or fit.key.fold in only]
+    last = max(fit.key.fold for fit in planned)
+    data = [prepare_fold(cohort, folds, fold, spec.seed) for fold in range(last + 1)]
+    return Fits(spec.members, folds, data, run_fits(planned, data))
+
+
+def plan_fits(spec: Spec, folds: Ints) -> tuple[Fit, ...]:
+    """Every fit of a run. A refit on all rows counts as one more fold, which holds no patient out."""
+    return tuple(
+        Fit(
+            key=FitKey(member.name, repeat, fold),
+            member=member,
+            seed=fit_seed(spec.seed, member.name, repeat, fold),
+            cost=member.cost(int((folds != fold).sum())),
+        )
+        for member in spec.members
+        for repeat in range(spec.repeats * member.repeats)
+        for fold in range(folds.max() + 1 + spec.refit)
+    )
+
+
+def _bundle(cohort: Cohort, spec: Spec, fits: Fits, ensemble: Ensemble) -> Bundle:
+    """A Cox member stays even without weight, so that later cohorts can be compared with it."""
+    kept = [member for member in spec.members if member.name in ensemble.members or member.learner == "cox"]
+    folds = [len(fits.data) - 1] if spec.refit else range(len(fits.data))
+    recipe = Recipe(
+        study=cohort.study,
+        synthetic=cohort.synthetic,
+        members=tuple(member.spelled_out() for member in kept),
+        repeats={member.name: spec.repeats * member.repeats for member in kept},
+        encoders=tuple(fits.data[fold].encoder for fold in folds),
+        ensemble=ensemble,
+        profile=profile(cohort.patients),
+    )
+    models = {
+        model_path(member, repeat, place): fits.results[FitKey(member.name, repeat, folds[place])].model
+        for member, repeat, place in recipe.fits()
+    }
+    return Bundle(recipe, models)

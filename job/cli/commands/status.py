@@ -1,0 +1,22 @@
+"""`hct-job status`."""
+
+import json
+
+import click
+
+
+@click.command()
+@click.option("--run", "url", required=True, metavar="URL", help="A run's folder, or an output folder.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON line for each run.")
+def status(url: str, as_json: bool) -> None:
+    """Show the progress or the result of a run.
+
+    For an output folder: its latest run, and any that are unfinished or did not pass since.
+    """
+    from job.store.status import find_statuses, print_status
+
+    for found in find_statuses(url):
+        if as_json:
+            click.echo(json.dumps(found.model_dump(mode="json", exclude={"url", "manifest"})))
+        else:
+            print_status(found)

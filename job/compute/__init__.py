@@ -1,0 +1,1 @@
+"""Ray: the cluster, its actors, scheduling, submitting and tuning."""

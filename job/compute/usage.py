@@ -1,0 +1,34 @@
+"""How well the fitting stage used its actors."""
+
+import time
+from dataclasses import dataclass
+
+from job.store.manifest import Timing
+
+
+@dataclass
+class Usage:
+    """Times are those of `time.monotonic`."""
+
+    actors: int = 0
+    busy: float = 0.0
+    began: float | None = None
+    ended: float | None = None
+    gathered: float = 0.0  # when all fits were at hand
+
+    def add(self, seconds: float) -> None:
+        """Count a fit that has just ended."""
+        self.ended = time.monotonic()
+        self.began = min(self.ended - seconds, self.ended if self.began is None else self.began)
+        self.busy += seconds
+
+    def timing(self, started: float) -> Timing:
+        """The stages up to now. With nothing trained, start-up lasts until the stored fits were gathered."""
+        began, ended = self.began or self.gathered, self.ended or self.gathered
+        return Timing(
+            startup=round(began - started, 3),
+            fitting=round(ended - began, 3),
+            final=round(time.monotonic() - ended, 3),
+            actors=self.actors,
+            busy_share=round(self.busy / (self.actors * (ended - began)), 4) if ended > began else None,
+        )

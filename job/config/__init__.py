@@ -1,0 +1,1 @@
+"""Settings, the inputs that they name, and the plan of a run."""

@@ -1,0 +1,1 @@
+"""Storage, and the runs that are kept there."""

@@ -1,0 +1,105 @@
+"""Claiming a run's folder, and publishing into it so that a crash or a second copy of the run does no harm.
+
+There are no locks, which a killed process would leave behind. Each decision is one conditional create:
+
+1. `fits/plan.json` decides which inputs and settings the folder is for.
+2. `fits/outputs.zip` decides whose outputs count. Every copy unpacks that one, so all write the same bytes.
+3. `manifest.json` completes the run. Only then is the archive deleted, and `latest.json` moved.
+"""
+
+import io
+import logging
+import zipfile
+from collections.abc import Callable, Mapping, Sequence
+
+from hct.errors import InputError
+from job.errors import StorageError
+from job.store import runs, storage
+from job.store.manifest import Claim, Latest, Manifest
+
+log = logging.getLogger(__name__)
+
+_ARCHIVE = f"{runs.FITS}/outputs.zip"
+
+
+def find_complete(url: str) -> Manifest | None:
+    """The manifest of the run in `url`, if it is complete and its files are as they were published."""
+    manifest = runs.find_manifest(url)
+    if manifest:
+        for name in manifest.files:
+            runs.read_output(url, manifest, name)
+        log.info("The run %s is already complete. Nothing is trained or overwritten.", manifest.run_id)
+    return manifest
+
+
+def claim(url: str, record: Claim) -> None:
+    """Take the run's folder, which also shows, before any training, that it can be written to."""
+    if not storage.create_bytes(storage.join(url, runs.CLAIM), runs.json_bytes(record)):
+        check_owner(url, record)
+
+
+def check_owner(url: str, record: Claim) -> None:
+    """Refuse a folder in which another run was started."""
+    if (owner := runs.find_claim(url)) and owner.identity != record.identity:
+        keys = {**record.identity, **owner.identity}
+        different = [key for key in keys if owner.identity.get(key) != record.identity.get(key)]
+        raise name_taken(url, ["version"] if "version" in different else different)
+
+
+def name_taken(url: str, different: Sequence[str]) -> InputError:
+    return InputError(
+        f"The run in {storage.redact(url)} was started with other data or settings (they differ in: "
+        f"{', '.join(different)}). Choose another --run-id, or leave it out."
+    )
+
+
+def publish(url: str, files: Mapping[str, bytes], describe: Callable[[Mapping[str, bytes]], Manifest]) -> Manifest:
+    """Complete the run in `url`, and return the manifest that stands. `describe` gets the files that count."""
+    archive_url = storage.join(url, _ARCHIVE)
+    ours = _pack(files)
+    archive = ours if storage.create_bytes(archive_url, ours) else storage.read_optional(archive_url)
+    # An archive is deleted only once there is a manifest. So if there is none now, this archive is the first.
+    if runs.find_manifest(url) is None:
+        files = _unpack(archive_url, archive)
+        for name, data in files.items():
+            storage.write_bytes(storage.join(url, name), data)
+        storage.create_bytes(storage.join(url, runs.MANIFEST), runs.json_bytes(describe(files)))
+    return runs.read_manifest(url)
+
+
+def conclude(output: str, run_id: str, manifest: Manifest, passed: bool) -> None:
+    """The steps after the manifest. A repeat of a complete run takes them too, in case a crash came between."""
+    url = storage.join(output, run_id)
+    if _ARCHIVE.rpartition("/")[2] in storage.list_names(storage.join(url, runs.FITS)):
+        storage.remove(storage.join(url, _ARCHIVE))
+    if passed and _is_newest(output, manifest):
+        storage.write_bytes(storage.join(output, runs.LATEST), runs.json_bytes(Latest(run_id=run_id)))
+
+
+def _is_newest(output: str, manifest: Manifest) -> bool:
+    try:
+        latest = runs.find_latest(output)
+    except InputError:  # a damaged pointer holds nothing to keep
+        return True
+    current = runs.find_manifest(storage.join(output, latest)) if latest else None
+    return current is None or current.finished_at < manifest.finished_at
+
+
+def _pack(files: Mapping[str, bytes]) -> bytes:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return buffer.getvalue()
+
+
+def _unpack(url: str, data: bytes | None) -> dict[str, bytes]:
+    try:
+        with zipfile.ZipFile(io.BytesIO(data or b"")) as archive:
+            files = {name: archive.read(name) for name in archive.namelist()}
+        if any(".." in name.split("/") for name in files):
+            raise zipfile.BadZipFile("a path leaves the run's folder")
+    except zipfile.BadZipFile as error:
+        storage.remove(url)
+        raise StorageError(f"{storage.redact(url)} was damaged, and is removed. Run the same command again.") from error
+    return files

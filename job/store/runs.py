@@ -1,0 +1,103 @@
+"""Finding and reading stored runs."""
+
+import hashlib
+import json
+from typing import TypeVar
+
+from pydantic import JsonValue
+
+from hct.errors import InputError
+from hct.record import Record
+from job.store import storage
+from job.store.manifest import FORMAT_VERSION, Claim, Latest, Manifest
+
+R = TypeVar("R", bound=Record)
+
+LATEST = "latest.json"
+MANIFEST = "manifest.json"
+SCORES = "scores.json"
+FITS = "fits"
+CLAIM = f"{FITS}/plan.json"
+
+
+def resolve_run(url: str) -> str:
+    """The URL of a complete run: `url` itself, or its latest run if it is an output folder."""
+    if find_manifest(url):
+        return url
+    if latest := find_latest(url):
+        url = storage.join(url, latest)
+    read_manifest(url)
+    return url
+
+
+def read_manifest(url: str) -> Manifest:
+    """The manifest of the run in the folder `url`, which must be complete."""
+    if manifest := find_manifest(url):
+        return manifest
+    if find_claim(url):
+        raise InputError(f"The run in {storage.redact(url)} is not complete. Wait for it, or run its command again.")
+    raise InputError(
+        f"There is no complete run in {storage.redact(url)}: it has neither {MANIFEST} nor {LATEST}. "
+        "Name a run's folder, or the output folder of a run that passed."
+    )
+
+
+def read_output(url: str, manifest: Manifest, name: str) -> bytes:
+    """One of a complete run's files, checked against the manifest."""
+    data = storage.read_optional(storage.join(url, name))
+    if data is None or checksum(data) != manifest.files.get(name):
+        raise InputError(
+            f"{storage.redact(storage.join(url, name))} was changed or removed after its run was completed. "
+            f"To publish the run again from its stored fits, delete its {MANIFEST} and repeat its command."
+        )
+    return data
+
+
+def find_manifest(url: str) -> Manifest | None:
+    return _find(Manifest, storage.join(url, MANIFEST))
+
+
+def find_claim(url: str) -> Claim | None:
+    return _find(Claim, storage.join(url, CLAIM))
+
+
+def find_latest(output: str) -> str | None:
+    """The ID of the newest complete run that passed."""
+    latest = _find(Latest, storage.join(output, LATEST))
+    return latest.run_id if latest else None
+
+
+def fit_file(member: str, repeat: int, fold: int) -> str:
+    """A stored fit's name, in the folder FITS."""
+    return f"{member}-r{repeat}-f{fold}.fit"
+
+
+def checksum(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def fingerprint(identity: dict[str, JsonValue]) -> str:
+    return checksum(json.dumps(identity, sort_keys=True).encode())
+
+
+def json_bytes(record: Record) -> bytes:
+    return record.model_dump_json(indent=2).encode() + b"\n"
+
+
+def _find(kind: type[R], url: str) -> R | None:
+    data = storage.read_optional(url)
+    if data is None:
+        return None
+    try:
+        fields = json.loads(data)
+        version = fields.get("format_version") if isinstance(fields, dict) else None
+        if not isinstance(version, int) or version <= FORMAT_VERSION:
+            return kind.model_validate(fields)
+    except ValueError as error:
+        raise InputError(
+            f"{storage.redact(url)} is damaged, or was not written by hct-job. Restore it, or move it away."
+        ) from error
+    raise InputError(
+        f"{storage.redact(url)} has format_version {version}, and this hct-job reads up to {FORMAT_VERSION}. "
+        "Install a newer hct-job."
+    )

@@ -1,0 +1,60 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from hct.cohort.parsing import Table, parse_cohort
+from hct.inspection.drift import profile
+from hct.inspection.explain import drivers, explain
+from hct.options import StudyOptions
+from hct.synthetic import TRUE_FEATURES, synthetic_table, true_event_free
+
+
+@pytest.fixture(scope="module")
+def patients():
+    return parse_cohort(Table.from_frame(synthetic_table(500, seed=1)), StudyOptions()).patients
+
+
+def true_risk(features):
+    return 1 - true_event_free(features, [9])[:, 0]
+
+
+def test_effects_add_up_to_the_risk_and_fall_on_the_features_that_matter(patients):
+    features, scored = patients.features[:20], []
+    found = explain(lambda rows: scored.append(len(rows)) or true_risk(rows), features, profile(patients))
+    assert found.baseline + found.effects.sum(axis=1) == pytest.approx(true_risk(features))
+    assert set(features.columns[np.abs(found.effects).max(axis=0) > 1e-12]) == set(TRUE_FEATURES)
+    assert sum(scored) <= 1_000 * 20
+
+
+def test_a_patients_effects_do_not_depend_on_the_others(patients, monkeypatch):
+    training = profile(patients)
+    alone = explain(true_risk, patients.features[3:4], training)
+    monkeypatch.setattr("hct.inspection.explain.CELLS_PER_CALL", 3 * 115 * 57)
+    among = explain(true_risk, patients.features[:5], training)
+    assert among.effects[3] == pytest.approx(alone.effects[0], abs=1e-12)
+
+
+def test_an_additive_model_gets_each_terms_distance_from_the_mean(patients):
+    def risk(rows):
+        return (rows.age_at_hct / 10 + 2 * (rows.graft_type == "bone marrow")).to_numpy()
+
+    narrow = parse_cohort(
+        Table.from_frame(synthetic_table(500, seed=1)), StudyOptions(features=("age_at_hct", "graft_type"))
+    ).patients
+    features = narrow.features
+    effects = explain(risk, features[:10], profile(narrow)).effects
+    marrow = features.graft_type == "bone marrow"
+    assert effects[:, 0] == pytest.approx(((features.age_at_hct - features.age_at_hct.mean()) / 10)[:10], abs=0.05)
+    assert effects[:, 1] == pytest.approx((2 * (marrow - marrow.mean()))[:10], abs=0.05)
+
+
+def test_drivers_come_largest_first_with_the_patients_value():
+    features = pd.DataFrame({"age": [61.5, np.nan], "graft": pd.Categorical(["bm", "pb"])})
+    assert drivers(features, np.array([[0.1, -0.3], [0.2, 0.0]])).to_dict("list") == {
+        "driver_1": ["graft", "age"],
+        "driver_1_value": ["bm", "(missing)"],
+        "driver_1_effect": [-0.3, 0.2],
+        "driver_2": ["age", "graft"],
+        "driver_2_value": ["61.5", "pb"],
+        "driver_2_effect": [0.1, 0.0],
+    }
