@@ -4,8 +4,6 @@ from typing import Literal
 
 from hct.errors import InputError
 from hct.record import Record
-from job.cli.summary import print_result
-from job.cli.terminal import say, show_table
 from job.store import runs, storage
 from job.store.manifest import Manifest
 
@@ -40,16 +38,6 @@ def find_statuses(url: str) -> list[Status]:
         return [*found.values(), *filter(None, [latest])]
     since = latest.manifest.finished_at
     return [*(one for one in found.values() if one.manifest is None or one.manifest.finished_at > since), latest]
-
-
-def print_status(status: Status) -> None:
-    if status.manifest:
-        print_result(status.url, status.manifest, "text")
-        return
-    label = " (synthetic patients)" if status.synthetic else ""
-    say(f"Run {status.run_id}{label} is unfinished: {status.fits_stored} of {status.fits_planned} fits are stored.")
-    say("If it is no longer running, its command resumes it.")
-    show_table(["Member", "Stored", "Planned"], [[one.name, one.stored, one.planned] for one in status.members])
 
 
 def _status(url: str) -> Status | None:

@@ -13,7 +13,8 @@ def status(url: str, as_json: bool) -> None:
 
     For an output folder: its latest run, and any that are unfinished or did not pass since.
     """
-    from job.store.status import find_statuses, print_status
+    from job.cli.standing import print_status
+    from job.store.status import find_statuses
 
     for found in find_statuses(url):
         if as_json:
