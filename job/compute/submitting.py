@@ -4,16 +4,13 @@ import logging
 import secrets
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import click
-
 from hct.errors import InputError
-from job.cli.logs import json_line
 from job.compute.entrypoint import CONFIG_NAME
 from job.compute.environment import environment
 from job.errors import ClusterError
@@ -58,16 +55,15 @@ def submitted(address: str, command: str, config: str | None) -> Iterator[Job]:
         raise
 
 
-def follow(job: Job, log_format: str) -> int:
-    """Print the job's log as it grows, and return its exit code."""
+def follow(job: Job, show: Callable[[str], None]) -> int:
+    """Hand each line of the job's log to `show` as it appears, and return its exit code."""
     shown = 0
     while True:
         details, text = _poll(job)
         ended = details.status.is_terminal()
         end = len(text) if ended else text.rfind("\n") + 1
         for line in text[shown:end].splitlines():
-            is_rays = log_format == "json" and not line.startswith("{")
-            click.echo(json_line("info", line) if is_rays else line)
+            show(line)
         shown = max(shown, end)
         if ended:
             return _exit_code(job, details)

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from job.cli.logs import configure_logging
+from job.cli.logs import configure_logging, json_line
 from job.cli.options import flags_of
 from job.config.settings import Settings
 
@@ -36,4 +36,9 @@ def submit(address: str, no_wait: bool, **flags: Any) -> None:
         if no_wait:
             click.echo(job.id)
             return
-        raise click.exceptions.Exit(follow(job, settings.log_format))
+        raise click.exceptions.Exit(follow(job, _show_as_json if settings.log_format == "json" else click.echo))
+
+
+def _show_as_json(line: str) -> None:
+    """The job's own lines are JSON already, and those that Ray adds are not."""
+    click.echo(line if line.startswith("{") else json_line("info", line))

@@ -28,10 +28,12 @@ def tune(
     if not 0 < budget < math.inf:
         raise click.BadParameter("give a number of seconds above 0.", param_hint="--budget")
     deadline = time.monotonic() + budget
+    from job.cli.tuned import print_tuned
     from job.compute.tuning.pipeline import tune_member
     from job.compute.tuning.search import plan_search
     from job.config.sources import load_settings
 
     settings = load_settings(flags)
     configure_logging(settings.log_format)
-    tune_member(plan_search(settings, member, trial_folds), trials, deadline, write)
+    search = plan_search(settings, member, trial_folds)
+    print_tuned(search, tune_member(search, trials, deadline, write))

@@ -3,14 +3,12 @@
 import json
 import logging
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
-import click
 import optuna
 
 from hct.errors import InputError
 from hct.members.fitting import prepare_fold
-from job.cli.logs import json_line
-from job.cli.terminal import say, show_table
 from job.compute.cluster import connect
 from job.compute.tuning.config import base_config, check_destination, tuned_config
 from job.compute.tuning.search import Search, Trial, load_trials
@@ -18,14 +16,19 @@ from job.store import storage
 
 log = logging.getLogger(__name__)
 
-WARNING = (
-    "The gain is optimistic: the best trial was picked on the folds that scored it. "
-    "Confirm it on another split, with another --seed or --fold-file."
-)
+
+@dataclass(frozen=True)
+class Tuned:
+    """How a search ended."""
+
+    start: Trial  # of the member's current parameters
+    best: Trial
+    trial_count: int
+    url: str  # of the configuration file that holds the best parameters
 
 
-def tune_member(search: Search, most_trials: int | None, deadline: float, write: str | None) -> None:
-    """Continue the search until the `time.monotonic` deadline or `most_trials` in all, and report the best."""
+def tune_member(search: Search, most_trials: int | None, deadline: float, write: str | None) -> Tuned:
+    """Continue the search until the `time.monotonic` deadline or `most_trials` in all, and write the best."""
     settings = search.plan.settings
     base = base_config(settings)
     if write:
@@ -47,7 +50,7 @@ def tune_member(search: Search, most_trials: int | None, deadline: float, write:
     best = search.best(trials)
     url = write or storage.join(search.url, "tuned.toml")
     storage.write_bytes(url, tuned_config(base, best.member))
-    _print_result(search, start, best, len(trials), url)
+    return Tuned(start, best, len(trials), url)
 
 
 def _more_trials(search: Search, stored: list[Trial], count: int | None, deadline: float) -> list[Trial]:
@@ -63,27 +66,3 @@ def _more_trials(search: Search, stored: list[Trial], count: int | None, deadlin
             from job.compute.tuning.trials import run_trials  # after `connect`, which sets what Ray reads on import
 
             return run_trials(search, encoding.result()[: search.fold_count], stored, count, deadline)
-
-
-def _print_result(search: Search, start: Trial, best: Trial, count: int, url: str) -> None:
-    assert start.score is not None and best.score is not None
-    objective = search.objective
-    gain = objective.gain(start.score, best.score)
-    label = " on synthetic patients" if search.plan.inputs.cohort.synthetic else ""
-    headline = (
-        f"{objective.name.capitalize()}{label}: {start.score:.5f} before, {best.score:.5f} after {count} trials, "
-        f"a gain of {gain:.5f}."
-    )
-    if search.plan.settings.log_format == "json":
-        scores = {"objective": objective.name, "before": start.score, "after": best.score, "gain": gain}
-        found = {"member": best.member.name, "params": best.member.params, "trials": count, "url": storage.redact(url)}
-        click.echo(json_line("info", headline, event="result", warning=WARNING, **scores, **found))
-        return
-    if best is not start:
-        before, after = (trial.member.spelled_out().params for trial in (start, best))
-        rows = [[name, json.dumps(before[name]), json.dumps(value)] for name, value in after.items()]
-        rows.append(["(seconds of fitting)", f"{start.seconds:.1f}", f"{best.seconds:.1f}"])
-        show_table([search.member.name, "Before", "After"], rows)
-    say(headline)
-    say("No trial beat the current parameters." if best is start else WARNING)
-    say(f"Configuration for `hct-job run --config`: {url}")

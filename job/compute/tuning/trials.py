@@ -20,7 +20,6 @@ from hct.errors import FitError, InputError
 from hct.members import Member
 from hct.members.fitting import FoldData, fit_seed
 from hct.members.search import Proposer, params_key
-from job.cli.terminal import number
 from job.compute.actors import MAX_ATTEMPTS
 from job.compute.environment import environment
 from job.compute.scheduling import ACTOR_BYTES, pool_for
@@ -122,7 +121,7 @@ class _Ledger(Searcher):
             log.warning("Trial %d failed. %s", len(self.trials), fault, extra=fields)
             return
         note = "the current parameters" if search.is_start(candidate) else f"best {search.best(self.trials).score:.5f}"
-        log.info("Trial %d: %s in %.1f s (%s).", len(self.trials), number(score, 5), trial.seconds, note, extra=fields)
+        log.info("Trial %d: %.5f in %.1f s (%s).", len(self.trials), score, trial.seconds, note, extra=fields)
 
     def on_signal(self, number: int, frame: object) -> None:
         """Stop between two of Tune's steps: raised inside Ray, `Stopped` would come out as a bare Ctrl-C."""
