@@ -31,6 +31,14 @@ class Provenance(Record):
 
 
 @dataclass(frozen=True)
+class Hold:
+    """Why a complete run did not become the latest model, and the command that makes it so."""
+
+    reasons: tuple[str, ...]
+    command: str
+
+
+@dataclass(frozen=True)
 class _Figures:
     by_group: list[outcomes.Survival]
     by_risk: list[outcomes.Survival]
@@ -41,7 +49,12 @@ class _Figures:
     training: list[Chart]
 
 
-def render_report(cohort: Cohort, results: Results, provenance: Provenance) -> str:
+def report_files(results: Results, provenance: Provenance, hold: Hold | None = None) -> dict[str, bytes]:
+    """A run's report, by path in the run's folder."""
+    return {"report.html": render_report(results.cross_fitted.oof.cohort, results, provenance, hold).encode()}
+
+
+def render_report(cohort: Cohort, results: Results, provenance: Provenance, hold: Hold | None = None) -> str:
     """The whole of `report.html`. It holds no script, refers to no other file, and shows no count from 1 to 10."""
     scores, features = results.scores, cohort.patients.features
     inside = tabulate(scores.cross_validation, cohort.study.group_column)
@@ -62,6 +75,7 @@ def render_report(cohort: Cohort, results: Results, provenance: Provenance) -> s
     pages.globals.update(when=when, with_interval=with_interval, min_events=MIN_EVENTS, styles=STYLES)
     return pages.get_template("report.html").render(
         run=provenance,
+        hold=hold,
         study=cohort.study,
         scores=scores,
         left_out=count(cohort.left_out),
