@@ -117,7 +117,10 @@ def _refuse_swallowed_rows(table: Table, separator: str) -> None:
     whole_row = rf"\n([^\n{separator}]*[{separator}]){{{min(max(table.data.num_columns - 1, 1), 50)}}}"
     for column in table.data.columns:
         cells = column.chunk(0)
-        if b"\n" in cells.buffers()[2].to_pybytes() and (swallowed := matches(cells, whole_row)).any():
+        if b"\n" not in cells.buffers()[2].to_pybytes():
+            continue
+        is_list = matches(cells, r"(?s)^\[.*\]$")  # as in the competition's data dictionary
+        if (swallowed := matches(cells, whole_row) & ~is_list).any():
             raise InputError(
                 f"{table.name}, row {table.rows[swallowed.argmax()]}: a quote is left open, and the rows after it "
                 "have become part of one cell. Close or remove the quote."

@@ -18,9 +18,9 @@ from job.tables.delimited import text_pieces
 _SAS_MAGIC = bytes(12) + b"\xc2\xea\x81\x60"
 
 
-def read_table(url: str, expect: Collection[str] = ()) -> Table:
+def read_table(url: str, expect: Collection[str] = (), encoding: str = "utf-8") -> Table:
     """The whole table. `expect` holds column names, which tell the header from a title above it."""
-    return decode_table(fetch(url), storage.redact(url), expect)
+    return decode_table(fetch(url), storage.redact(url), expect, encoding)
 
 
 def fetch(url: str) -> bytes:
@@ -30,16 +30,18 @@ def fetch(url: str) -> bytes:
     return storage.read_bytes(url)
 
 
-def decode_table(data: bytes, name: str, expect: Collection[str] = ()) -> Table:
-    return _joined(list(_pieces(io.BytesIO(data), name, expect, limits.MAX_ROWS, limits.MAX_BYTES)))
+def decode_table(data: bytes, name: str, expect: Collection[str] = (), encoding: str = "utf-8") -> Table:
+    return _joined(list(_pieces(io.BytesIO(data), name, expect, encoding, limits.MAX_ROWS, limits.MAX_BYTES)))
 
 
-def read_chunks(url: str, expect: Collection[str], rows: int) -> Iterator[Table]:
+def read_chunks(url: str, expect: Collection[str], rows: int, encoding: str = "utf-8") -> Iterator[Table]:
     """The table in order, in chunks of about that many rows."""
     from_web = url.startswith(("http://", "https://"))  # many web servers cannot send a file in parts
     with io.BytesIO(fetch(url)) if from_web else storage.open_url(url, "rb") as file:
         waiting: list[Table] = []
-        for piece in _pieces(file, storage.redact(url), expect, limits.MAX_STREAMED_ROWS, limits.MAX_STREAMED_BYTES):
+        for piece in _pieces(
+            file, storage.redact(url), expect, encoding, limits.MAX_STREAMED_ROWS, limits.MAX_STREAMED_BYTES
+        ):
             waiting.append(piece)
             if sum(map(len, waiting)) >= rows:
                 yield _joined(waiting)
@@ -48,9 +50,11 @@ def read_chunks(url: str, expect: Collection[str], rows: int) -> Iterator[Table]
             yield _joined(waiting)
 
 
-def _pieces(file: IO[bytes], name: str, expect: Collection[str], max_rows: int, max_bytes: int) -> Iterator[Table]:
+def _pieces(
+    file: IO[bytes], name: str, expect: Collection[str], encoding: str, max_rows: int, max_bytes: int
+) -> Iterator[Table]:
     rows = size = 0
-    for piece in _decoded(file, name, expect, max_rows, max_bytes):
+    for piece in _decoded(file, name, expect, encoding, max_rows, max_bytes):
         if len(piece):
             yield replace(piece, start=rows)
         rows += len(piece)
@@ -62,7 +66,9 @@ def _pieces(file: IO[bytes], name: str, expect: Collection[str], max_rows: int, 
         raise InputError(f"{name} has a header and no patients.")
 
 
-def _decoded(file: IO[bytes], name: str, expect: Collection[str], max_rows: int, max_bytes: int) -> Iterable[Table]:
+def _decoded(
+    file: IO[bytes], name: str, expect: Collection[str], encoding: str, max_rows: int, max_bytes: int
+) -> Iterable[Table]:
     """The format is told by the file's signature, since a URL need not end in an extension."""
     _check_size(name, file.seek(0, io.SEEK_END), max_bytes)
     file.seek(0)
@@ -76,6 +82,8 @@ def _decoded(file: IO[bytes], name: str, expect: Collection[str], max_rows: int,
         return sas_pieces(file, name)
     if signature.startswith(b"\x1f\x8b"):
         file = cast(IO[bytes], gzip.GzipFile(fileobj=file, mode="rb"))
+    if encoding != "utf-8":
+        file = io.BytesIO(file.read().decode(encoding).encode())
     return text_pieces(file, name, expect, max_rows)
 
 

@@ -10,6 +10,9 @@ _DECIMAL = re.compile(r"(-?[0-9]+)[.,]([0-9]+)")
 # Invisible characters, and the dashes and quotes that word processors put in.
 _PLAIN = str.maketrans("\u2013\u2014\u2212\u2018\u2019\u201c\u201d", "---''\"\"", "\0\u200b\ufeff")
 _ID_DECORATION = re.compile(rf"^'(?={FORMULA_START})|(?<=[0-9])\.0+$")
+_UNKNOWN = re.compile(
+    r"missing( data| value)?|unk(nown)?|not (known|reported|recorded|available|stated|specified|collected)|no data|\?+"
+)
 
 
 def tidy(text: str) -> str:
@@ -22,6 +25,11 @@ def tidy(text: str) -> str:
 
 def label_key(text: str) -> str:
     return tidy(text).casefold().removesuffix(".")
+
+
+def means_unknown(text: str) -> bool:
+    """Whether a label says only that the value is not known: "Missing", or "Unknown / not reported"."""
+    return all(_UNKNOWN.fullmatch(part.strip()) for part in re.split(r"[/,]| or ", label_key(text).strip("()<>[]")))
 
 
 def name_key(name: str) -> str:

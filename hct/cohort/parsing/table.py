@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hct.arrays import Bools, Ints
+from hct.cohort.dictionary import Dictionary, Entry
 from hct.cohort.parsing.spelling import name_key, quoted
 from hct.errors import InputError
 
@@ -28,6 +29,7 @@ class Table:
     rows: Ints
     separator: str | None = None  # of a text file
     start: int = 0  # how many patients come before these, if this is one chunk of a file
+    dictionary: Dictionary = field(default_factory=Dictionary)  # the file's own labels, and see `described_by`
 
     @classmethod
     def from_frame(cls, frame: pd.DataFrame, name: str = "the table") -> "Table":
@@ -57,6 +59,14 @@ class Table:
 
     def has(self, name: str) -> bool:
         return name_key(name) in self._keys
+
+    def described_by(self, dictionary: Dictionary) -> "Table":
+        """This table with a data dictionary, which overrules the file's own labels."""
+        return replace(self, dictionary=dictionary.over(self.dictionary))
+
+    def entry(self, name: str) -> Entry:
+        """What the dictionary and the file's own labels say about a column. It is empty if they say nothing."""
+        return self.dictionary.entries.get(name_key(name), Entry())
 
     def require(self, names: Sequence[str], advice: str) -> None:
         absent = [name for name in names if not self.has(name)]
@@ -88,7 +98,8 @@ class Table:
                 f"{self.name}, column {quoted(name)}: values of type {column.type} are neither numbers nor text."
             ) from error
         codes = encoded.indices.to_numpy().astype(np.int64)
-        return Cells(self, self.names[matches[0]], values, codes, from_text=column.type in _TEXT)
+        is_date = pa.types.is_date(column.type) or pa.types.is_timestamp(column.type)
+        return Cells(self, self.names[matches[0]], values, codes, column.type in _TEXT, is_date)
 
     @cached_property
     def has_decimal_commas(self) -> bool:
@@ -108,10 +119,15 @@ class Cells:
     values: pa.Array  # trimmed text; a blank is ""
     codes: Ints
     from_text: bool  # not stored as numbers, so a point need not be a decimal mark
+    from_dates: bool = False  # stored as dates, which `values` gives as 2020-01-31, with any time of day after a space
 
     @cached_property
     def counts(self) -> Ints:
         return np.bincount(self.codes, minlength=len(self.values))
+
+    def texts(self) -> list[str]:
+        """One for each row."""
+        return list(self.values.take(self.codes).to_pylist())
 
     def first(self, chosen: Bools) -> str:
         """The first cell that holds one of the chosen values."""
