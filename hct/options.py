@@ -4,11 +4,14 @@ Each option is declared here once, as a field. The job derives its flag, variabl
 the help from its description and the placeholder from its example. This module loads no numerical library.
 """
 
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
 from hct.record import Record
+
+_BETWEEN_CONDITIONS = re.compile(r"(?i)(?:[;,]|&&?|\sand\s)(?=\s*[^\W\d][\w.]*\s*[<>=!])")
 
 
 class Repeatable:
@@ -42,6 +45,43 @@ def _codes_by_column(value: object) -> dict[str, tuple[str, ...]]:
     return by_column
 
 
+def _codes(value: object) -> object:
+    """Read codes of the event column. Each entry may hold several, and a table gives each code its cause."""
+    if isinstance(value, dict):
+        value = [f"{str(code).replace(',', ' ')}={cause}" for code, cause in value.items()]
+    entries = value if isinstance(value, list | tuple) else [value]
+    parts = [part.split("=") for entry in entries for part in str(entry).split(",") if part.strip()]
+    if any(len(sides) > 2 or not all(side.strip() for side in sides) for sides in parts):
+        raise ValueError("write codes as in 1,2 or with their causes as in 1=relapse,2=nrm")
+    return ["=".join(side.strip() for side in sides) for sides in parts]
+
+
+def _repeated_names(value: object) -> object:
+    if isinstance(value, list | tuple) and all(isinstance(entry, str) for entry in value):
+        value = ",".join(value)
+    return _split(value)
+
+
+def _conditions(value: object) -> object:
+    """One text may hold several conditions, as in `disease=10 and yeartx>=2012`."""
+    entries = [value] if isinstance(value, str) else value
+    if not isinstance(entries, list | tuple) or not all(isinstance(entry, str) for entry in entries):
+        return value
+    return [part.strip() for entry in entries for part in _BETWEEN_CONDITIONS.split(entry)]
+
+
+def _horizon(value: object) -> float | str:
+    """A bare number stays a number. One with a unit becomes its shortest spelling: `1 Year` is `1y`."""
+    found = re.fullmatch(r"(.*?) ?(d|days?|w|wks?|weeks?|m|mos?|months?|y|yrs?|years?)?", str(value).strip().lower())
+    try:
+        amount = float(found[1] if found else "")
+    except ValueError:
+        raise ValueError("should be a number, or a number with a unit, as in 100d, 6w, 6m or 1y") from None
+    if not 0 < amount < float("inf"):
+        raise ValueError("should be a finite number greater than 0")
+    return f"{amount:.10g}{found[2][0]}" if found and found[2] else amount
+
+
 def option(default: Any, description: str, example: str = "", **checks: Any) -> Any:
     return Field(default, description=description, examples=[example], **checks)
 
@@ -51,8 +91,13 @@ Names = Annotated[tuple[Text, ...], BeforeValidator(_split)]
 Whole = Annotated[int, BeforeValidator(_refuse_bool)]
 Number = Annotated[float, BeforeValidator(_refuse_bool)]
 Codes = Annotated[dict[str, tuple[str, ...]], BeforeValidator(_codes_by_column), Repeatable]
-Horizons = Annotated[tuple[Annotated[Number, Field(gt=0)], ...], BeforeValidator(_split)]
+EventCodes = Annotated[tuple[Text, ...], BeforeValidator(_codes), Repeatable]
+RepeatedNames = Annotated[tuple[Text, ...], BeforeValidator(_repeated_names), Repeatable]
+Conditions = Annotated[tuple[Text, ...], BeforeValidator(_conditions), Repeatable]
+Horizons = Annotated[tuple[Annotated[float | str, BeforeValidator(_horizon)], ...], BeforeValidator(_split)]
 
+TimeUnit = Literal["days", "weeks", "months", "years"]
+DateOrder = Literal["dmy", "mdy", "ymd"]
 Preset = Literal["mlp", "factorized", "fast", "standard", "best"]
 Method = Literal["formula", "stacker"]
 Device = Literal["auto", "cpu", "gpu"]
@@ -63,15 +108,27 @@ class OutcomeOptions(Record):
 
     id_column: Text | None = option(None, "The patient's ID.  [default: ID]", "NAME")
     time_column: Text | None = option(None, "The time to the event or to censoring.  [default: efs_time]", "NAME")
-    event_column: Text | None = option(None, "Whether follow-up ended in an event.  [default: efs]", "NAME")
+    start_column: Text | None = option(None, "The date of the transplant, in place of a time column.", "NAME")
+    end_column: Text | None = option(None, "The date of the event or of last contact.", "NAME")
+    date_order: DateOrder | None = option(None, "Of day, month and year, where the dates do not show it.")
+    event_column: Text | None = option(None, "How follow-up ended.  [default: efs]", "NAME")
+    events: EventCodes = option(
+        (), "The event column's codes for an event. Name their causes if they compete.", "1=relapse,2=nrm"
+    )
+    censored: EventCodes = option((), "The event column's codes for censoring.", "0")
+    competing_column: RepeatedNames = option((), "A column that flags a competing event. Repeatable.", "NAME")
+    no_competing_event: bool = option(False, "States that nothing competes with the event.")
     group_column: Text | None = option(None, "The groups to report on.  [default: race_group]", "NAME")
-    missing: Codes = option({}, "A code that means unknown. Repeatable.", "COLUMN=CODE")
+    missing: Codes = option(
+        {}, "A code that means unknown. The column * is every feature of at most 20 values. Repeatable.", "COLUMN=CODE"
+    )
 
 
 class KindOptions(Record):
-    """Which features are categories. It can be said in training, or later of a model that was not told."""
+    """Which features are categories, and which quantities. It can be said in training, or later of a model."""
 
     as_label: Names = option((), "Features that are categories, whatever they hold.", "A,B")
+    as_number: Names = option((), "Features that are quantities or ordered scales, and not codes.", "A,B")
 
 
 class StudyOptions(KindOptions, OutcomeOptions):
@@ -80,9 +137,20 @@ class StudyOptions(KindOptions, OutcomeOptions):
     features: Annotated[Names, Field(min_length=1)] | None = option(
         None, "Columns to learn from.  [default: the competition's 57]", "A,B,C"
     )
-    allow_leaky: Names = option((), "Features to accept though they nearly give away the outcome.", "A,B")
+    allow_leaky: Names = option((), "Features to accept though they seem to come from after the transplant.", "A,B")
     group_as_feature: bool = option(True, "Whether the group column may be a feature. It is reported on either way.")
-    horizons: Horizons | None = option(None, "Times at which to give probabilities.", "6,12,24")
+    time_unit: TimeUnit | None = option(None, "The unit of the time column.")
+    horizons: Horizons | None = option(
+        None, "Times at which to give probabilities. Bare numbers are in the time column's unit.", "100d,6m,1y"
+    )
+    outcome_name: Text | None = option(None, "What the report calls the outcome, such as 'overall survival'.", "TEXT")
+    where: Conditions = option((), "Keep the rows that meet this, such as 'yeartx>=2012'. Repeatable.", "CONDITION")
+    test_where: Conditions = option(
+        (), "Hold back the rows that meet this, for external validation. Repeatable.", "CONDITION"
+    )
+    fold_by: Text | None = option(None, "Keep each value of this column, such as a centre, within one fold.", "NAME")
+    compare_with: Names = option((), "Columns that hold established scores, to compare the model with.", "A,B")
+    subgroups: Names = option((), "More columns to report performance by.", "A,B")
 
 
 class MethodOptions(Record):

@@ -1,10 +1,10 @@
 """Validated patients: the types that everything past the reader can trust."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 
 import pandas as pd
 
-from hct.arrays import Bools, Ints, Rows, Texts
+from hct.arrays import Bools, Floats, Ints, Rows, Texts
 from hct.cohort.outcomes import Outcomes
 from hct.cohort.study import Study
 
@@ -37,6 +37,24 @@ class Repeats:
 
 
 @dataclass(frozen=True)
+class Step:
+    """One step on the way from the table's rows to the cohort."""
+
+    reason: str  # why rows were left out, such as "Unknown time or event"
+    removed: int
+    remaining: int
+
+
+@dataclass(frozen=True)
+class SuspectCode:
+    """A value that looks like a code for unknown, and was not declared as one."""
+
+    column: str
+    code: str
+    patients: int
+
+
+@dataclass(frozen=True)
 class Cohort:
     """Patients whose outcomes are known, each of them once."""
 
@@ -48,14 +66,28 @@ class Cohort:
     synthetic: bool = False
     clusters: Ints | None = None  # patients with the same number, such as a centre's, are not independent
     repeats: Repeats | None = None
+    # The columns that `study.established` describes, in the form of `Patients.features`.
+    established: pd.DataFrame = field(default_factory=pd.DataFrame)
+    subgroups: dict[str, Texts] = field(default_factory=dict)  # by column of `study.subgroups`: labels in words
+    years: Floats | None = None  # of the transplant; NaN where unknown
+    flow: tuple[Step, ...] = ()  # the first step is the whole table, and removes nothing
+    suspect_codes: tuple[SuspectCode, ...] = ()
 
     def __len__(self) -> int:
         return len(self.outcomes)
 
     def take(self, rows: Rows) -> "Cohort":
-        clusters = None if self.clusters is None else self.clusters[rows]
-        patients, outcomes = self.patients.take(rows), self.outcomes.take(rows)
-        return replace(self, patients=patients, outcomes=outcomes, clusters=clusters, repeats=None)
+        scores = self.established
+        return replace(
+            self,
+            patients=self.patients.take(rows),
+            outcomes=self.outcomes.take(rows),
+            clusters=None if self.clusters is None else self.clusters[rows],
+            repeats=None,
+            established=scores if scores.empty else scores.iloc[rows].reset_index(drop=True),
+            subgroups={name: labels[rows] for name, labels in self.subgroups.items()},
+            years=None if self.years is None else self.years[rows],
+        )
 
     def in_words(self) -> str:
         text = (

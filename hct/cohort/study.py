@@ -1,10 +1,28 @@
 """The description of a study. It is built once, stored in the bundle, and used by everything after."""
 
+import re
 from typing import Literal
 
+from hct.options import DateOrder, TimeUnit
 from hct.record import Record
 
-TimeUnit = Literal["days", "weeks", "months", "years"]
+EVERYONE = "All patients"  # the one group of a table that has no group column
+NOT_RECORDED = "Not recorded"  # the group of patients whose group is blank, or a code for unknown
+DAYS: dict[TimeUnit, float] = {"days": 1, "weeks": 7, "months": 365.25 / 12, "years": 365.25}
+
+# Who gave a fact. "values" means that nobody did, and that it was read off the column itself.
+Source = Literal["option", "dictionary", "convention", "values"]
+
+USUAL_UNKNOWN_CODES = ("99", "999", "9999", "-9", "-99", "-999")
+_UNKNOWN_WORDS = re.compile(
+    r"(?i)(missing|unknown|unk|n/?a|declined|refused|not (recorded|reported|known|available|answered|stated|specified))"
+    r"( ?([/,]|or) ?(?=\w)|$)"
+)
+
+
+def means_unknown(label: str) -> bool:
+    """Whether a label says only that the value is not known, as "Missing" and "Unknown/not reported" do."""
+    return bool(label.strip()) and not _UNKNOWN_WORDS.sub("", label.strip())
 
 
 class Feature(Record):
@@ -14,7 +32,9 @@ class Feature(Record):
     kind: Literal["number", "label"]
     declared: bool = False  # whether a number is known to be a quantity; if not, it may as well be a code
     description: str = ""
+    unit: str = ""
     labels: dict[str, str] = {}  # a value as it is parsed -> its meaning in words
+    source: Source = "values"  # of the kind
 
     @property
     def title(self) -> str:
@@ -33,11 +53,19 @@ class Horizon(Record):
     name: str  # ends the names of output columns, as in `event_free_12` and `event_free_100d`
 
 
+class Dates(Record):
+    """The two columns of dates between which follow-up runs."""
+
+    start_column: str
+    end_column: str
+    order: DateOrder | None = None  # as the user stated it
+
+
 class Study(Record):
     """How the training table was read, and what it means. Later tables are read the same way."""
 
     id_column: str
-    time_column: str
+    time_column: str  # with `dates`, the end column
     event_column: str
     group_column: str | None
     features: tuple[Feature, ...]
@@ -47,6 +75,20 @@ class Study(Record):
     outcome_name: str | None = None  # None if nobody said
     causes: tuple[str, ...] = ()  # with competing events, the names of `Outcomes.cause` 1, 2 and so on
     horizons: tuple[Horizon, ...] = ()  # ascending
+    dates: Dates | None = None
+    # A code of the event column -> its cause, or 0 for censoring. If empty, the usual codes such as 1 and 0 are read.
+    event_codes: dict[str, int] = {}
+    competing_columns: tuple[str, ...] = ()  # flags for the last causes, one each
+    group_labels: dict[str, str] = {}  # a code of the group column -> the group's name
+    group_description: str = ""
+    event_name: str | None = None  # an event of any cause, in words that fit "the risk of ...": "relapse or death"
+    cause_descriptions: dict[str, str] = {}  # a cause -> the same kind of words: "death without relapse" for "trm"
+    established: tuple[Feature, ...] = ()  # the scores to compare the model with
+    subgroups: tuple[Feature, ...] = ()  # more columns to report performance by
+    cluster_column: str | None = None  # each of its values stays within one fold
+    where: tuple[str, ...] = ()  # the conditions that selected the cohort
+    test_where: tuple[str, ...] = ()  # the conditions that held patients back for external validation
+    sources: dict[str, Source] = {}  # the name of a field above -> who gave it
 
     @property
     def cause_count(self) -> int:
@@ -56,10 +98,30 @@ class Study(Record):
     def horizon_times(self) -> tuple[float, ...]:
         return tuple(horizon.time for horizon in self.horizons)
 
+    @property
+    def group_title(self) -> str:
+        return self.group_description or self.group_column or ""
+
+    def cause_in_words(self, cause: int) -> str:
+        """What `Outcomes.cause` 1, 2 and so on stands for, in words that fit "the risk of ..."."""
+        if not self.causes:
+            return self.event_name or "the event"
+        return self.cause_descriptions.get(self.causes[cause - 1], self.causes[cause - 1])
+
     def probability_columns(self, horizon: Horizon) -> tuple[str, ...]:
         """The output columns of one horizon: the event-free probability, then each cause's cumulative incidence."""
         return (f"event_free_{horizon.name}", *(f"incidence_{cause}_{horizon.name}" for cause in self.causes))
 
     def time_in_words(self, time: float) -> str:
-        """For example "12 months", or "time 12" where the unit is not known."""
-        return f"{time:g} {self.time_unit}" if self.time_unit else f"time {time:g}"
+        """For example "12 months", "1 year" for the horizon 1y, or "time 12" where the unit is not known."""
+        if self.time_unit is None:
+            return f"time {time:g}"
+        amount, unit = f"{time:g}", self.time_unit
+        for horizon in self.horizons:  # a horizon is shown in the unit in which it was asked for
+            if horizon.time == time and horizon.name[-1].isalpha():
+                amount, unit = horizon.name[:-1], next(unit for unit in DAYS if unit[0] == horizon.name[-1])
+        return f"{amount} {unit.removesuffix('s') if amount == '1' else unit}"
+
+    def is_unknown_group(self, name: str) -> bool:
+        """Whether a group holds the patients whose group is not known, or seems to: a code such as 99."""
+        return means_unknown(name) or name in USUAL_UNKNOWN_CODES

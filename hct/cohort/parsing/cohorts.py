@@ -14,7 +14,8 @@ from hct.cohort.parsing.limits import MAX_GROUPS, MAX_LEVELS
 from hct.cohort.parsing.numbers import read_numbers
 from hct.cohort.parsing.spelling import name_key, quoted
 from hct.cohort.parsing.table import Cells, Table
-from hct.cohort.parsing.values import EVERYONE, read_events, read_groups, read_ids, read_labels, read_times
+from hct.cohort.parsing.values import read_events, read_groups, read_ids, read_labels, read_times
+from hct.cohort.study import EVERYONE
 from hct.errors import InputError
 from hct.options import StudyOptions
 
@@ -45,8 +46,9 @@ def parse_cohort(table: Table, columns: StudyOptions) -> Cohort:
         Feature(name=name, kind="label" if isinstance(column, pd.Categorical) else "number")
         for name, column in values.items()
     )
-    horizons = choose_horizons(outcomes, columns.horizons)
+    horizons = choose_horizons(outcomes, columns.horizons, columns.time_unit)
     study = roles.model_copy(update={"features": features, "groups": tuple(groups), "horizons": horizons})
+    study = study.model_copy(update={"time_unit": columns.time_unit})
     codes = {name: missing_codes(study, name) for name in study_columns(study)}
     study = study.model_copy(update={"missing": {name: found for name, found in codes.items() if found}})
     return _cohort(table, study, patients, outcomes)

@@ -11,9 +11,7 @@ from hct.arrays import Floats, Texts
 from hct.cohort.parsing.numbers import missing_option, read_numbers, unknown
 from hct.cohort.parsing.spelling import label_key, tidy
 from hct.cohort.parsing.table import Cells, Table, matches
-
-EVERYONE = "All patients"  # the one group of a table that has no group column
-NOT_RECORDED = "Not recorded"
+from hct.cohort.study import NOT_RECORDED
 
 _EVENTS = {
     **dict.fromkeys(("1", "event", "yes", "y", "true"), 1.0),

@@ -53,15 +53,15 @@ def test_bad_tables_are_refused_by_column_and_row(columns, message):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"id": "pid"}, "no column 'pid'.*--id-column"),
-        ({"group": "race"}, "no column 'race'.*--group-column"),
-        ({"group": "EFS"}, "must be different columns"),
+        ({"id_column": "pid"}, "no column 'pid'.*--id-column"),
+        ({"group_column": "race"}, "no column 'race'.*--group-column"),
+        ({"group_column": "EFS"}, "must be different columns"),
         ({"features": ("x", "y")}, "no column 'y'"),
         ({"features": ("x", "id")}, "'id' cannot be a feature"),
         ({"features": ("efs_time",), "allow_leaky": ("efs_time",)}, "'efs_time' cannot be a feature"),
         ({"missing": {"dfs": ("99",)}}, "no column 'dfs'.*--missing"),
         ({"features": None}, "none of the competition's features.*\n--features x$"),
-        ({"group": "x", "group_as_feature": False}, "no feature is left"),
+        ({"group_column": "x", "group_as_feature": False}, "no feature is left"),
     ],
 )
 def test_bad_options_are_refused(options, message):
