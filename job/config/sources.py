@@ -20,7 +20,15 @@ from job.store.storage import read_bytes, redact
 
 R = TypeVar("R", bound=Record)
 
-_RIVALS = {"demo": ("train", "test"), "train": ("demo",), "folds": ("fold_file",), "fold_file": ("folds",)}
+# Settings that exclude each other.
+_RIVALS = (
+    ("demo", "train"),
+    ("demo", "test"),
+    ("fold_file", "folds"),
+    ("time_column", "start_column"),
+    ("time_column", "end_column"),
+    ("competing_column", "no_competing_event"),
+)
 
 
 @dataclass(frozen=True)
@@ -121,10 +129,10 @@ def _merge(layers: list[_Layer]) -> dict[str, Any]:
     missing: dict[str, tuple[str, ...]] = {}
     for layer in layers:
         given = {key for key, value in layer.values.items() if _is_on(value)}
-        for key in sorted(given & _RIVALS.keys()):
-            for rival in _RIVALS[key]:
-                if rival in given:
-                    raise InputError(f"{layer.spell(key)} and {layer.spell(rival)} exclude each other. Give one.")
+        for key, rival in (*_RIVALS, *(pair[::-1] for pair in _RIVALS)):
+            if {key, rival} <= given:
+                raise InputError(f"{layer.spell(key)} and {layer.spell(rival)} exclude each other. Give one.")
+            if key in given:
                 merged.pop(rival, None)
         merged |= layer.values
         missing |= _validate(OutcomeOptions, {"missing": layer.values.get("missing", ())}, [layer]).missing
@@ -132,7 +140,7 @@ def _merge(layers: list[_Layer]) -> dict[str, Any]:
 
 
 def _is_on(value: object) -> bool:
-    return str(value).lower() not in ("false", "0", "no", "off", "f", "n")
+    return str(value).lower() not in ("false", "0", "no", "off", "f", "n", "[]")
 
 
 def _validate(kind: type[R], values: Mapping[str, Any], layers: list[_Layer]) -> R:

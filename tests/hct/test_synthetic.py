@@ -7,7 +7,7 @@ from hct.cohort.competition import KNOWN_FEATURES
 from hct.cohort.parsing import Table, parse_cohort
 from hct.metrics.kaplan_meier import kaplan_meier
 from hct.options import StudyOptions
-from hct.synthetic import TRUE_FEATURES, synthetic_table, true_event_free
+from hct.synthetic import TRUE_FEATURES, competing_table, synthetic_table, true_event_free, true_incidence
 
 TIMES = [0, 3, 6, 12, 24]
 
@@ -62,3 +62,14 @@ def test_columns_and_labels_are_the_competitions(reference_data):
     assert len(labelled.columns) == 35
     for name, column in labelled.items():
         assert set(column.dropna()) <= set(real[name]), name
+
+
+def test_true_incidences_match_what_happens_in_each_third_of_risk():
+    table = competing_table(30_000, seed=3)
+    curves = true_incidence(table, [2])  # nobody is censored by then, so shares need no estimator
+    assert not (table.rel & table.trm).any()
+    assert curves.sum(axis=1) == pytest.approx(1)
+    for cause, flag in enumerate(("rel", "trm"), start=1):
+        for rows in np.array_split(np.argsort(curves[:, cause, 0]), 3):
+            happened = (table[flag] & (table.intxrel <= 2)).to_numpy()[rows]
+            assert happened.mean() == pytest.approx(curves[rows, cause].mean(), abs=0.005)

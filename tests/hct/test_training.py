@@ -10,15 +10,17 @@ from pytest import approx
 
 from hct.bundle import INDEX, RECIPE, Bundle
 from hct.cohort import Outcomes
+from hct.cohort.encoding import fit_encoder
 from hct.ensemble.crossfit import OutOfFold
 from hct.errors import InputError
-from hct.members.fitting import fit_member, prepare_fold
+from hct.members.fitting import prepare_fold
 from hct.members.learners import LEARNERS
 from hct.members.targets import TARGETS
 from hct.options import MethodOptions
 from hct.presets import make_spec
 from hct.synthetic import TRUE_FEATURES, synthetic_table
-from tests.training import MEMBERS, cohort_of, train_on
+from hct.training import cross_validate, train
+from tests.training import FEATURES, MEMBERS, cohort_of, spec_of, train_on
 
 NAMES = [member.name for member in MEMBERS]
 
@@ -56,11 +58,64 @@ def test_every_member_learns_and_the_importances_find_the_true_features(results)
     assert {one.feature for one in scores.importances[:4]} < set(TRUE_FEATURES)
 
 
-def test_the_outcomes_of_a_fold_change_no_members_prediction_for_it(cohort, results):
-    fold = results.oof["fold"].to_numpy() == 0
-    changed = train_on(with_outcomes_shuffled(cohort, fold)).oof
-    pd.testing.assert_frame_equal(changed.loc[fold, NAMES], results.oof.loc[fold, NAMES], check_exact=True)
-    assert (changed.loc[~fold, NAMES] != results.oof.loc[~fold, NAMES]).any().all()
+def with_fold_replaced(cohort, rows):
+    """Other patients take the place of all these rows but the first, which keeps its features and not its outcome."""
+    table = synthetic_table(len(cohort), seed=0)
+    others = synthetic_table(len(cohort), seed=5).assign(
+        ID=table.ID, efs=1 - table.efs, efs_time=2 * table.efs_time + 1
+    )
+    for name in FEATURES:
+        is_number = others[name].dtype == float
+        others[name] = 3 * others[name] + 7 if is_number else others[name].astype("str") + " elsewhere"
+    table = table.astype(dict.fromkeys(table.select_dtypes("category"), "str"))
+    table.loc[rows[1:], list(FEATURES)] = others.loc[rows[1:], list(FEATURES)]
+    table.loc[rows, ["efs", "efs_time"]] = others.loc[rows, ["efs", "efs_time"]]
+    return cohort_of(table)
+
+
+def members_that_the_fold_steers(cohort, members):
+    """Those whose model, or whose prediction for an unchanged patient, moves when their held-out fold is replaced."""
+    folds = np.arange(len(cohort)) % 3
+    changed = with_fold_replaced(cohort, np.flatnonzero(folds == 0))
+    first, second = (cross_validate(one, spec_of(members), folds, only=[0]) for one in (cohort, changed))
+    rows = first.data[0].train
+
+    def answers(fits, member):
+        (fit,) = fits.of(member)
+        return np.append(member.load(fit.model, 1)(rows), fit.held_out[0])
+
+    if first.data[0].encoder != second.data[0].encoder:
+        return list(members)
+    return [one for one in members if not np.allclose(answers(first, one), answers(second, one), rtol=0, atol=1e-9)]
+
+
+def test_no_column_and_no_outcome_of_a_fold_steers_its_own_fits(cohort):
+    assert members_that_the_fold_steers(cohort, MEMBERS) == []
+
+
+def encoded_by_all_rows(cohort, folds, fold, seed):
+    everyone = prepare_fold(cohort, folds, -1, seed)
+    own = prepare_fold(cohort, folds, fold, seed)
+    return replace(
+        own,
+        encoder=everyone.encoder,
+        train=everyone.train.take(folds != fold),
+        probes=everyone.probes,
+        held_out=everyone.train.take(folds == fold),
+    )
+
+
+def with_one_held_out_outcome(cohort, folds, fold, seed):
+    rows = np.flatnonzero(folds != fold)
+    rows[0] = np.flatnonzero(folds == fold)[0]
+    return replace(prepare_fold(cohort, folds, fold, seed), outcomes=cohort.outcomes.take(rows))
+
+
+@pytest.mark.parametrize("leak", [encoded_by_all_rows, with_one_held_out_outcome])
+def test_that_check_finds_a_planted_leak(cohort, monkeypatch, leak):
+    monkeypatch.setattr("hct.training.prepare_fold", leak)
+    members = [member for member in MEMBERS if member.name == "pairwise_event"]
+    assert members_that_the_fold_steers(cohort, members) == members
 
 
 def test_the_outcomes_of_a_fold_steer_neither_its_combiner_nor_its_calibration(cohort, results):
@@ -75,16 +130,6 @@ def test_the_outcomes_of_a_fold_steer_neither_its_combiner_nor_its_calibration(c
     assert moved[folds == 1].max() < 1e-6 < 1e-2 < moved[folds != 1].max(axis=0).min()
 
 
-@pytest.mark.parametrize("member", MEMBERS, ids=NAMES)
-def test_other_held_out_rows_change_no_prediction(cohort, results, member):
-    folds = results.oof["fold"].to_numpy()
-    features = cohort.patients.features.copy()
-    features.loc[np.flatnonzero(folds == 0)[1:], ["age_at_hct", "karnofsky_score"]] = 500.0
-    changed = replace(cohort, patients=replace(cohort.patients, features=features))
-    first, second = (fit_member(member, prepare_fold(one, folds, 0, 0), 0) for one in (cohort, changed))
-    assert first.held_out[0] == second.held_out[0]
-
-
 def test_shuffled_outcomes_score_as_chance(cohort):
     scores = train_on(with_outcomes_shuffled(cohort, slice(None))).scores
     assert scores.concordance == approx(0.5, abs=0.03)
@@ -94,6 +139,18 @@ def test_a_reloaded_bundle_gives_the_same(results, new):
     bundle = Bundle.load(results.bundle.files().__getitem__)
     pd.testing.assert_frame_equal(bundle.predict(new), results.bundle.predict(new), rtol=0, atol=1e-9)
     pd.testing.assert_frame_equal(bundle.predict(new.take(slice(1))), bundle.predict(new)[:1], rtol=0, atol=1e-6)
+
+
+def test_a_refit_bundles_one_fit_on_all_rows_and_leaves_cross_validation_as_it_is(cohort, results, new):
+    members, folds = [member for member in MEMBERS if member.name == "pairwise_event"], results.oof["fold"].to_numpy()
+    refit = train(cohort, spec_of(members, refit=True), folds)
+    assert refit.oof["pairwise_event"].equals(results.oof["pairwise_event"])
+    assert refit.bundle.recipe.encoders == (fit_encoder(cohort.patients.features),)
+    assert len(refit.bundle.models) == 1
+    assert (
+        np.corrcoef(*(one.bundle.member_predictions(new.features)["pairwise_event"] for one in (refit, results)))[0, 1]
+        > 0.98
+    )
 
 
 def test_a_member_without_weight_is_scored_but_not_bundled(cohort):
