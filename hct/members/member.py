@@ -15,6 +15,7 @@ from hct.options import Device
 from hct.record import Record
 
 PREDICT_ROWS = 20_000  # at a time, which bounds the one-hot matrices
+BYTES_PER_CELL = 120  # a value becomes several terms, and a fit holds a few copies of them
 
 
 class Member(Record):
@@ -75,6 +76,10 @@ class Member(Record):
     def cost(self, rows: int) -> float:
         """Rough seconds for one fit: good for ordering fits and for a first guess at the time left."""
         return self.implementation.cost(self.typed_params) * rows / 25_000 / self.threads
+
+    def memory(self, rows: int, columns: int) -> int:
+        """Rough peak bytes of a process that trains one fit, its libraries included."""
+        return self.implementation.library_bytes + BYTES_PER_CELL * rows * columns
 
     def spelled_out(self) -> "Member":
         """With every default written down, so that a saved model never depends on a later release's defaults."""

@@ -67,3 +67,4 @@ class Learner(Generic[P]):
     load: Callable[[P, Loss, bytes, int], Predictor]  # params, loss, model, threads
     cost: Callable[[P], float]  # rough seconds per 25,000 rows on one thread
     sees_gpu: Callable[[], bool] | None = None  # None if the learner trains on CPUs only
+    library_bytes: int = 400_000_000  # of a process that has loaded the library

@@ -35,6 +35,7 @@ def network_learner(
         load=load,
         cost=cost,
         sees_gpu=_sees_gpu,
+        library_bytes=900_000_000,
     )
 
 
