@@ -7,13 +7,14 @@ import click
 
 from hct.options import OutcomeOptions
 from job.cli.options import flags_of
+from job.config.settings import Reading
 
 
 @click.command()
 @click.option("--solution", required=True, metavar="URL", help="Patients with outcomes and groups.")
 @click.option("--submission", required=True, metavar="URL", help="An ID and a prediction for each; higher is riskier.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-@flags_of(OutcomeOptions)
+@flags_of(OutcomeOptions, Reading)
 def score(solution: str, submission: str, as_json: bool, **flags: Any) -> None:
     """Compute the competition's metric: the mean of the groups' concordances, less their standard deviation.
 
@@ -25,10 +26,10 @@ def score(solution: str, submission: str, as_json: bool, **flags: Any) -> None:
     from job.config.sources import from_flags
     from job.tables import read_table
 
-    columns = from_flags(OutcomeOptions, flags)
+    columns, encoding = from_flags(OutcomeOptions, flags), from_flags(Reading, flags).encoding
     tables = (
-        read_table(solution, expected_columns(columns)),
-        read_table(submission, (columns.id_column or "ID", "prediction")),
+        read_table(solution, expected_columns(columns), encoding),
+        read_table(submission, (columns.id_column or "ID", "prediction"), encoding),
     )
     result = score_submission(*parse_scored(*tables, columns))
     if as_json:

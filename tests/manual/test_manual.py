@@ -1,0 +1,71 @@
+"""Runs the manual. Each page's `sh` and `python` blocks run in order, in a folder of that page's own.
+
+The folder holds synthetic tables, and a finished run in `runs`. A `toml` block whose first line is `# NAME.toml` is
+saved under that name. What cannot run here, such as a cluster's commands, is fenced as `console`.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from hct.synthetic import synthetic_table
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("tests/releases/manual-*.md")]
+BLOCK = re.compile(r"^```(sh|python|toml)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+REGISTRY_FILE = re.compile(r"\b[A-Z]{2,4}\d+\w*\.(?:csv|json)\b")  # such as CK1803.csv
+
+
+def run(command, folder):
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("HCT_")}
+    variables["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{variables['PATH']}"
+    result = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
+    assert result.returncode == 0, f"{command[-1]}\n{result.stdout}\n{result.stderr}"
+
+
+@pytest.fixture(scope="module")
+def tables(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tables")
+    synthetic_table(800, seed=1).to_csv(folder / "train.csv", index=False)
+    later = synthetic_table(300, seed=2, first_id=800)
+    later.to_csv(folder / "later.csv", index=False)
+    for name in ("test.csv", "new.csv"):
+        later[:20].drop(columns=["efs", "efs_time"]).to_csv(folder / name, index=False)
+    run(["hct-job", "run", "--local", "--train", "train.csv", "--test", "test.csv", "--preset", "fast"], folder)
+    return folder
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
+def test_the_examples_run(page, tables, tmp_path, request):
+    blocks, folder = BLOCK.findall(page.read_text()), shutil.copytree(tables, tmp_path / "page")
+    if names := {name for _, text in blocks for name in REGISTRY_FILE.findall(text)}:
+        for name in names:
+            shutil.copy(request.getfixturevalue("reference_data") / "registry" / name, folder)
+    # A page's Python blocks are one script, in which the shell blocks take their turns.
+    script = ["import pathlib, subprocess"]
+    for language, text in blocks:
+        if language == "python":
+            script.append(text)
+        elif language == "sh":
+            script.append(f"subprocess.run(['bash', '-exc', {text!r}], check=True)")
+        elif named := re.match(r"# (\S+\.toml)\n", text):
+            script.append(f"pathlib.Path({named[1]!r}).write_text({text!r})")
+    (tmp_path / "page.py").write_text("\n".join(script))
+    run([sys.executable, tmp_path / "page.py"], folder)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)$", re.sub(r"(?ms)^```.*?^```$", "", page.read_text()), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), f"{path}#{anchor}"
