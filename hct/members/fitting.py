@@ -2,7 +2,6 @@
 
 import hashlib
 import importlib
-import io
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,10 +14,11 @@ from hct.arrays import Floats, Ints
 from hct.cohort import Cohort, Outcomes
 from hct.cohort.encoding import Encoded, Encoder, fit_encoder
 from hct.errors import FitError
-from hct.members.learners.base import History, Task
+from hct.members.learner import History, Task, pack_arrays, unpack_arrays
 from hct.members.member import Member
 from hct.members.probes import Probes, draw_probes
 from hct.members.targets import TARGETS
+from hct.members.terms import without_extremes
 from hct.record import Record
 
 
@@ -77,15 +77,12 @@ class FitResult:
         return self.facts.device
 
     def to_bytes(self) -> bytes:
-        """A NumPy archive without pickles."""
-        archive = io.BytesIO()
         model, facts = (np.frombuffer(raw, np.uint8) for raw in (self.model, self.facts.model_dump_json().encode()))
-        np.savez(archive, model=model, facts=facts, held_out=self.held_out, probes=self.probes)
-        return archive.getvalue()
+        return pack_arrays({"model": model, "facts": facts, "held_out": self.held_out, "probes": self.probes})
 
     @staticmethod
     def from_bytes(raw: bytes) -> "FitResult":
-        saved = np.load(io.BytesIO(raw), allow_pickle=False)
+        saved = unpack_arrays(raw)
         facts = FitFacts.model_validate_json(saved["facts"].tobytes())
         return FitResult(saved["model"].tobytes(), saved["held_out"], saved["probes"], facts)
 
@@ -131,12 +128,11 @@ def fit_member(member: Member, data: FoldData, seed: int, gpu: bool = False) -> 
         raise FitError(f"member {member.name} asks for a GPU, but {member.learner} finds none that it can use")
     started = time.perf_counter()
     target = TARGETS[member.target]
-    learns_hazard = target.loss == "cox"
-    outcomes = (data.outcomes.cause_specific if learns_hazard else data.outcomes.subdistribution)(member.cause)
+    outcomes = member.outcomes_seen(data.outcomes)
     labels = target.labels(outcomes)
     inputs = data.train.with_flag(outcomes.event) if target.flags_events else data.train
     with threadpool_limits(member.threads):
-        task = Task(inputs.take(labels.used), labels, seed, member.threads, gpu)
+        task = Task(without_extremes(inputs.take(labels.used)), labels, seed, member.threads, gpu)
         fitted = member.implementation.fit(member.typed_params, task)
         predict = member.load(fitted.model, member.threads)
         held_out, probes = predict(data.held_out), predict(data.probes.inputs)

@@ -7,14 +7,16 @@ import numpy as np
 from pydantic import Field, PositiveInt, ValidationError, field_validator, model_validator
 
 from hct.arrays import Floats
+from hct.cohort import Outcomes
 from hct.cohort.encoding import Encoded
+from hct.members.learner import Learner
 from hct.members.learners import LEARNERS
-from hct.members.learners.base import Learner
 from hct.members.targets import TARGETS, Role
 from hct.options import Device
 from hct.record import Record
 
-PREDICT_ROWS = 20_000  # at a time, which bounds the one-hot matrices
+USUAL_COLUMNS = 57  # the width for which the learners state their cost
+PREDICT_CELLS = 500_000  # rows times columns at a time, which bounds the one-hot matrices
 BYTES_PER_CELL = 120  # a value becomes several terms, and a fit holds a few copies of them
 
 
@@ -73,9 +75,17 @@ class Member(Record):
     def can_use_gpu(self) -> bool:
         return self.implementation.sees_gpu is not None
 
-    def cost(self, rows: int) -> float:
+    def outcomes_seen(self, outcomes: Outcomes) -> Outcomes:
+        """The outcomes of this member's cause, as it learns them and is judged on them.
+
+        A hazard treats the other causes as censoring. For every other target, they rule this cause out for good.
+        """
+        learns_hazard = TARGETS[self.target].loss == "cox"
+        return outcomes.cause_specific(self.cause) if learns_hazard else outcomes.subdistribution(self.cause)
+
+    def cost(self, rows: int, columns: int = USUAL_COLUMNS) -> float:
         """Rough seconds for one fit: good for ordering fits and for a first guess at the time left."""
-        return self.implementation.cost(self.typed_params) * rows / 25_000 / self.threads
+        return self.implementation.cost(self.typed_params) * rows / 25_000 * columns / USUAL_COLUMNS / self.threads
 
     def memory(self, rows: int, columns: int) -> int:
         """Rough peak bytes of a process that trains one fit, its libraries included."""
@@ -93,8 +103,8 @@ class Member(Record):
         def predict(inputs: Encoded) -> Floats:
             if target.flags_events:
                 inputs = inputs.with_flag(np.ones(len(inputs), dtype=bool))
-            starts = range(0, len(inputs), PREDICT_ROWS)
-            chunks = [predictor(inputs.take(slice(start, start + PREDICT_ROWS))) for start in starts]
+            rows = max(1, PREDICT_CELLS // (inputs.numbers.shape[1] + inputs.codes.shape[1]))
+            chunks = [predictor(inputs.take(slice(start, start + rows))) for start in range(0, len(inputs), rows)]
             return target.finish(np.concatenate([np.empty(0), *chunks]))
 
         return predict

@@ -1,20 +1,21 @@
 """Searching a member's parameters: where to look, what to try next, and how to judge it."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 import numpy as np
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import TrialState
+from sklearn.metrics import log_loss
 
 from hct.arrays import Floats, Texts
 from hct.cohort import Outcomes
 from hct.errors import InputError
 from hct.members import Member
-from hct.members.learners.boosting import Inputs
+from hct.members.space import Choice, Span
 from hct.members.targets import Role, weighted_event
 from hct.metrics import concordance, strata, stratified_score
 
@@ -24,89 +25,23 @@ RANDOM_TRIALS = 8  # before the sampler starts to follow the scores
 _MOST_DRAWS = 200  # in a row that were all tried before; then the space counts as used up
 
 
-@dataclass(frozen=True)
-class Span:
-    """Within `factor` times and `step` either side of the current value. A list is scaled by its first entry."""
-
-    factor: float = 1
-    step: float = 0
-    least: float = 0
-    most: float = np.inf
-    unset: float = 0  # stands in for a current value of 0 or None
-
-    def around(self, value: float | None) -> BaseDistribution:
-        centre = value or self.unset
-        low = min(centre, max(self.least, centre / self.factor - self.step))
-        high = max(centre, min(self.most, centre * self.factor + self.step))
-        if isinstance(value, int):
-            return IntDistribution(int(np.ceil(low)), int(high), log=not self.step)
-        return FloatDistribution(low, high, log=not self.step)
-
-
-@dataclass(frozen=True)
-class Choice:
-    options: tuple[bool | str, ...] = (False, True)
-
-    def around(self, value: bool | str) -> BaseDistribution:
-        return CategoricalDistribution(self.options)
-
-
-Space = Mapping[str, Span | Choice]
-
-_TREES: Space = {
-    "trees": Span(2, most=100_000),
-    "learning_rate": Span(3, most=1),
-    "depth": Span(step=2, least=1, most=16),
-    "column_share": Span(2.5, most=1),
-    "l2": Span(10, unset=0.1),
-    "bins": Span(2, least=2, most=254),
-    "inputs": Choice(get_args(Inputs)),
-}
-SPACES: dict[str, Space] = {
-    "catboost": {**_TREES, "split_noise": Span(5, unset=0.2)},
-    "lightgbm": {**_TREES, "leaves": Span(2, least=2, most=4096), "leaf_rows": Span(4), "random_splits": Choice()},
-    "xgboost": {**_TREES, "leaf_weight": Span(8, unset=1), "row_share": Span(step=0.4, least=0.3, most=1)},
-    "cox": {"prior_sd": Span(5, unset=0.1), "bins": Span(2, most=32)},
-    "denoiser": {
-        "layers": Span(2),
-        "hidden_share": Span(step=0.15, most=0.6),
-        "restoring": Span(5, unset=0.1),
-        "epochs": Span(1.5),
-        "learning_rate": Span(3),
-        "weight_decay": Span(5, unset=0.01),
-    },
-    "mlp": {"layers": Span(2), "rates": Span(4), "batch": Span(2)},
-    "pairwise": {
-        "rounds": Span(step=2, most=20),
-        "pairs": Span(2, most=500),
-        "pair_sd": Span(3),
-        "prior_sd": Span(5, unset=0.1),
-        "bins": Span(2, most=64),
-    },
-    "tabm": {
-        "layers": Span(1.5),
-        "dropout": Span(step=0.2, most=0.6),
-        "bins": Span(2),
-        "embedding": Span(1.5),
-        "epochs": Span(1.5),
-        "learning_rate": Span(3),
-        "weight_decay": Span(5, unset=0.01),
-    },
-}
-
-
 def search_space(member: Member) -> dict[str, BaseDistribution]:
-    if member.learner not in SPACES:
-        raise InputError(
-            f"{member.name} cannot be tuned: its learner {member.learner} has no search space. "
-            f"These have one: {', '.join(SPACES)}."
-        )
-    current = member.spelled_out().params
-    return {
-        name: span.around(_leading(current[name]))
-        for name, span in SPACES[member.learner].items()
-        if current[name] != []
-    }
+    """The learner's space, centred on the member's own parameters."""
+    current, space = member.spelled_out().params, member.implementation.space
+    if not space:
+        raise InputError(f"{member.name} cannot be tuned: its learner {member.learner} has no search space.")
+    return {name: _around(_leading(current[name]), span) for name, span in space.items() if current[name] != []}
+
+
+def _around(value: Any, span: Span | Choice) -> BaseDistribution:
+    if isinstance(span, Choice):
+        return CategoricalDistribution(span.options)
+    centre = value or span.unset
+    low = min(centre, max(span.least, centre / span.factor - span.step))
+    high = max(centre, min(span.most, centre * span.factor + span.step))
+    if isinstance(value, int):
+        return IntDistribution(int(np.ceil(low)), int(high), log=not span.step)
+    return FloatDistribution(low, high, log=not span.step)
 
 
 def params_key(member: Member) -> str:
@@ -183,7 +118,7 @@ def _short(value: float) -> float:
 class Objective:
     name: str
     direction: Literal["minimize", "maximize"]
-    measure: Callable[[Outcomes, Texts, Floats], float | None]  # of outcomes, groups and predictions
+    measure: Callable[[Outcomes, Texts, Floats], float | None]  # of `Member.outcomes_seen`, groups and predictions
 
     def gain(self, before: float, after: float) -> float:
         return after - before if self.direction == "maximize" else before - after
@@ -191,8 +126,7 @@ class Objective:
 
 def _event_loss(outcomes: Outcomes, groups: Texts, probability: Floats) -> float | None:
     y, weight = weighted_event(outcomes)
-    likelihood = np.where(y == 1, probability, 1 - probability).clip(1e-12, 1)
-    return float(np.average(-np.log(likelihood), weights=weight)) if outcomes.event.any() else None
+    return float(log_loss(y, probability, sample_weight=weight, labels=(0, 1))) if outcomes.event.any() else None
 
 
 def _timing_concordance(outcomes: Outcomes, groups: Texts, earliness: Floats) -> float | None:

@@ -55,9 +55,9 @@ class Target:
 
 def ranks(values: Floats) -> Floats:
     """Ranks from 1, with ties averaged."""
-    _, position, counts = np.unique(values, return_inverse=True, return_counts=True)
-    averaged: Floats = (np.cumsum(counts) - (counts - 1) / 2)[position]
-    return averaged
+    from scipy.stats import rankdata  # slow to import, and prediction does not need it
+
+    return np.asarray(rankdata(values))
 
 
 def earliness(time: Floats) -> Floats:

@@ -1,17 +1,13 @@
-"""The model libraries. A new learner is one module and one line here."""
+"""The learners. Each module in this folder is one: it defines `LEARNER`, and its name is the learner's name."""
 
+import importlib
+import pkgutil
 from typing import Any
 
-from hct.members.learners import catboost, cox, denoiser, lightgbm, mlp, pairwise, tabm, xgboost
-from hct.members.learners.base import Learner
+from hct.members.learner import Learner
 
 LEARNERS: dict[str, Learner[Any]] = {
-    "catboost": catboost.LEARNER,
-    "cox": cox.LEARNER,
-    "denoiser": denoiser.LEARNER,
-    "lightgbm": lightgbm.LEARNER,
-    "mlp": mlp.LEARNER,
-    "pairwise": pairwise.LEARNER,
-    "tabm": tabm.LEARNER,
-    "xgboost": xgboost.LEARNER,
+    module.name: importlib.import_module(f"{__name__}.{module.name}").LEARNER
+    for module in pkgutil.iter_modules(__path__)
+    if module.name != "base"
 }

@@ -8,8 +8,9 @@ import numpy as np
 from pydantic import Field
 
 from hct.arrays import Floats32
-from hct.members.learners.base import Fitted, Learner, Predictor, Task
-from hct.members.learners.boosting import TreeParams, patience, sized, tree_inputs
+from hct.members.boosting import TREE_SPACE, TreeParams, patience, sized, tree_inputs
+from hct.members.learner import Fitted, Learner, Predictor, Task
+from hct.members.space import Span
 from hct.members.targets import Loss
 
 OBJECTIVES = {"squared": "RMSE", "logistic": "CrossEntropy"}
@@ -99,4 +100,5 @@ LEARNER = Learner(
     load=load,
     cost=lambda params: params.trees * params.depth * (0.5 + 2 * params.column_share) / 1000,
     sees_gpu=sees_gpu,
+    space={**TREE_SPACE, "split_noise": Span(5, unset=0.2)},
 )

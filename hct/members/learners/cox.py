@@ -8,10 +8,11 @@ from pydantic import Field
 
 from hct.arrays import Bools, Floats, Floats32
 from hct.cohort.encoding import Encoded
-from hct.members.learners.base import Fitted, Learner, Predictor, Task
-from hct.members.learners.bins import piecewise_linear, quantile_edges
-from hct.members.learners.ridge import PRIOR_SDS, likeliest_prior, supported
+from hct.members.learner import Fitted, Learner, Predictor, Task
+from hct.members.ridge import PRIOR_SDS, likeliest_prior, supported
+from hct.members.space import Span
 from hct.members.targets import Loss
+from hct.members.terms import piecewise_linear, quantile_edges
 from hct.record import Record
 
 TIME_STEPS = 100  # lifelines is far quicker on tied times, and this many steps leave the estimates as they are
@@ -82,5 +83,12 @@ def _derivatives(x: Floats, time: Floats, event: Bools) -> tuple[Floats, Floats]
 
 
 LEARNER = Learner(
-    library="lifelines", suffix=".json", params=Params, losses=("cox",), fit=fit, load=load, cost=lambda params: 4.0
+    library="lifelines",
+    suffix=".json",
+    params=Params,
+    losses=("cox",),
+    fit=fit,
+    load=load,
+    cost=lambda params: 4.0,
+    space={"prior_sd": Span(5, unset=0.1), "bins": Span(2, most=32)},
 )

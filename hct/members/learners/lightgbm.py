@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from hct.members.learners.base import Fitted, Learner, Predictor, Task
-from hct.members.learners.boosting import TreeParams, patience, sized, tree_inputs
+from hct.members.boosting import TREE_SPACE, TreeParams, patience, sized, tree_inputs
+from hct.members.learner import Fitted, Learner, Predictor, Task
+from hct.members.space import Choice, Span
 from hct.members.targets import Loss
 
 OBJECTIVES = {"squared": "l2", "logistic": "cross_entropy"}
@@ -75,4 +76,5 @@ LEARNER = Learner(
     fit=fit,
     load=load,
     cost=lambda params: params.trees * (3 + params.leaves / 16) / 1000,
+    space={**TREE_SPACE, "leaves": Span(2, least=2, most=4096), "leaf_rows": Span(4), "random_splits": Choice()},
 )

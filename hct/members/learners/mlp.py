@@ -1,21 +1,18 @@
-"""Chris Deotte's embedding MLP. The network itself is in `hct.members.networks.mlp`."""
+"""Chris Deotte's embedding MLP: an embedding for each category, then ReLU layers."""
 
 import math
-from typing import TYPE_CHECKING
+from itertools import pairwise
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from hct.arrays import Floats
+from hct.arrays import Ints
 from hct.cohort.encoding import Encoded
-from hct.members.learners.base import Fitted, Predictor, Task
-from hct.members.learners.neural import network_learner
-from hct.members.targets import Loss
+from hct.members.learner import Task
+from hct.members.networks.learning import network_learner
+from hct.members.networks.network import Inputs, Network, Ops, Schedule, Tensor, Tensors, Weights, uniform
+from hct.members.space import Span
 from hct.record import Record
-
-if TYPE_CHECKING:
-    from hct.members.networks.mlp import Shape
-    from hct.members.networks.training import Inputs
 
 TABLE_STEP = 512  # folds differ by a few rare levels; a rounded-up table lets them share a traced graph
 
@@ -26,37 +23,48 @@ class Params(Record):
     batch: PositiveInt = 512
 
 
-def fit(params: Params, task: Task) -> Fitted:
-    from hct.members.networks import training
+def start(params: Params, task: Task, rng: np.random.Generator) -> Weights:
+    """Keras' defaults for Embedding and Dense."""
+    columns, offsets = _dimensions(task.inputs)
+    weights = {"table": uniform(rng, 0.05, ((offsets[-1] // TABLE_STEP + 1) * TABLE_STEP,))}
+    for i, step in enumerate(pairwise((len(columns) + task.inputs.continuous.shape[1], *params.layers, 1))):
+        weights[f"kernel{i}"] = uniform(rng, (6 / sum(step)) ** 0.5, step)
+        weights[f"bias{i}"] = np.zeros(step[1], dtype=np.float32)
+    return weights
 
-    shape, inputs = _prepare(params, task.inputs)
+
+def inputs(weights: Weights, encoded: Encoded) -> Inputs:
+    columns, offsets = _dimensions(encoded)
+    entries = np.ascontiguousarray(encoded.codes[:, columns] + offsets[:-1], dtype=np.int32)
+    return entries, np.nan_to_num(encoded.continuous)
+
+
+def forward(params: Params, ops: Ops, w: Tensors, inputs: Tensor) -> Tensor:
+    entries, numbers = inputs  # [rows, embedding dimensions], [rows, numbers]
+    x, last = ops.concatenate([ops.take(w["table"], entries), numbers], axis=1), len(params.layers)
+    for i in range(last):
+        x = ops.relu(x @ w[f"kernel{i}"] + w[f"bias{i}"])
+    return x @ w[f"kernel{last}"] + w[f"bias{last}"]
+
+
+def schedule(params: Params, rows: int) -> Schedule:
     rates = np.array(params.rates)
-    schedule = training.Schedule(len(rates), params.batch, lambda done: rates[(done * len(rates)).astype(int)])
-    return training.train(shape, shape.initial_weights(np.random.default_rng(task.seed)), inputs, task, schedule)
+    return Schedule(len(rates), params.batch, lambda done: rates[(done * len(rates)).astype(int)])
 
 
-def load(params: Params, loss: Loss, model: bytes, threads: int) -> Predictor:
-    from hct.members.networks import training
+def _dimensions(encoded: Encoded) -> tuple[list[int], Ints]:
+    """Each embedding dimension's column, and where its entries start in the table.
 
-    weights = training.read_weights(model)
-
-    def predict(encoded: Encoded) -> Floats:
-        shape, inputs = _prepare(params, encoded)
-        return training.predict(shape, weights, inputs, loss, 0.0, threads)
-
-    return predict
-
-
-def _prepare(params: Params, encoded: Encoded) -> tuple["Shape", "Inputs"]:
-    """A column of n levels has ceil(sqrt(n)) dimensions; each is one entry of the flat table per level."""
-    from hct.members.networks.mlp import Shape
-
+    A column of n levels has ceil(sqrt(n)) dimensions. All lie in one flat table, so that one lookup fetches a row's.
+    """
     sizes = encoded.layout.sizes
-    column = [j for j, size in enumerate(sizes) for _ in range(math.ceil(math.sqrt(size)))]
-    starts = np.cumsum([0, *(sizes[j] for j in column)], dtype=np.int32)
-    entries, numbers = encoded.codes[:, column] + starts[:-1], np.nan_to_num(encoded.continuous)
-    table = (int(starts[-1]) // TABLE_STEP + 1) * TABLE_STEP
-    return Shape(table, len(column) + numbers.shape[1], params.layers), (np.ascontiguousarray(entries), numbers)
+    columns = [j for j, size in enumerate(sizes) for _ in range(math.ceil(math.sqrt(size)))]
+    return columns, np.cumsum([0, *(sizes[j] for j in columns)])
 
 
-LEARNER = network_learner(Params, fit, load, cost=lambda params: len(params.rates) * sum(params.layers) / 2000)
+LEARNER = network_learner(
+    Params,
+    Network(start, inputs, forward, schedule),
+    cost=lambda params: len(params.rates) * sum(params.layers) / 2000,
+    space={"layers": Span(2), "rates": Span(4), "batch": Span(2)},
+)

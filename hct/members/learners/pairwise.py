@@ -12,10 +12,11 @@ from scipy.special import expit, logit
 
 from hct.arrays import Floats, Floats32, Ints
 from hct.cohort.encoding import Encoded
-from hct.members.learners.base import Fitted, Learner, Predictor, Task
-from hct.members.learners.bins import quantile_edges, unit_terms
-from hct.members.learners.ridge import likeliest_prior, supported
+from hct.members.learner import Fitted, Learner, Predictor, Task
+from hct.members.ridge import likeliest_prior, supported
+from hct.members.space import Span
 from hct.members.targets import Labels, Loss
+from hct.members.terms import quantile_edges, unit_terms
 from hct.record import Record
 
 BLOCK_ROWS = 4096
@@ -138,4 +139,11 @@ LEARNER = Learner(
     fit=fit,
     load=load,
     cost=lambda params: 0.5 * (1 + params.rounds),
+    space={
+        "rounds": Span(step=2, most=20),
+        "pairs": Span(2, most=500),
+        "pair_sd": Span(3),
+        "prior_sd": Span(5, unset=0.1),
+        "bins": Span(2, most=64),
+    },
 )

@@ -1,20 +1,31 @@
-"""TabM. The network itself is in `hct.members.networks.tabm`."""
+"""TabM (Gorishniy, Kotelnikov and Babenko, ICLR 2025): k MLPs that share their weight matrices.
 
-from typing import TYPE_CHECKING
+Numbers enter through piecewise-linear embeddings. Layer i computes ((x * r) @ kernel) * s + bias for each head; the
+mini variant keeps only the first scaling, r0.
+"""
 
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from hct.arrays import Floats, Floats32
+from hct.arrays import Floats32
 from hct.cohort.encoding import Encoded
-from hct.members.learners.base import Fitted, Predictor, Task
-from hct.members.learners.bins import piecewise_linear, quantile_edges
-from hct.members.learners.neural import WIDTH_STEP, ScheduleParams, network_learner
-from hct.members.targets import Loss
-
-if TYPE_CHECKING:
-    from hct.members.networks.tabm import Shape
-    from hct.members.networks.training import Inputs
+from hct.members.learner import Task
+from hct.members.networks.learning import network_learner
+from hct.members.networks.network import (
+    Draw,
+    Inputs,
+    Network,
+    Ops,
+    ScheduleParams,
+    Tensor,
+    Tensors,
+    Weights,
+    cosine_schedule,
+    padded,
+    uniform,
+)
+from hct.members.space import Span
+from hct.members.terms import piecewise_linear, quantile_edges
 
 
 class Params(ScheduleParams):
@@ -26,47 +37,84 @@ class Params(ScheduleParams):
     embedding: PositiveInt = 12
 
 
-def fit(params: Params, task: Task) -> Fitted:
-    from hct.members.networks import training
+def weight_shapes(params: Params, numbers: int, plain: int) -> dict[str, tuple[int, ...]]:
+    """For `numbers` columns that are embedded, and `plain` ones that enter as they are."""
+    heads, width = params.heads, numbers * params.embedding + plain
+    shapes: dict[str, tuple[int, ...]] = {
+        "slope": (numbers, params.embedding),
+        "intercept": (numbers, params.embedding),
+        "bends": (numbers, params.bins, params.embedding),
+        "r0": (heads, width),
+    }
+    for i, units in enumerate(params.layers):
+        shapes |= {f"kernel{i}": (width, units), f"bias{i}": (1 if params.mini else heads, units)}
+        if not params.mini:
+            shapes |= {f"r{i}": (heads, width), f"s{i}": (heads, units)}
+        width = units
+    return shapes | {"head_kernel": (heads, width), "head_bias": (heads,)}
 
+
+def start(params: Params, task: Task, rng: np.random.Generator) -> Weights:
+    """Only r0 tells the heads apart at first, with one draw for each head and feature."""
     edges = quantile_edges(task.inputs.continuous, params.bins)
-    shape, inputs = _prepare(params, task.inputs, edges)
-    widths = [params.embedding] * shape.numbers + list(task.inputs.layout.sizes)
-    widths += [1] * (shape.numbers * params.embedding + shape.plain - sum(widths))
-    start = shape.initial_weights(np.random.default_rng(task.seed), widths, task.labels.level())
-    return training.train(shape, start, inputs, task, training.cosine_schedule(params, len(task)), edges=edges)
+    shapes = weight_shapes(params, len(edges), _plain(task.inputs.take(slice(1))).shape[1])
+    weights = {name: np.ones(shape, dtype=np.float32) for name, shape in shapes.items()}
+    for name in ("slope", "intercept"):
+        weights[name] = uniform(rng, params.embedding**-0.5, shapes[name])
+    weights["bends"] *= 0
+    widths = [params.embedding] * len(edges) + list(task.inputs.layout.sizes)
+    widths += [1] * (shapes["r0"][1] - sum(widths))
+    weights["r0"] = np.repeat(rng.standard_normal((params.heads, len(widths)), dtype=np.float32), widths, axis=1)
+    for i, units in enumerate(params.layers):
+        bound = shapes[f"kernel{i}"][0] ** -0.5
+        weights[f"kernel{i}"] = uniform(rng, bound, shapes[f"kernel{i}"])
+        weights[f"bias{i}"] *= uniform(rng, bound, (units,))
+    weights["head_kernel"] = uniform(rng, params.layers[-1] ** -0.5, shapes["head_kernel"])
+    weights["head_bias"] *= np.float32(task.labels.level())
+    return weights | {"edges": edges}
 
 
-def load(params: Params, loss: Loss, model: bytes, threads: int) -> Predictor:
-    from hct.members.networks import training
-
-    weights = training.read_weights(model)
-
-    def predict(encoded: Encoded) -> Floats:
-        shape, inputs = _prepare(params, encoded, weights["edges"])
-        return training.predict(shape, weights, inputs, loss, params.weight_decay, threads)
-
-    return predict
+def inputs(weights: Weights, encoded: Encoded) -> Inputs:
+    return _tame(encoded.continuous), piecewise_linear(encoded.continuous, weights["edges"]), _plain(encoded)
 
 
-def _prepare(params: Params, encoded: Encoded, edges: Floats32) -> tuple["Shape", "Inputs"]:
-    from hct.members.networks.tabm import Shape
+def forward(params: Params, ops: Ops, w: Tensors, inputs: Tensor, draw: Draw | None = None) -> Tensor:
+    numbers, pieces, plain = inputs  # [rows, numbers], [rows, numbers, bins], [rows, plain]
+    embedded = numbers[:, :, None] * w["slope"] + w["intercept"] + ops.sum(pieces[:, :, :, None] * w["bends"], axis=2)
+    embedded = ops.reshape(embedded, (numbers.shape[0], numbers.shape[1] * params.embedding))
+    x = _first_product(params, ops, w, embedded, plain)  # [rows, heads, units]
+    for i, units in enumerate(params.layers):
+        if i:
+            x = ops.reshape(x if params.mini else x * w[f"r{i}"], (-1, params.layers[i - 1]))
+            x = ops.reshape(x @ w[f"kernel{i}"], (-1, params.heads, units))
+        x = ops.relu((x if params.mini else x * w[f"s{i}"]) + w[f"bias{i}"])
+        if draw and params.dropout:
+            x = x * ops.cast(draw(x) >= params.dropout, "float32") / (1 - params.dropout)
+    return ops.sum(x * w["head_kernel"], axis=2) + w["head_bias"]
 
-    numbers = encoded.continuous
-    parts = [encoded.one_hot(), np.isnan(numbers), _tame(encoded.few_valued)]
-    padding = np.zeros((len(encoded), -sum(part.shape[1] for part in parts) % WIDTH_STEP), dtype=bool)
-    plain = np.ascontiguousarray(np.concatenate([*parts, padding], axis=1, dtype=np.float32))
-    shape = Shape(
-        numbers=numbers.shape[1],
-        bins=params.bins,
-        embedding=params.embedding,
-        plain=plain.shape[1],
-        heads=params.heads,
-        layers=params.layers,
-        mini=params.mini,
-        dropout=params.dropout,
-    )
-    return shape, (_tame(numbers), piecewise_linear(numbers, edges), plain)
+
+def noisy_forward(params: Params, ops: Ops, w: Tensors, inputs: Tensor, draw: Draw) -> tuple[Tensor, Tensor]:
+    return forward(params, ops, w, inputs, draw), 0.0
+
+
+def _first_product(params: Params, ops: Ops, w: Tensors, embedded: Tensor, plain: Tensor) -> Tensor:
+    """(x * r0) @ kernel0 for every head.
+
+    The heads share x, so r0 is folded into the kernel and x is never copied. The plain columns get a product of
+    their own, because they need no gradient.
+    """
+    heads, units, split = params.heads, params.layers[0], embedded.shape[1]
+    r, kernel = ops.transpose(w["r0"]), w["kernel0"]
+    products = [
+        x @ ops.reshape(r[part, :, None] * kernel[part, None, :], (x.shape[1], heads * units))
+        for x, part in ((embedded, slice(split)), (plain, slice(split, None)))
+    ]
+    return ops.reshape(products[0] + products[1], (-1, heads, units))
+
+
+def _plain(encoded: Encoded) -> Floats32:
+    parts = [encoded.one_hot(), np.isnan(encoded.continuous), _tame(encoded.few_valued)]
+    return padded(np.concatenate(parts, axis=1, dtype=np.float32))
 
 
 def _tame(numbers: Floats32) -> Floats32:
@@ -75,5 +123,16 @@ def _tame(numbers: Floats32) -> Floats32:
 
 
 LEARNER = network_learner(
-    Params, fit, load, cost=lambda params: params.epochs * params.heads * sum(params.layers) / 1500
+    Params,
+    Network(start, inputs, forward, cosine_schedule, noisy_forward, fixed=("edges",)),
+    cost=lambda params: params.epochs * params.heads * sum(params.layers) / 1500,
+    space={
+        "layers": Span(1.5),
+        "dropout": Span(step=0.2, most=0.6),
+        "bins": Span(2),
+        "embedding": Span(1.5),
+        "epochs": Span(1.5),
+        "learning_rate": Span(3),
+        "weight_decay": Span(5, unset=0.01),
+    },
 )

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from hct.members.learners.base import Fitted, Learner, Predictor, Task
-from hct.members.learners.boosting import TreeParams, patience, sized, tree_inputs
+from hct.members.boosting import TREE_SPACE, TreeParams, patience, sized, tree_inputs
+from hct.members.learner import Fitted, Learner, Predictor, Task
+from hct.members.space import Span
 from hct.members.targets import Loss
 
 OBJECTIVES = {
@@ -107,4 +108,5 @@ LEARNER = Learner(
     load=load,
     cost=lambda params: params.trees * (2 + params.depth) / 1000,
     sees_gpu=sees_gpu,
+    space={**TREE_SPACE, "leaf_weight": Span(8, unset=1), "row_share": Span(step=0.4, least=0.3, most=1)},
 )

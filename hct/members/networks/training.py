@@ -1,94 +1,82 @@
-"""Training and prediction on TensorFlow, with each traced graph reused by every fit of the same shape."""
+"""Training on TensorFlow, through Keras. A traced graph is reused by every fit of the same shape."""
 
 import contextlib
-import io
-from collections.abc import Callable, Hashable
+import os
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Protocol
+from typing import Any
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # its results vary with the processor, and it prints a notice
+os.environ["KERAS_BACKEND"] = "tensorflow"
 
 import keras
 import numpy as np
 import tensorflow as tf
 from keras import ops
-from numpy.typing import NDArray
 
-from hct.arrays import Floats, Floats32, Ints
+from hct.arrays import Floats32, Ints
 from hct.errors import FitError
-from hct.members.learners.base import Fitted, History, Task
-from hct.members.learners.neural import ScheduleParams
-from hct.members.networks.network import Network, Tensor, Weights
+from hct.members.learner import History, P, Task
+from hct.members.networks.network import NUMPY_OPS, Inputs, Network, Schedule, Tensor, Weights
 from hct.members.targets import Loss
 
-Inputs = tuple[NDArray[Any], ...]
+SLACK = 0.15  # of the best gain in held-back loss; a greater rise is overfitting rather than noise
+LEAST_ROWS = 50  # below this, held-back rows say nothing about when to stop
 
-PREDICT_ROWS = 256  # every batch is padded to this, so a row's result does not depend on its company
-SLACK = 0.15  # of the best gain in held-back loss; a greater relapse is overfitting rather than noise
-LEAST_ROWS = 50
-WARM_UP = 0.05  # share of the training in which the rate climbs
-LEAST_STEPS = 16  # per epoch
+Shapes = tuple[tuple[str, tuple[int, ...]], ...]  # each weight's name and shape
 
 
-class Shape(Hashable, Protocol):
-    def build(self) -> Network: ...
+class Graph:
+    """A network's variables, optimizer and traced training step.
 
+    Tracing costs more than a small fit does, so one graph serves many fits, and each assigns its own weights.
+    """
 
-@dataclass(frozen=True)
-class Schedule:
-    epochs: int
-    batch: int
-    rate: Callable[[Floats], Floats]  # of the share of the training done, 0 to 1
-    weight_decay: float = 0.0
-    adapt: bool = False
-
-
-def cosine_schedule(params: ScheduleParams, rows: int) -> Schedule:
-    """The rate climbs, then falls to 0 along a cosine. Small cohorts get smaller batches."""
-
-    def rate(done: Floats) -> Floats:
-        return np.asarray(params.learning_rate * np.minimum(done / WARM_UP, 1) * (1 + np.cos(np.pi * done)) / 2)
-
-    batch = min(params.batch, 2 ** int(np.log2(max(rows / LEAST_STEPS, 16))))
-    return Schedule(params.epochs, batch, rate, params.weight_decay, params.adapt)
-
-
-class Graphs:
-    """One network with its optimizer and traced functions."""
-
-    def __init__(self, shape: Shape, loss: Loss, weight_decay: float) -> None:
-        self.network, self.loss = shape.build(), loss
+    def __init__(self, network: Network[Any], params: Any, shapes: Shapes, loss: Loss, weight_decay: float) -> None:
+        self.network, self.params, self.loss = network, params, loss
+        self.variables = {name: keras.Variable("zeros", shape, "float32", name=name) for name, shape in shapes}
+        self.trained = [variable for name, variable in self.variables.items() if name not in network.fixed]
+        self.seeds = keras.random.SeedGenerator(0)
         self.optimizer = keras.optimizers.Adam(weight_decay=weight_decay or None)
-        self.optimizer.build(self.network.trainable_weights)
+        self.optimizer.build(self.trained)
         self.step = tf.function(self._step, autograph=False)
-        self.forward = tf.function(self.network.call, autograph=False)
 
     def reset(self, weights: Weights, seed: int) -> None:
-        self.network.assign(weights)
-        self.network.seeds.state.assign([seed, 0])
+        for name, variable in self.variables.items():
+            variable.assign(weights[name])
+        self.seeds.state.assign([seed, 0])
         for variable in self.optimizer.variables:
             variable.assign(ops.zeros_like(variable))
 
-    def _step(self, inputs: Tensor, y: Tensor, weight: Tensor, rate: Tensor) -> Tensor:
-        with tf.GradientTape() as tape:
-            outputs, own_loss = self.network.in_training(inputs)
-            loss = mean_loss(self.loss, outputs, y, weight)
-            total = loss + own_loss
-        variables = self.network.trainable_weights
-        gradients = [tf.convert_to_tensor(gradient) for gradient in tape.gradient(total, variables)]
-        self.optimizer.learning_rate.assign(rate)
-        self.optimizer.apply(gradients, variables)
-        return loss
+    def weights(self) -> Weights:
+        return {name: variable.numpy() for name, variable in self.variables.items()}
 
     def outputs(self, inputs: Inputs) -> Floats32:
         """[rows, heads]."""
-        rows = len(inputs[0])
-        batches = np.resize(np.arange(rows), (-(-rows // PREDICT_ROWS), PREDICT_ROWS))
-        return np.concatenate([self.forward(_take(inputs, batch)).numpy() for batch in batches])[:rows]
+        return np.asarray(self.network.forward(self.params, NUMPY_OPS, self.weights(), inputs), dtype=np.float32)
+
+    def _draw(self, like: Tensor) -> Tensor:
+        return keras.random.uniform(like.shape, seed=self.seeds)
+
+    def _step(self, inputs: Tensor, y: Tensor, weight: Tensor, rate: Tensor) -> Tensor:
+        with tf.GradientTape() as tape:
+            w = {name: tf.convert_to_tensor(variable) for name, variable in self.variables.items()}
+            if self.network.noisy_forward:
+                outputs, own_loss = self.network.noisy_forward(self.params, ops, w, inputs, self._draw)
+            else:
+                outputs, own_loss = self.network.forward(self.params, ops, w, inputs), 0.0
+            loss = mean_loss(self.loss, outputs, y, weight)
+            total = loss + own_loss
+        gradients = [tf.convert_to_tensor(gradient) for gradient in tape.gradient(total, self.trained)]
+        self.optimizer.learning_rate.assign(rate)
+        self.optimizer.apply(gradients, self.trained)
+        return loss
 
 
 @lru_cache(maxsize=16)
-def _graphs(shape: Shape, loss: Loss, weight_decay: float, device: str) -> Graphs:
-    return Graphs(shape, loss, weight_decay)
+def _graph(network: Network[Any], params: Any, shapes: Shapes, loss: Loss, weight_decay: float, device: str) -> Graph:
+    return Graph(network, params, shapes, loss, weight_decay)
 
 
 def mean_loss(loss: Loss, outputs: Tensor, y: Tensor, weight: Tensor) -> Tensor:
@@ -108,45 +96,31 @@ def sees_gpu() -> bool:
     return bool(tf.config.list_physical_devices("GPU"))
 
 
-def train(shape: Shape, start: Weights, inputs: Inputs, task: Task, schedule: Schedule, **extras: Floats32) -> Fitted:
-    """Train from `start`, and save the weights and `extras` as a NumPy archive.
+def train(network: Network[P], params: P, task: Task) -> tuple[Weights, History]:
+    """Train with Adam, on the network's schedule.
 
     With `adapt`, a tenth of the rows is held back through the first half of the epochs. If their loss turns
     upward, training starts again on the scored rows, for only as many epochs as it took to turn.
     """
     _configure(task.threads)
     device = "GPU" if task.gpu else "CPU"
+    start = network.start(params, task, np.random.default_rng(task.seed))
+    shapes, schedule = tuple((name, one.shape) for name, one in start.items()), network.schedule(params, len(task))
     with tf.device(device):
-        graphs = _graphs(shape, task.labels.loss, schedule.weight_decay, device)
-        run = _Run(graphs, start, inputs, task, schedule)
+        graph = _graph(network, params, shapes, task.labels.loss, schedule.weight_decay, device)
+        run = _Run(graph, start, network.inputs(start, task.inputs), task, schedule)
         watched = schedule.epochs // 2 if schedule.adapt and task.labels.scored.sum() >= LEAST_ROWS else 0
         losses, rates = run.epochs(np.arange(len(task)), schedule.epochs, watched)
         if len(losses) < schedule.epochs:
             losses, rates = run.epochs(np.flatnonzero(task.labels.scored), len(losses), watched=0)
     if not np.isfinite(losses).all():
-        raise FitError("the network's loss is not finite; lower its learning rate")
-    archive = io.BytesIO()
-    np.savez(archive, allow_pickle=False, **graphs.network.export(), **extras)
-    return Fitted(archive.getvalue(), f"{len(losses)} epochs", History(loss=tuple(losses), learning_rate=tuple(rates)))
-
-
-def predict(shape: Shape, weights: Weights, inputs: Inputs, loss: Loss, decay: float, threads: int) -> Floats:
-    """The mean over heads; of probabilities, under the logistic loss. Always on the CPU, as a bundle's user is."""
-    _configure(threads)
-    with tf.device("CPU"):
-        graphs = _graphs(shape, loss, decay, "CPU")
-        graphs.network.assign(weights)
-        outputs = graphs.outputs(inputs).astype(np.float64)
-    return np.asarray((0.5 + np.tanh(outputs / 2) / 2 if loss == "logistic" else outputs).mean(axis=1))
-
-
-def read_weights(model: bytes) -> Weights:
-    return dict(np.load(io.BytesIO(model), allow_pickle=False))
+        raise FitError("The network's loss is not finite. Lower its learning rate.")
+    return graph.weights(), History(loss=tuple(losses), learning_rate=tuple(rates))
 
 
 @dataclass(frozen=True)
 class _Run:
-    graphs: Graphs
+    graph: Graph
     start: Weights
     inputs: Inputs
     task: Task
@@ -154,13 +128,13 @@ class _Run:
 
     def epochs(self, rows: Ints, count: int, watched: int) -> tuple[list[float], list[float]]:
         """Each epoch's loss and mean learning rate; fewer than `count` if the held-back loss turned upward."""
-        self.graphs.reset(self.start, self.task.seed)
+        self.graph.reset(self.start, self.task.seed)
         rng, labels = np.random.default_rng(self.task.seed), self.task.labels
         y, weight = labels.y.astype(np.float32), (labels.weight / labels.weight.mean()).astype(np.float32)
         held_back = np.flatnonzero(self.task.parts(max(10, len(rows) // 3000))[0])
 
         def held_back_loss() -> float:
-            outputs = self.graphs.outputs(_take(self.inputs, held_back)).mean(axis=1, keepdims=True)
+            outputs = self.graph.outputs(_take(self.inputs, held_back)).mean(axis=1, keepdims=True)
             return float(mean_loss(labels.loss, outputs, y[held_back], weight[held_back]))
 
         checks = [held_back_loss()] if watched else []
@@ -171,7 +145,7 @@ class _Run:
             batches = np.resize(order, (-(-len(order) // self.schedule.batch), self.schedule.batch))
             steps = self.schedule.rate((epoch + (np.arange(len(batches)) + 0.5) / len(batches)) / count)
             batch_losses = [
-                self.graphs.step(_take(self.inputs, batch), y[batch], weight[batch], np.asarray(rate, np.float32))
+                self.graph.step(_take(self.inputs, batch), y[batch], weight[batch], np.asarray(rate, np.float32))
                 for batch, rate in zip(batches, steps, strict=True)
             ]
             losses.append(float(np.mean(batch_losses)))

@@ -8,11 +8,10 @@ from scipy.special import expit
 from hct.cohort import Outcomes
 from hct.cohort.encoding import fit_encoder
 from hct.members import Member
-from hct.members.learners.base import Task
-from hct.members.learners.bins import term_columns, unit_terms
-from hct.members.networks import denoiser
-from hct.members.networks.training import read_weights
+from hct.members.learner import Task, unpack_arrays
+from hct.members.learners import denoiser
 from hct.members.targets import TARGETS
+from hct.members.terms import term_columns, unit_terms
 
 
 def flags(rows, seed=0):
@@ -72,10 +71,10 @@ def test_catboost_fits_the_mean_of_rows_that_are_all_alike():
 
 
 def test_the_denoiser_hides_whole_columns():
-    shape, columns = denoiser.Shape(6, (4,), hidden_share=0.25, restoring=1), np.array([0, 0, 0, 1, 1, 2])
-    network = shape.build()
-    network.assign(shape.initial_weights(np.random.default_rng(0), np.full(6, 0.5), columns, level=0))
-    hidden = np.asarray(network.draw_hidden(np.zeros((4000, 6), np.float32)))
+    from hct.members.networks.training import ops
+
+    columns, draws = np.array([0, 0, 0, 1, 1, 2]), np.random.default_rng(0).random((4000, 6))
+    hidden = np.asarray(denoiser.hide(denoiser.Params(hidden_share=0.25), ops, columns, draws))
     assert np.corrcoef(hidden.T) == approx((columns[:, None] == columns).astype(float), abs=0.06)
     assert hidden.mean(axis=0) == approx(0.25, abs=0.03)
 
@@ -88,7 +87,7 @@ def test_the_denoiser_learns_to_restore_hidden_columns():
 
     params = {"layers": [32], "bins": 2, "epochs": 20, "learning_rate": 0.02, "adapt": False}
     fitted = fit(x, events(np.full(len(x), 0.5)), learner="denoiser", target="event", params=params)[0]
-    weights = read_weights(fitted.model)
+    weights = unpack_arrays(fitted.model)
     terms = unit_terms(encoded, encoded.continuous, weights["edges"])
     shown = (terms - weights["means"][: len(columns)]) * ~np.isin(columns, [1, 2])  # b and c are hidden
     before = shown @ weights["kernel0"][: len(columns)] + weights["bias0"]

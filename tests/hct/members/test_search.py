@@ -1,4 +1,5 @@
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,7 +8,8 @@ from hct.cohort import Outcomes
 from hct.errors import InputError
 from hct.members import Member
 from hct.members.learners import LEARNERS
-from hct.members.search import OBJECTIVES, SPACES, Choice, Proposer, params_key, search_space
+from hct.members.search import OBJECTIVES, Proposer, params_key, search_space
+from hct.members.space import Choice
 from hct.members.targets import TARGETS
 
 AT_THE_LIMITS = {
@@ -68,12 +70,12 @@ def test_earlier_results_are_not_proposed_again_and_steer_the_search():
 
 
 def test_a_small_space_gets_used_up(monkeypatch):
-    monkeypatch.setitem(SPACES, "xgboost", {"adapt": Choice()})
+    monkeypatch.setitem(LEARNERS, "xgboost", replace(LEARNERS["xgboost"], space={"adapt": Choice()}))
     assert len(proposals(Proposer(member("xgboost"), seed=0), 10)) == 2
 
 
 def test_a_learner_without_a_space_is_named(monkeypatch):
-    monkeypatch.delitem(SPACES, "cox")
+    monkeypatch.setitem(LEARNERS, "cox", replace(LEARNERS["cox"], space={}))
     with pytest.raises(InputError, match="learner cox has no search space"):
         search_space(member("cox"))
 

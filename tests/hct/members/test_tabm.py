@@ -9,10 +9,17 @@ here. Their `linear0` is slope and intercept, `linear` is bends, `affine` is r0,
 import zlib
 
 import numpy as np
+import pandas as pd
 import pytest
 from pytest import approx
 
-from hct.members.learners.bins import piecewise_linear
+from hct.cohort import Outcomes
+from hct.cohort.encoding import fit_encoder
+from hct.members.learner import Task
+from hct.members.learners import tabm
+from hct.members.networks.network import NUMPY_OPS
+from hct.members.targets import TARGETS
+from hct.members.terms import piecewise_linear
 
 EDGES = np.array([[-1, 0, 0.5, 2], [-2, -1, 1, 3]], dtype=np.float32)
 NUMBERS = np.array([[-0.5, 2], [1, -1.5], [0.25, 0]], dtype=np.float32)
@@ -25,25 +32,27 @@ def weight(name, size):
     return np.sin(zlib.crc32(name.encode()) % 100 + 1.7 * np.arange(np.prod(size))).reshape(size).astype(np.float32)
 
 
-def shape(mini):
-    from hct.members.networks.tabm import Shape
-
-    return Shape(numbers=2, bins=3, embedding=4, plain=5, heads=3, layers=(5, 5), mini=mini, dropout=0)
+def params(mini):
+    return tabm.Params(bins=3, embedding=4, heads=3, layers=(5, 5), mini=mini)
 
 
 @pytest.mark.parametrize(("mini", "frozen"), [(False, FULL), (True, MINI)])
-def test_the_forward_pass_is_the_authors(mini, frozen):
-    network = shape(mini).build()
-    network.assign({name: weight(name, size) for name, size in shape(mini).sizes.items()})
-    assert network.call((NUMBERS, piecewise_linear(NUMBERS, EDGES), ONE_HOT)).numpy() == approx(
-        np.array(frozen), abs=1e-5
-    )
+def test_the_forward_pass_is_the_authors_on_keras_and_on_numpy(mini, frozen):
+    from hct.members.networks.training import ops
+
+    weights = {name: weight(name, size) for name, size in tabm.weight_shapes(params(mini), 2, 5).items()}
+    inputs = (NUMBERS, piecewise_linear(NUMBERS, EDGES), ONE_HOT)
+    for library in (ops, NUMPY_OPS):
+        assert np.asarray(tabm.forward(params(mini), library, weights, inputs)) == approx(np.array(frozen), abs=1e-5)
 
 
 def test_only_the_first_scaling_starts_random_with_one_draw_per_feature():
-    weights = shape(mini=False).initial_weights(np.random.default_rng(0), [4, 4, 3, 2], level=0)
+    rng = np.random.default_rng(0)
+    features = pd.DataFrame({"a": rng.random(30), "b": rng.random(30), "c": pd.Categorical(["x", "y"] * 15)})
+    labels = TARGETS["event"].labels(Outcomes(np.arange(30), np.ones(30)))
+    weights = tabm.start(params(mini=False), Task(fit_encoder(features).encode(features), labels, 0), rng)
     assert all((weights[name] == 1).all() for name in ("s0", "r1", "s1"))
-    assert [len(np.unique(head)) for head in weights["r0"]] == [4, 4, 4]
+    assert [len(np.unique(head[: 4 + 4 + 3])) for head in weights["r0"]] == [3, 3, 3]
 
 
 def test_the_loss_is_the_mean_of_the_heads_losses():

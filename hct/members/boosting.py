@@ -1,14 +1,15 @@
 """What the boosted-tree learners share: parameters, inputs, and choosing a size from the training rows."""
 
 from collections.abc import Callable, Sequence
-from typing import Literal, TypeVar
+from typing import Literal, TypeVar, get_args
 
 import numpy as np
 from pydantic import Field
 
 from hct.arrays import Floats32
 from hct.cohort.encoding import Encoded
-from hct.members.learners.base import Task
+from hct.members.learner import Task
+from hct.members.space import Choice, Space, Span
 from hct.record import Record
 
 PILOT_SPEED = 6  # the pilot takes steps this many times as long, and as many times fewer
@@ -40,6 +41,16 @@ class TreeParams(Record):
 
 
 T = TypeVar("T", bound=TreeParams)
+
+TREE_SPACE: Space = {
+    "trees": Span(2, most=100_000),
+    "learning_rate": Span(3, most=1),
+    "depth": Span(step=2, least=1, most=16),
+    "column_share": Span(2.5, most=1),
+    "l2": Span(10, unset=0.1),
+    "bins": Span(2, least=2, most=254),
+    "inputs": Choice(get_args(Inputs)),
+}
 
 
 def tree_inputs(params: TreeParams, inputs: Encoded) -> Floats32:

@@ -1,14 +1,31 @@
-"""Piecewise-linear encoding of continuous numbers on quantile bins."""
+"""Numbers and categories as the terms of a regression or a network."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from hct.arrays import Floats32, Ints
 from hct.cohort.encoding import Encoded
 
+EXTREMES = 4  # values at each end of a continuous column that no learner sees
+
+
+def without_extremes(inputs: Encoded) -> Encoded:
+    """Winsorize the continuous columns, so that no bin edge or threshold in a model is a patient's extreme value."""
+    ordered, known = np.sort(inputs.numbers, axis=0), (~np.isnan(inputs.numbers)).sum(axis=0)  # NaN sorts last
+    cut, columns = np.minimum(EXTREMES, (known + 2) // 5), np.arange(len(known))
+    held = np.clip(inputs.numbers, ordered[cut, columns], ordered[known - 1 - cut, columns])
+    return replace(inputs, numbers=np.where(inputs.layout.is_continuous, held, inputs.numbers))
+
 
 def quantile_edges(numbers: Floats32, bins: int) -> Floats32:
     """[numbers, bins + 1]. Tied values give bins of no width, which encode as 0."""
-    edges = [np.quantile(column[~np.isnan(column)], np.linspace(0, 1, bins + 1)) for column in _filled(numbers).T]
+    ordered, last = np.sort(numbers, axis=0), np.maximum((~np.isnan(numbers)).sum(axis=0) - 1, 0)
+    shares, places = np.linspace(0, 1, bins + 1), np.arange(len(numbers))
+    # A column can be all blank in the rows that a target uses; it then counts as constant.
+    edges = [
+        np.interp(shares * end, places, column) for column, end in zip(np.nan_to_num(ordered).T, last, strict=True)
+    ]
     return np.array(edges, dtype=np.float32).reshape(-1, bins + 1)
 
 
@@ -17,11 +34,6 @@ def piecewise_linear(numbers: Floats32, edges: Floats32) -> Floats32:
     widths = np.diff(edges)
     through = (np.nan_to_num(numbers)[:, :, None] - edges[:, :-1]) / np.where(widths > 0, widths, np.inf)
     return np.asarray(np.clip(through, 0, 1), dtype=np.float32)
-
-
-def _filled(numbers: Floats32) -> Floats32:
-    """A column can be all blank in the rows that a target uses; it then counts as constant."""
-    return np.where(np.isnan(numbers).all(axis=0), np.float32(0), numbers)
 
 
 def unit_terms(inputs: Encoded, numbers: Floats32, edges: Floats32) -> Floats32:
