@@ -34,7 +34,7 @@ def evaluate_model(model: Model, url: str) -> ExternalEvaluation:
         log.warning("%d of %d patients are left out: their time or event is unknown.", cohort.left_out, len(table))
     Novelty.report_on(bundle, cohort.patients)
 
-    evaluation = validate_externally(bundle, cohort)
+    evaluation = validate_externally(bundle, cohort).evaluations[0]
     kept = {at.horizon for at in evaluation.overall.horizons}
     if dropped := tuple(horizon for horizon in study.horizon_times if horizon not in kept):
         times = ", ".join(f"{horizon:g}" for horizon in dropped)

@@ -6,6 +6,7 @@ from hct.evaluation.curves import calibration_bins, decision_curve
 from hct.evaluation.records import (
     AtHorizon,
     CalibrationBin,
+    Comparison,
     Estimate,
     Evaluation,
     Gap,
@@ -19,6 +20,7 @@ from hct.evaluation.summary import evaluate, evaluation_times
 __all__ = [
     "AtHorizon",
     "CalibrationBin",
+    "Comparison",
     "Estimate",
     "Evaluation",
     "Gap",

@@ -1,6 +1,7 @@
 """Are the predicted probabilities right?"""
 
 import numpy as np
+from scipy.special import logit
 
 from hct.arrays import Floats
 from hct.cohort import Outcomes
@@ -8,11 +9,12 @@ from hct.evaluation.bootstrap import Statistic
 from hct.evaluation.censoring import MIN_INFORMING, FollowUp, Status, banded_status
 
 _SMALLEST_RISK = 1e-6  # keeps the logit of a predicted 0 or 1 finite
-_MAX_STEPS = 100
+_LEAST_SPREAD = 1e-9  # predictions that differ by less differ only by rounding
+MIN_FOR_SLOPE = 11  # cases, and as many controls: a logistic regression needs more than ten for each coefficient
 
 
 def brier(follow_up: FollowUp, status: Status, event_free: Floats) -> Statistic:
-    """The censoring-weighted mean of (still event-free - predicted probability of that)^2. Lower is better."""
+    """The censoring-weighted mean of (free of the event - predicted probability of that)^2. Lower is better."""
     value, influence = _brier(follow_up, status, event_free)
     return Statistic(value, influence if status.informed else None)
 
@@ -34,9 +36,33 @@ def mean_brier(follow_up: FollowUp, times: Floats, event_free: Floats) -> Statis
     return Statistic(value, influence if informed else None)
 
 
-def integrated_brier(outcomes: Outcomes, times: Floats, event_free: Floats) -> float | None:
-    """The integrated Brier score of curves [patients, times]; None when follow-up ends before the last time."""
-    statistic = mean_brier(FollowUp(outcomes), times, event_free)
+def integrated_brier(
+    outcomes: Outcomes, times: Floats, event_free: Floats, *, cause: int | None = None
+) -> float | None:
+    """Compute the mean Brier score from the first time to the last, weighted for censoring.
+
+    Parameters
+    ----------
+    outcomes : Outcomes
+        The patients' follow-up.
+    times : array of float
+        Two or more, ascending. The mean is taken by the trapezoid rule.
+    event_free : array of float, [patients, times]
+        The predicted probability of not having had the event. With a `cause`, 1 minus its cumulative incidence.
+    cause : int, optional
+        With competing events, the cause that was predicted. By default it is an event of any cause.
+
+    Returns
+    -------
+    float or None
+        Lower is better. None when follow-up ends before the last time.
+
+    References
+    ----------
+    Graf, Schmoor, Sauerbrei and Schumacher, Statistics in Medicine, 1999. For competing events, Schoop, Beyersmann,
+    Schumacher and Binder, Biometrical Journal, 2011.
+    """
+    statistic = mean_brier(FollowUp(outcomes, cause), times, event_free)
     return None if statistic is None else float(statistic.value)
 
 
@@ -56,35 +82,31 @@ def ratio(observed: Statistic | None, expected: Statistic) -> Statistic | None:
     return Statistic(value, (observed.influence - value * expected.influence) / expected.value)
 
 
-def calibration_slope(outcomes: Outcomes, event_free: Floats, time: float) -> Statistic | None:
+def calibration_slope(
+    outcomes: Outcomes, event_free: Floats, time: float, cause: int | None = None
+) -> Statistic | None:
     """The slope of a censoring-weighted logistic regression of the event on the logit of its predicted risk.
 
-    1 is right; below 1 the predictions are too extreme. None unless cases' and controls' predictions overlap, since
-    the slope is otherwise infinite or arbitrary.
+    1 is right; below 1 the predictions are too extreme. None with too few cases or controls, and unless their
+    predictions overlap, since the slope is then infinite or arbitrary.
     """
-    if (banded := banded_status(outcomes, event_free, time)) is None:
+    from sklearn.linear_model import LogisticRegression
+
+    banded = banded_status(outcomes, event_free, time, cause)
+    if banded is None or not banded.status.has(MIN_FOR_SLOPE):
         return None
-    status = banded.status
-    risk = np.clip(1 - event_free, _SMALLEST_RISK, 1 - _SMALLEST_RISK)
-    logit = np.log(risk / (1 - risk))
-    cases, controls = logit[status.cases], logit[status.controls]
-    if not (len(cases) and len(controls) and cases.min() < controls.max() and controls.min() < cases.max()):
+    status, log_odds = banded.status, logit(np.clip(1 - event_free, _SMALLEST_RISK, 1 - _SMALLEST_RISK))
+    cases, controls = log_odds[status.cases], log_odds[status.controls]
+    if not (cases.min() < controls.max() and controls.min() < cases.max()) or log_odds.std() < _LEAST_SPREAD:
         return None
-    design = np.stack([np.ones(len(logit)), (logit - logit.mean()) / logit.std()])  # [2, patients]
-    coefficients = np.zeros(2)
-    for _ in range(_MAX_STEPS):
-        fitted = (1 + np.tanh(coefficients @ design / 2)) / 2
-        curvature = (design * (status.weights * fitted * (1 - fitted))) @ design.T
-        pulls = np.linalg.pinv(curvature) @ (design * (status.weights * (status.cases - fitted)))
-        step = pulls.sum(axis=1)
-        coefficients += step
-        if np.abs(step).max() < 1e-9:
-            direct = pulls[1] / logit.std()
-            influence = direct + banded.through_weights(direct) if status.informed else None
-            return Statistic(float(coefficients[1] / logit.std()), influence)
-    return None
+    design = np.column_stack([np.ones(len(log_odds)), (log_odds - log_odds.mean()) / log_odds.std()])
+    model = LogisticRegression(C=np.inf, fit_intercept=False, solver="newton-cholesky", tol=1e-10)
+    fitted = model.fit(design, status.cases, sample_weight=status.weights).predict_proba(design)[:, 1]
+    information = (design.T * (status.weights * fitted * (1 - fitted))) @ design
+    direct = design @ np.linalg.pinv(information)[1] * status.weights * (status.cases - fitted) / log_odds.std()
+    return Statistic(float(model.coef_[0, 1] / log_odds.std()), direct + banded.through_weights(direct))
 
 
 def _brier(follow_up: FollowUp, status: Status, event_free: Floats) -> tuple[float, Floats]:
     losses = status.weights * (status.controls - event_free) ** 2 / len(event_free)
-    return float(losses.sum()), losses - losses.mean() + follow_up.through_weights(losses, status.time)
+    return float(losses.sum()), losses - losses.mean() + follow_up.through_weights(losses, status.steps)

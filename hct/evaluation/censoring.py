@@ -1,5 +1,7 @@
-"""Correcting for censoring: patients whose outcome is known stand in for those whose outcome is not.
+"""Inverse probability of censoring weights: patients whose outcome is known stand in for those whose outcome is not.
 
+G is the Kaplan-Meier curve of censoring, and a patient's weight is 1 / G at the time when their outcome became known
+(Graf and others, Statistics in Medicine, 1999). A competing event is a known outcome, and never a censoring.
 `FollowUp` assumes that, among the patients given, censoring says nothing about a patient's risk.
 """
 
@@ -10,7 +12,7 @@ import numpy as np
 from hct.arrays import Bools, Floats, Ints
 from hct.cohort import Outcomes
 from hct.evaluation.bootstrap import Statistic
-from hct.metrics.kaplan_meier import StepFunction, censoring_curve, kaplan_meier
+from hct.metrics.kaplan_meier import censoring_curve
 
 MIN_INFORMING = 5  # an interval needs this many patients with the event, and as many to compare them with
 MAX_BANDS = 10
@@ -21,58 +23,89 @@ MIN_BAND = 200
 class Status:
     """What is known of each patient at one time."""
 
-    time: float
     cases: Bools  # had the event by then
-    controls: Bools  # followed beyond it
-    weights: Floats  # 1 / G(event time) for cases, 1 / G(time) for controls, 0 for the others
+    controls: Bools  # known not to have had it: still event-free, or had a competing event
+    weights: Floats  # 0 for those who are neither
+    steps: Ints  # how many of G's steps lie before the moment at which each patient's weight is taken
+
+    def has(self, patients: int) -> bool:
+        """Whether there are this many cases, and as many controls."""
+        return bool(min(self.cases.sum(), self.controls.sum()) >= patients)
 
     @property
     def informed(self) -> bool:
-        return bool(min(self.cases.sum(), self.controls.sum()) >= MIN_INFORMING)
+        return self.has(MIN_INFORMING)
 
 
 class FollowUp:
-    """Outcomes with their Kaplan-Meier curve and censoring curve G, and each patient's influence on the two."""
+    """Outcomes with their censoring curve G, and each patient's influence on it.
 
-    def __init__(self, outcomes: Outcomes) -> None:
+    With a `cause`, the event is that cause and the others compete with it. Without one, it is an event of any cause.
+
+    The two differ in one convention, for an event that shares its time with censorings. With a cause it is weighted
+    by G just before that time, as in R's riskRegression. Without one G includes these censorings, as in
+    scikit-survival.
+    """
+
+    def __init__(self, outcomes: Outcomes, cause: int | None = None) -> None:
         self.outcomes = outcomes
-        self._event_free = kaplan_meier(outcomes)
-        self._uncensored = censoring_curve(outcomes)
-        self._step = np.searchsorted(self._uncensored.times, outcomes.time)
-        uncensored = self._uncensored.values[self._step]
-        # G is 0 only at the last time, and no metric weighs the events there.
-        self.event_weights = np.divide(outcomes.event, uncensored, out=np.zeros(len(outcomes)), where=uncensored > 0)
+        self.own: Bools = outcomes.event if cause is None else outcomes.cause == cause
+        self.competing: Bools = outcomes.event & ~self.own
+        self._curve = censoring_curve(outcomes)
+        self._uncensored = np.append(1.0, self._curve.values)  # G after each number of steps
+        self.time_ranks: Ints = np.searchsorted(self._curve.times, outcomes.time)
+        self.event_steps: Ints = self.time_ranks + (cause is None)
+        self.event_weights = self._weights(outcomes.event, self.event_steps)
 
     def status(self, time: float) -> Status | None:
         """None when follow-up has run out by `time`, so that nobody can stand in for the censored."""
-        uncensored = float(self._uncensored(time))
-        if uncensored == 0:
-            return None
-        controls = self.outcomes.time > time
-        cases = self.outcomes.event & ~controls
-        return Status(time, cases, controls, cases * self.event_weights + controls / uncensored)
+        return self._status(time, self.event_steps)
 
-    def through_weights(self, amounts: Floats, time: float) -> Floats:
+    def through_weights(self, amounts: Floats, steps: Ints) -> Floats:
         """Each patient's influence on a statistic by way of G.
 
-        `amounts[i]` is the statistic's derivative by the logarithm of patient i's weight 1 / G(min(own time, `time`)).
+        `amounts[i]` is the statistic's derivative by the logarithm of patient i's weight, 1 / (G after `steps[i]`).
         """
-        steps = len(self._uncensored.times)
-        reach = np.minimum(self._step + 1, np.searchsorted(self._uncensored.times, time, side="right"))
-        by_step = np.cumsum(np.bincount(reach, weights=amounts, minlength=steps + 1)[::-1], dtype=np.float64)[::-1][1:]
-        outlived, ended = _log_derivatives(self._uncensored, by_step)
-        return outlived[self._step] + ~self.outcomes.event * ended[self._step]
+        curve = self._curve
+        by_step = np.cumsum(np.bincount(steps, amounts, len(curve.times) + 1)[::-1], dtype=np.float64)[::-1][1:]
+        # The derivatives of -log(1 - censored / at risk) at each step, for a patient censored there or followed on.
+        if_censored = by_step / np.maximum(curve.at_risk, 1)
+        if_followed = -if_censored * curve.ended / np.maximum(curve.at_risk - curve.ended, 1)
+        before = np.append(0.0, np.cumsum(if_followed))
+        influence: Floats = before[self.time_ranks] + ~self.outcomes.event * if_censored[self.time_ranks]
+        return influence
 
     def observed_risk(self, time: float) -> Statistic | None:
-        """1 - Kaplan-Meier; None when the curve stops short of `time` without having reached 0."""
-        event, event_free = self.outcomes.event, float(self._event_free(time))
-        if time > self._event_free.times[-1] and event_free > 0:
+        """The Aalen-Johansen estimate, or 1 - Kaplan-Meier; None when follow-up has run out before `time`.
+
+        It equals the weighted share of cases, with G taken just before each event.
+        """
+        if (status := self._status(time, self.time_ranks)) is None:
             return None
-        cases = event & (self.outcomes.time <= time)
-        if min(cases.sum(), (~cases & (self.outcomes.time >= time)).sum()) < MIN_INFORMING:
-            return Statistic(1 - event_free, None)
-        outlived, ended = _log_derivatives(self._event_free, np.where(self._event_free.times <= time, event_free, 0))
-        return Statistic(1 - event_free, outlived[self._step + ~event] + event * ended[self._step])
+        shares = status.weights * status.cases / len(self.outcomes)
+        value = min(float(shares.sum()), 1.0)
+        if not status.informed:
+            return Statistic(value, None)
+        return Statistic(value, shares - shares.mean() + self.through_weights(shares, status.steps))
+
+    def _status(self, time: float, event_steps: Ints) -> Status | None:
+        ended, event = self.outcomes.time, self.outcomes.event
+        event_free, censored_then = ended > time, (ended == time) & ~event
+        # Where a study was cut off at this very time, the patients censored at it are the ones known to be event-free.
+        cut_off = censored_then.sum() > event_free.sum()
+        if cut_off:
+            event_free |= censored_then
+        last_step = np.searchsorted(self._curve.times, time, side="left" if cut_off else "right")
+        if self._uncensored[last_step] == 0:
+            return None
+        known, steps = event_free | event, np.minimum(event_steps, last_step)
+        cases = self.own & ~event_free
+        return Status(cases, known & ~cases, self._weights(known, steps), steps)
+
+    def _weights(self, known: Bools, steps: Ints) -> Floats:
+        uncensored = self._uncensored[steps]  # 0 only after the last time
+        weights: Floats = np.divide(known, uncensored, out=np.zeros(len(known)), where=uncensored > 0)
+        return weights
 
 
 @dataclass(frozen=True)
@@ -85,31 +118,23 @@ class BandedStatus:
     def through_weights(self, amounts: Floats) -> Floats:
         influence = np.zeros(len(amounts))
         for rows, follow_up in self.bands:
-            influence[rows] = follow_up.through_weights(amounts[rows], self.status.time)
+            influence[rows] = follow_up.through_weights(amounts[rows], self.status.steps[rows])
         return influence
 
 
-def banded_status(outcomes: Outcomes, event_free: Floats, time: float) -> BandedStatus | None:
+def banded_status(outcomes: Outcomes, event_free: Floats, time: float, cause: int | None) -> BandedStatus | None:
     """Use as many quantile bands as size and follow-up allow; None when follow-up has run out even for a single one."""
-    for count in range(int(np.clip(len(outcomes) // MIN_BAND, 1, MAX_BANDS)), 0, -1):
+    patients = len(outcomes)
+    for count in range(int(np.clip(patients // MIN_BAND, 1, MAX_BANDS)), 0, -1):
         band = np.searchsorted(np.quantile(event_free, np.arange(1, count) / count), event_free)
         members = (np.flatnonzero(band == number) for number in np.unique(band))
-        bands, weights = [(rows, FollowUp(outcomes.take(rows))) for rows in members], np.zeros(len(outcomes))
+        bands = [(rows, FollowUp(outcomes.take(rows), cause)) for rows in members]
+        whole = Status(np.zeros(patients, bool), np.zeros(patients, bool), np.zeros(patients), np.zeros_like(band))
         for rows, follow_up in bands:
             if (status := follow_up.status(time)) is None:
                 break
-            weights[rows] = status.weights
+            for field, values in vars(status).items():
+                getattr(whole, field)[rows] = values
         else:
-            controls = outcomes.time > time
-            return BandedStatus(Status(time, outcomes.event & ~controls, controls, weights), bands)
+            return BandedStatus(whole, bands)
     return None
-
-
-def _log_derivatives(curve: StepFunction, amounts: Floats) -> tuple[Floats, Floats]:
-    """Derivatives by a patient's weight of the sum, over the curve's steps, of amount * -log(1 - ended / at risk).
-
-    The first, at [j], is the part from outliving the first j steps; the second is the part from ending at step j.
-    """
-    ended = amounts / np.maximum(curve.at_risk, 1)
-    outlived = -ended * curve.ended / np.maximum(curve.at_risk - curve.ended, 1)
-    return np.append(0.0, np.cumsum(outlived)), ended

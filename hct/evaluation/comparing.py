@@ -7,9 +7,9 @@ import numpy as np
 
 from hct.arrays import Floats, Ints
 from hct.cohort import Outcomes
-from hct.evaluation.bootstrap import LEVEL, Bootstrap, Statistic, interval
+from hct.evaluation.bootstrap import LEVEL, Bootstrap, Statistic, interval, upper_quantile
 from hct.evaluation.discrimination import harrell
-from hct.evaluation.records import Estimate, Gap, PairedDifference
+from hct.evaluation.records import Comparison, Estimate, Gap, PairedDifference
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Replicated:
     """A value, and how far each resample moves it; None when too few patients inform that."""
 
     value: float
-    deviations: Floats | None
+    deviations: Floats | None  # [schemes, replicates]
 
 
 def replicate(statistic: Statistic, bootstrap: Bootstrap) -> Replicated:
@@ -37,37 +37,65 @@ def score_estimate(outcomes: Outcomes, risk: Floats, strata: Ints, bootstrap: Bo
     plain, (_, deviations) = interval(score.value, score.deviations, "linear"), _stack(parts)
     if deviations is None or plain.high is None:
         return plain
-    shortfall = np.quantile(deviations.std(axis=0) - deviations.mean(axis=0), LEVEL)
+    shortfall = upper_quantile(deviations.std(axis=0) - deviations.mean(axis=0))
     return Estimate(value=score.value, low=plain.low, high=min(max(plain.high, score.value + shortfall), 1.0))
 
 
-def gap(concordances: Mapping[str, Replicated]) -> Gap | None:
-    """The range of the groups' concordances, with an interval from simultaneous ones for every pair of groups.
+def gaps(concordances: Mapping[str, Replicated]) -> tuple[Gap | None, Gap | None]:
+    """The gap between the best and the worst group and, if only other pairs differ beyond noise, the clearest one's.
 
-    The best minus the worst of several noisy figures is above 0 even when the groups are equal. So every pair's
-    difference gets the same multiple of its standard error, large enough to cover all pairs at once in 95% of
-    resamples. Where they all cover, the true range lies between the largest lower end and the largest upper end.
+    The best minus the worst of several noisy figures is above 0 even when the groups are equal. So each pair's interval
+    is a multiple of its own standard error, and the multiple is large enough to cover all pairs at once in 95% of
+    resamples: the bootstrap's form of Tukey's simultaneous intervals.
     """
     if len(concordances) < 2:
-        return None
+        return None, None
     names = sorted(concordances, key=lambda name: concordances[name].value)
     values, deviations = _stack([concordances[name] for name in names])
-    low = high = None
-    if deviations is not None:
-        errors, largest = np.zeros((len(names), len(names))), np.zeros(deviations.shape[1])
-        for row, own in enumerate(deviations):
-            moves = own - deviations
-            errors[row] = np.maximum(moves.std(axis=1), 1e-12)
-            largest = np.maximum(largest, (moves / errors[row, :, None]).max(axis=0))
-        differences, reach = values[:, None] - values, np.quantile(largest, LEVEL) * errors
-        low, high = max((differences - reach).max(), 0.0), min((differences + reach).max(), 1.0)
-    difference = Estimate(value=values[-1] - values[0], low=low, high=high)
-    return Gap(worst=names[0], best=names[-1], difference=difference, beyond_noise=bool(low))
+    differences = values[:, None] - values  # [better, worse]
+    if deviations is None:
+        difference = Estimate(value=differences[-1, 0], low=None, high=None)
+        return Gap(worst=names[0], best=names[-1], difference=difference, beyond_noise=False), None
+    reach = np.max([_simultaneous_reach(scheme) for scheme in deviations.swapaxes(0, 1)], axis=0)
+    lows, highs = (differences - reach).clip(min=-1), (differences + reach).clip(max=1)
+
+    def between(better: int, worse: int) -> Gap:
+        difference = Estimate(value=differences[better, worse], low=lows[better, worse], high=highs[better, worse])
+        return Gap(worst=names[worse], best=names[better], difference=difference, beyond_noise=lows[better, worse] > 0)
+
+    widest, clearest = between(-1, 0), between(*divmod(int(lows.argmax()), len(names)))
+    return widest, clearest if clearest.beyond_noise and not widest.beyond_noise else None
 
 
-def paired_difference(outcomes: Outcomes, risk: Floats, baseline: Floats, strata: Ints, seed: int) -> PairedDifference:
-    """How much better `risk` orders the patients than `baseline`, with both scored on the same resamples."""
-    bootstrap = Bootstrap.draw(len(outcomes), seed)
+def paired_difference(
+    outcomes: Outcomes, risk: Floats, baseline: Floats, strata: Ints, seed: int, *, clusters: Ints | None = None
+) -> PairedDifference:
+    """Measure how much better one risk orders the patients than another, with both scored on the same resamples.
+
+    Parameters
+    ----------
+    outcomes : Outcomes
+        The patients' follow-up. With competing events, pass `outcomes.subdistribution(cause)`.
+    risk, baseline : array of float
+        Two risks for each patient. Higher means an earlier event.
+    strata : array of int
+        Each patient's stratum for the score, from `hct.metrics.strata`.
+    seed : int
+        Seeds the resamples.
+    clusters : array of int, optional
+        Patients with the same number, such as a centre's, are resampled together.
+
+    Returns
+    -------
+    PairedDifference
+        The gain in pooled concordance and in the score, with 95% intervals. Positive favours `risk`.
+    """
+    return gain_over(outcomes, risk, baseline, strata, Bootstrap.draw(len(outcomes), seed, clusters))
+
+
+def gain_over(
+    outcomes: Outcomes, risk: Floats, baseline: Floats, strata: Ints, bootstrap: Bootstrap
+) -> PairedDifference:
     own, base = (_concordance(outcomes, each, bootstrap) for each in (risk, baseline))
     own_score, base_score = (_score(_by_stratum(outcomes, each, strata, bootstrap)) for each in (risk, baseline))
     return PairedDifference(
@@ -76,6 +104,31 @@ def paired_difference(outcomes: Outcomes, risk: Floats, baseline: Floats, strata
         concordance=_difference(own, base),
         score=_difference(own_score, base_score),
     )
+
+
+def compare(outcomes: Outcomes, risk: Floats, established: Floats, known: Ints, bootstrap: Bootstrap) -> Comparison:
+    """Against an established score, on all patients and on the rows whose score is `known`."""
+
+    def gain(rows: Ints) -> Estimate | None:
+        some, resamples = outcomes.take(rows), bootstrap.take(rows)
+        return _difference(*(_concordance(some, each[rows], resamples) for each in (risk, established)))
+
+    return Comparison(
+        concordance=bootstrap.estimate(harrell(outcomes, established), "logit"),
+        gain=gain(np.arange(len(outcomes))),
+        unknown=len(outcomes) - len(known),
+        gain_where_known=gain(known) if len(known) else None,
+    )
+
+
+def _simultaneous_reach(deviations: Floats) -> Floats:
+    """From [groups, replicates] to half the width of each pair's interval, [groups, groups]."""
+    errors, largest = np.zeros((len(deviations), len(deviations))), np.zeros(deviations.shape[1])
+    for row, own in enumerate(deviations):
+        moves = own - deviations
+        errors[row] = np.maximum(moves.std(axis=1), 1e-12)
+        largest = np.maximum(largest, (moves / errors[row, :, None]).max(axis=0))
+    return float(np.quantile(largest, LEVEL)) * errors
 
 
 def _concordance(outcomes: Outcomes, risk: Floats, bootstrap: Bootstrap) -> Replicated | None:
@@ -96,7 +149,7 @@ def _score(parts: Sequence[Replicated]) -> Replicated | None:
     score = float(values.mean() - values.std())
     if deviations is None:
         return Replicated(score, None)
-    replicates = values[:, None] + deviations
+    replicates = values[:, None, None] + deviations
     return Replicated(score, replicates.mean(axis=0) - replicates.std(axis=0) - score)
 
 
@@ -108,6 +161,6 @@ def _difference(first: Replicated | None, second: Replicated | None) -> Estimate
 
 
 def _stack(parts: Sequence[Replicated]) -> tuple[Floats, Floats | None]:
-    """Values [parts] and deviations [parts, replicates], the latter only if every part has them."""
+    """Values [parts] and deviations [parts, schemes, replicates], the latter only if every part has them."""
     deviations = [part.deviations for part in parts if part.deviations is not None]
     return np.array([part.value for part in parts]), np.stack(deviations) if len(deviations) == len(parts) else None

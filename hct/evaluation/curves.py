@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hct.arrays import Floats
+from hct.arrays import Floats, Ints
 from hct.cohort import Outcomes
 from hct.evaluation.bootstrap import Bootstrap
 from hct.evaluation.censoring import FollowUp, banded_status
@@ -12,11 +12,40 @@ MIN_BIN = 20
 
 
 def calibration_bins(
-    outcomes: Outcomes, event_free: Floats, horizon: float, bins: int = 10, seed: int = 0
+    outcomes: Outcomes,
+    event_free: Floats,
+    horizon: float,
+    bins: int = 10,
+    seed: int = 0,
+    *,
+    cause: int | None = None,
+    clusters: Ints | None = None,
 ) -> tuple[CalibrationBin, ...]:
-    """Predicted against Kaplan-Meier risk in up to `bins` quantile bins, lowest predicted risk first.
+    """Compare predicted and observed risk among patients of similar predicted risk.
 
-    Equal predictions share a bin. Each bin has at least MIN_BIN patients, unless there are fewer in all.
+    Parameters
+    ----------
+    outcomes : Outcomes
+        The patients' follow-up.
+    event_free : array of float
+        The predicted probability of not having had the event by `horizon`. With a `cause`, 1 minus its cumulative
+        incidence.
+    horizon : float
+        In the unit of `outcomes.time`.
+    bins : int, default 10
+        The most quantile bins. Equal predictions share one, and each has at least MIN_BIN patients unless there are
+        fewer in all.
+    seed : int, default 0
+        Seeds the resamples.
+    cause : int, optional
+        With competing events, the cause that was predicted. By default it is an event of any cause.
+    clusters : array of int, optional
+        Patients with the same number, such as a centre's, are resampled together.
+
+    Returns
+    -------
+    tuple of CalibrationBin
+        The lowest predicted risk first. The observed risk is 1 - Kaplan-Meier, or Aalen-Johansen with a `cause`.
     """
     risk = 1 - event_free
     order = np.argsort(risk, kind="stable")
@@ -25,29 +54,49 @@ def calibration_bins(
     for cut in np.searchsorted(risk[order], risk[order[np.arange(1, count) * len(risk) // count - 1]], side="right"):
         if min(cut - cuts[-1], len(risk) - cut) >= MIN_BIN:
             cuts.append(cut)
-    bootstrap = Bootstrap.draw(len(risk), seed)
-    return tuple(
-        CalibrationBin(
-            patients=len(rows),
-            events=int((outcomes.event[rows] & (outcomes.time[rows] <= horizon)).sum()),
-            expected=risk[rows].mean(),
-            observed=bootstrap.take(rows).estimate(FollowUp(outcomes.take(rows)).observed_risk(horizon), "logit"),
-        )
-        for rows in np.split(order, cuts[1:])
-    )
+    bootstrap, found = Bootstrap.draw(len(risk), seed, clusters), []
+    for rows in np.split(order, cuts[1:]):
+        follow_up = FollowUp(outcomes.take(rows), cause)
+        events = int((follow_up.own & (outcomes.time[rows] <= horizon)).sum())
+        observed = bootstrap.take(rows).estimate(follow_up.observed_risk(horizon), "logit")
+        found.append(CalibrationBin(patients=len(rows), events=events, expected=risk[rows].mean(), observed=observed))
+    return tuple(found)
 
 
 def decision_curve(
-    outcomes: Outcomes, event_free: Floats, horizon: float, thresholds: Floats
+    outcomes: Outcomes, event_free: Floats, horizon: float, thresholds: Floats, *, cause: int | None = None
 ) -> tuple[NetBenefit, ...]:
-    """The net benefit of acting on the patients whose predicted risk reaches each threshold, from 0 to below 1.
+    """Compute the net benefit of acting on the patients whose predicted risk reaches each threshold.
 
     True and false positives are counted with censoring weights, which stay defined where a Kaplan-Meier curve
     of the few patients above a high threshold would not be.
+
+    Parameters
+    ----------
+    outcomes : Outcomes
+        The patients' follow-up.
+    event_free : array of float
+        The predicted probability of not having had the event by `horizon`. With a `cause`, 1 minus its cumulative
+        incidence.
+    horizon : float
+        In the unit of `outcomes.time`.
+    thresholds : array of float
+        Risks from 0 to below 1.
+    cause : int, optional
+        With competing events, the cause that was predicted. Acting on a patient who has another is a false positive.
+
+    Returns
+    -------
+    tuple of NetBenefit
+        One for each threshold. Higher is better, and acting on nobody gives 0.
+
+    References
+    ----------
+    Vickers and Elkin, "Decision curve analysis", Medical Decision Making, 2006.
     """
     if not ((thresholds >= 0) & (thresholds < 1)).all():
         raise ValueError(f"thresholds must be from 0 to below 1, got {thresholds}")
-    banded = banded_status(outcomes, event_free, horizon)
+    banded = banded_status(outcomes, event_free, horizon, cause)
     points = []
     for threshold in thresholds:
         treated = 1 - event_free >= threshold

@@ -17,7 +17,7 @@ class AtHorizon(Record):
     horizon: float
     auc: Estimate | None
     brier: Estimate | None
-    observed: Estimate | None  # 1 - Kaplan-Meier
+    observed: Estimate | None  # 1 - Kaplan-Meier, or Aalen-Johansen for one of several causes
     expected: Estimate  # the mean predicted risk
     observed_over_expected: Estimate | None
     calibration_slope: Estimate | None
@@ -40,10 +40,11 @@ class GroupPerformance(Performance):
     name: str
     pooled: bool  # too few events to stand alone in the score, or to be named worst or best
     stratum: int  # groups with the same number count as one in the score
+    unknown: bool = False  # these are the patients whose group is not known, and they are never named worst or best
 
 
 class Gap(Record):
-    """The best group's concordance minus the worst's, with an interval that allows for having picked the extremes."""
+    """One group's concordance minus another's, with that pair's interval, widened for having picked it among all."""
 
     worst: str
     best: str
@@ -60,16 +61,33 @@ class PairedDifference(Record):
     score: Estimate | None  # stratified
 
 
+class Comparison(Record):
+    """The ensemble against an established score that was turned into a model of the same training patients."""
+
+    concordance: Estimate | None  # the established score's own, pooled
+    gain: Estimate | None  # the ensemble's pooled concordance minus that
+    unknown: int  # patients without the score, who count as one more category of it
+    gain_where_known: Estimate | None  # the gain among the other patients
+
+
 class Evaluation(Record):
     """All that is measured on one cohort. It holds no patient's row."""
 
     score: Estimate | None  # stratified
     overall: Performance
     groups: tuple[GroupPerformance, ...]  # in order of name
-    gap: Gap | None  # None with fewer than two groups that are not pooled
+    gap: Gap | None  # between the best and the worst group; None with fewer than two that can be compared
+    clearest_gap: Gap | None = None  # another pair that differs beyond noise, where the best and the worst do not
+    subgroups: dict[str, tuple[GroupPerformance, ...]] = {}  # by column
     gain_over_cox: PairedDifference | None
+    comparisons: dict[str, Comparison] = {}  # by the established score's column
     brier_span: tuple[float, float] | None  # the times that the integrated Brier score covers
     uno_until: float  # Uno's concordance counts the events before this time
+
+    @property
+    def stratum_count(self) -> int:
+        """With only one, the score is just the concordance, and says nothing about equity."""
+        return len({group.stratum for group in self.groups})
 
 
 class CalibrationBin(Record):

@@ -23,7 +23,18 @@ class StepFunction:
 
 
 def kaplan_meier(outcomes: Outcomes) -> StepFunction:
-    """P(no event up to and including t), assuming that censoring says nothing about a patient's risk."""
+    """Estimate the probability of no event up to and including each time (Kaplan and Meier, JASA, 1958).
+
+    Parameters
+    ----------
+    outcomes : Outcomes
+        The patients' follow-up. An event of any cause counts. Censoring must say nothing about a patient's risk.
+
+    Returns
+    -------
+    StepFunction
+        Call it with times.
+    """
     times, at_risk, events, _ = _life_table(outcomes)
     return _product_limit(times, at_risk, events)
 

@@ -20,9 +20,32 @@ class PairSums:
     concordant: Floats
     comparable: Floats
 
+    def __add__(self, other: "PairSums") -> "PairSums":
+        return PairSums(self.concordant + other.concordant, self.comparable + other.comparable)
+
+    def times(self, weights: Floats | float) -> "PairSums":
+        return PairSums(self.concordant * weights, self.comparable * weights)
+
 
 def concordance(outcomes: Outcomes, risk: Floats) -> float | None:
-    """Harrell's concordance: the share of comparable pairs that are concordant, or None when there are none."""
+    """Compute Harrell's concordance: the share of comparable pairs in which the earlier event has the higher risk.
+
+    Parameters
+    ----------
+    outcomes : Outcomes
+        The patients' follow-up. For one of several competing causes, pass `outcomes.subdistribution(cause)`.
+    risk : array of float
+        Each patient's risk. Higher means an earlier event, and exactly equal risks count a half.
+
+    Returns
+    -------
+    float or None
+        0.5 is chance and 1 is perfect. None when no pair is comparable.
+
+    References
+    ----------
+    Harrell, Califf, Pryor, Lee and Rosati, "Evaluating the yield of medical tests", JAMA, 1982.
+    """
     sums = as_earlier(outcomes, risk)
     comparable = sums.comparable.sum()
     return float(sums.concordant.sum() / comparable) if comparable else None

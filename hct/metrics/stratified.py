@@ -12,10 +12,23 @@ MIN_EVENTS = 20
 
 
 def strata(outcomes: Outcomes, groups: Texts) -> Ints:
-    """Number the patients' strata from 0: one for each group of at least MIN_EVENTS events, in order of name.
+    """Assign the patients to the strata of the score.
 
-    The other groups share the last stratum. If even together they have too few events, they join the group that has
-    the fewest, so that every patient counts and no stratum is mostly noise.
+    Each group with at least MIN_EVENTS events is a stratum, and the other groups share the last one. If even together
+    they have too few events, they join the group that has the fewest. So every patient counts, and no stratum is
+    mostly noise.
+
+    Parameters
+    ----------
+    outcomes : Outcomes
+        The patients' follow-up.
+    groups : array of str
+        Each patient's group.
+
+    Returns
+    -------
+    array of int
+        Each patient's stratum, numbered from 0 in order of the groups' names.
     """
     codes, _ = pd.factorize(groups, sort=True)
     events = np.bincount(codes, weights=outcomes.event)
@@ -27,9 +40,21 @@ def strata(outcomes: Outcomes, groups: Texts) -> Ints:
 
 
 def stratified_score(outcomes: Outcomes, risk: Floats, strata: Ints) -> float | None:
-    """The mean of the strata's concordances minus their population standard deviation.
+    """Compute the score: the mean of the strata's concordances minus their population standard deviation.
 
-    A stratum without comparable pairs is left out; None when all are.
+    Parameters
+    ----------
+    outcomes : Outcomes
+        The patients' follow-up.
+    risk : array of float
+        Each patient's risk. Higher means an earlier event.
+    strata : array of int
+        Each patient's stratum, from `strata`.
+
+    Returns
+    -------
+    float or None
+        Higher is better. A stratum without comparable pairs is left out, and the score is None when all are.
     """
     members = (strata == stratum for stratum in np.unique(strata))
     values = [value for rows in members if (value := concordance(outcomes.take(rows), risk[rows])) is not None]

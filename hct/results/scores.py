@@ -1,6 +1,6 @@
 """The contents of `scores.json`. It holds no ID and no patient's row."""
 
-from hct.evaluation.records import Evaluation
+from hct.evaluation.records import Comparison, Evaluation
 from hct.inspection.importance import Importance
 from hct.members.targets import Role
 from hct.options import Method
@@ -25,8 +25,23 @@ class MemberScore(Record):
     size: str  # what the training rows of its first fit led to
 
 
+class CauseScores(Record):
+    """The results for one of several competing causes. The keys mean what they do in `Scores`."""
+
+    events: int
+    score: float | None
+    concordance: float | None
+    comparisons: dict[str, Comparison]
+    importances: tuple[Importance, ...]
+    cross_validation: Evaluation
+    outside_validation: Evaluation | None
+
+
 class Scores(Record):
-    """Cross-fitted out-of-fold results, and apart from them those on a test file with outcomes."""
+    """The results of cross-validation, and of external validation on a test file with outcomes.
+
+    With competing events all but `causes` and `members` are about the first cause.
+    """
 
     synthetic: bool
     score: float | None  # the mean of the groups' concordances minus their standard deviation
@@ -45,3 +60,5 @@ class Scores(Record):
     importances: tuple[Importance, ...]
     cross_validation: Evaluation
     outside_validation: Evaluation | None
+    comparisons: dict[str, Comparison] = {}  # with established scores, in cross-validation
+    causes: dict[str, CauseScores] = {}  # by name, with competing events

@@ -161,7 +161,7 @@ def test_equal_groups_rarely_show_a_gap_and_the_scores_interval_covers_their_con
             )
             for group in range(5)
         }
-        alarms.append(comparing.gap(parts).beyond_noise)
+        alarms.append(any(gap and gap.beyond_noise for gap in comparing.gaps(parts)))
         score = comparing.score_estimate(outcomes, risk, stratum, bootstrap)
         covered.append(score.low <= truth <= score.high)
     assert 0.015 < np.mean(alarms) < 0.085  # 5%, give or take three standard errors
