@@ -178,7 +178,7 @@ def _performance(sample: _Sample, plan: _Plan) -> tuple[Performance, Replicated 
             for horizon, event_free in zip(plan.horizons, sample.at_horizons.T, strict=True)
         ),
     )
-    return performance, concordance and comparing.replicate(concordance, sample.bootstrap)
+    return performance, None if concordance is None else comparing.replicate(concordance, sample.bootstrap)
 
 
 def _at_horizon(

@@ -258,4 +258,4 @@ def test_net_benefit_by_hand():
     assert point.treated == 4
     assert point.model == pytest.approx((1 + 4 / 3 - 4 / 3 / 4) / 5)
     assert point.treat_all == pytest.approx((1 + 4 / 3 - 8 / 3 / 4) / 5)
-    assert decision_curve(outcomes, event_free, 20, np.array([0.2]))[0].model is None
+    assert decision_curve(outcomes, event_free, 21, np.array([0.2]))[0].model is None
