@@ -13,9 +13,8 @@ from hct.ensemble import CrossFitted, OutOfFold
 from hct.evaluation import Estimate
 from hct.inspection.hazard_ratios import HazardRatios
 from hct.inspection.importance import Importance, importances, shuffled_risks
-from hct.members import Member
+from hct.members import History, Member
 from hct.members.fits import Fits
-from hct.members.learners.base import History
 from hct.metrics import strata, stratified_score
 from hct.presets import Spec
 from hct.results.scores import CauseScores, GroupScore, MemberScore, Scores

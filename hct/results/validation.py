@@ -55,6 +55,8 @@ def _validate(
     cohort: Cohort, horizons: tuple[float, ...], risks: Floats, curves: Floats, cox: dict[int, Floats], seed: int
 ) -> Validation:
     times = evaluation_times(cohort.outcomes, horizons)
+    names = set(cohort.patients.groups).union(*cohort.subgroups.values())
+    unknown = set(filter(cohort.study.is_unknown_group, names))
     evaluations = tuple(
         evaluate(
             cohort.outcomes,
@@ -67,6 +69,8 @@ def _validate(
             seed,
             cause=cause if cohort.study.causes else None,
             clusters=cohort.clusters,
+            subgroups=cohort.subgroups,
+            unknown=unknown,
         )
         for cause, risk in enumerate(risks.T, start=1)
     )
