@@ -6,7 +6,8 @@
 ARG BASE_IMAGE=python:3.11-slim-bookworm
 
 FROM ${BASE_IMAGE} AS build
-# Any of gpu, gs and az, separated by commas. With gpu the CUDA libraries come as Python packages.
+# Any of gpu, gs and az, separated by commas. With gpu the GPU builds take the place of the CPU builds, and the CUDA
+# libraries come as Python packages.
 ARG EXTRAS=""
 ENV UV_NO_CACHE=1 UV_COMPILE_BYTECODE=1 UV_PYTHON_DOWNLOADS=never
 WORKDIR /src
