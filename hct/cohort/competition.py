@@ -17,3 +17,9 @@ KNOWN_FEATURES = (
     "karnofsky_score", "hepatic_mild", "tce_div_match", "donor_related", "melphalan_dose", "hla_low_res_8", "cardiac",
     "hla_match_drb1_high", "pulm_moderate", "hla_low_res_10",
 )  # fmt: skip
+
+# The others are categories.
+KNOWN_QUANTITIES = (
+    *(name for name in KNOWN_FEATURES if name.startswith("hla_")),
+    *("year_hct", "donor_age", "age_at_hct", "comorbidity_score", "karnofsky_score"),
+)

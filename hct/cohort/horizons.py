@@ -14,8 +14,12 @@ MIN_FOLLOWED = 10
 
 
 def follow_up_limit(outcomes: Outcomes) -> float:
-    """Follow-up supports the times below this one: at least MIN_FOLLOWED patients are followed beyond each."""
-    return float(np.sort(outcomes.time)[-MIN_FOLLOWED]) if len(outcomes) >= MIN_FOLLOWED else 0.0
+    """Follow-up supports the times below this one: at each, at least MIN_FOLLOWED patients are known to be event-free.
+
+    A patient who is censored at a time is event-free at that time, so a study cut off at 24 supports the time 24.
+    """
+    ends = np.where(outcomes.event, outcomes.time, np.nextafter(outcomes.time, np.inf))
+    return float(np.sort(ends)[-MIN_FOLLOWED]) if len(outcomes) >= MIN_FOLLOWED else 0.0
 
 
 def check_supported(times: Iterable[float], limit: float) -> None:
@@ -24,7 +28,8 @@ def check_supported(times: Iterable[float], limit: float) -> None:
         if time >= limit:
             raise InputError(
                 f"Follow-up does not support a prediction at time {time:g}: fewer than {MIN_FOLLOWED} training "
-                f"patients were followed beyond it. Ask for times below {limit:g}, in the unit of the time column."
+                f"patients were followed that long without an event. Ask for times below {limit:g}, in the unit of "
+                "the time column."
             )
 
 
@@ -35,21 +40,26 @@ def choose_horizons(
     limit = follow_up_limit(outcomes)
     if asked is None:
         first = outcomes.time[outcomes.event].min(initial=np.inf)  # times in whole years say nothing of month 6
-        defaults = (
-            horizon_of(months if unit in (None, "months") else f"{months:g}m", unit) for months in DEFAULT_HORIZONS
-        )
+        months = DEFAULT_HORIZONS if unit in (None, "months") else tuple(f"{time:g}m" for time in DEFAULT_HORIZONS)
+        defaults = (_at_cut_off(horizon_of(one, unit), limit, unit) for one in months)
         return tuple(horizon for horizon in defaults if first <= horizon.time < limit)
-    check_supported((time for time in asked if not isinstance(time, str)), limit)
-    by_time = {horizon.time: horizon for horizon in (horizon_of(one, unit) for one in reversed(asked))}
-    check_supported(by_time, limit)
-    return tuple(by_time[time] for time in sorted(by_time))
+    horizons = [_at_cut_off(horizon_of(one, unit), limit, unit) for one in asked]
+    check_supported((horizon.time for horizon in horizons), limit)
+    return tuple(sorted({horizon.time: horizon for horizon in reversed(horizons)}.values(), key=lambda one: one.time))
+
+
+def _at_cut_off(horizon: Horizon, limit: float, unit: TimeUnit | None) -> Horizon:
+    """A study cut off at day 365 supports the horizon 1y, which is a quarter of a day later."""
+    if unit and horizon.name[-1].isalpha() and 0 <= (horizon.time - limit) * DAYS[unit] < 1:
+        return horizon.model_copy(update={"time": float(np.nextafter(limit, 0))})
+    return horizon
 
 
 def horizon_of(asked: float | str, unit: TimeUnit | None) -> Horizon:
     """From a bare number, or from a number with the first letter of its own unit, such as `100d`."""
     if not isinstance(asked, str):
-        if not asked > 0:
-            raise InputError(f"The horizon {asked:g} is not a time after 0. Give horizons such as 6,12,24.")
+        if not 0 < asked < np.inf:
+            raise InputError(f"The horizon {asked:g} is not a finite time after 0. Give horizons such as 6,12,24.")
         return bare_horizon(asked)
     if unit is None:
         raise InputError(

@@ -94,7 +94,8 @@ class Cohort:
             f"{len(self):,} {'synthetic ' if self.synthetic else ''}patients, {self.outcomes.event.sum():,} events, "
             f"{len(self.study.features)} features."
         )
-        return text + (f" {self.left_out:,} rows are left out: unknown time or event." if self.left_out else "")
+        removed = "; ".join(f"{step.removed:,} ({step.reason[0].lower()}{step.reason[1:]})" for step in self.flow[1:])
+        return text + (f" Rows left out: {removed}." if removed else "")
 
     def holds(self, other: "Cohort", *, by_id: bool) -> Bools:
         """Which patients of `other` are in this cohort too.

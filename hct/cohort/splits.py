@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from hct.arrays import Ints
+from hct.arrays import Bools, Ints
 from hct.cohort import Cohort
 from hct.errors import InputError, setting
 
@@ -12,7 +12,12 @@ LEAST_EVENTS = 2
 
 
 def stratified_folds(cohort: Cohort, count: int, seed: int) -> Ints:
-    """Shuffled folds, each with its share of every group's events and censored rows, to within one row."""
+    """Shuffled folds, each with its share of every group's events and censored rows, to within one row.
+
+    A cohort with clusters keeps each cluster in one fold, and has no more folds than clusters.
+    """
+    if cohort.clusters is not None:
+        return _clustered_folds(cohort.clusters, cohort.outcomes.cause == 1, count, seed)
     if not 2 <= count <= len(cohort):
         raise InputError(f"{len(cohort)} patients cannot be split into {count} folds. Lower {setting('folds')}.")
     shuffled = np.random.default_rng(seed).permutation(len(cohort))
@@ -21,6 +26,18 @@ def stratified_folds(cohort: Cohort, count: int, seed: int) -> Ints:
     folds = np.empty(len(cohort), dtype=np.int64)
     folds[order] = np.arange(len(cohort)) % count
     return folds
+
+
+def _clustered_folds(clusters: Ints, event: Bools, count: int, seed: int) -> Ints:
+    """Each cluster, from the largest down, joins the smallest fold. Clusters of one size are dealt by their events."""
+    cluster = pd.factorize(clusters)[0]
+    sizes, events = np.bincount(cluster), np.bincount(cluster, event)
+    shuffled = np.random.default_rng(seed).permutation(len(sizes))
+    totals, folds = np.zeros(min(count, len(sizes))), np.empty(len(sizes), dtype=np.int64)
+    for one in shuffled[np.lexsort((events[shuffled], -sizes[shuffled]))]:
+        folds[one] = totals.argmin()
+        totals[folds[one]] += sizes[one]
+    return folds[cluster]
 
 
 def check_folds(cohort: Cohort, folds: Ints) -> None:

@@ -1,6 +1,5 @@
 """The description of a study. It is built once, stored in the bundle, and used by everything after."""
 
-import re
 from typing import Literal
 
 from hct.options import DateOrder, TimeUnit
@@ -14,15 +13,7 @@ DAYS: dict[TimeUnit, float] = {"days": 1, "weeks": 7, "months": 365.25 / 12, "ye
 Source = Literal["option", "dictionary", "convention", "values"]
 
 USUAL_UNKNOWN_CODES = ("99", "999", "9999", "-9", "-99", "-999")
-_UNKNOWN_WORDS = re.compile(
-    r"(?i)(missing|unknown|unk|n/?a|declined|refused|not (recorded|reported|known|available|answered|stated|specified))"
-    r"( ?([/,]|or) ?(?=\w)|$)"
-)
-
-
-def means_unknown(label: str) -> bool:
-    """Whether a label says only that the value is not known, as "Missing" and "Unknown/not reported" do."""
-    return bool(label.strip()) and not _UNKNOWN_WORDS.sub("", label.strip())
+FEW_PATIENTS = 11  # a label that fewer patients have could identify them, and is not stored
 
 
 class Feature(Record):
@@ -58,7 +49,7 @@ class Dates(Record):
 
     start_column: str
     end_column: str
-    order: DateOrder | None = None  # as the user stated it
+    order: DateOrder | None = None  # as stated, or as the training table showed it
 
 
 class Study(Record):
@@ -70,7 +61,7 @@ class Study(Record):
     group_column: str | None
     features: tuple[Feature, ...]
     missing: dict[str, tuple[str, ...]] = {}  # column -> the codes that mean unknown
-    groups: tuple[str, ...] = ()  # as spelled in training; later tables may differ in case and spaces
+    groups: tuple[str, ...] = ()  # as spelled in training, without the rare ones
     time_unit: TimeUnit | None = None  # None if nobody said
     outcome_name: str | None = None  # None if nobody said
     causes: tuple[str, ...] = ()  # with competing events, the names of `Outcomes.cause` 1, 2 and so on
@@ -124,4 +115,6 @@ class Study(Record):
 
     def is_unknown_group(self, name: str) -> bool:
         """Whether a group holds the patients whose group is not known, or seems to: a code such as 99."""
-        return means_unknown(name) or name in USUAL_UNKNOWN_CODES
+        from hct.cohort.parsing.spelling import label_key, means_unknown  # the parser imports this module
+
+        return means_unknown(name) or label_key(name) in ("n/a", "declined", "refused", *USUAL_UNKNOWN_CODES)

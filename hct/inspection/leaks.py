@@ -1,42 +1,63 @@
-"""Refusing features that nearly give away the outcome, as a registry's other outcomes do.
+"""Refusing features that come from after the transplant, or whose values nearly give away the outcome."""
 
-This is a net for gross leaks. A later event that is only loosely tied to the outcome passes through it.
-"""
-
-import shlex
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from functools import partial
 
 import numpy as np
 import pandas as pd
+from scipy.stats import rankdata
+from sklearn.metrics import roc_auc_score
 
 from hct.arrays import Bools, Floats, Ints
-from hct.cohort import Outcomes
+from hct.cohort import Cohort, Outcomes
+from hct.cohort.parsing import Table
+from hct.cohort.parsing.selection import split_rows
+from hct.inspection.timing import after_transplant
 from hct.cohort.parsing.columns import keys
 from hct.cohort.parsing.spelling import name_key, quoted
-from hct.errors import InputError
-from hct.members.targets import ranks
+from hct.errors import InputError, setting
 from hct.metrics import concordance
 
 SAMPLE = 2_000
 TOO_GOOD = 0.8  # a concordance or an AUC, less its sampling error, that no single baseline feature reaches
 MANY_VALUES = 20
 MIN_COPIES = 10
+LEAST_CAUSE_EVENTS = 50
 
 
-def refuse_leaks(source: str, features: pd.DataFrame, outcomes: Outcomes, allowed: Collection[str]) -> None:
+def refuse_study_leaks(table: Table, cohort: Cohort, allowed: Collection[str]) -> None:
+    """Check a training table's features, established scores and subgroups: by their names, and by their values."""
+    study = cohort.study
+    names = dict.fromkeys(one.name for one in (*study.features, *study.established, *study.subgroups))
+    later = after_transplant(split_rows(table, study)[0].table, study, names)
+    columns = cohort.patients.features.assign(**{str(name): column for name, column in cohort.established.items()})
+    refuse_leaks(table.name, columns, cohort.outcomes, allowed, later)
+
+
+def refuse_leaks(
+    source: str,
+    features: pd.DataFrame,
+    outcomes: Outcomes,
+    allowed: Collection[str],
+    known: Mapping[str, str] | None = None,
+) -> None:
+    """Refuse the features that give away the outcome, and those `known` to: each of these comes with its reason."""
     rows = np.random.default_rng(0).permutation(len(outcomes))[:SAMPLE]
     sample, exempt = outcomes.take(rows), keys(allowed)
-    leaks = {
-        str(name): reason
-        for name, column in features.iloc[rows].items()
-        if name_key(str(name)) not in exempt and (reason := leak(column, sample))
-    }
+    # With competing events, a column may give away any one of them.
+    causes = [sample.cause_specific(cause) for cause in range(1, sample.cause.max() + 1) if sample.cause.max() > 1]
+    judged = [sample, *(cause for cause in causes if cause.event.sum() >= LEAST_CAUSE_EVENTS)]
+    leaks = {name: reason for name, reason in (known or {}).items() if name_key(name) not in exempt}
+    for name, column in features.iloc[rows].items():
+        reasons = filter(None, map(partial(leak, column), judged))
+        if name not in leaks and name_key(str(name)) not in exempt and (reason := next(reasons, None)):
+            leaks[str(name)] = reason
     if leaks:
-        reasons = "; ".join(f"{quoted(name)} {reason}" for name, reason in leaks.items())
+        listed = "; ".join(f"{quoted(name)} {reason}" for name, reason in leaks.items())
         raise InputError(
-            f"{source}: a feature nearly gives away the outcome: {reasons}. A model that uses it would look excellent "
-            "and fail on new patients. Remove it from --features or, if it really is known on the day of the "
-            f"transplant, pass --allow-leaky {shlex.quote(','.join(leaks))}."
+            f"{source}: a feature gives away the outcome: {listed}. A model that uses it would look excellent and "
+            "fail on new patients. Leave it out or, if it really is known on the day of the transplant, pass "
+            f"{setting('allow_leaky', ','.join(leaks))}."
         )
 
 
@@ -65,16 +86,16 @@ def _number_leak(values: Floats, outcomes: Outcomes) -> str | None:
 
 
 def _level_leak(levels: Ints, outcomes: Outcomes) -> str | None:
-    """Levels are labels, integer codes or fifths of a number. Being blank is a level too."""
+    """Test a column of categories: labels, integer codes, or the fifths of a quantity. Blank is a category too."""
     event = outcomes.event
     rarer = min(int(event.sum()), int((~event).sum()))
     if rarer:
-        auc = _auc(_held_out_means(levels, event.astype(np.float64)), event)
+        auc = float(roc_auc_score(event, _held_out_means(levels, event.astype(np.float64))))
         if _too_good(auc, rarer):
             return f"alone tells events from censoring with an AUC of {auc:.2f}"
         if patients := _decisive_level(levels, event):
             return f"has one value that settles the outcome of {patients / len(event):.0%} of the patients"
-    score = concordance(outcomes, _held_out_means(levels, -ranks(outcomes.time)))
+    score = concordance(outcomes, _held_out_means(levels, -rankdata(outcomes.time)))
     if score is not None and _too_good(score, int(event.sum())):
         return f"alone has a concordance of {score:.2f}"
     return None
@@ -86,18 +107,16 @@ def _too_good(score: float, count: int) -> bool:
 
 
 def _held_out_means(levels: Ints, target: Floats) -> Floats:
-    """Each row gets its level's mean in the other half of the rows, or else many small levels would look perfect."""
+    """Score each category on half of the rows, and give that score to its rows in the other half.
+
+    Scored on its own rows, a column with many small categories would look perfect.
+    """
     centred = target - target.mean()
     half = np.arange(len(levels)) % 2
     size = 2 * (int(levels.max()) + 1)
     sums, counts = np.bincount(2 * levels + half, centred, size), np.bincount(2 * levels + half, minlength=size)
     means: Floats = (sums / (counts + 1))[2 * levels + 1 - half]
     return means
-
-
-def _auc(score: Floats, event: Bools) -> float:
-    events = event.sum()
-    return float((ranks(score)[event].mean() - (events + 1) / 2) / (len(event) - events))
 
 
 def _decisive_level(levels: Ints, event: Bools) -> int:

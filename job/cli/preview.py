@@ -1,29 +1,45 @@
-"""A cohort and a plan, in words."""
+"""A study, its cohort and a plan, in words: what `check` prints."""
 
 from collections import Counter
+from dataclasses import asdict
 
 import click
 
+from hct.cohort import Cohort, Feature, Study
+from hct.cohort.parsing.numbers import FEW_NUMBERS
+from hct.cohort.parsing.unknowns import codes_for
+from hct.cohort.study import Source
 from job.cli.logs import json_line
 from job.cli.terminal import say, show_table
 from job.config.plan import Plan
 from job.store.storage import redact
 
+LABELS_SHOWN = 12
+_SOURCES: dict[Source, str] = {
+    "option": "settings",
+    "dictionary": "dictionary",
+    "convention": "convention",
+    "values": "the values",
+}
+
 
 def print_plan(plan: Plan, complete: bool) -> None:
-    settings, cohort, test = plan.settings, plan.inputs.cohort, plan.inputs.test
+    settings, cohort = plan.settings, plan.inputs.cohort
     fits = Counter(fit.key.member for fit in plan.fits)
     if settings.log_format == "json":
         fields = {"event": "plan", "run_id": plan.run_id, "url": redact(plan.url), "complete": complete, "fits": fits}
         fields |= {"synthetic": cohort.synthetic, "patients": len(cohort), "left_out": cohort.left_out}
-        click.echo(json_line("info", cohort.in_words(), **fields, unused_columns=cohort.unused_columns))
+        fields |= {
+            "unused_columns": cohort.unused_columns,
+            "study": cohort.study.model_dump(mode="json"),
+            "flow": [asdict(step) for step in cohort.flow],
+            "suspect_codes": [asdict(code) for code in cohort.suspect_codes],
+        }
+        click.echo(json_line("info", cohort.in_words(), **fields))
         return
     say(f"Cohort: {cohort.in_words()}")
-    for kind in ("number", "label"):
-        names = [feature.name for feature in cohort.study.features if feature.kind == kind]
-        say(f"{kind.capitalize()}s: {', '.join(names) or 'none'}")
-    say(f"Unused columns: {', '.join(cohort.unused_columns) or 'none'}")
-    if test is not None:
+    _print_study(cohort)
+    if (test := plan.inputs.test) is not None:
         say(f"Test: {len(test):,} patients, {'with' if plan.inputs.external else 'without'} outcomes.")
     patients, events = Counter(cohort.patients.groups), Counter(cohort.patients.groups[cohort.outcomes.event])
     show_table(["Group", "Patients", "Events"], [[name, patients[name], events[name]] for name in sorted(patients)])
@@ -38,3 +54,88 @@ def print_plan(plan: Plan, complete: bool) -> None:
         text_columns=4,
     )
     say(f"Run: {plan.url}" + (" (already complete)" if complete else ""))
+
+
+def _print_study(cohort: Cohort) -> None:
+    study = cohort.study
+    if len(cohort.flow) > 1:
+        steps = [[step.reason, step.removed or "", step.remaining] for step in cohort.flow]
+        show_table(["Step", "Left out", "Rows"], steps)
+    say("Study, and where each fact comes from:")
+    for name, value, field in _facts(cohort):
+        source = study.sources.get(field)
+        say(f"  {name}: {value}" + (f" [{_SOURCES[source]}]" if source else ""))
+    say("Features:")
+    for feature in study.features:
+        say(f"  {_feature_line(feature, study)}")
+    for kind in ("number", "label"):
+        names = [feature.name for feature in study.features if feature.kind == kind]
+        say(f"{kind.capitalize()}s: {', '.join(names) or 'none'}")
+    if undeclared := [one.name for one in study.features if _may_be_a_code(one, cohort)]:
+        say(
+            f"Not known to be quantities or codes: {', '.join(undeclared)}. A new patient with a value that training "
+            "never saw gets no probability, unless you state the kind with --as-number, --as-label or --dictionary."
+        )
+    if cohort.suspect_codes:
+        listed = ", ".join(f"{one.column}={one.code} ({one.patients:,} patients)" for one in cohort.suspect_codes)
+        say(f"These look like codes for unknown, and were not declared with --missing or --dictionary: {listed}")
+    say(f"Unused columns: {', '.join(cohort.unused_columns) or 'none'}")
+
+
+def _facts(cohort: Cohort) -> list[tuple[str, str, str]]:
+    """Each fact's name, its value in words, and its key in `Study.sources`."""
+    study, causes = cohort.study, Counter(cohort.outcomes.cause.tolist())
+    time = f"from {study.dates.start_column} to {study.dates.end_column}" if study.dates else study.time_column
+    facts = [
+        ("Outcome", study.outcome_name or "not named; --outcome-name names it", "outcome_name"),
+        ("Time", time + _unknown_codes(study, study.time_column), "time_column"),
+        ("Order of dates", (study.dates and study.dates.order) or "", "dates"),
+        ("Unit", study.time_unit or "not known; --time-unit states it", "time_unit"),
+        ("Horizons", ", ".join(map(study.time_in_words, study.horizon_times)) or "none", "horizons"),
+        ("Event column", study.event_column + _unknown_codes(study, study.event_column), "event_column"),
+        ("Event codes", _event_codes(study), "event_codes"),
+    ]
+    for number, cause in enumerate(study.causes, 1):
+        facts.append((f"Cause {number}", f"{cause} ({study.cause_in_words(number)}), {causes[number]:,} events", "causes"))
+    if not study.causes:
+        facts.append(("Competing events", "none", "causes"))
+    group = study.group_column
+    return [
+        fact
+        for fact in (
+            *facts,
+            ("Group", group + _unknown_codes(study, group) if group else "none", "group_column" if group else ""),
+            ("Folds by", study.cluster_column or "", ""),
+            ("Compared with", "; ".join(_feature_line(one, study) for one in study.established), ""),
+            ("Subgroups", ", ".join(one.name for one in study.subgroups), ""),
+        )
+        if fact[1]
+    ]
+
+
+def _event_codes(study: Study) -> str:
+    if not study.event_codes:
+        return "1, yes or dead is an event; 0, no or alive is censoring"
+    meanings = ("censoring", *(study.causes or ["an event"]))
+    return "; ".join(f"{code} is {meanings[cause]}" for code, cause in study.event_codes.items())
+
+
+def _feature_line(feature: Feature, study: Study) -> str:
+    kind = "category" if feature.kind == "label" else "quantity" if feature.declared else "number"
+    labels = [words if code == words.casefold() else f"{code}={words}" for code, words in feature.labels.items()]
+    shown = ", ".join(labels[:LABELS_SHOWN]) + (", ..." if len(labels) > LABELS_SHOWN else "")
+    return (
+        f"{feature.name}{f' ({feature.description})' if feature.description else ''}: "
+        f"{kind}{f' in {feature.unit}' if feature.unit and feature.kind == 'number' else ''} "
+        f"[{_SOURCES[feature.source]}]{f'; {shown}' if shown else ''}{_unknown_codes(study, feature.name)}"
+    )
+
+
+def _unknown_codes(study: Study, column: str) -> str:
+    codes = codes_for(study.missing, column)
+    return f"; unknown: {', '.join(codes)}" if codes else ""
+
+
+def _may_be_a_code(feature: Feature, cohort: Cohort) -> bool:
+    column = cohort.patients.features[feature.name]
+    return feature.kind == "number" and not feature.declared and 2 < column.nunique() <= FEW_NUMBERS

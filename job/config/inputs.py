@@ -7,16 +7,17 @@ from dataclasses import dataclass, replace
 from hct.arrays import Ints
 from hct.cohort import Cohort, Patients
 from hct.cohort.competition import EVENT_COLUMN, ID_COLUMN, TIME_COLUMN
-from hct.cohort.parsing import Table, parse_cohort, parse_external, parse_folds, parse_patients
+from hct.cohort.parsing import Table, parse_cohort, parse_external, parse_folds, parse_held_back, parse_patients
 from hct.cohort.parsing.columns import expected_columns, study_columns
 from hct.cohort.parsing.matching import FOLD_COLUMN
+from hct.cohort.repeats import without_training_patients
 from hct.errors import InputError
-from hct.inspection.leaks import refuse_leaks
+from hct.inspection.leaks import refuse_study_leaks
 from hct.synthetic import synthetic_table
 from job.config.settings import InputFiles, Settings
 from job.store import storage
 from job.store.runs import checksum
-from job.tables import decode_table, fetch, table_bytes
+from job.tables import decode_dictionary, decode_table, fetch, table_bytes
 
 DEMO_TRAIN_ROWS = 6_000
 DEMO_TEST_ROWS = 1_000
@@ -32,8 +33,8 @@ class Files:
     names: dict[str, str]  # for messages
     hashes: dict[str, str]  # SHA-256
 
-    def table(self, role: str, expect: Collection[str]) -> Table | None:
-        return decode_table(self.contents[role], self.names[role], expect) if role in self.contents else None
+    def table(self, role: str, expect: Collection[str], encoding: str) -> Table | None:
+        return decode_table(self.contents[role], self.names[role], expect, encoding) if role in self.contents else None
 
 
 @dataclass(frozen=True)
@@ -59,33 +60,55 @@ def fetch_files(settings: Settings) -> Files:
 
 
 def load_inputs(settings: Settings, files: Files) -> Inputs:
-    table = files.table("train", expected_columns(settings))
+    table = files.table("train", expected_columns(settings), settings.encoding)
     assert table is not None
+    if "dictionary" in files.contents:
+        table = _with_dictionary(table, files, settings.encoding)
     cohort = replace(parse_cohort(table, settings), synthetic=settings.demo)
-    refuse_leaks(table.name, cohort.patients.features, cohort.outcomes, allowed=settings.allow_leaky)
-    test = files.table("test", study_columns(cohort.study))
-    patients, external = (None, None) if test is None else _parse_test(test, cohort)
-    folds = files.table("fold_file", (cohort.study.id_column, ID_COLUMN, FOLD_COLUMN))
+    refuse_study_leaks(table, cohort, allowed=settings.allow_leaky)
+    patients, external = _test_patients(table, files.table("test", study_columns(cohort.study), settings.encoding), cohort)
+    folds = files.table("fold_file", (cohort.study.id_column, ID_COLUMN, FOLD_COLUMN), settings.encoding)
     return Inputs(cohort, patients, external, None if folds is None else parse_folds(folds, cohort), files.hashes)
 
 
-def _parse_test(table: Table, cohort: Cohort) -> tuple[Patients, Cohort | None]:
+def _with_dictionary(table: Table, files: Files, encoding: str) -> Table:
+    dictionary = decode_dictionary(files.contents["dictionary"], files.names["dictionary"], encoding)
+    if not any(map(table.has, dictionary.entries)):
+        raise InputError(f"{files.names['dictionary']} describes no column of {table.name}. Is it this study's?")
+    return table.described_by(dictionary)
+
+
+def _test_patients(train: Table, test: Table | None, cohort: Cohort) -> tuple[Patients | None, Cohort | None]:
+    """The patients to predict, and the external cohort. Without a test table, both are the rows held back."""
     study = cohort.study
-    patients, external = parse_patients(table, study), parse_external(table, study)
-    if not table.has(study.id_column):
-        log.warning("%s has no column %r, so its patients are numbered from 1.", table.name, study.id_column)
-    if external is not None and (trained_on := cohort.holds(external, by_id=table.has(study.id_column))).any():
-        log.warning(
-            "%d patients of %s are in the training table too. They are left out of external validation, and their "
-            "predictions are too good: oof.parquet has honest ones.",
-            trained_on.sum(),
-            table.name,
-        )
-        external = external.take(~trained_on)
-    if external is not None and not external.outcomes.event.any():
-        log.warning("%s has no new patient with an event, so the model cannot be validated on it.", table.name)
-        external = None
-    return patients, external
+    patients, external = parse_held_back(train, study) if study.test_where else (None, None)
+    source = train
+    if test is not None:
+        patients, own = parse_patients(test, study), parse_external(test, study)
+        if not test.has(study.id_column):
+            log.warning("%s has no column %r, so its patients are numbered from 1.", test.name, study.id_column)
+        if own is not None and study.test_where:
+            raise InputError(
+                f"{test.name} has outcomes, so both --test and --test-where would give an external cohort. Give one, "
+                "and validate on the other with `hct-job evaluate`."
+            )
+        source, external = (train, external) if study.test_where else (test, own)
+    if external is not None:
+        new = without_training_patients(external, cohort, by_id=source.has(study.id_column))
+        if len(new) < len(external):
+            log.warning(
+                "%d patients of %s were trained on too. They are left out of external validation, and their "
+                "predictions are too good: oof.parquet has honest ones.",
+                len(external) - len(new),
+                source.name,
+            )
+        external = new
+    has_events = external is not None and (external.outcomes.cause == 1).any()
+    if study.test_where and not has_events:
+        raise InputError(f"{train.name}: --test-where holds back no new patient with an event to validate on.")
+    if external is not None and not has_events:
+        log.warning("%s has no new patient with an event, so the model cannot be validated on it.", source.name)
+    return patients, external if has_events else None
 
 
 def _demo_files() -> dict[str, bytes]:

@@ -26,7 +26,7 @@ def with_cell(column, value):
     [
         (lambda table: table.drop(columns="efs_time"), ["efs_time"]),
         (with_cell("ID", "2"), ["ID", "row"]),
-        (with_cell("efs", "2"), ["efs", "row", "--missing"]),
+        (with_cell("efs", "2"), ["efs", "row", "--events", "--censored"]),
         (with_cell("efs_time", "-1"), ["efs_time", "row"]),
         (with_cell("efs_time", "inf"), ["efs_time", "row"]),
         (lambda table: table.assign(efs="0"), ["efs", "no event"]),
@@ -49,7 +49,7 @@ def test_bad_tables(invoke, tiny, tmp_path, spoil, words):
         (["--train", "absent.csv"], "absent.csv: no such file"),
         (["--demo", "--config", "absent.toml"], "absent.toml: no such file"),
         (["--demo", "--run-id", "a/b"], "--run-id is 'a/b'"),
-        (["--demo", "--workers", "0"], "--workers is 0"),
+        (["--demo", "--workers", "0"], "--workers is '0'"),
         (["--demo", "--colour"], "--colour"),
         (["--train", "s3://key:made-up/secret@bucket/a.csv"], "s3://***@bucket/a.csv holds credentials"),
     ],

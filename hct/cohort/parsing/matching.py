@@ -6,13 +6,14 @@ import pandas as pd
 from hct.arrays import Floats, Ints, Texts
 from hct.cohort import Cohort, Outcomes
 from hct.cohort.competition import ID_COLUMN
-from hct.cohort.parsing.cohorts import group_names, read_outcomes, require_events
+from hct.cohort.parsing.cohorts import describe_groups, group_names
 from hct.cohort.parsing.columns import find_roles
+from hct.cohort.parsing.endpoints import describe_outcome, read_outcomes, require_events
 from hct.cohort.parsing.numbers import read_numbers
 from hct.cohort.parsing.spelling import id_key, name_key, quoted
 from hct.cohort.parsing.table import ROWS_SHOWN, Cells, Table
 from hct.cohort.parsing.values import read_ids, read_labels
-from hct.errors import InputError
+from hct.errors import InputError, setting
 from hct.options import OutcomeOptions
 
 FOLD_COLUMN = "fold"
@@ -29,12 +30,18 @@ def parse_folds(table: Table, cohort: Cohort) -> Ints:
     if len(labels.categories) < 2:
         raise cells.error("every patient is in the same fold, and cross-validation needs at least two.")
     in_order = sorted(labels.categories, key=lambda label: (len(label), label))  # 2 before 10
-    return labels.reorder_categories(in_order).codes.astype(np.int64)
+    folds: Ints = labels.reorder_categories(in_order).codes.astype(np.int64)
+    if cohort.clusters is not None and pd.Series(folds).groupby(cohort.clusters).nunique().max() > 1:
+        raise cells.error(
+            f"patients with the same {quoted(cohort.study.cluster_column or '')} are in different folds, which "
+            f"{setting('fold_by')} forbids. Give only one of the two."
+        )
+    return folds
 
 
 def parse_scored(solution: Table, submission: Table, columns: OutcomeOptions) -> tuple[Outcomes, Texts, Floats]:
     """Outcomes, groups and predictions of the solution's patients whose outcomes are known."""
-    study = find_roles(solution, columns)
+    study = describe_groups(solution, describe_outcome(solution, find_roles(solution, columns), columns), columns)
     ids = read_ids(solution, study.id_column)
     outcomes, kept = read_outcomes(solution, study)
     require_events(solution, study, outcomes)

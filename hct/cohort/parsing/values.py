@@ -1,23 +1,18 @@
-"""Reading one column as IDs, labels, groups, times or events."""
+"""Reading one column as IDs, labels or groups."""
 
+import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from hct.arrays import Floats, Texts
-from hct.cohort.parsing.numbers import missing_option, read_numbers, unknown
+from hct.arrays import Bools, Floats, Texts
+from hct.cohort.parsing.numbers import unknown
 from hct.cohort.parsing.spelling import label_key, tidy
 from hct.cohort.parsing.table import Cells, Table, matches
 from hct.cohort.study import NOT_RECORDED
-
-_EVENTS = {
-    **dict.fromkeys(("1", "event", "yes", "y", "true"), 1.0),
-    **dict.fromkeys(("0", "censoring", "censored", "no", "n", "false"), 0.0),
-    "n/a": np.nan,
-}
 
 
 def read_ids(table: Table, name: str) -> Texts:
@@ -40,42 +35,51 @@ def read_ids(table: Table, name: str) -> Texts:
     return ids
 
 
-def read_labels(cells: Cells, missing: Collection[str] = ()) -> pd.Categorical:
-    blank = unknown(cells, missing)
-    keys = [None if gone else label_key(value) for value, gone in zip(cells.values.to_pylist(), blank, strict=True)]
-    return pd.Categorical(pd.array(keys, dtype="str")).take(cells.codes)
+def value_keys(cells: Cells, chosen: Bools | None = None) -> list[str]:
+    """The distinct values, or the chosen ones, as labels are compared."""
+    return list(map(label_key, (cells.values if chosen is None else cells.values.filter(chosen)).to_pylist()))
 
 
-def read_groups(cells: Cells, missing: Collection[str], known: Collection[str] = ()) -> Texts:
-    """Each group under one name: its spelling in `known`, or else its commonest in this column."""
-    blank = unknown(cells, missing)
-    names = [NOT_RECORDED if gone else tidy(value) for value, gone in zip(cells.values.to_pylist(), blank, strict=True)]
+def distinct_numbers(cells: Cells, missing: Collection[str] = ()) -> Floats:
+    """For looking at a column that is not being read: each distinct value as a number, or NaN if it is none."""
+    text = pc.replace_substring(cells.values, ",", ".")
+    plain = pc.if_else(matches(text, r"^-?\d+(\.\d*)?([eE][+-]?\d\d?)?$") & ~unknown(cells, missing), text, "nan")
+    numbers: Floats = plain.cast("float64").to_numpy()
+    return numbers
+
+
+def row_numbers(cells: Cells, missing: Collection[str] = ()) -> Floats:
+    """As `distinct_numbers`, with one for each row."""
+    return distinct_numbers(cells, missing)[cells.codes]
+
+
+def read_labels(cells: Cells, missing: Collection[str] = (), labels: Mapping[str, str] | None = None) -> pd.Categorical:
+    """A cell that holds one of the `labels` in words is read as that label's code."""
+    labels = labels or {}
+    by_words = {label_key(words): code for code, words in labels.items() if not re.fullmatch(r"[-\d.,]+", words)}
+    keys = [key if key in labels else by_words.get(key, key) for key in value_keys(cells)]
+    known = [None if gone else key for key, gone in zip(keys, unknown(cells, missing), strict=True)]
+    return pd.Categorical(pd.array(known, dtype="str")).take(cells.codes)
+
+
+def commonest_spellings(cells: Cells, missing: Collection[str], least: int = 1) -> dict[str, str]:
+    """Each label that at least `least` rows have, and the way in which most of them spell it."""
     uses: Counter[str] = Counter()
-    for name, count in zip(names, cells.counts, strict=True):
-        uses[name] += int(count)
-    preferred: dict[str, str] = {}
-    for name in (*known, *sorted(uses, key=lambda name: (-uses[name], name))):
-        preferred.setdefault(label_key(name), name)
-    return np.array([preferred[label_key(name)] for name in names], dtype=object)[cells.codes]
+    for value, count, gone in zip(cells.values.to_pylist(), cells.counts, unknown(cells, missing), strict=True):
+        if not gone:
+            uses[tidy(value)] += int(count)
+    spellings: dict[str, str] = {}
+    rows: Counter[str] = Counter()
+    for text in sorted(uses, key=lambda text: (-uses[text], text)):
+        spellings.setdefault(label_key(text), text)
+        rows[label_key(text)] += uses[text]
+    return {key: spellings[key] for key in sorted(spellings) if rows[key] >= least}
 
 
-def read_times(cells: Cells, missing: Collection[str]) -> Floats:
-    """NaN where unknown."""
-    times = read_numbers(cells, missing).numbers(" Follow-up is the time since the transplant, not a date.")
-    if (negative := times < 0).any():
-        way_out = missing_option(cells, np.isin(np.arange(len(cells.values)), cells.codes[negative]))
-        cells.refuse_rows(negative, "a negative time", f"Correct it or, if it means unknown, {way_out}.")
-    return times
-
-
-def read_events(cells: Cells, missing: Collection[str]) -> Floats:
-    """1 for an event, 0 for censoring, NaN where unknown."""
-    keys = [label_key(value) for value in cells.values.to_pylist()]
+def read_groups(cells: Cells, missing: Collection[str], names: Mapping[str, str]) -> Texts:
+    """Each group under one name: the one that `names` gives to its code, or else its commonest spelling here."""
+    usual = {label_key(name): name for name in (NOT_RECORDED, *names.values())}
+    spelled = commonest_spellings(cells, missing) | usual | dict(names)
     blank = unknown(cells, missing)
-    if (other := ~blank & np.array([key not in _EVENTS for key in keys], dtype=bool)).any():
-        cells.refuse(
-            other,
-            "neither an event (1, yes, true, Event) nor censoring (0, no, false, Censoring)",
-            f"Recode it or, to leave these patients out, {missing_option(cells, other)}.",
-        )
-    return np.where(blank, np.nan, [_EVENTS.get(key, np.nan) for key in keys])[cells.codes]
+    groups = [NOT_RECORDED if gone else spelled[key] for key, gone in zip(value_keys(cells), blank, strict=True)]
+    return np.array(groups, dtype=object)[cells.codes]

@@ -20,7 +20,7 @@ def followed(*spans):
     [
         ([(50, 1), (10, 25)], (6, 12, 24)),
         ([(50, 1), (1, 13), (9, 25)], (6, 12)),
-        ([(50, 1), (10, 24)], (6, 12)),
+        ([(50, 1), (10, 24)], (6, 12, 24)),
         ([(50, 1)], ()),
         ([(9, 99)], ()),
     ],
@@ -39,7 +39,7 @@ def test_asked_horizons_are_sorted_and_distinct():
 
 @pytest.mark.parametrize(
     ("horizon", "message"),
-    [(40, "time 40.*below 40"), (np.inf, "below 40"), (0, "after 0"), (-1, "after 0"), (np.nan, "after 0")],
+    [(41, "time 41.*below 40"), (np.inf, "finite"), (0, "after 0"), (-1, "after 0"), (np.nan, "after 0")],
 )
 def test_an_unsupported_horizon_is_refused(horizon, message):
     with pytest.raises(InputError, match=message):

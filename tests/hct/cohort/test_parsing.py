@@ -8,6 +8,8 @@ from hct.cohort.parsing import Table, parse_cohort, parse_external, parse_folds,
 from hct.errors import InputError
 from hct.options import StudyOptions
 
+pytestmark = pytest.mark.usefixtures("flags")
+
 BASE = {"ID": ["a", "b", "c", "d"], "efs": [1, 0, 1, 0], "efs_time": [1.5, 2, 0, 4], "x": [1, 2, 3, 4]}
 
 
@@ -32,14 +34,14 @@ def feature(values, **options):
         ({"ID": ["a", "b", " a", "d"]}, r"t.csv, column 'ID': a repeated ID in row 1 \('a'\), row 3"),
         ({"ID": ["a", None, "c", "d"]}, r"no ID in row 2"),
         ({"efs": [1, 0, 99, 0]}, r"column 'efs'.*row 3 \('99'\).*--missing efs=99"),
-        ({"efs": [1, 2.0, 1, 0]}, r"--missing efs=2\."),
+        ({"efs": [1, 2.0, 1, 0]}, r"--events 2 --censored 1"),
         ({"efs": [0, 0, 0, 0]}, r"column 'efs': no events"),
         ({"efs": [None] * 4}, r"no patient with both"),
         ({"efs_time": [1, -9, 3, 4]}, r"negative time in row 2.*--missing efs_time=-9"),
         ({"efs_time": [1, 2, np.inf, 4]}, r"infinite.*row 3"),
         ({"efs_time": pd.date_range("2020-01-01", periods=4)}, r"not a date"),
         ({"efs_time": pd.to_timedelta([1, 2, 3, 4], unit="D")}, r"neither numbers nor text"),
-        ({"x": [1, "unknown", 3, 4]}, r"column 'x': not a number in row 2 \('unknown'\).*--missing x=unknown"),
+        ({"x": [1, "high", 3, 4]}, r"column 'x': not a number in row 2 \('high'\).*--missing x=high"),
         ({"x": ["1,234", "2,500", "7", "8"]}, r"decimal mark or a thousands separator in row 1"),
         ({"x": ["1,234.5", "2,500.5", "3,000.1", "8"]}, r"a thousands separator in row 1"),
         ({"X ": [1] * 4}, r"columns 4 and 5 are both named 'x'"),
@@ -125,7 +127,7 @@ def test_too_many_labels_or_groups():
     with pytest.raises(InputError, match="1,001 different labels"):
         feature([f"c{code}" for code in range(1_001)] * 3)
     with pytest.raises(InputError, match="101 groups"):
-        feature(np.arange(101), group="x")
+        feature(np.arange(101), group_column="x")
 
 
 def test_groups_are_merged_and_named():
@@ -139,12 +141,13 @@ def test_groups_are_merged_and_named():
 
 def test_the_group_can_be_reported_on_without_being_a_feature():
     parsed = cohort({"features": ("x", "race_group"), "group_as_feature": False}, race_group=list("aabb"))
-    assert (list(parsed.patients.features), parsed.study.groups) == (["x"], ("a", "b"))
+    assert (list(parsed.patients.features), parsed.patients.groups.tolist()) == (["x"], list("aabb"))
 
 
 def test_later_tables_follow_the_schema():
     options = {"features": ("x", "y"), "missing": {"x": ("99",)}}
     study = cohort(options, y=["a", "b", "c", "2"], race_group=["White"] * 4).study
+    study = study.model_copy(update={"groups": ("White",)})  # as it is stored once enough patients have it
     later = pd.DataFrame({"Y": [2.0, 3.0], "extra": 0, "x": [99, 5], "race_group": ["WHITE", "New"]})
     patients = parse_patients(Table.from_frame(later), study)
     assert patients.features.y.tolist() == ["2", "3"]
@@ -159,10 +162,10 @@ def test_later_tables_follow_the_schema():
         parse_patients(ungrouped, study)
 
 
-def test_outside_cohort_is_the_rows_with_outcomes():
+def test_an_external_cohort_is_the_rows_with_outcomes():
     study = cohort().study
-    outside = parse_external(table(efs=[1, None, 0, 1]), study)
-    assert outside.patients.ids.tolist() == ["a", "c", "d"]
+    external = parse_external(table(efs=[1, None, 0, 1]), study)
+    assert external.patients.ids.tolist() == ["a", "c", "d"]
     assert parse_external(table(efs=None), study) is None
     assert parse_external(table(efs=[None] * 4), study) is None
 

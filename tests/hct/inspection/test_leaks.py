@@ -6,9 +6,11 @@ import pytest
 
 from hct.cohort.parsing import Table, parse_cohort
 from hct.errors import InputError
-from hct.inspection.leaks import refuse_leaks
+from hct.inspection.leaks import refuse_study_leaks
 from hct.options import StudyOptions
 from hct.synthetic import synthetic_table
+
+pytestmark = pytest.mark.usefixtures("flags")
 
 LEAKS = {
     "days": lambda t, rng: t.efs_time * 30.4,
@@ -23,7 +25,7 @@ LEAKS = {
 
 def checked(table, options):
     cohort = parse_cohort(table, options)
-    refuse_leaks(table.name, cohort.patients.features, cohort.outcomes, options.allow_leaky)
+    refuse_study_leaks(table, cohort, options.allow_leaky)
     return cohort
 
 

@@ -1,0 +1,114 @@
+"""Dates, in the spellings that people and their programs use."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import date
+from typing import get_args
+
+import numpy as np
+
+from hct.arrays import Floats
+from hct.cohort.parsing.numbers import unknown
+from hct.cohort.parsing.spelling import label_key, means_unknown
+from hct.cohort.parsing.table import Cells
+from hct.errors import setting
+from hct.options import DateOrder
+
+SERIALS = (3_000, 80_000)  # days since 1900 (Excel), 1960 (SAS, Stata) or 1970 (R)
+_TIME_OF_DAY = re.compile(r"[ t:,]+\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?(z|utc|[+-]\d\d(:?\d\d)?)?$")
+_MONTHS = ("january february march april may june july august september october november december").split()
+_WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+")
+_EPOCH = date(1970, 1, 1).toordinal()
+
+
+@dataclass(frozen=True)
+class DateColumns:
+    """Columns of dates that were read together."""
+
+    days: tuple[Floats, ...]  # for each column: days since 1970, or serial numbers; NaN where unknown
+    order: DateOrder | None  # None if every date spells out its own order
+    are_serial: bool  # so that only their differences have a meaning
+
+
+def read_dates(
+    columns: Sequence[tuple[Cells, Collection[str]]], order: DateOrder | None, insist: bool = True
+) -> DateColumns:
+    """Read columns, each with its codes for unknown, that share one order of day, month and year.
+
+    Without `insist`, the order gives way to dates that only another order can explain.
+    """
+    texts = [_known_texts(cells, missing) for cells, missing in columns]
+    if all(_serial(text) is not None for column in texts for text in column if text):
+        serials = [np.array([_serial(text) for text in column], dtype=np.float64) for column in texts]
+        return DateColumns(tuple(days[cells.codes] for days, (cells, _) in zip(serials, columns, strict=True)), None, True)
+
+    orders: tuple[DateOrder, ...] = (order,) if order and insist else get_args(DateOrder)
+    readings = {one: [np.array([day_number(text, one) for text in column]) for column in texts] for one in orders}
+    known = [np.array(list(map(bool, column))) for column in texts]
+    faults = {one: [np.isnan(days) & has for days, has in zip(readings[one], known, strict=True)] for one in orders}
+    likeliest = min(orders, key=lambda one: sum(bad.sum() for bad in faults[one]))
+    for (cells, _), bad in zip(columns, faults[likeliest], strict=True):
+        cells.refuse(bad, "not a date like the others", "Write whole dates in one way, such as 2020-01-31.")
+
+    possible = {
+        one: tuple(days[cells.codes] for days, (cells, _) in zip(readings[one], columns, strict=True))
+        for one in orders
+        if not any(bad.any() for bad in faults[one])
+    }
+    if len(possible) > 1 and all(np.array_equal(days, possible[likeliest], equal_nan=True) for days in possible.values()):
+        return DateColumns(possible[likeliest], order, False)
+    if len(possible) > 1 and "ymd" in possible:
+        # With two digits for the year, 31/01/12 could be in 2031. The wrong reading puts ends before their starts.
+        possible = {one: days for one, days in possible.items() if not (days[-1] < days[0]).any()} or possible
+    if order not in possible and len(possible) > 1:
+        raise columns[0][0].error(
+            "the dates do not show whether the day or the month comes first. Write them as in 2020-01-31, or train "
+            f"with {setting('date_order', 'dmy')} for 31/01/2020 or {setting('date_order', 'mdy')} for 01/31/2020."
+        )
+    chosen = order if order in possible else next(iter(possible))
+    return DateColumns(possible[chosen], chosen, False)
+
+
+def day_number(text: str, order: DateOrder) -> float:
+    """Days since 1970, or NaN. A year of four digits in front, or a month in words, overrules the order."""
+    text = _WEEKDAY.sub("", _TIME_OF_DAY.sub("", label_key(text)))
+    text = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", text))
+    parts = re.findall(r"\d+|[a-z]+", text)
+    if len(parts) != 3:
+        return np.nan
+    if len(parts[0]) == 4 and parts[0].isdigit():
+        order = "ymd"
+    elif parts[0].isalpha():
+        order = "mdy"
+    elif parts[1].isalpha() and (order != "ymd" or len(parts[2]) == 4):
+        order = "dmy"
+    year, month, day = (parts[order.index(letter)] for letter in "ymd")
+    named = [number for number, name in enumerate(_MONTHS, 1) if len(month) >= 3 and name.startswith(month)]
+    try:
+        full_year = int(year) + (0 if len(year) != 2 else 1900 if int(year) >= 69 else 2000)  # as POSIX reads %y
+        found = date(full_year, named[0] if named else int(month), int(day))
+    except (ValueError, OverflowError):
+        return np.nan
+    # 1900-01-01 and 9999-12-31 are how databases write an unknown date.
+    return float(found.toordinal() - _EPOCH) if 1900 < found.year < 2200 else np.nan
+
+
+def is_date(text: str) -> bool:
+    return not all(np.isnan(day_number(text, order)) for order in get_args(DateOrder))
+
+
+def calendar_years(days: Floats) -> Floats:
+    years = np.nan_to_num(days).astype("datetime64[D]").astype("datetime64[Y]").astype(np.float64) + 1970
+    return np.where(np.isnan(days), np.nan, years)
+
+
+def _known_texts(cells: Cells, missing: Collection[str]) -> list[str]:
+    blank = unknown(cells, (*missing, "n/a", "nat"))
+    texts = cells.values.to_pylist()
+    return ["" if gone or means_unknown(text) else text for text, gone in zip(texts, blank, strict=True)]
+
+
+def _serial(text: str) -> float | None:
+    found = re.fullmatch(r"(\d{4,5})([.,]\d+)?", text)
+    return float(found[1]) if found and SERIALS[0] <= int(found[1]) <= SERIALS[1] else None

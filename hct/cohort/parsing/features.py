@@ -1,0 +1,95 @@
+"""A feature: its kind, its labels, and its values."""
+
+from collections.abc import Collection
+
+import numpy as np
+import pandas as pd
+
+from hct.arrays import Floats
+from hct.cohort import Feature
+from hct.cohort.competition import KNOWN_FEATURES, KNOWN_QUANTITIES
+from hct.cohort.conventions import YEAR_COLUMNS
+from hct.cohort.dictionary import Kind
+from hct.cohort.parsing.columns import keys
+from hct.cohort.parsing.limits import MAX_LEVELS
+from hct.cohort.parsing.numbers import FEW_NUMBERS, read_numbers
+from hct.cohort.parsing.spelling import name_key
+from hct.cohort.parsing.table import Cells
+from hct.cohort.parsing.values import commonest_spellings, read_labels
+from hct.cohort.study import FEW_PATIENTS, Source
+from hct.errors import setting
+from hct.options import KindOptions
+
+FREE_TEXT_LEVELS = 50  # more labels than this, most of them used once, are names, dates or notes
+
+Values = Floats | pd.Categorical
+
+
+def describe_feature(name: str, cells: Cells, missing: Collection[str], options: KindOptions) -> tuple[Feature, Values]:
+    """Read a column of the training table, deciding once whether it holds numbers or labels."""
+    entry = cells.table.entry(name)
+    kind, source = _kind(cells, missing, options)
+    feature = Feature(
+        name=name,
+        kind=kind,
+        declared=source != "values",
+        source=source,
+        description=entry.description,
+        unit=entry.unit,
+        labels=dict(entry.labels),
+    )
+    as_label = setting("as_label", cells.name)
+    if kind == "number":
+        advice = "" if source == "option" else f" If the column holds categories, pass {as_label}."
+        return feature, read_numbers(cells, missing).numbers(advice)
+    labels = read_labels(cells, missing, feature.labels)
+    levels = len(labels.categories)
+    if levels > MAX_LEVELS:
+        raise cells.error(
+            f"{levels:,} different labels, and the limit is {MAX_LEVELS:,}. Turn them into plain numbers or fewer "
+            f"labels, or leave the column out of {setting('features')}."
+        )
+    if source != "option" and levels > max(FREE_TEXT_LEVELS, (labels.codes >= 0).sum() / 2):
+        way_out = f"{setting('as_number', cells.name)} or " if source == "dictionary" else ""
+        raise cells.error(
+            "most patients have a label of their own. Turn dates or measurements into plain numbers, leave the column "
+            f"out of {setting('features')}, or pass {way_out}{as_label}."
+        )
+    return feature, labels
+
+
+def read_feature(cells: Cells, feature: Feature, missing: Collection[str]) -> Values:
+    """Read a column of a later table as the training table's was read."""
+    if feature.kind == "label":
+        return read_labels(cells, missing, feature.labels)
+    return read_numbers(cells, missing).numbers()
+
+
+def with_spellings(feature: Feature, cells: Cells, missing: Collection[str]) -> Feature:
+    """Add the labels as the table spells them. The bundle stores these, so the rare ones are left out."""
+    if feature.kind != "label":
+        return feature
+    spellings = commonest_spellings(cells, missing, FEW_PATIENTS)
+    own = {key: text for key, text in spellings.items() if text != key and key not in feature.labels}
+    coded = keys(feature.labels.values())
+    return feature.model_copy(
+        update={"labels": feature.labels | {key: text for key, text in own.items() if name_key(key) not in coded}}
+    )
+
+
+def _kind(cells: Cells, missing: Collection[str], options: KindOptions) -> tuple[Kind, Source]:
+    key = name_key(cells.name)
+    if key in keys(options.as_label):
+        return "label", "option"
+    if key in keys(options.as_number):
+        return "number", "option"
+    if kind := cells.table.entry(cells.name).kind:
+        return kind, "dictionary"
+    reading = read_numbers(cells, missing)
+    is_numeric = reading.is_numeric()
+    # Another table may use one of the competition's names in its own way, so the values must agree with the name.
+    if key in (*KNOWN_QUANTITIES, *YEAR_COLUMNS):
+        return ("number", "convention") if is_numeric else ("label", "values")
+    if key in KNOWN_FEATURES and np.count_nonzero(reading.is_number) <= FEW_NUMBERS:
+        return "label", "convention"
+    return "number" if is_numeric else "label", "values"

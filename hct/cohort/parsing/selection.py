@@ -1,0 +1,91 @@
+"""The way from the rows of a table to a cohort."""
+
+import logging
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from hct.arrays import Bools
+from hct.cohort import Study
+from hct.cohort.parsing.conditions import Condition, select
+from hct.cohort.parsing.spelling import quoted
+from hct.cohort.parsing.table import Table
+from hct.cohort.parsing.unknowns import Missing, codes_for, unknown_codes
+from hct.cohort.parsing.values import read_ids
+from hct.cohort.patients import Step
+from hct.errors import InputError, setting
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The rows that are left of a table, and the steps that removed the others."""
+
+    table: Table
+    flow: tuple[Step, ...]
+
+    @classmethod
+    def of(cls, table: Table, id_column: str) -> "Selection":
+        """All rows. A table without IDs gets them now, so that its patients keep their numbers."""
+        if not table.has(id_column):
+            ids = pa.array(read_ids(table, id_column), pa.string())
+            table = replace(table, data=table.data.append_column(id_column, ids))
+        return cls(table, (Step("Rows in the table", 0, len(table)),))
+
+    def keep(self, chosen: Bools, reason: str) -> "Selection":
+        if chosen.all():
+            return self
+        step = Step(reason, int((~chosen).sum()), int(chosen.sum()))
+        return Selection(select(self.table, chosen), (*self.flow, step))
+
+
+def condition_codes(table: Table, study: Study, missing: Missing) -> Missing:
+    """The codes for unknown of the columns that the study's conditions name."""
+    codes = {}
+    for option, texts in (("where", study.where), ("test_where", study.test_where)):
+        for name in (Condition.parse(text).column for text in texts):
+            table.require([name], f"Correct the name given to {setting(option)}.")
+            codes[name] = unknown_codes(table.cells(name), missing)
+    return codes
+
+
+def split_rows(table: Table, study: Study) -> tuple[Selection, Selection]:
+    """The rows of the training table to learn from, and those that are held back for external validation."""
+    rows = Selection.of(table, study.id_column)
+    for text in study.where:
+        if not (met := _met(rows.table, study, text)).any():
+            raise InputError(f"{table.name}: no row is left by {setting('where', text)}.")
+        rows = rows.keep(met, f"Not meeting {text}")
+    held = np.full(len(rows.table), bool(study.test_where))
+    for text in study.test_where:
+        held &= _met(rows.table, study, text)
+    conditions = " and ".join(study.test_where)
+    if study.test_where and (held.all() or not held.any()):
+        raise InputError(
+            f"{table.name}: {setting('test_where', conditions)} holds back {'every' if held.any() else 'no'} row. "
+            "Training and validation each need some."
+        )
+    return rows.keep(~held, f"Held back for validation: {conditions}"), rows.keep(held, "Kept for training")
+
+
+def later_rows(table: Table, study: Study) -> Selection:
+    """The rows of a later table that meet the conditions of the training cohort.
+
+    A table without such a row, as one of later years or of another centre, holds other patients on purpose.
+    """
+    rows = Selection.of(table, study.id_column)
+    for text in study.where:
+        if table.has(Condition.parse(text).column) and (met := _met(rows.table, study, text)).any():
+            if not met.all():
+                log.warning("%s: %d rows are left out, since they do not meet %s.", table.name, (~met).sum(), quoted(text))
+            rows = rows.keep(met, f"Not meeting {text}")
+        else:
+            log.warning("The training patients met %s, and no row of %s is known to. All are used.", quoted(text), table.name)
+    return rows
+
+
+def _met(table: Table, study: Study, text: str) -> Bools:
+    condition = Condition.parse(text)
+    return condition.met(table, codes_for(study.missing, condition.column), study.dates.order if study.dates else None)

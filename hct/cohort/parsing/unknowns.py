@@ -1,0 +1,81 @@
+"""Which codes of a column mean unknown, and which look as if they did."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from hct.arrays import Floats
+from hct.cohort.parsing.numbers import FEW_NUMBERS, unknown
+from hct.cohort.parsing.spelling import label_key, name_key, quoted
+from hct.cohort.parsing.table import Cells
+from hct.cohort.parsing.values import distinct_numbers, value_keys
+from hct.cohort.patients import SuspectCode
+from hct.cohort.study import USUAL_UNKNOWN_CODES
+from hct.errors import setting
+
+Missing = Mapping[str, tuple[str, ...]]  # column -> the codes that mean unknown
+
+EVERY_COLUMN = "*"
+NEIGHBOURS = 5  # distinct values that show what is usual near a code
+SPIKE = 5  # a code this many times as common as each of its neighbours is no measurement
+
+
+def codes_for(missing: Missing, name: str) -> tuple[str, ...]:
+    key = name_key(name)
+    return tuple(code for column, codes in missing.items() if name_key(column) == key for code in codes)
+
+
+def unknown_codes(cells: Cells, missing: Missing, is_time: bool = False) -> tuple[str, ...]:
+    """The codes for unknown of a training column, from the user and the dictionary."""
+    entry, codes = cells.table.entry(cells.name), list(codes_for(missing, cells.name))
+    for code in codes:
+        if "," in code and label_key(code) not in value_keys(cells):
+            raise cells.error(f"no cell holds {quoted(code)}. Give {setting('missing')} one code at a time.")
+    if EVERY_COLUMN in missing and not is_time and len(set(value_keys(cells, ~unknown(cells, ())))) <= FEW_NUMBERS:
+        codes += missing[EVERY_COLUMN]
+    codes += entry.unknown
+    for code in entry.perhaps_unknown:
+        # Follow-up grows, so a time that is out of range today may be a real one in a later table.
+        if (not is_time or code in value_keys(cells)) and is_no_measurement(cells, code, (*codes, *entry.perhaps_unknown)):
+            codes.append(code)
+    return tuple(dict.fromkeys(codes))
+
+
+def suspect_codes(cells: Cells, missing: tuple[str, ...], is_label: bool) -> Iterator[SuspectCode]:
+    """The usual codes for unknown that a column holds, though nobody declared them or gave them another meaning."""
+    numbers, labelled = distinct_numbers(cells, missing), cells.table.entry(cells.name).labels
+    for code in USUAL_UNKNOWN_CODES:
+        patients = int(cells.counts[numbers == float(code)].sum())
+        is_among_words = is_label and np.isfinite(numbers).sum() == 1
+        if patients and code not in labelled:
+            if is_among_words or is_no_measurement(cells, code, (*missing, *USUAL_UNKNOWN_CODES)):
+                yield SuspectCode(cells.name, code, patients)
+
+
+def is_no_measurement(cells: Cells, code: str, other_codes: tuple[str, ...]) -> bool:
+    """Whether a code stands apart from the column's other values.
+
+    An age of 99 lies far beyond the other ages, and a Karnofsky score of 99 is off the scale's steps. A haemoglobin of
+    99 lies among its neighbours and is no more common than they are, so it is a measurement.
+    """
+    try:
+        value = float(code)
+    except ValueError:
+        return True
+    patients = int(cells.counts[distinct_numbers(cells) == value].sum())
+    others, counts = _tally(cells, distinct_numbers(cells, (code, *other_codes)))
+    if not len(others):
+        return True
+    distances = np.abs(others - value)
+    nearest = np.argsort(distances)[:NEIGHBOURS]
+    if len(others) <= FEW_NUMBERS and counts.sum() >= 5 * len(others):
+        return value - 1 not in others
+    if not others[0] < value < others[-1] and (distances.min() > np.ptp(others[nearest]) or value < 0 <= others[0]):
+        return True
+    return bool(patients >= SPIKE * counts[nearest].max())
+
+
+def _tally(cells: Cells, numbers: Floats) -> tuple[Floats, Floats]:
+    known = np.isfinite(numbers)
+    distinct, place = np.unique(numbers[known], return_inverse=True)
+    return distinct, np.bincount(place, cells.counts[known]).astype(np.float64)

@@ -1,0 +1,80 @@
+"""Finding rows that are the same patient, as a bad join leaves them.
+
+Two patients of a coarse table can share their features and outcome by chance, so equal rows are not enough. They count
+as one patient only where chance explains neither that pair nor the table's number of such pairs.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy.special import pdtrc
+
+from hct.arrays import Bools, Floats, Ints
+from hct.cohort.outcomes import Outcomes
+from hct.cohort.patients import Cohort, Patients, Step
+
+RARE = 0.1  # a row with fewer twins than this to expect by chance is distinctive
+DEPENDENCE = 3  # features predict outcomes, so chance gives more twins than independence would
+SIGNIFICANCE = 1e-3
+LEAST_SETS = 20  # fewer sets of equal rows can have a common factor by chance
+
+
+def find_patients(patients: Patients, outcomes: Outcomes) -> Ints:
+    """Each row's patient, numbered from 0 in the order of their first rows."""
+    return _find(_feature_hashes(patients), outcomes)
+
+
+def without_training_patients(external: Cohort, training: Cohort, by_id: bool) -> Cohort:
+    """An external cohort without the patients that the training cohort holds, under the same ID or another."""
+    both = (training.outcomes, external.outcomes)
+    cause = np.concatenate([outcomes.cause for outcomes in both])
+    patient = _find(
+        np.concatenate([_feature_hashes(training.patients), _feature_hashes(external.patients)]),
+        Outcomes(np.concatenate([outcomes.time for outcomes in both]), cause > 0, cause),
+    )
+    seen: Bools = np.isin(patient[len(training) :], patient[: len(training)]) | training.holds(external, by_id=by_id)
+    if not seen.any():
+        return external
+    step = Step("In the training table too", int(seen.sum()), int((~seen).sum()))
+    return replace(external.take(~seen), flow=(*external.flow, step))
+
+
+def _feature_hashes(patients: Patients) -> Ints:
+    hashes: Ints = pd.util.hash_pandas_object(patients.features, index=False).to_numpy().view(np.int64)
+    return hashes
+
+
+def _find(hashes: Ints, outcomes: Outcomes) -> Ints:
+    features = pd.factorize(hashes)[0]
+    outcome = pd.factorize(pd.factorize(outcomes.time)[0] * (outcomes.cause.max() + 1) + outcomes.cause)[0]
+    equal = pd.factorize(features * (outcome.max() + 1) + outcome)[0]  # each row's set of equal rows
+    sizes, first = np.bincount(equal), np.unique(equal, return_index=True)[1]
+    if len(sizes) >= LEAST_SETS and (copies := np.gcd.reduce(sizes)) > 1:
+        people = sizes // copies
+    else:
+        people = _people(sizes, _others(features, first, sizes) * _others(outcome, first, sizes) / len(equal))
+    place = pd.Series(equal).groupby(equal).cumcount().to_numpy()
+    return pd.factorize(equal * len(equal) + place % people[equal])[0].astype(np.int64)
+
+
+def _others(values: Ints, first: Ints, sizes: Ints) -> Floats:
+    """For each set of equal rows: how many other rows share its value.
+
+    A value that no other row has could still have been shared, about as often as the table's other values are.
+    """
+    others = np.bincount(values)[values[first]] - sizes
+    smoothed: Floats = others + (np.count_nonzero(others) + 1) / (len(others) + 1)
+    return smoothed
+
+
+def _people(sizes: Ints, twins: Floats) -> Ints:
+    """How many patients each set of equal rows holds, given the twins that chance would give to each."""
+    distinctive = twins < RARE
+    repeated, by_chance = np.count_nonzero(sizes[distinctive] > 1), DEPENDENCE * twins[distinctive].sum() / 2
+    if not repeated or pdtrc(repeated - 1, by_chance) > SIGNIFICANCE:  # the Poisson probability of so many
+        return sizes
+    # Common rows, such as those censored at a cut-off, were copied as often as the distinctive ones. Merging them all
+    # would leave out real patients, and bias every probability.
+    common = np.maximum(1, np.rint(sizes / sizes[distinctive].mean()))
+    return np.where(distinctive, 1, common).astype(np.int64)
