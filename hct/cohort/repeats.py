@@ -15,14 +15,14 @@ from hct.cohort.outcomes import Outcomes
 from hct.cohort.patients import Cohort, Patients, Step
 
 RARE = 0.1  # a row with fewer twins than this to expect by chance is distinctive
-DEPENDENCE = 3  # features predict outcomes, so chance gives more twins than independence would
+DEPENDENCE = 2  # together, the features predict the outcome better than any one does
 SIGNIFICANCE = 1e-3
 LEAST_SETS = 20  # fewer sets of equal rows can have a common factor by chance
 
 
 def find_patients(patients: Patients, outcomes: Outcomes) -> Ints:
     """Each row's patient, numbered from 0 in the order of their first rows."""
-    return _find(_feature_hashes(patients), outcomes)
+    return _find(patients.features, outcomes)
 
 
 def without_training_patients(external: Cohort, training: Cohort, by_id: bool) -> Cohort:
@@ -30,7 +30,7 @@ def without_training_patients(external: Cohort, training: Cohort, by_id: bool) -
     both = (training.outcomes, external.outcomes)
     cause = np.concatenate([outcomes.cause for outcomes in both])
     patient = _find(
-        np.concatenate([_feature_hashes(training.patients), _feature_hashes(external.patients)]),
+        pd.concat([training.patients.features, external.patients.features]),
         Outcomes(np.concatenate([outcomes.time for outcomes in both]), cause > 0, cause),
     )
     seen: Bools = np.isin(patient[len(training) :], patient[: len(training)]) | training.holds(external, by_id=by_id)
@@ -40,22 +40,30 @@ def without_training_patients(external: Cohort, training: Cohort, by_id: bool) -
     return replace(external.take(~seen), flow=(*external.flow, step))
 
 
-def _feature_hashes(patients: Patients) -> Ints:
-    hashes: Ints = pd.util.hash_pandas_object(patients.features, index=False).to_numpy().view(np.int64)
-    return hashes
-
-
-def _find(hashes: Ints, outcomes: Outcomes) -> Ints:
-    features = pd.factorize(hashes)[0]
-    outcome = pd.factorize(pd.factorize(outcomes.time)[0] * (outcomes.cause.max() + 1) + outcomes.cause)[0]
-    equal = pd.factorize(features * (outcome.max() + 1) + outcome)[0]  # each row's set of equal rows
+def _find(features: pd.DataFrame, outcomes: Outcomes) -> Ints:
+    profile = pd.factorize(pd.util.hash_pandas_object(features, index=False))[0]
+    outcome = _joined(pd.factorize(outcomes.time)[0], outcomes.cause)
+    equal = _joined(profile, outcome)  # each row's set of equal rows
     sizes, first = np.bincount(equal), np.unique(equal, return_index=True)[1]
+    if sizes.max() == 1:
+        return equal
     if len(sizes) >= LEAST_SETS and (copies := np.gcd.reduce(sizes)) > 1:
         people = sizes // copies
     else:
-        people = _people(sizes, _others(features, first, sizes) * _others(outcome, first, sizes) / len(equal))
-    place = pd.Series(equal).groupby(equal).cumcount().to_numpy()
-    return pd.factorize(equal * len(equal) + place % people[equal])[0].astype(np.int64)
+        # The chance that a patient with the same features has the same outcome too. One feature may nearly settle it,
+        # as the year of transplant settles the time of censoring, so take the highest chance given any one feature.
+        chance = _others(outcome, first, sizes) / len(equal)
+        for _, column in features.items():
+            values = pd.factorize(column, use_na_sentinel=False)[0]
+            chance = np.maximum(chance, _others(_joined(values, outcome), first, sizes) / _others(values, first, sizes))
+        people = _people(sizes, _others(profile, first, sizes) * chance)
+    return _joined(equal, pd.Series(equal).groupby(equal).cumcount().to_numpy() % people[equal])
+
+
+def _joined(one: Ints, other: Ints) -> Ints:
+    """A number for each distinct pair, from 0 in the order of their first rows."""
+    pairs: Ints = pd.factorize(one * (other.max() + 1) + other)[0]
+    return pairs
 
 
 def _others(values: Ints, first: Ints, sizes: Ints) -> Floats:

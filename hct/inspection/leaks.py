@@ -11,11 +11,11 @@ from sklearn.metrics import roc_auc_score
 from hct.arrays import Bools, Floats, Ints
 from hct.cohort import Cohort, Outcomes
 from hct.cohort.parsing import Table
-from hct.cohort.parsing.selection import split_rows
-from hct.inspection.timing import after_transplant
 from hct.cohort.parsing.columns import keys
+from hct.cohort.parsing.selection import split_rows
 from hct.cohort.parsing.spelling import name_key, quoted
 from hct.errors import InputError, setting
+from hct.inspection.timing import after_transplant
 from hct.metrics import concordance
 
 SAMPLE = 2_000

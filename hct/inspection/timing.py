@@ -89,7 +89,9 @@ def _is_later(table: Table, study: Study, name: str) -> bool:
     if study.dates is None:
         return False
     try:
-        start, own = read_dates([(table.cells(study.dates.start_column), ()), (cells, ())], study.dates.order, False).days
+        start, own = read_dates(
+            [(table.cells(study.dates.start_column), ()), (cells, ())], study.dates.order, False
+        ).days
     except InputError:  # the column is not in use, so it need not be readable
         return False
     return bool((own > start).sum() > (own <= start).sum())

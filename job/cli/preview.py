@@ -96,7 +96,9 @@ def _facts(cohort: Cohort) -> list[tuple[str, str, str]]:
         ("Event codes", _event_codes(study), "event_codes"),
     ]
     for number, cause in enumerate(study.causes, 1):
-        facts.append((f"Cause {number}", f"{cause} ({study.cause_in_words(number)}), {causes[number]:,} events", "causes"))
+        facts.append(
+            (f"Cause {number}", f"{cause} ({study.cause_in_words(number)}), {causes[number]:,} events", "causes")
+        )
     if not study.causes:
         facts.append(("Competing events", "none", "causes"))
     group = study.group_column

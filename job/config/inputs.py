@@ -66,7 +66,9 @@ def load_inputs(settings: Settings, files: Files) -> Inputs:
         table = _with_dictionary(table, files, settings.encoding)
     cohort = replace(parse_cohort(table, settings), synthetic=settings.demo)
     refuse_study_leaks(table, cohort, allowed=settings.allow_leaky)
-    patients, external = _test_patients(table, files.table("test", study_columns(cohort.study), settings.encoding), cohort)
+    patients, external = _test_patients(
+        table, files.table("test", study_columns(cohort.study), settings.encoding), cohort
+    )
     folds = files.table("fold_file", (cohort.study.id_column, ID_COLUMN, FOLD_COLUMN), settings.encoding)
     return Inputs(cohort, patients, external, None if folds is None else parse_folds(folds, cohort), files.hashes)
 

@@ -4,4 +4,12 @@ from hct.cohort.parsing.cohorts import parse_cohort, parse_external, parse_held_
 from hct.cohort.parsing.matching import parse_folds, parse_scored
 from hct.cohort.parsing.table import Table
 
-__all__ = ["Table", "parse_cohort", "parse_external", "parse_folds", "parse_held_back", "parse_patients", "parse_scored"]
+__all__ = [
+    "Table",
+    "parse_cohort",
+    "parse_external",
+    "parse_folds",
+    "parse_held_back",
+    "parse_patients",
+    "parse_scored",
+]

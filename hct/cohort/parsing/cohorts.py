@@ -11,10 +11,17 @@ from hct.arrays import Floats, Ints, Texts
 from hct.cohort import Cohort, Feature, Outcomes, Patients, Study
 from hct.cohort.conventions import YEAR_COLUMNS
 from hct.cohort.horizons import choose_horizons
-from hct.cohort.parsing.columns import baseline_columns, choose_features, find_roles, keys, outcome_columns, study_columns
+from hct.cohort.parsing.columns import (
+    baseline_columns,
+    choose_features,
+    find_roles,
+    keys,
+    outcome_columns,
+    study_columns,
+)
 from hct.cohort.parsing.conditions import Condition
 from hct.cohort.parsing.dates import calendar_years
-from hct.cohort.parsing.endpoints import check_outcome, describe_outcome, read_outcomes, require_events
+from hct.cohort.parsing.endpoints import check_outcome, describe_outcome, read_outcomes
 from hct.cohort.parsing.features import describe_feature, read_feature, with_spellings
 from hct.cohort.parsing.limits import MAX_GROUPS
 from hct.cohort.parsing.selection import Selection, condition_codes, later_rows, split_rows
@@ -61,7 +68,9 @@ def parse_cohort(table: Table, options: StudyOptions) -> Cohort:
 
     study = _with_spellings(rows.table, study)
     sources = study.sources | {"horizons": "convention" if options.horizons is None else "option"}
-    sources |= ({"time_unit": unit_source} if unit else {}) | ({"outcome_name": "option"} if options.outcome_name else {})
+    sources |= ({"time_unit": unit_source} if unit else {}) | (
+        {"outcome_name": "option"} if options.outcome_name else {}
+    )
     facts = {
         "time_unit": unit,
         "horizons": choose_horizons(cohort.outcomes, options.horizons, unit),
@@ -98,6 +107,19 @@ def parse_held_back(table: Table, study: Study) -> tuple[Patients, Cohort | None
     return parse_patients(rows.table, study), _external(rows, study)
 
 
+def require_events(table: Table, study: Study, outcomes: Outcomes) -> None:
+    if not len(outcomes):
+        raise InputError(
+            f"{table.name} has no patient with both a time ({quoted(study.time_column)}) and an event "
+            f"({quoted(study.event_column)})."
+        )
+    if not (outcomes.cause == 1).any():
+        raise table.cells(study.event_column).error(
+            f"no events{f' of {quoted(study.causes[0])}' if study.causes else ''} among {len(outcomes):,} patients. "
+            f"Check {setting('event_column')} and {setting('events')}."
+        )
+
+
 def describe_groups(table: Table, study: Study, options: OutcomeOptions) -> Study:
     if study.group_column is None:
         return study
@@ -129,7 +151,9 @@ def _with_codes(study: Study, more: Mapping[str, tuple[str, ...]]) -> Study:
     return study.model_copy(update={"missing": {name: codes for name, codes in by_key.values() if codes}})
 
 
-def _describe_columns(table: Table, study: Study, names: list[str], options: StudyOptions) -> tuple[Study, pd.DataFrame]:
+def _describe_columns(
+    table: Table, study: Study, names: list[str], options: StudyOptions
+) -> tuple[Study, pd.DataFrame]:
     """The study with its features, established scores, subgroups and clusters; and the features' values."""
     established = baseline_columns(table, study, options.compare_with, "compare_with")
     subgroups = baseline_columns(table, study, options.subgroups, "subgroups")
@@ -142,7 +166,9 @@ def _describe_columns(table: Table, study: Study, names: list[str], options: Stu
         for name in dict.fromkeys((*names, *established))
     }
     as_groups = [
-        Feature(name=name, kind="label", description=table.entry(name).description, labels=dict(table.entry(name).labels))
+        Feature(
+            name=name, kind="label", description=table.entry(name).description, labels=dict(table.entry(name).labels)
+        )
         for name in subgroups
     ]
     described = {
@@ -225,7 +251,9 @@ def _years(table: Table, study: Study) -> Floats | None:
 
 
 def _suspect_codes(table: Table, study: Study) -> tuple[SuspectCode, ...]:
-    is_label = {name_key(one.name): one.kind == "label" for one in (*study.subgroups, *study.established, *study.features)}
+    is_label = {
+        name_key(one.name): one.kind == "label" for one in (*study.subgroups, *study.established, *study.features)
+    }
     others = (study.group_column, *(Condition.parse(text).column for text in study.where + study.test_where))
     is_label = {name_key(name): False for name in others if name} | is_label
     if not study.dates:
@@ -254,7 +282,7 @@ def _check_groupings(table: Table, cohort: Cohort) -> None:
     for name, option, labels in [(study.group_column, "group_column", cohort.patients.groups), *groupings]:
         if name and (count := len(set(labels))) > MAX_GROUPS:
             raise table.cells(name).error(
-                f"{count:,} groups, and the limit is {MAX_GROUPS}. Merge some, or give another column to {setting(option)}."
+                f"{count:,} groups, and the limit is {MAX_GROUPS}. Merge some, or change {setting(option)}."
             )
     if study.cluster_column and cohort.clusters is not None and not cohort.clusters.any():
         raise table.cells(study.cluster_column).error(

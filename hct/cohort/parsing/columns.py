@@ -47,7 +47,9 @@ def keys(names: Iterable[str]) -> set[str]:
 def find_roles(table: Table, options: OutcomeOptions) -> Study:
     """A study with the columns of the ID, the outcome and the group, and nothing else yet."""
     event, dates = options.event_column or EVENT_COLUMN, _dates(options)
-    own_time = None if table.has(TIME_COLUMN) else next(filter(table.has, conventions.time_columns(name_key(event))), None)
+    own_time = (
+        None if table.has(TIME_COLUMN) else next(filter(table.has, conventions.time_columns(name_key(event))), None)
+    )
     time = options.time_column or options.end_column or own_time or TIME_COLUMN
     roles = {
         "id_column": options.id_column,

@@ -46,7 +46,8 @@ class Condition:
         if self.comparison in _ORDERINGS:
             return self._ordered(cells, missing, order)
         listed = self._listed(cells)
-        return (listed if self.comparison == "=" else ~listed & ~unknown(cells, missing))[cells.codes]
+        met: Bools = (listed if self.comparison == "=" else ~listed & ~unknown(cells, missing))[cells.codes]
+        return met
 
     def _listed(self, cells: Cells) -> Bools:
         """Which distinct values are named, by their code or by their label."""
@@ -72,7 +73,9 @@ class Condition:
             met = compare(dates.days[0], day)
         elif re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)", value):
             reading = read_numbers(cells, missing)
-            advice = f"{quoted(self.text)} needs numbers. Compare dates with a date such as 2016-01-01, and labels with =."
+            advice = (
+                f"{quoted(self.text)} needs numbers. Compare dates with a date such as 2016-01-01, and labels with =."
+            )
             cells.refuse(reading.is_word, "not a number", advice)
             met = compare(reading.numbers(), float(value))
         else:

@@ -17,7 +17,10 @@ from hct.options import DateOrder
 
 SERIALS = (3_000, 80_000)  # days since 1900 (Excel), 1960 (SAS, Stata) or 1970 (R)
 _TIME_OF_DAY = re.compile(r"[ t:,]+\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?(z|utc|[+-]\d\d(:?\d\d)?)?$")
-_MONTHS = ("january february march april may june july august september october november december").split()
+_MONTHS = (
+    "january", "february", "march", "april", "may", "june", "july", "august", "september", "october", "november",
+    "december",
+)  # fmt: skip
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+")
 _EPOCH = date(1970, 1, 1).toordinal()
 
@@ -41,7 +44,9 @@ def read_dates(
     texts = [_known_texts(cells, missing) for cells, missing in columns]
     if all(_serial(text) is not None for column in texts for text in column if text):
         serials = [np.array([_serial(text) for text in column], dtype=np.float64) for column in texts]
-        return DateColumns(tuple(days[cells.codes] for days, (cells, _) in zip(serials, columns, strict=True)), None, True)
+        return DateColumns(
+            tuple(days[cells.codes] for days, (cells, _) in zip(serials, columns, strict=True)), None, True
+        )
 
     orders: tuple[DateOrder, ...] = (order,) if order and insist else get_args(DateOrder)
     readings = {one: [np.array([day_number(text, one) for text in column]) for column in texts] for one in orders}
@@ -56,7 +61,9 @@ def read_dates(
         for one in orders
         if not any(bad.any() for bad in faults[one])
     }
-    if len(possible) > 1 and all(np.array_equal(days, possible[likeliest], equal_nan=True) for days in possible.values()):
+    if len(possible) > 1 and all(
+        np.array_equal(days, possible[likeliest], equal_nan=True) for days in possible.values()
+    ):
         return DateColumns(possible[likeliest], order, False)
     if len(possible) > 1 and "ymd" in possible:
         # With two digits for the year, 31/01/12 could be in 2031. The wrong reading puts ends before their starts.

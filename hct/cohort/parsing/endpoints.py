@@ -69,19 +69,6 @@ def read_outcomes(table: Table, study: Study) -> tuple[Outcomes, Bools]:
     return Outcomes(time[kept], cause[kept] > 0, cause[kept]), kept
 
 
-def require_events(table: Table, study: Study, outcomes: Outcomes) -> None:
-    if not len(outcomes):
-        raise InputError(
-            f"{table.name} has no patient with both a time ({quoted(study.time_column)}) and an event "
-            f"({quoted(study.event_column)})."
-        )
-    if not (outcomes.cause == 1).any():
-        raise table.cells(study.event_column).error(
-            f"no events{f' of {quoted(study.causes[0])}' if study.causes else ''} among {len(outcomes):,} patients. "
-            f"Check {setting('event_column')} and {setting('events')}."
-        )
-
-
 def check_outcome(table: Table, study: Study, outcomes: Outcomes, options: OutcomeOptions) -> None:
     """Refuse an outcome whose probabilities would be wrong. The table has a row for each of the outcomes."""
     cells = table.cells(study.event_column)
@@ -91,7 +78,9 @@ def check_outcome(table: Table, study: Study, outcomes: Outcomes, options: Outco
                 f"{table.name}: no patient has the cause {quoted(cause)}. Check {setting('events')} and "
                 f"{setting('competing_column')}; {setting('no_competing_event')} states that nothing competes."
             )
-    if not (study.causes or options.no_competing_event) and (sign := _sign_of_competition(table, study, outcomes, options)):
+    if not (study.causes or options.no_competing_event) and (
+        sign := _sign_of_competition(table, study, outcomes, options)
+    ):
         raise cells.error(
             f"{sign}. Counting a competing event as censoring would overstate the risk. Name its flag with "
             f"{setting('competing_column')}, or its code as in {setting('events', '1=relapse,2=nrm')}. If nothing "
@@ -108,7 +97,9 @@ def check_outcome(table: Table, study: Study, outcomes: Outcomes, options: Outco
             )
 
 
-def _competing_columns(table: Table, roles: Study, options: OutcomeOptions, causes: int) -> tuple[tuple[str, ...], Source]:
+def _competing_columns(
+    table: Table, roles: Study, options: OutcomeOptions, causes: int
+) -> tuple[tuple[str, ...], Source]:
     if options.no_competing_event and (options.competing_column or causes > 1):
         raise InputError(f"{setting('no_competing_event')} contradicts the competing events that are named. Give one.")
     if options.competing_column or options.no_competing_event or causes > 1:
@@ -145,7 +136,11 @@ def _named(table: Table, study: Study, stated_cause: str | None) -> Study:
         event, source = _in_words(stated_cause, ""), "option"
         outcome = "Overall survival" if event == "death" else event
     elif known:
-        outcome, event, source = description or known.outcome, known.event, "dictionary" if description else "convention"
+        outcome, event, source = (
+            description or known.outcome,
+            known.event,
+            "dictionary" if description else "convention",
+        )
     elif (meanings := _meanings(table, study, events=True)) and meanings <= set(DEATH_WORDS):
         outcome, event, source = "Overall survival", "death", "values"
     elif description:
@@ -199,7 +194,9 @@ def _dead_when_censored(table: Table, study: Study, outcomes: Outcomes, share: f
         same_time = ~(row_numbers(table.cells(survival)) > outcomes.time * 1.01)
     for name in others:
         described = conventions.endpoint(name_key(table.entry(name).description))
-        if re.fullmatch(f"{conventions.DEATH_COLUMNS}|[tn]rm", name_key(name)) or (described and described.event == "death"):
+        if re.fullmatch(f"{conventions.DEATH_COLUMNS}|[tn]rm", name_key(name)) or (
+            described and described.event == "death"
+        ):
             cells = table.cells(name)
             labels, keys = table.entry(name).labels, code_keys(cells, ())
             is_dead = [USUAL_CODES.get(code_key(labels.get(key, "")), USUAL_CODES.get(key)) == 1 for key in keys]

@@ -32,7 +32,9 @@ def describe_codes(
     present = {key for key in code_keys(cells, missing) if key}
     labels = {code: code_key(label) for code, label in cells.table.entry(cells.name).labels.items()}
     if options.events or options.censored:
-        codes, causes = _stated_codes(options, {label: code for code, label in labels.items() if code in present}, present)
+        codes, causes = _stated_codes(
+            options, {label: code for code, label in labels.items() if code in present}, present
+        )
         if clash := sorted(set(map(code_key, codes_for(options.missing, cells.name))) & set(codes)):
             raise cells.error(f"the code {quoted(clash[0])} has a meaning, and is in {setting('missing')} too.")
         return _with_the_rest(codes, present), causes, "option"
@@ -72,7 +74,8 @@ def read_causes(table: Table, study: Study) -> Floats:
             "A death after a relapse, for example, counts as a relapse."
         )
     # One flagged event rules out the others. Censoring needs every column to say no.
-    return np.where((columns > 0).any(axis=1), np.nansum(columns, axis=1), columns.sum(axis=1))
+    joined: Floats = np.where((columns > 0).any(axis=1), np.nansum(columns, axis=1), columns.sum(axis=1))
+    return joined
 
 
 def code_key(text: str) -> str:
@@ -103,7 +106,9 @@ def _stated_codes(
     for code, number in (*stated, *((code, 0) for code in options.censored)):
         key = code_key(code) if code_key(code) in present else by_label.get(code_key(code), code_key(code))
         if codes.setdefault(key, number) != number:
-            raise InputError(f"The code {quoted(code)} has two meanings in {setting('events')} and {setting('censored')}.")
+            raise InputError(
+                f"The code {quoted(code)} has two meanings in {setting('events')} and {setting('censored')}."
+            )
     return codes, tuple(filter(None, causes.values()))
 
 
@@ -133,12 +138,13 @@ def _read_codes(cells: Cells, missing: tuple[str, ...], codes: Mapping[str, int]
                 f"{len(set(keys)):,} different values, too many to be codes of events. Check "
                 f"{setting('competing_column' if is_flag else 'event_column')}."
             )
+        labels = [f"{code}={label}" for code, label in cells.table.entry(cells.name).labels.items() if code in keys]
+        labelled = f" The column's labels are: {', '.join(labels)}." if labels else ""
         advice = (
             "A competing event is flagged with 1 and 0, or yes and no."
             if is_flag
-            else f"State what every code means, by training with {setting('events')} and {setting('censored')}: for "
-            f"example {setting('events', '2')} {setting('censored', '1')} or, for events that compete, "
-            f"{setting('events', '1=relapse,2=nrm')} {setting('censored', '0')}."
+            else f"State which codes are events with {setting('events')}, and which are censoring with "
+            f"{setting('censored')}. If events compete, name their causes, in the form 1=relapse,2=nrm.{labelled}"
         )
         if code := next((key for key in strange if key in ("9", *USUAL_UNKNOWN_CODES)), None):
             count = cells.counts[np.array(keys) == code].sum()

@@ -79,10 +79,14 @@ def later_rows(table: Table, study: Study) -> Selection:
     for text in study.where:
         if table.has(Condition.parse(text).column) and (met := _met(rows.table, study, text)).any():
             if not met.all():
-                log.warning("%s: %d rows are left out, since they do not meet %s.", table.name, (~met).sum(), quoted(text))
+                log.warning(
+                    "%s: %d rows are left out, since they do not meet %s.", table.name, (~met).sum(), quoted(text)
+                )
             rows = rows.keep(met, f"Not meeting {text}")
         else:
-            log.warning("The training patients met %s, and no row of %s is known to. All are used.", quoted(text), table.name)
+            log.warning(
+                "The training patients met %s, and no row of %s is known to. All are used.", quoted(text), table.name
+            )
     return rows
 
 

@@ -8,7 +8,7 @@ from hct.arrays import Floats
 from hct.cohort import Study, conventions
 from hct.cohort.parsing.dates import DateColumns, is_date, read_dates
 from hct.cohort.parsing.numbers import read_numbers
-from hct.cohort.parsing.spelling import name_key, quoted
+from hct.cohort.parsing.spelling import label_key, name_key, quoted
 from hct.cohort.parsing.table import Cells, Table
 from hct.cohort.parsing.unknowns import codes_for, is_no_measurement
 from hct.cohort.study import DAYS, Source
@@ -67,7 +67,7 @@ def describe_unit(table: Table, study: Study, times: Floats, options: StudyOptio
         (_dictionary_unit(table, study), "dictionary"),
         (conventions.time_unit(name_key(study.time_column)), "convention"),
     ]
-    unit, source = next(((unit, source) for unit, source in claims if unit), (None, "values"))
+    unit, source = next((claim for claim in claims if claim[0]), claims[-1])
     if unit not in (None, "months"):
         return unit, source
     doubt = _too_long_for_months(times) or (None if unit else _sign_of_another_unit(study.time_column, times))
@@ -91,7 +91,9 @@ def check_unit(table: Table, study: Study, times: Floats) -> None:
     if study.dates:
         return
     own = _dictionary_unit(table, study)
-    was_plausible = study.time_unit == "months" or (not study.time_unit and study.sources.get("horizons") == "convention")
+    was_plausible = study.time_unit == "months" or (
+        not study.time_unit and study.sources.get("horizons") == "convention"
+    )
     if own and study.time_unit not in (None, own) and study.sources.get("time_unit") != "option":
         doubt: str | None = f"its label says {own}"
     else:
@@ -138,5 +140,5 @@ def _dates_as_time(cells: Cells) -> InputError:
 
 
 def _leave_out(cells: Cells, times: Floats, code: float) -> str:
-    option = setting("missing", f"{cells.name}={code:.10g}")
+    option = setting("missing", f"{cells.name}={label_key(cells.texts()[(times == code).argmax()])}")
     return f"If it means unknown, training with {option} leaves those patients out ({(times == code).sum():,})."

@@ -36,7 +36,9 @@ def unknown_codes(cells: Cells, missing: Missing, is_time: bool = False) -> tupl
     codes += entry.unknown
     for code in entry.perhaps_unknown:
         # Follow-up grows, so a time that is out of range today may be a real one in a later table.
-        if (not is_time or code in value_keys(cells)) and is_no_measurement(cells, code, (*codes, *entry.perhaps_unknown)):
+        if (not is_time or code in value_keys(cells)) and is_no_measurement(
+            cells, code, (*codes, *entry.perhaps_unknown)
+        ):
             codes.append(code)
     return tuple(dict.fromkeys(codes))
 
@@ -47,9 +49,10 @@ def suspect_codes(cells: Cells, missing: tuple[str, ...], is_label: bool) -> Ite
     for code in USUAL_UNKNOWN_CODES:
         patients = int(cells.counts[numbers == float(code)].sum())
         is_among_words = is_label and np.isfinite(numbers).sum() == 1
-        if patients and code not in labelled:
-            if is_among_words or is_no_measurement(cells, code, (*missing, *USUAL_UNKNOWN_CODES)):
-                yield SuspectCode(cells.name, code, patients)
+        if not patients or code in labelled:
+            continue
+        if is_among_words or is_no_measurement(cells, code, (*missing, *USUAL_UNKNOWN_CODES)):
+            yield SuspectCode(cells.name, code, patients)
 
 
 def is_no_measurement(cells: Cells, code: str, other_codes: tuple[str, ...]) -> bool:

@@ -34,7 +34,7 @@ def feature(values, **options):
         ({"ID": ["a", "b", " a", "d"]}, r"t.csv, column 'ID': a repeated ID in row 1 \('a'\), row 3"),
         ({"ID": ["a", None, "c", "d"]}, r"no ID in row 2"),
         ({"efs": [1, 0, 99, 0]}, r"column 'efs'.*row 3 \('99'\).*--missing efs=99"),
-        ({"efs": [1, 2.0, 1, 0]}, r"--events 2 --censored 1"),
+        ({"efs": [1, 2.0, 1, 0]}, r"--events.*--censored"),
         ({"efs": [0, 0, 0, 0]}, r"column 'efs': no events"),
         ({"efs": [None] * 4}, r"no patient with both"),
         ({"efs_time": [1, -9, 3, 4]}, r"negative time in row 2.*--missing efs_time=-9"),

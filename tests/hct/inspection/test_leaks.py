@@ -35,7 +35,7 @@ def test_a_leak_is_refused_by_name_unless_allowed(kind):
     table = Table.from_frame(frame.assign(later=LEAKS[kind](frame, np.random.default_rng(0))))
     with pytest.raises(InputError, match=r"outcome: 'later' .*--allow-leaky later\."):
         checked(table, StudyOptions(features=("age_at_hct", "later")))
-    assert len(checked(table, StudyOptions(features=("later",), allow_leaky=("LATER",)))) == 600
+    assert len(checked(table, StudyOptions(features=("age_at_hct", "later"), allow_leaky=("LATER",)))) == 600
 
 
 @pytest.mark.parametrize("rows", [8, 15, 30, 60, 155])
