@@ -4,22 +4,27 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ValidationError
 
-from hct.arrays import Floats, Texts
-from hct.cohort import Patients, Study
+from hct.arrays import Bools, Floats, Texts
+from hct.cohort import Cohort, Patients, Study
+from hct.cohort.averaging import stand_ins
 from hct.cohort.encoding import Encoded, Encoder
 from hct.ensemble import Ensemble, Predictions
 from hct.ensemble.formula import Formula
 from hct.errors import FitError, InputError
+from hct.inspection.cautions import Screen, Screening
 from hct.inspection.drift import Profile
+from hct.inspection.effects import Effect, feature_effects
+from hct.inspection.overlap import Fingerprint, overlap
 from hct.members import Member
 from hct.migrations import FORMAT_VERSION, current_recipe
+from hct.options import KindOptions
 from hct.record import Record
 
 INDEX, RECIPE = "index.json", "recipe.json"
@@ -43,6 +48,7 @@ class Recipe(Record):
     encoders: tuple[Encoder, ...]  # one for each fold, or a single one of all rows
     ensemble: Ensemble
     profile: Profile
+    fingerprint: Fingerprint | None = None  # format 1 has none
 
     def fits(self) -> Iterator[tuple[Member, int, int]]:
         """Each fit's member, repeat and fold."""
@@ -56,11 +62,64 @@ def model_path(member: Member, repeat: int, fold: int) -> str:
 
 
 @dataclass(frozen=True)
+class Answers:
+    """What a bundle says of some patients.
+
+    The arrays hold a number for every row, since a submission must rank them all. Only those of the `answered` rows
+    may be shown as predictions.
+    """
+
+    recipe: Recipe
+    ids: Texts
+    screening: Screening
+    members: Predictions
+    risks: Floats  # [patients, causes]
+    probabilities: Floats  # [patients, 1 + causes, times]: event-free, then each cause's cumulative incidence
+
+    @property
+    def answered(self) -> Bools:
+        return self.screening.answered
+
+    @property
+    def cautions(self) -> Texts:
+        return self.screening.cautions
+
+    def risk(self, cause: int = 1) -> Floats:
+        return self.risks[:, cause - 1]
+
+    def cox(self, cause: int = 1) -> Floats | None:
+        """The predictions of this cause's Cox baseline, if the bundle has one."""
+        names = [one.name for one in self.recipe.members if one.learner == "cox" and one.cause == cause]
+        return self.members[names[0]] if names else None
+
+    def table(self) -> pd.DataFrame:
+        """The columns of `predictions.parquet`, for answers at the study's horizons."""
+        recipe, shown = self.recipe, np.where(self.answered, 1.0, np.nan)
+        weighted = {name: values * shown for name, values in self.members.items() if name in recipe.ensemble.members}
+        probabilities = self.probabilities * shown[:, None, None]
+        table = prediction_table(recipe.study, self.ids, self.risk() * shown, weighted, probabilities)
+        return table.assign(caution=pd.Series(self.cautions, dtype="str"))
+
+    def submission(self) -> pd.DataFrame:
+        """The columns of `submission.csv`."""
+        return pd.DataFrame({self.recipe.study.id_column: pd.Series(self.ids, dtype="str"), "prediction": self.risk()})
+
+
+class _Loaded(dict[str, Callable[[Encoded], Floats]]):
+    """The models that have been loaded so far, by path. A copy or a pickle starts empty, and loads them again."""
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return _Loaded, ()
+
+
+@dataclass(frozen=True)
 class Bundle:
     """A trained ensemble. A patient's prediction depends on that patient's row and the bundle alone."""
 
     recipe: Recipe
     models: Mapping[str, bytes]  # by `model_path`
+    kinds: KindOptions = field(default_factory=KindOptions)  # what was said after training
+    _loaded: _Loaded = field(default_factory=_Loaded, repr=False, compare=False)
 
     @property
     def study(self) -> Study:
@@ -111,50 +170,82 @@ class Bundle:
             raise InputError(f"The model's {error.title.lower()}.json is damaged: {error.errors()[0]['msg']}") from None
         return Bundle(recipe, {path: verified(path) for path in (model_path(*fit) for fit in recipe.fits())})
 
+    def told(self, kinds: KindOptions) -> "Bundle":
+        """The same model, now knowing which of its undeclared numbers are quantities and which are codes."""
+        told = replace(self, kinds=kinds)
+        told._screen  # noqa: B018 (a wrong declaration is refused here, and not at the first patient)
+        return told
+
+    def screen(self, patients: Patients) -> Screening:
+        """Which patients the model can speak for, and with what cautions. No model is run."""
+        return self._screen(patients.features)
+
+    def overlap(self, cohort: Cohort) -> int:
+        """About how many of these patients the model was trained on: 0 if none is evident."""
+        return overlap(cohort, self.recipe.fingerprint, self.profile)
+
+    def answer(self, patients: Patients, times: Sequence[float] | Floats | None = None) -> Answers:
+        """Everything about these patients, from one pass through the models. `times` default to the horizons."""
+        screening, ensemble = self.screen(patients), self.ensemble
+        times = self.study.horizon_times if times is None else times
+        causes = range(1, self.study.cause_count + 1)
+        members = {member.name: np.zeros(len(patients)) for member in self.recipe.members}
+        risks = np.zeros((len(patients), len(causes)))
+        probabilities = np.zeros((len(patients), 1 + len(causes), len(times)))
+        for batch in stand_ins(screening.features, screening.unknown):
+            predictions, groups = self.member_predictions(batch.features), patients.groups[batch.patient]
+            for name, values in predictions.items():
+                batch.add(values, to=members[name])
+            batch.add(np.column_stack([ensemble.risk(predictions, groups, cause) for cause in causes]), to=risks)
+            batch.add(ensemble.probabilities(predictions, groups, times), to=probabilities)
+        return Answers(self.recipe, patients.ids, screening, members, risks, probabilities.clip(0, 1))
+
     def predict(self, patients: Patients) -> pd.DataFrame:
         """The columns of `predictions.parquet`."""
-        predictions, ensemble = self.member_predictions(patients.features), self.ensemble
-        risk = ensemble.risk(predictions, patients.groups)
-        probabilities = ensemble.probabilities(predictions, patients.groups, self.study.horizon_times)
-        weighted = {name: values for name, values in predictions.items() if name in ensemble.members}
-        return prediction_table(self.study, patients.ids, risk, weighted, probabilities)
-
-    def risk(self, features: pd.DataFrame) -> Floats:
-        """The risk of bare feature rows. Under the formula they count as an unseen group."""
-        return self.ensemble.risk(self.member_predictions(features), np.full(len(features), "", dtype=object))
+        return self.answer(patients).table()
 
     def probabilities(self, patients: Patients, times: Sequence[float] | Floats) -> Floats:
-        """[patients, 1 + causes, times]: the event-free probability, then each cause's cumulative incidence."""
-        return self.ensemble.probabilities(self.member_predictions(patients.features), patients.groups, times)
+        """[patients, 1 + causes, times]: event-free, then each cause's cumulative incidence. NaN without an answer."""
+        answers = self.answer(patients, times)
+        return np.where(answers.answered[:, None, None], answers.probabilities, np.nan)
 
-    def unseen(self, patients: Patients) -> dict[str, int]:
-        """By column, how many values no fold's training rows held. They count as missing."""
-        by_fold = [(*encoder.labels, *encoder.numbers) for encoder in self.recipe.encoders]
-        counts = {
-            same[0].name: int(np.all([column.unseen(patients.features[column.name]) for column in same], axis=0).sum())
-            for same in zip(*by_fold, strict=True)
-        }
-        return {name: count for name, count in counts.items() if count}
+    def risk(self, features: pd.DataFrame) -> Floats:
+        """The first cause's risk for bare feature rows, answered or not. The formula takes them for an unseen group."""
+        nameless = np.full(len(features), "", dtype=object)
+        return self.answer(Patients(nameless, features, nameless), times=()).risk()
+
+    def effects(self, cohort: Cohort, risk: Floats, features: Sequence[str]) -> tuple[Effect, ...]:
+        """The effects of the first few `features` on the training cohort, whose out-of-fold risk is `risk`."""
+        return feature_effects(lambda patients: self.answer(patients).probabilities, cohort, risk, features)
 
     def member_predictions(self, features: pd.DataFrame) -> Predictions:
-        """Each member's mean over its folds and repeats."""
+        """Each member's mean over its folds and repeats. The rows are taken as they are, without screening."""
         recipe = self.recipe
         means = {member.name: np.zeros(len(features)) for member in recipe.members}
-        for encoder, predictors in zip(recipe.encoders, self._predictors, strict=True):
-            encoded = encoder.encode(features)
-            for name, predict in predictors:
-                means[name] += predict(encoded) / (recipe.repeats[name] * len(recipe.encoders))
+        encoded, shares = [encoder.encode(features) for encoder in recipe.encoders], self._fold_shares(features)
+        for member, repeat, fold in recipe.fits():
+            path = model_path(member, repeat, fold)
+            if path not in self._loaded:
+                self._loaded[path] = member.load(self.models[path], THREADS)
+            means[member.name] += self._loaded[path](encoded[fold]) * shares[fold] / recipe.repeats[member.name]
         for name, values in means.items():
             if not np.isfinite(values).all():
                 raise FitError(f"Member {name} predicted a value that is not finite.")
         return means
 
+    def _fold_shares(self, features: pd.DataFrame) -> Floats:
+        """[folds, patients]. A fold whose training part lacked a patient's category leaves that patient to the others."""
+        lacks = np.zeros((len(self.recipe.encoders), len(features)))
+        if len(lacks) > 1:
+            quantities = {marginal.name for marginal in self.profile.marginals if marginal.measured}
+            for fold, encoder in enumerate(self.recipe.encoders):
+                lacks[fold] = sum(one.unseen(features[one.name]) for one in encoder.coded if one.name not in quantities)
+        best = lacks == lacks.min(axis=0)
+        return np.asarray(best / best.sum(axis=0))
+
     @cached_property
-    def _predictors(self) -> list[list[tuple[str, Callable[[Encoded], Floats]]]]:
-        by_fold: list[list[tuple[str, Callable[[Encoded], Floats]]]] = [[] for _ in self.recipe.encoders]
-        for member, repeat, fold in self.recipe.fits():
-            by_fold[fold].append((member.name, member.load(self.models[model_path(member, repeat, fold)], THREADS)))
-        return by_fold
+    def _screen(self) -> Screen:
+        return Screen(self.study, self.profile, self.recipe.encoders, self.kinds)
 
 
 def prediction_table(

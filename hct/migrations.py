@@ -2,7 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+
+from hct.cohort.competition import KNOWN_FEATURES
 from hct.cohort.horizons import bare_horizon
+from hct.inspection.drift import is_measured
 
 FORMAT_VERSION = 2
 
@@ -16,8 +20,30 @@ def _from_format_1(old: dict[str, Any]) -> dict[str, Any]:
     """Format 1 had a single cause, and kept its horizons beside the study."""
     calibration = dict(old["calibration"])
     limit, calibration["cumulative_hazard"] = calibration.pop("limit"), calibration.pop("clock")
+    features = [
+        feature | {"declared": feature["kind"] == "number" and feature["name"] in KNOWN_FEATURES}
+        for feature in old["table"]["features"]
+    ]
     return {
-        **{key: old[key] for key in ("synthetic", "members", "repeats", "encoders", "profile")},
-        "study": old["table"] | {"horizons": [bare_horizon(time) for time in old["horizons"]]},
+        **{key: old[key] for key in ("synthetic", "members", "repeats", "encoders")},
+        "profile": old["profile"] | {"marginals": [_with_span(one, old) for one in old["profile"]["marginals"]]},
+        "study": old["table"] | {"features": features, "horizons": [bare_horizon(time) for time in old["horizons"]]},
         "ensemble": {"causes": [{"combiner": old["combiner"], "calibration": calibration}], "limit": limit},
+    }
+
+
+def _with_span(marginal: dict[str, Any], old: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 kept a number's range only in its encoders, and named every value of a few-valued one."""
+    if not marginal["numbers"]:
+        return marginal
+    columns = [one for encoder in old["encoders"] for one in encoder["numbers"] if one["name"] == marginal["name"]]
+    learned = [one for one in columns if one["levels"] or one["low"] < one["high"]] or columns
+    low, high = min(one["low"] for one in learned), max(one["high"] for one in learned)
+    values = np.array(marginal["numbers"])
+    counts = np.rint(np.array(marginal["shares"][:-2]) * old["profile"]["patients"]).astype(np.int64)
+    return marginal | {
+        "span": (low, high),
+        "negatives": low < 0,
+        "seen": () if marginal["binned"] or (values % 1).any() else marginal["numbers"],
+        "measured": marginal["binned"] or is_measured(values, counts),
     }

@@ -111,7 +111,7 @@ class Novelty:
         novelty.report()
 
     def add(self, patients: Patients) -> None:
-        self._unseen.update(self._bundle.unseen(patients))
+        self._unseen.update(self._bundle.screen(patients).counts)
         self._drift.add(patients)
 
     def report(self) -> None:

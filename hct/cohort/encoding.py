@@ -1,4 +1,8 @@
-"""Features as arrays. An encoder is learned from the training part of one fold and never changes afterwards."""
+"""Features as arrays. An encoder is learned from the training part of one fold and never changes afterwards.
+
+Encoders are stored in the bundle, which people share. They therefore name no label that only a few patients have, and
+draw a quantity's most extreme values in to a bound. The models see only encoded values, so they hold neither.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,8 +17,9 @@ from hct.record import Record
 
 FEW_VALUES = 20  # a number with no more distinct values than this is a category too
 MOST_LEVELS = 100  # rarer levels than a column's commonest 100 count as missing
-MOST_CODES = 10  # whole numbers with more values than this are a count or a scale
-YEARS = (1950, 2100)
+MOST_CODES = 10  # up to this many whole numbers are kept as they are, however rare
+FEW_PATIENTS = 5  # a label that fewer patients have is not stored, and counts as missing
+EXTREMES = 3  # this many patients at each end of a quantity are drawn in to its bound
 
 Codes = NDArray[np.int8]
 
@@ -90,7 +95,9 @@ class LabelColumn(Record):
         return np.array(table, dtype=np.int8)[column.cat.codes.to_numpy()]
 
     def unseen(self, column: pd.Series) -> Bools:
-        return (column.notna() & ~column.isin(self.levels)).to_numpy()
+        """Where this encoder has not learned what a label, or a blank, means."""
+        table = [level not in self.levels for level in column.cat.categories] + [bool(self.missing_code)]
+        return np.array(table)[column.cat.codes.to_numpy()]
 
 
 class NumberColumn(Record):
@@ -103,26 +110,10 @@ class NumberColumn(Record):
     fill: float | None  # stands in for missing where training saw no blank to learn from
 
     def clean(self, column: pd.Series) -> Floats:
-        """Quantities are held to the training range, and unknown codes become missing."""
+        """Each value becomes the nearest that training saw."""
         values = column.to_numpy(dtype=np.float64)
-        if self.levels:
-            levels = np.sort(self.levels)
-            nearest = levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, values)]
-            values = np.where(np.abs(values - nearest) <= self._reach(), nearest, np.nan)
-        else:
-            values = np.clip(values, self.low, self.high)
+        values = nearest(values, self.levels) if self.levels else np.clip(values, self.low, self.high)
         return values if self.fill is None else np.where(np.isnan(values), self.fill, values)
-
-    def _reach(self) -> float:
-        """How far from a level an unseen value may lie and still count as it.
-
-        On a scale, such as a Karnofsky score or a child's age, the nearest value says more than a blank. Codes are
-        few, and count from 0 or 1. New patients come from later years than any in training.
-        """
-        if YEARS[0] <= self.low <= self.high <= YEARS[1]:
-            return YEARS[1] - YEARS[0]
-        is_scale = self.low > 1 or len(self.levels) > MOST_CODES or any(level % 1 for level in self.levels)
-        return self.high - self.low if is_scale else 0
 
     def codes(self, clean: Floats) -> Codes:
         codes = np.zeros(len(clean), dtype=np.int8)
@@ -131,7 +122,10 @@ class NumberColumn(Record):
         return codes
 
     def unseen(self, column: pd.Series) -> Bools:
-        return column.notna().to_numpy() & np.isnan(self.model_copy(update={"fill": None}).clean(column))
+        """Where this encoder has not learned what a value, or a blank, means."""
+        values = column.to_numpy(dtype=np.float64)
+        is_new = ~np.isin(values, self.levels) if self.levels else False
+        return np.where(np.isnan(values), self.fill is not None, is_new)
 
 
 class Encoder(Record):
@@ -143,6 +137,15 @@ class Encoder(Record):
         """The columns of `Encoded.codes`."""
         return (*self.labels, *(column for column in self.numbers if column.levels))
 
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(
+            sizes=tuple(len(column.levels) + 1 for column in self.coded),
+            is_label=tuple(isinstance(column, LabelColumn) for column in self.coded),
+            is_continuous=tuple(not column.levels for column in self.numbers),
+            places=tuple(tuple(map(sorted(column.levels).index, column.levels)) for column in self.labels),
+        )
+
     def encode(self, features: pd.DataFrame) -> Encoded:
         numbers = np.empty((len(self.numbers), len(features)), dtype=np.float32)
         codes = [column.codes(features[column.name]) for column in self.labels]
@@ -151,14 +154,8 @@ class Encoder(Record):
             numbers[j] = (clean - column.mean) / column.scale
             if column.levels:
                 codes.append(column.codes(clean))
-        layout = Layout(
-            sizes=tuple(len(column.levels) + 1 for column in self.coded),
-            is_label=tuple(isinstance(column, LabelColumn) for column in self.coded),
-            is_continuous=tuple(not column.levels for column in self.numbers),
-            places=tuple(tuple(map(sorted(column.levels).index, column.levels)) for column in self.labels),
-        )
         by_column = np.array(codes, dtype=np.int8).reshape(len(codes), len(features))
-        return Encoded(np.ascontiguousarray(numbers.T), np.ascontiguousarray(by_column.T), layout)
+        return Encoded(np.ascontiguousarray(numbers.T), np.ascontiguousarray(by_column.T), self.layout)
 
     def swap(self, feature: str, rows: Encoded, donors: Encoded) -> Encoded:
         """`rows`, with one original column taken from `donors`."""
@@ -178,22 +175,46 @@ def fit_encoder(features: pd.DataFrame) -> Encoder:
     return Encoder(labels=tuple(labels), numbers=tuple(numbers))
 
 
+def nearest(values: Floats, levels: Sequence[float]) -> Floats:
+    """The level that is nearest to each value. Blanks stay blank."""
+    ordered = np.sort(levels)
+    return np.where(np.isnan(values), np.nan, ordered[np.searchsorted((ordered[1:] + ordered[:-1]) / 2, values)])
+
+
+def without_extremes(values: Floats) -> Floats:
+    """The known values in ascending order, winsorized. Too few of them to hide one among the others give none."""
+    known = np.sort(values[~np.isnan(values)])
+    if len(known) < 2 * EXTREMES:
+        return known[:0]
+    distinct = np.unique(known)
+    if len(distinct) <= MOST_CODES and (distinct % 1 == 0).all() and len(known) >= 3 * len(distinct):
+        return known
+    if _is_few_valued(known):
+        return known.clip(known[EXTREMES - 1], known[-EXTREMES])
+    # A bound halfway between two patients' values is neither patient's own.
+    return known.clip(known[EXTREMES - 1 : EXTREMES + 1].mean(), known[::-1][EXTREMES - 1 : EXTREMES + 1].mean())
+
+
+def _is_few_valued(known: Floats) -> bool:
+    """Twenty different ages among thirty patients are still ages: codes are whole numbers, or else repeat."""
+    distinct = np.unique(known)
+    return len(distinct) <= FEW_VALUES and bool((distinct % 1 == 0).all() or len(known) >= 5 * len(distinct))
+
+
 def _label_column(name: str, column: pd.Series) -> LabelColumn:
     codes = column.cat.codes.to_numpy()
     counts = np.bincount(codes[codes >= 0], minlength=len(column.cat.categories))
-    ranked = sorted((-count, level) for level, count in zip(column.cat.categories, counts, strict=True) if count)
-    complete = bool((codes >= 0).all()) and len(ranked) <= MOST_LEVELS
-    return LabelColumn(name=name, levels=tuple(level for _, level in ranked[:MOST_LEVELS]), missing_code=int(complete))
+    ranked = sorted((-count, level) for level, count in zip(column.cat.categories, counts, strict=True))
+    levels = tuple(level for count, level in ranked[:MOST_LEVELS] if -count >= FEW_PATIENTS)
+    return LabelColumn(name=name, levels=levels, missing_code=int(column.isin(levels).all()))
 
 
 def _number_column(name: str, values: Floats) -> NumberColumn:
-    known = values[~np.isnan(values)]
+    known = without_extremes(values)
     if not len(known):
         return NumberColumn(name=name, levels=(), low=0, high=0, mean=0, scale=1, fill=0)
     distinct, counts = np.unique(known, return_counts=True)
-    # Twenty different ages among thirty patients are still ages: codes are whole numbers, or else repeat.
-    is_code = len(distinct) <= FEW_VALUES and ((distinct % 1 == 0).all() or len(known) >= 5 * len(distinct))
-    levels = distinct[np.argsort(-counts, kind="stable")].tolist() if is_code else []
+    levels = distinct[np.argsort(-counts, kind="stable")].tolist() if _is_few_valued(values[~np.isnan(values)]) else []
     typical = levels[0] if levels else float(np.median(known))
     return NumberColumn(
         name=name,
@@ -201,6 +222,6 @@ def _number_column(name: str, values: Floats) -> NumberColumn:
         low=distinct[0],
         high=distinct[-1],
         mean=known.mean(),
-        scale=known.std() or 1.0,
+        scale=known.std() if len(distinct) > 1 else 1.0,
         fill=typical if len(known) == len(values) else None,
     )

@@ -7,9 +7,11 @@ import pandas as pd
 
 from hct.arrays import Floats, Ints
 from hct.cohort import Patients
+from hct.cohort.encoding import FEW_PATIENTS, FEW_VALUES, without_extremes
 from hct.record import Record
 
 MAX_LEVELS = 20
+LONG_SCALE = 8  # this many different whole numbers can show by their shape that they are a quantity
 BINS = 10
 FAR = 0.25  # the distance from which a column counts as drifted
 FALSE_ALARM = 1e-4  # per column
@@ -18,7 +20,8 @@ FALSE_ALARM = 1e-4  # per column
 class Marginal(Record):
     """One column's distribution. `shares` has an entry for each label or number, then "any other", then "missing".
 
-    A binned column's numbers are rounded quantiles, and each stands for the values nearest to it.
+    A binned column's numbers are rounded quantiles, and each stands for the values nearest to it. Labels and numbers
+    that only a few patients have are counted under "any other".
     """
 
     name: str
@@ -27,16 +30,27 @@ class Marginal(Record):
     binned: bool = False
     shares: tuple[float, ...] = ()
 
+    span: tuple[float, float] | None = None  # of a number, without its extreme patients; None if it is nearly all blank
+    negatives: bool = False  # whether any value was below 0
+    seen: tuple[float, ...] = ()  # every value within the span, if they are a few whole numbers
+    measured: bool = False  # whether the values themselves show a quantity, and cannot be codes
+
     def count(self, column: pd.Series) -> Ints:
         """How many of the column's values fall under each entry of `shares`."""
+        return np.bincount(self.cells(column), minlength=len(self.labels or self.numbers) + 2)
+
+    def cells(self, column: pd.Series) -> Ints:
+        """The entry of `shares` under which each value falls."""
         levels = self.labels or self.numbers
-        if self.binned:
-            centres = np.array(self.numbers)
-            cells = np.searchsorted((centres[1:] + centres[:-1]) / 2, column.to_numpy())
-        else:
-            cells = pd.Index(levels).get_indexer(pd.Index(column))
-        cells = np.where(column.isna(), len(levels) + 1, np.where(cells < 0, len(levels), cells))
-        return np.bincount(cells, minlength=len(levels) + 2)
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            places = {label: place for place, label in enumerate(self.labels)}
+            table = [places.get(label, len(levels)) for label in column.cat.categories] + [len(levels) + 1]
+            return np.array(table)[column.cat.codes.to_numpy()]
+        values, centres = column.to_numpy(), np.array(self.numbers)
+        cells = np.searchsorted((centres[1:] + centres[:-1]) / 2, values)
+        if not self.binned:
+            cells = np.where(np.isin(values, centres), cells, len(levels))
+        return np.where(np.isnan(values), len(levels) + 1, cells)
 
 
 class Profile(Record):
@@ -85,16 +99,49 @@ class DriftCounter:
         return tuple(sorted(found, key=lambda drift: -drift.distance))
 
 
+def is_measured(values: Floats, counts: Ints) -> bool:
+    """Whether a few distinct numbers, ascending, are evidently a quantity.
+
+    Fractions are, and so are numbers that hardly repeat. So is a long scale or a count, such as years of schooling: its
+    frequencies rise to one peak over evenly spaced values, and thin out to single patients. Codes have no such order.
+    """
+    if (values % 1 != 0).any() or counts.sum() < 3 * len(values):
+        return True
+    common = values[counts >= FEW_PATIENTS]
+    if len(values) < LONG_SCALE or len(common) < 4 or counts.min() > 2:
+        return False
+    step = np.diff(common).min()
+    if (np.diff(common) % step).any() or np.ptp(common) > FEW_VALUES * step:
+        return False
+    on_grid = pd.Series(counts, index=values).reindex(np.arange(common[0], common[-1] + step, step), fill_value=0)
+    heights = np.sqrt(on_grid.to_numpy())  # a count's square root has a standard deviation of 0.5
+    rims = np.minimum(np.maximum.accumulate(heights), np.maximum.accumulate(heights[::-1])[::-1])
+    return bool((rims - heights).max() <= 1.5)
+
+
 def _levels(name: str, column: pd.Series) -> Marginal:
     counts = column.value_counts()
-    commonest = counts[counts > 0].index
+    common = counts[counts >= FEW_PATIENTS].index
     if isinstance(column.dtype, pd.CategoricalDtype):
-        return Marginal(name=name, labels=tuple(sorted(commonest[:MAX_LEVELS])))
-    if len(commonest) <= MAX_LEVELS:
-        return Marginal(name=name, numbers=tuple(sorted(commonest)))
-    quantiles = np.nanquantile(column.to_numpy(), (np.arange(BINS) + 0.5) / BINS, method="inverted_cdf")
-    # Four digits keep years and integer codes whole, and drop the digits that would give away a date of birth.
-    return Marginal(name=name, numbers=tuple(sorted({float(f"{value:.4g}") for value in quantiles})), binned=True)
+        return Marginal(name=name, labels=tuple(sorted(common[:MAX_LEVELS])))
+    known = without_extremes(column.to_numpy())
+    if not len(known):
+        return Marginal(name=name)
+    counts = counts.sort_index()
+    few = len(counts) <= FEW_VALUES
+    measured = not few or is_measured(counts.index.to_numpy(), counts.to_numpy())
+    binned = not few or (measured and counts[common].sum() < 0.9 * len(known))
+    quantiles = np.quantile(known, (np.arange(BINS) + 0.5) / BINS, method="inverted_cdf")
+    return Marginal(
+        name=name,
+        # Four digits keep years and integer codes whole, and drop the digits that would give away a date of birth.
+        numbers=tuple(sorted({float(f"{value:.4g}") for value in quantiles} if binned else common)),
+        binned=binned,
+        span=(known[0], known[-1]),
+        negatives=bool(counts.index[0] < 0),
+        seen=tuple(np.unique(known)) if few and (counts.index % 1 == 0).all() else (),
+        measured=measured,
+    )
 
 
 def _noise(shares: Floats, patients: int, trained_on: int) -> float:

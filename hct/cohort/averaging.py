@@ -1,0 +1,95 @@
+"""Averaging over what a value could be, for patients whose own value the model cannot use.
+
+Such a patient is replaced by stand-ins: copies that have each of the training cohort's values in its place, weighted by
+how common those are. The weighted mean of the stand-ins' predictions is the patient's.
+"""
+
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from hct.arrays import Bools, Floats, Ints
+
+MOST_STAND_INS = 48  # for several unknown values at once; more combinations than this are sampled
+BATCH_CELLS = 2_000_000  # stand-ins times features at a time
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """The patients whose value in one column is to be averaged over."""
+
+    column: str
+    rows: Bools
+    values: tuple[str, ...] | tuple[float, ...]
+    shares: Floats  # of the values; they sum to 1
+
+
+@dataclass(frozen=True)
+class StandIns:
+    """Rows to predict in place of some patients. A patient without unknown values has one, of weight 1."""
+
+    features: pd.DataFrame
+    patient: Ints
+    weight: Floats
+
+    def add(self, predictions: Floats, to: Floats) -> None:
+        """Add each stand-in's share of its prediction to its patient's."""
+        np.add.at(to, self.patient, (predictions.T * self.weight).T)
+
+
+def stand_ins(features: pd.DataFrame, unknown: Sequence[Unknown]) -> Iterator[StandIns]:
+    """In batches of bounded size. A patient's stand-ins depend on that patient's row alone."""
+    if not unknown:
+        yield StandIns(features, np.arange(len(features)), np.ones(len(features)))
+        return
+    patterns, pattern_of = np.unique(np.column_stack([one.rows for one in unknown]), axis=0, return_inverse=True)
+    plans = [_plan(unknown, pattern) for pattern in patterns]
+    choices, weights = np.concatenate([plan[0] for plan in plans]), np.concatenate([plan[1] for plan in plans])
+    sizes = np.array([len(plan[1]) for plan in plans])
+    counts, first_of_plan = sizes[pattern_of], (np.cumsum(sizes) - sizes)[pattern_of]
+    patient = np.repeat(np.arange(len(features)), counts)
+    planned = np.arange(len(patient)) + np.repeat(first_of_plan - (np.cumsum(counts) - counts), counts)
+
+    batch = max(1, BATCH_CELLS // features.shape[1])
+    for start in range(0, len(patient), batch):
+        rows, chosen = patient[start : start + batch], planned[start : start + batch]
+        copies = features.iloc[rows].reset_index(drop=True)
+        for j, one in enumerate(unknown):
+            copies[one.column] = replaced(copies[one.column], one.values, choices[chosen, j])
+        yield StandIns(copies, rows, weights[chosen])
+
+
+def replaced(column: pd.Series, values: Sequence[str] | Sequence[float], choice: Ints) -> pd.Categorical | Floats:
+    """A column with `values[choice]` in each row. A choice of -1 leaves the row as it is."""
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        return np.where(choice < 0, column.to_numpy(), np.array(values, dtype=np.float64)[choice])
+    labels = pd.Index(list(dict.fromkeys([*column.cat.categories, *values])))
+    codes = np.where(choice < 0, column.cat.codes.to_numpy(), labels.get_indexer(pd.Index(values))[choice])
+    return pd.Categorical.from_codes(codes, labels)
+
+
+def _plan(unknown: Sequence[Unknown], pattern: Bools) -> tuple[NDArray[np.int8], Floats]:
+    """The stand-ins of a patient with this pattern of unknown values: choices [stand-ins, columns], and weights."""
+    columns = [unknown[j] for j in np.flatnonzero(pattern)]
+    sizes = [len(one.values) for one in columns]
+    if len(columns) <= 1 or prod(sizes) <= MOST_STAND_INS:
+        own = list(np.array(list(product(*map(range, sizes))), dtype=np.int64).T)
+        weights = prod((one.shares[chosen] for one, chosen in zip(columns, own, strict=True)), start=np.ones(1))
+    else:
+        own, weights = [_sampled(one) for one in columns], np.full(MOST_STAND_INS, 1 / MOST_STAND_INS)
+    choices = np.full((len(weights), len(unknown)), -1, dtype=np.int8)
+    for j, chosen in zip(np.flatnonzero(pattern), own, strict=True):
+        choices[:, j] = chosen
+    return choices, weights
+
+
+def _sampled(one: Unknown) -> Ints:
+    """One column of a Latin hypercube (McKay, Beckman and Conover, 1979), in an order that its name fixes."""
+    evenly = np.searchsorted(np.cumsum(one.shares), (np.arange(MOST_STAND_INS) + 0.5) / MOST_STAND_INS)
+    return np.random.default_rng(zlib.crc32(one.column.encode())).permutation(evenly)

@@ -1,0 +1,193 @@
+"""Which patients a model can speak for, and why a prediction is doubtful or absent.
+
+Each patient is judged alone, against what the bundle knows of the training cohort. A reason never quotes a patient's
+value, so that it can go into a log.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from hct.arrays import Bools, Floats, Texts
+from hct.cohort import Feature, Study
+from hct.cohort.averaging import Unknown
+from hct.cohort.encoding import FEW_PATIENTS, FEW_VALUES, Encoder, nearest
+from hct.cohort.parsing.spelling import name_key, quoted
+from hct.errors import InputError, setting
+from hct.inspection.drift import Marginal, Profile
+from hct.inspection.ranges import Limits, limits_of
+from hct.options import KindOptions
+
+Kind = Literal["quantity", "category", "undeclared"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One reason for caution, and the patients to whom it applies."""
+
+    rows: Bools
+    reason: str  # a whole sentence
+    refuses: bool = False  # whether these patients get no prediction
+
+
+@dataclass(frozen=True)
+class Screening:
+    """Some patients' features as the models are to see them, and what is doubtful about them."""
+
+    features: pd.DataFrame  # an unseen point of a scale has become the nearest that was seen
+    unknown: tuple[Unknown, ...]  # the values to average over
+    findings: tuple[Finding, ...]
+
+    @cached_property
+    def answered(self) -> Bools:
+        answered = np.ones(len(self.features), dtype=bool)
+        for finding in self.findings:
+            if finding.refuses:
+                answered &= ~finding.rows
+        return answered
+
+    @cached_property
+    def reasons(self) -> tuple[Finding, ...]:
+        """The findings worth telling. A patient without a prediction is told only why there is none."""
+        told = (one if one.refuses else Finding(one.rows & self.answered, one.reason) for one in self.findings)
+        return tuple(one for one in told if one.rows.any())
+
+    @cached_property
+    def cautions(self) -> Texts:
+        """Each patient's reasons in words, or None."""
+        cautions = np.where(self.answered, "", " No prediction.").astype(object)
+        for finding in self.reasons:
+            cautions[finding.rows] += f" {finding.reason}"
+        return np.array([text[1:] or None for text in cautions], dtype=object)
+
+
+@dataclass(frozen=True)
+class _Column:
+    """What training saw of one feature."""
+
+    marginal: Marginal
+    kind: Kind
+    labels: frozenset[str]  # those that the models have learned
+    knows_blanks: bool
+    limits: Limits | None
+
+
+class Screen:
+    """Judges patients by a training cohort. Raises InputError if `kinds` contradicts how the model was trained."""
+
+    def __init__(self, study: Study, profile: Profile, encoders: Sequence[Encoder], kinds: KindOptions) -> None:
+        labels: dict[str, frozenset[str]] = {feature.name: frozenset() for feature in study.features}
+        for encoder in encoders:
+            for column in encoder.labels:
+                labels[column.name] |= set(column.levels)
+        told, self._columns = _told(study, kinds), []
+        for feature, marginal in zip(study.features, profile.marginals, strict=True):
+            limits, blanks = limits_of(marginal), round(marginal.shares[-1] * profile.patients)
+            kind = _kind(feature, marginal, limits, told.get(feature.name))
+            self._columns.append(_Column(marginal, kind, labels[feature.name], blanks >= FEW_PATIENTS, limits))
+        self._usually_known = sum(1 - marginal.shares[-1] for marginal in profile.marginals)
+
+    def __call__(self, features: pd.DataFrame) -> Screening:
+        findings, unknown, moved = [], [], {}
+        lacking, blanks = np.zeros(len(features)), np.zeros(len(features))
+        for column in self._columns:
+            marginal, name = column.marginal, column.marginal.name
+            cells = features[name].array
+            if isinstance(cells, pd.Categorical):
+                blank = cells.codes < 0
+                new = np.array([*(label not in column.labels for label in cells.categories), False])[cells.codes]
+            else:
+                values = cells.to_numpy()
+                blank = np.isnan(values)
+                new = ~blank & ~np.isin(values, marginal.seen) if marginal.seen else np.zeros_like(blank)
+                if column.kind != "category":
+                    findings += _of_number(column, values, new)
+                    if new.any():
+                        moved[name], new = nearest(values, marginal.seen), np.zeros_like(new)
+            unlearned = blank & (not column.knows_blanks)
+            findings += _of_averaging(column, new, unlearned)
+            if (averaged := new | unlearned).any() and (levels := marginal.labels or marginal.numbers):
+                shares = np.array(marginal.shares[:-2])
+                unknown.append(Unknown(name, averaged, levels, shares / shares.sum()))
+            lacking += blank | new
+            blanks += blank
+        findings += self._of_whole_row(blanks, lacking)
+        found = tuple(finding for finding in findings if finding.rows.any())
+        return Screening(features.assign(**moved) if moved else features, tuple(unknown), found)
+
+    def _of_whole_row(self, blanks: Floats, lacking: Floats) -> Iterator[Finding]:
+        """Where training patients lack many values too, a row is measured against what they usually have."""
+        width = len(self._columns)
+        too_few = (width - lacking < self._usually_known / 2) & ((lacking > 1) | (blanks == width))
+        yield Finding(too_few, "Most features are blank, or hold categories that training did not have.", refuses=True)
+        yield Finding(blanks > width / 2, "More than half of the features are blank.")
+
+
+def _of_number(column: _Column, values: Floats, new: Bools) -> Iterator[Finding]:
+    name, limits = column.marginal.name, column.limits
+    if limits is None:
+        return
+    if column.kind == "undeclared":
+        yield Finding(
+            new,
+            f"{name} has a value that the model has not learned, and nobody said what kind of column it is. Give "
+            f"{setting('as_number', name)} if it is a quantity, or {setting('as_label', name)} if it holds codes.",
+            refuses=True,
+        )
+        return
+    impossible, far = _outside(values, limits.possible), _outside(values, limits.plausible)
+    advice = "Check its unit, and whether it is a code for unknown."
+    yield Finding(impossible, f"{name} has an impossible value. {advice}", refuses=True)
+    yield Finding(far & ~impossible, f"{name} is far outside the training patients' range. {advice}", refuses=True)
+    beyond = _outside(values, limits.usual)
+    yield Finding(beyond, f"{name} is outside the training patients' range, and counts as the nearest value seen.")
+    if not limits.is_year:
+        yield Finding(new & ~beyond, f"{name} has a value that training did not, and counts as the nearest one seen.")
+
+
+def _of_averaging(column: _Column, new: Bools, blank: Bools) -> Iterator[Finding]:
+    name = column.marginal.name
+    over = "categories" if column.kind == "category" else "values"
+    result = f"The prediction is the average over its {over}."
+    yield Finding(new, f"{name} has a category that few or no training patients had. {result}")
+    yield Finding(blank, f"{name} is blank, as it was for few or no training patients. {result}")
+
+
+def _outside(values: Floats, bounds: tuple[float, float]) -> Bools:
+    return (values < bounds[0]) | (values > bounds[1])
+
+
+def _told(study: Study, kinds: KindOptions) -> dict[str, Kind]:
+    names = {name_key(feature.name): feature.name for feature in study.features}
+    told: dict[str, Kind] = {}
+    options: tuple[tuple[str, Kind], ...] = (("as_number", "quantity"), ("as_label", "category"))
+    for option, kind in options:
+        for name in getattr(kinds, option):
+            if name_key(name) not in names:
+                raise InputError(
+                    f"{setting(option)} names {quoted(name)}, which is not one of the model's features: "
+                    f"{', '.join(names.values())}."
+                )
+            if told.setdefault(names[name_key(name)], kind) != kind:
+                raise InputError(f"{quoted(name)} is in both {setting('as_number')} and {setting('as_label')}.")
+    return told
+
+
+def _kind(feature: Feature, marginal: Marginal, limits: Limits | None, told: Kind | None) -> Kind:
+    name = quoted(feature.name)
+    if feature.kind == "label":
+        if told == "quantity":
+            raise InputError(f"The model learned {name} as a category. Leave it out of {setting('as_number')}.")
+        return "category"
+    if told == "category" and (feature.declared or (marginal.span and not marginal.seen)):
+        why = "was told so" if feature.declared else f"had fractions or more than {FEW_VALUES} values"
+        raise InputError(
+            f"The model learned {name} as a quantity, because training {why}. If it holds codes, train again with "
+            f"{setting('as_label', feature.name)}."
+        )
+    is_evident = marginal.measured or limits is None or limits.is_year or limits.is_age
+    return told or ("quantity" if feature.declared or is_evident else "undeclared")
