@@ -21,9 +21,11 @@ from hct.errors import FitError, InputError
 from hct.inspection.cautions import Screen, Screening
 from hct.inspection.drift import Profile
 from hct.inspection.effects import Effect, feature_effects
+from hct.inspection.explain import drivers, explain
 from hct.inspection.overlap import Fingerprint, overlap
 from hct.members import Member
 from hct.migrations import FORMAT_VERSION, current_recipe
+from hct.inspection.varying import ASSOCIATION, Gaps, variants
 from hct.options import KindOptions
 from hct.record import Record
 
@@ -49,6 +51,7 @@ class Recipe(Record):
     ensemble: Ensemble
     profile: Profile
     fingerprint: Fingerprint | None = None  # format 1 has none
+    gaps: tuple[Gaps, ...] = ()
 
     def fits(self) -> Iterator[tuple[Member, int, int]]:
         """Each fit's member, repeat and fold."""
@@ -84,6 +87,11 @@ class Answers:
     def cautions(self) -> Texts:
         return self.screening.cautions
 
+    @property
+    def shown_probabilities(self) -> Floats:
+        """NaN for the patients without an answer."""
+        return np.where(self.answered[:, None, None], self.probabilities, np.nan)
+
     def risk(self, cause: int = 1) -> Floats:
         return self.risks[:, cause - 1]
 
@@ -96,8 +104,7 @@ class Answers:
         """The columns of `predictions.parquet`, for answers at the study's horizons."""
         recipe, shown = self.recipe, np.where(self.answered, 1.0, np.nan)
         weighted = {name: values * shown for name, values in self.members.items() if name in recipe.ensemble.members}
-        probabilities = self.probabilities * shown[:, None, None]
-        table = prediction_table(recipe.study, self.ids, self.risk() * shown, weighted, probabilities)
+        table = prediction_table(recipe.study, self.ids, self.risk() * shown, weighted, self.shown_probabilities)
         return table.assign(caution=pd.Series(self.cautions, dtype="str"))
 
     def submission(self) -> pd.DataFrame:
@@ -172,7 +179,8 @@ class Bundle:
 
     def told(self, kinds: KindOptions) -> "Bundle":
         """The same model, now knowing which of its undeclared numbers are quantities and which are codes."""
-        told = replace(self, kinds=kinds)
+        both = {key: (*getattr(self.kinds, key), *getattr(kinds, key)) for key in KindOptions.model_fields}
+        told = replace(self, kinds=KindOptions.model_validate(both))
         told._screen  # noqa: B018 (a wrong declaration is refused here, and not at the first patient)
         return told
 
@@ -206,13 +214,30 @@ class Bundle:
 
     def probabilities(self, patients: Patients, times: Sequence[float] | Floats) -> Floats:
         """[patients, 1 + causes, times]: event-free, then each cause's cumulative incidence. NaN without an answer."""
-        answers = self.answer(patients, times)
-        return np.where(answers.answered[:, None, None], answers.probabilities, np.nan)
+        return self.answer(patients, times).shown_probabilities
 
-    def risk(self, features: pd.DataFrame) -> Floats:
-        """The first cause's risk for bare feature rows, answered or not. The formula takes them for an unseen group."""
+    def risks(self, features: pd.DataFrame) -> Floats:
+        """[rows, causes] for bare feature rows, answered or not. The formula takes them for an unseen group."""
         nameless = np.full(len(features), "", dtype=object)
-        return self.answer(Patients(nameless, features, nameless), times=()).risk()
+        return self.answer(Patients(nameless, features, nameless), times=()).risks
+
+    def drivers(self, answers: Answers, patients: Patients) -> pd.DataFrame:
+        """The features that move each answered patient's risk of each cause most. Other rows are blank."""
+        rows = np.flatnonzero(answers.answered)
+        features = patients.features.iloc[rows]
+        effects = explain(self.risks, features, self.profile).effects
+        return drivers(self.study, features, effects).set_axis(rows).reindex(range(len(patients)))
+
+    def vary(self, patients: Patients, column: str) -> tuple[Answers, pd.DataFrame]:
+        """Each patient under each category of a feature: the answers, and the table that `predict --vary` writes."""
+        copies = variants(patients, column, self.study, self.profile, self.recipe.gaps)
+        answers = self.answer(copies.patients)
+        screening = replace(answers.screening, findings=(*answers.screening.findings, *copies.findings))
+        answers = replace(answers, screening=screening)
+        table = answers.table().assign(interpretation=ASSOCIATION)
+        table.insert(1, "is_actual", copies.is_actual)
+        table.insert(1, f"{copies.column}_varied" if copies.column in table else copies.column, copies.categories)
+        return answers, table
 
     def effects(self, cohort: Cohort, risk: Floats, features: Sequence[str]) -> tuple[Effect, ...]:
         """The effects of the first few `features` on the training cohort, whose out-of-fold risk is `risk`."""
@@ -234,7 +259,7 @@ class Bundle:
         return means
 
     def _fold_shares(self, features: pd.DataFrame) -> Floats:
-        """[folds, patients]. A fold whose training part lacked a patient's category leaves that patient to the others."""
+        """[folds, patients]. A fold whose training part lacked a patient's category leaves them to the others."""
         lacks = np.zeros((len(self.recipe.encoders), len(features)))
         if len(lacks) > 1:
             quantities = {marginal.name for marginal in self.profile.marginals if marginal.measured}

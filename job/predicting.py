@@ -11,76 +11,174 @@ import fsspec
 import numpy as np
 import pandas as pd
 
-from hct.bundle import Bundle
+from hct.arrays import Floats
+from hct.bundle import Answers, Bundle
 from hct.cohort import Patients
 from hct.cohort.parsing import Table, parse_patients
 from hct.cohort.parsing.columns import study_columns
-from hct.errors import InputError
+from hct.errors import InputError, setting
+from hct.inspection.cautions import Screening
 from hct.inspection.drift import DriftCounter
-from hct.inspection.explain import MAX_PATIENTS, drivers, explain
+from hct.inspection.explain import MAX_PATIENTS
+from hct.inspection.varying import ASSOCIATION, categories_of
+from hct.options import KindOptions
 from job.store import storage
 from job.store.runs import LATEST, MANIFEST, read_manifest, resolve_run
 from job.tables import read_chunks
 
 CHUNK_ROWS = 25_000
+REASONS_LOGGED = 12
 
 Source = pd.DataFrame | str | os.PathLike[str]
+Names = str | Sequence[str]  # a list, or one text with commas
 
 log = logging.getLogger(__name__)
 
 
-def load_model(run: str | os.PathLike[str]) -> "Model":
-    """The model of a run's folder, or of an output folder's latest run."""
+def load_model(run: str | os.PathLike[str], *, as_number: Names = (), as_label: Names = ()) -> "Model":
+    """Load a trained model. Its checksums are verified, and nothing in it is executed.
+
+    Parameters
+    ----------
+    run : path or URL
+        A run's folder, or an output folder, which means its latest run.
+    as_number, as_label : names of features
+        As for `Model.told`.
+    """
     url = resolve_run(os.fspath(run))
     bundle = Bundle.load(lambda name: storage.read_bytes(storage.join(url, "model", name)))
     if bundle.synthetic:
         log.warning("This model was trained on synthetic patients. Its predictions say nothing about real ones.")
-    return Model(url, bundle)
+    return Model(url, bundle).told(as_number=as_number, as_label=as_label)
 
 
 @dataclass(frozen=True)
 class Model:
-    """Patients are a DataFrame, or the path or URL of a table. Unseen values and drift are logged as warnings."""
+    """A stored run's model.
+
+    Every call takes `patients` as a DataFrame, or as the path or URL of a table, and `as_number` and `as_label` as
+    `told` does. Patients for whom the model cannot speak get NaN. Cautions and drift are logged as warnings, and bad
+    input raises `hct.errors.InputError`.
+    """
 
     run: str
     bundle: Bundle
+    encoding: str = "utf-8"  # of text tables
 
-    def predict(self, patients: Source, explain: bool = False) -> pd.DataFrame:
-        """The columns of `predictions.parquet`, a row for each patient; with `explain`, their main drivers too."""
-        return pd.concat(self.predict_chunks(patients, explain), ignore_index=True)
+    def told(self, *, as_number: Names = (), as_label: Names = (), encoding: str | None = None) -> "Model":
+        """The same model, told more about its numeric features or about the tables that it is to read.
 
-    def predict_chunks(self, patients: Source, explain: bool = False) -> Iterator[pd.DataFrame]:
-        """The same a piece at a time, for a table too large to hold."""
-        for chunk in self._patients(patients):
-            yield self._explained(chunk) if explain else self.bundle.predict(chunk)
+        Parameters
+        ----------
+        as_number : names of features
+            Quantities. A value that training never saw counts as the nearest that it did.
+        as_label : names of features
+            Codes. A code that training never saw gets the average over the others.
+        encoding : str, optional
+            Of text tables, if not UTF-8.
+        """
+        bundle = self.bundle
+        if as_number or as_label:
+            bundle = bundle.told(KindOptions.model_validate({"as_number": as_number, "as_label": as_label}))
+        return Model(self.run, bundle, encoding or self.encoding)
 
-    def curves(self, patients: Source, times: Sequence[float]) -> pd.DataFrame:
-        """The probability of being event-free: a row for each ID, and a column for each time."""
+    def predict(
+        self,
+        patients: Source,
+        explain: bool = False,
+        *,
+        vary: str | None = None,
+        as_number: Names = (),
+        as_label: Names = (),
+    ) -> pd.DataFrame:
+        """The columns of `predictions.parquet`, with a row for each patient.
+
+        `explain` adds each patient's main drivers. `vary` names a feature, and gives a row for each patient under each
+        of its categories; those rows show associations, and not what a change of treatment would do.
+        """
+        chunks = self.predict_chunks(patients, explain, vary=vary, as_number=as_number, as_label=as_label)
+        return pd.concat(chunks, ignore_index=True)
+
+    def predict_chunks(
+        self,
+        patients: Source,
+        explain: bool = False,
+        *,
+        vary: str | None = None,
+        as_number: Names = (),
+        as_label: Names = (),
+    ) -> Iterator[pd.DataFrame]:
+        """The same as `predict` a piece at a time, for a table too large to hold."""
+        model = self.told(as_number=as_number, as_label=as_label)
+        if vary is None:
+            for chunk, answers in model._answers(patients):
+                table = answers.table()
+                yield pd.concat([table, model._drivers(chunk, answers)], axis="columns") if explain else table
+        elif explain:
+            raise InputError(f"{setting('explain')} and {setting('vary')} exclude each other. Give one at a time.")
+        else:
+            yield from model._varied(patients, vary)
+
+    def curves(
+        self, patients: Source, times: Sequence[float], *, as_number: Names = (), as_label: Names = ()
+    ) -> pd.DataFrame:
+        """The probability of being free of every event: a row for each ID, and a column for each time."""
+        ids, grid, probabilities = self.told(as_number=as_number, as_label=as_label)._curves(patients, times)
+        return pd.DataFrame(probabilities[:, 0], index=ids, columns=grid)
+
+    def incidences(
+        self, patients: Source, times: Sequence[float], *, as_number: Names = (), as_label: Names = ()
+    ) -> pd.DataFrame:
+        """Each cause's cumulative incidence: a row for each ID, and a column for each cause and time.
+
+        `incidences(...)["relapse"]` has the shape of `curves`. Without competing events the one cause is "event".
+        """
+        ids, grid, probabilities = self.told(as_number=as_number, as_label=as_label)._curves(patients, times)
+        columns = pd.MultiIndex.from_product([self.bundle.study.causes or ["event"], grid], names=["cause", "time"])
+        return pd.DataFrame(probabilities[:, 1:].reshape(len(ids), len(columns)), index=ids, columns=columns)
+
+    def _curves(self, source: Source, times: Sequence[float]) -> tuple[pd.Index, pd.Index, Floats]:
         grid = np.asarray(times, dtype=np.float64)
         if grid.ndim != 1 or not (np.isfinite(grid) & (grid >= 0)).all():
             raise InputError(f"The times must be a list of numbers, 0 or more, and not {times!r}.")
-        curves = pd.concat(
-            pd.DataFrame(self.bundle.probabilities(chunk, grid)[:, 0], index=chunk.ids, columns=grid)
-            for chunk in self._patients(patients)
-        )
-        return curves.rename_axis(index=self.bundle.study.id_column, columns="time")
+        parts = [(chunk.ids, answers.shown_probabilities) for chunk, answers in self._answers(source, grid)]
+        ids, probabilities = (np.concatenate(part) for part in zip(*parts, strict=True))
+        return pd.Index(ids, name=self.bundle.study.id_column), pd.Index(grid, name="time"), probabilities
 
-    def _explained(self, patients: Patients) -> pd.DataFrame:
+    def _drivers(self, patients: Patients, answers: Answers) -> pd.DataFrame:
         if len(patients) > MAX_PATIENTS:  # a chunk holds far more, so this is the first one
             raise InputError(
                 f"Explanations are limited to {MAX_PATIENTS:,} patients at a time, since each costs about 1,000 "
-                "predictions. Explain a smaller table, or predict without --explain."
+                f"predictions. Explain a smaller table, or predict without {setting('explain')}."
             )
-        effects = explain(self.bundle.risk, patients.features, self.bundle.profile).effects
-        return pd.concat([self.bundle.predict(patients), drivers(patients.features, effects)], axis="columns")
+        return self.bundle.drivers(answers, patients)
+
+    def _answers(self, source: Source, times: Floats | None = None) -> Iterator[tuple[Patients, Answers]]:
+        novelty = Novelty(self.bundle)
+        for patients in self._patients(source):
+            answers = self.bundle.answer(patients, times)
+            novelty.add(patients, answers.screening)
+            yield patients, answers
+        novelty.report()
+
+    def _varied(self, source: Source, column: str) -> Iterator[pd.DataFrame]:
+        feature, categories = categories_of(column, self.bundle.study, self.bundle.profile)
+        log.warning("Each patient is predicted under each category of %s. %s", feature.name, ASSOCIATION)
+        novelty, step = Novelty(self.bundle, "rows"), max(1, CHUNK_ROWS // len(categories))
+        for patients in self._patients(source):
+            for start in range(0, len(patients), step):
+                some = patients.take(slice(start, start + step))
+                answers, table = self.bundle.vary(some, column)
+                novelty.add(some, answers.screening)
+                yield table
+        novelty.report()
 
     def _patients(self, source: Source) -> Iterator[Patients]:
         study = self.bundle.study
         if isinstance(source, pd.DataFrame):
             tables: Iterable[Table] = Table.from_frame(source).chunks(CHUNK_ROWS)
         else:
-            tables = read_chunks(os.fspath(source), study_columns(study), CHUNK_ROWS)
-        novelty = Novelty(self.bundle)
+            tables = read_chunks(os.fspath(source), study_columns(study), CHUNK_ROWS, self.encoding)
         seen = np.empty(0, np.uint64)  # sorted hashes: millions of IDs as text would not fit in the memory allowed
         for table in tables:
             patients = parse_patients(table, study, group_required=self.bundle.uses_groups)
@@ -91,36 +189,43 @@ class Model:
                 seen = np.sort(np.concatenate([seen, np.sort(hashes)]), kind="stable")
             elif not table.start:
                 log.warning("%s has no column %r, so its patients are numbered from 1.", table.name, study.id_column)
-            novelty.add(patients)
             yield patients
-        novelty.report()
 
 
 class Novelty:
-    """Counts the ways in which patients differ from the training cohort, and warns of them."""
+    """Counts the cautions and the drift of patients who arrive in chunks, and warns of them."""
 
-    def __init__(self, bundle: Bundle) -> None:
-        self._bundle = bundle
-        self._unseen: Counter[str] = Counter()
+    def __init__(self, bundle: Bundle, noun: str = "patients") -> None:
+        self._noun = noun
+        self._rows = 0
+        self._rows_told: Counter[bool] = Counter()  # by whether they get no prediction
+        self._reasons: dict[bool, Counter[str]] = {True: Counter(), False: Counter()}
         self._drift = DriftCounter(bundle.profile)
 
     @classmethod
     def report_on(cls, bundle: Bundle, patients: Patients) -> None:
         novelty = cls(bundle)
-        novelty.add(patients)
+        novelty.add(patients, bundle.screen(patients))
         novelty.report()
 
-    def add(self, patients: Patients) -> None:
-        self._unseen.update(self._bundle.screen(patients).counts)
+    def add(self, patients: Patients, screening: Screening) -> None:
+        self._rows += len(screening.answered)
+        self._rows_told.update((~screening.answered[pd.notna(screening.cautions)]).tolist())
+        for finding in screening.reasons:
+            self._reasons[finding.refuses][finding.reason] += int(finding.rows.sum())
         self._drift.add(patients)
 
     def report(self) -> None:
-        if unseen := dict((+self._unseen).most_common()):
-            log.warning(
-                "Categories that training never saw count as missing. Patients with one, by column: %s.",
-                ", ".join(f"{column} {count:,}" for column, count in unseen.items()),
-                extra={"fields": {"unseen": unseen}},
-            )
+        for refused, result, key in ((True, "no prediction", "unanswered"), (False, "a caution", "doubtful")):
+            if count := self._rows_told[refused]:
+                reasons = self._reasons[refused].most_common()
+                listed = [f"\n  {rows:,}: {reason}" for reason, rows in reasons[:REASONS_LOGGED]]
+                more = f"\n  There are {len(reasons) - len(listed):,} more reasons." if len(reasons) > len(listed) else ""
+                log.warning(
+                    "%s of %s %s get %s. By reason:%s%s",
+                    f"{count:,}", f"{self._rows:,}", self._noun, result, "".join(listed), more,
+                    extra={"fields": {key: count, "reasons": dict(reasons)}},
+                )  # fmt: skip
         if drifted := {drift.column: drift.distance for drift in self._drift.drifted()}:
             log.warning(
                 "These columns have drifted far from the training cohort (0 is alike, 1 has nothing in common): %s. "

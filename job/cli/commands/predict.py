@@ -3,11 +3,14 @@
 import logging
 from collections.abc import Iterator
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from hct.errors import InputError
+from hct.options import KindOptions
+from job.cli.options import flags_of
+from job.config.settings import Reading
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,8 +25,11 @@ log = logging.getLogger(__name__)
 @click.option("--input", "source", required=True, metavar="URL", help="Patients, with the model's features.")
 @click.option("--output", required=True, metavar="URL", help="The predictions: a .csv or .parquet file.")
 @click.option("--explain", is_flag=True, help="Add each patient's five main drivers. For up to 2,000 patients.")
-def predict(run: str, source: str, output: str, explain: bool) -> None:
+@click.option("--vary", metavar="COLUMN", help="Each patient under each category of this feature. Association, not cause.")
+@flags_of(KindOptions, Reading)
+def predict(run: str, source: str, output: str, explain: bool, vary: str | None, **flags: Any) -> None:
     """Score new patients with a stored run. Needs no Ray."""
+    from job.config.sources import from_flags
     from job.predicting import check_output, load_model
     from job.store import storage
     from job.tables.writing import SUFFIXES, write_frames
@@ -32,18 +38,18 @@ def predict(run: str, source: str, output: str, explain: bool) -> None:
     if suffix not in SUFFIXES:
         raise InputError(f"--output {storage.redact(output)} must end in {' or '.join(SUFFIXES)}.")
     check_output(output, source, run)
-    model = load_model(run)
-    done = 0
+    model = load_model(run, **dict(from_flags(KindOptions, flags))).told(encoding=from_flags(Reading, flags).encoding)
+    done, noun = 0, "patients" if vary is None else "pairs of a patient and a category"
 
     def counted() -> Iterator["pd.DataFrame"]:
         nonlocal done
-        for frame in model.predict_chunks(source, explain):
+        for frame in model.predict_chunks(source, explain, vary=vary):
             yield frame
             done += len(frame)
             if done % PROGRESS_ROWS < len(frame) and done >= PROGRESS_ROWS:
-                log.info("%s patients so far.", f"{done:,}")
+                log.info("%s %s so far.", f"{done:,}", noun)
 
     with storage.open_url(output, "wb") as file:
         write_frames(counted(), file, suffix)
     origin = " from a synthetic model" if model.bundle.synthetic else ""
-    log.info("Wrote predictions%s for %s patients to %s.", origin, f"{done:,}", storage.redact(output))
+    log.info("Wrote predictions%s for %s %s to %s.", origin, f"{done:,}", noun, storage.redact(output))
