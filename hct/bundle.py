@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,18 +15,18 @@ from pydantic import BaseModel, ValidationError
 from hct.arrays import Bools, Floats, Texts
 from hct.cohort import Cohort, Patients, Study
 from hct.cohort.averaging import stand_ins
-from hct.cohort.encoding import Encoded, Encoder
+from hct.cohort.encoding import FEW_PATIENTS, Encoded, Encoder
 from hct.ensemble import Ensemble, Predictions
 from hct.ensemble.formula import Formula
 from hct.errors import FitError, InputError
 from hct.inspection.cautions import Screen, Screening
-from hct.inspection.drift import Profile
+from hct.inspection.drift import Profile, profile
 from hct.inspection.effects import Effect, feature_effects
 from hct.inspection.explain import drivers, explain
-from hct.inspection.overlap import Fingerprint, overlap
+from hct.inspection.overlap import Fingerprint, fingerprint, overlap
 from hct.members import Member
 from hct.migrations import FORMAT_VERSION, current_recipe
-from hct.inspection.varying import ASSOCIATION, Gaps, variants
+from hct.inspection.varying import ASSOCIATION, Gaps, find_gaps, variants
 from hct.options import KindOptions
 from hct.record import Record
 
@@ -58,6 +59,30 @@ class Recipe(Record):
         for fold in range(len(self.encoders)):
             for member in self.members:
                 yield from ((member, repeat, fold) for repeat in range(self.repeats[member.name]))
+
+
+def recipe_of(
+    cohort: Cohort, members: Sequence[Member], repeats: dict[str, int], encoders: Sequence[Encoder], ensemble: Ensemble
+) -> Recipe:
+    """The recipe of a trained ensemble. People share it, so it names no group that only a few patients are in."""
+    common = {name for name, count in Counter(cohort.patients.groups).items() if count >= FEW_PATIENTS}
+    study = cohort.study.model_copy(update={"groups": tuple(name for name in cohort.study.groups if name in common)})
+    stored = ensemble.model_dump()
+    for join in (cause["combiner"]["join"] for cause in stored["causes"] if cause):
+        if "by_group" in join:
+            join["by_group"] = {name: share for name, share in join["by_group"].items() if name in common}
+    training = profile(cohort.patients)
+    return Recipe(
+        study=study,
+        synthetic=cohort.synthetic,
+        members=tuple(member.spelled_out() for member in members),
+        repeats=repeats,
+        encoders=tuple(encoders),
+        ensemble=Ensemble.model_validate(stored),
+        profile=training,
+        fingerprint=fingerprint(cohort),
+        gaps=find_gaps(cohort.patients, training),
+    )
 
 
 def model_path(member: Member, repeat: int, fold: int) -> str:

@@ -220,7 +220,9 @@ class Novelty:
             if count := self._rows_told[refused]:
                 reasons = self._reasons[refused].most_common()
                 listed = [f"\n  {rows:,}: {reason}" for reason, rows in reasons[:REASONS_LOGGED]]
-                more = f"\n  There are {len(reasons) - len(listed):,} more reasons." if len(reasons) > len(listed) else ""
+                more = (
+                    f"\n  There are {len(reasons) - len(listed):,} more reasons." if len(reasons) > len(listed) else ""
+                )
                 log.warning(
                     "%s of %s %s get %s. By reason:%s%s",
                     f"{count:,}", f"{self._rows:,}", self._noun, result, "".join(listed), more,

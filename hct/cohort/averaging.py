@@ -7,7 +7,7 @@ how common those are. The weighted mean of the stand-ins' predictions is the pat
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import compress, product
 from math import prod
 
 import numpy as np
@@ -76,7 +76,7 @@ def replaced(column: pd.Series, values: Sequence[str] | Sequence[float], choice:
 
 def _plan(unknown: Sequence[Unknown], pattern: Bools) -> tuple[NDArray[np.int8], Floats]:
     """The stand-ins of a patient with this pattern of unknown values: choices [stand-ins, columns], and weights."""
-    columns = [unknown[j] for j in np.flatnonzero(pattern)]
+    columns = list(compress(unknown, pattern))
     sizes = [len(one.values) for one in columns]
     if len(columns) <= 1 or prod(sizes) <= MOST_STAND_INS:
         own = list(np.array(list(product(*map(range, sizes))), dtype=np.int64).T)

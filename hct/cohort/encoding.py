@@ -95,9 +95,8 @@ class LabelColumn(Record):
         return np.array(table, dtype=np.int8)[column.cat.codes.to_numpy()]
 
     def unseen(self, column: pd.Series) -> Bools:
-        """Where this encoder has not learned what a label, or a blank, means."""
-        table = [level not in self.levels for level in column.cat.categories] + [bool(self.missing_code)]
-        return np.array(table)[column.cat.codes.to_numpy()]
+        """Where the commonest level would stand in, because training saw no blank or rare label to learn from."""
+        return ~column.isin(self.levels).to_numpy() if self.missing_code else np.zeros(len(column), dtype=bool)
 
 
 class NumberColumn(Record):

@@ -92,7 +92,8 @@ class Screen:
         self._usually_known = sum(1 - marginal.shares[-1] for marginal in profile.marginals)
 
     def __call__(self, features: pd.DataFrame) -> Screening:
-        findings, unknown, moved = [], [], {}
+        findings: list[Finding] = []
+        unknown, moved = [], {}
         lacking, blanks = np.zeros(len(features)), np.zeros(len(features))
         for column in self._columns:
             marginal, name = column.marginal, column.marginal.name

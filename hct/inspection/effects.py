@@ -93,6 +93,7 @@ def _grid(feature: Feature, column: pd.Series) -> _Grid:
 
 
 def _effect(grid: _Grid, means: Floats) -> Effect:
+    values: Sequence[str | float] = grid.values
     points = tuple(
         EffectPoint(
             label=grid.feature.in_words(value),
@@ -100,7 +101,7 @@ def _effect(grid: _Grid, means: Floats) -> Effect:
             patients=None if grid.counts is None else grid.counts[place],
             risks=tuple(map(tuple, means[place].tolist())),
         )
-        for place, value in enumerate(grid.values)
+        for place, value in enumerate(values)
     )
     kind: Literal["levels", "range"] = "range" if grid.counts is None else "levels"
     return Effect(feature=grid.feature.name, title=grid.feature.title, kind=kind, points=points)

@@ -73,4 +73,4 @@ def limits_of(marginal: Marginal) -> Limits | None:
 def _has_long_tail(marginal: Marginal, low: float, high: float) -> bool:
     cumulative = np.cumsum(marginal.shares[:-2])
     median = marginal.numbers[np.searchsorted(cumulative, cumulative[-1] / 2)]
-    return high - median > 2 * (median - low)
+    return bool(high - median > 2 * (median - low))

@@ -25,7 +25,9 @@ log = logging.getLogger(__name__)
 @click.option("--input", "source", required=True, metavar="URL", help="Patients, with the model's features.")
 @click.option("--output", required=True, metavar="URL", help="The predictions: a .csv or .parquet file.")
 @click.option("--explain", is_flag=True, help="Add each patient's five main drivers. For up to 2,000 patients.")
-@click.option("--vary", metavar="COLUMN", help="Each patient under each category of this feature. Association, not cause.")
+@click.option(
+    "--vary", metavar="COLUMN", help="Each patient under each category of this feature. Association, not cause."
+)
 @flags_of(KindOptions, Reading)
 def predict(run: str, source: str, output: str, explain: bool, vary: str | None, **flags: Any) -> None:
     """Score new patients with a stored run. Needs no Ray."""
