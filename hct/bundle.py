@@ -24,9 +24,9 @@ from hct.inspection.drift import Profile, profile
 from hct.inspection.effects import Effect, feature_effects
 from hct.inspection.explain import drivers, explain
 from hct.inspection.overlap import Fingerprint, fingerprint, overlap
+from hct.inspection.varying import ASSOCIATION, Gaps, find_gaps, variants
 from hct.members import Member
 from hct.migrations import FORMAT_VERSION, current_recipe
-from hct.inspection.varying import ASSOCIATION, Gaps, find_gaps, variants
 from hct.options import KindOptions
 from hct.record import Record
 

@@ -5,7 +5,7 @@ how common those are. The weighted mean of the stand-ins' predictions is the pat
 """
 
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress, product
 from math import prod
@@ -15,6 +15,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from hct.arrays import Bools, Floats, Ints
+from hct.cohort.encoding import Encoded, Encoder, stack
 
 MOST_STAND_INS = 48  # for several unknown values at once; more combinations than this are sampled
 BATCH_CELLS = 2_000_000  # stand-ins times features at a time
@@ -41,6 +42,35 @@ class StandIns:
     def add(self, predictions: Floats, to: Floats) -> None:
         """Add each stand-in's share of its prediction to its patient's."""
         np.add.at(to, self.patient, (predictions.T * self.weight).T)
+
+
+@dataclass(frozen=True)
+class HeldOutStandIns:
+    """For a fold's held-out patients with a label, or a blank, of which the fold's training part had none."""
+
+    inputs: Encoded
+    patient: Ints
+    weight: Floats
+
+    def corrected(self, held_out: Floats, predict: Callable[[Encoded], Floats]) -> Floats:
+        """The held-out predictions, with those patients' replaced by the average over the categories."""
+        averages = np.bincount(self.patient, self.weight * predict(self.inputs), len(held_out))
+        return np.where(np.bincount(self.patient, minlength=len(held_out)) > 0, averages, held_out)
+
+
+def held_out_stand_ins(encoder: Encoder, train: pd.DataFrame, held_out: pd.DataFrame) -> HeldOutStandIns:
+    unseen = [(column, rows) for column in encoder.labels if (rows := column.unseen(held_out[column.name])).any()]
+    patients = np.flatnonzero(sum((rows for _, rows in unseen), np.zeros(len(held_out))))
+    unknown = []
+    for column, rows in unseen:
+        shares = train[column.name].value_counts(normalize=True)[list(column.levels)]
+        unknown.append(Unknown(column.name, rows[patients], column.levels, shares.to_numpy()))
+    batches = list(stand_ins(held_out.iloc[patients], unknown))
+    return HeldOutStandIns(
+        stack([encoder.encode(batch.features) for batch in batches]),
+        patients[np.concatenate([batch.patient for batch in batches])],
+        np.concatenate([batch.weight for batch in batches]),
+    )
 
 
 def stand_ins(features: pd.DataFrame, unknown: Sequence[Unknown]) -> Iterator[StandIns]:

@@ -12,8 +12,8 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from hct.arrays import Bools, Floats, Texts
-from hct.cohort import Feature, Study
+from hct.arrays import Bools, Floats, Ints, Texts
+from hct.cohort import Cohort, Feature, Study
 from hct.cohort.averaging import Unknown
 from hct.cohort.encoding import FEW_PATIENTS, FEW_VALUES, Encoder, nearest
 from hct.cohort.parsing.spelling import name_key, quoted
@@ -126,6 +126,21 @@ class Screen:
         too_few = (width - lacking < self._usually_known / 2) & ((lacking > 1) | (blanks == width))
         yield Finding(too_few, "Most features are blank, or hold categories that training did not have.", refuses=True)
         yield Finding(blanks > width / 2, "More than half of the features are blank.")
+
+
+def held_out_cautions(cohort: Cohort, folds: Ints, encoders: Sequence[Encoder]) -> Texts:
+    """The `caution` of `oof.parquet`: where a patient has a category or code that the other folds lack."""
+    features, findings = cohort.patients.features, []
+    for feature in cohort.study.features:
+        cells, unseen = features[feature.name], np.zeros(len(cohort), dtype=bool)
+        if feature.kind == "number" and (feature.declared or (cells.dropna() % 1 != 0).any()):
+            continue
+        for fold in range(folds.max() + 1):
+            for column in encoders[fold].coded:
+                if column.name == feature.name:
+                    unseen |= (folds == fold) & column.unseen(cells)
+        findings.append(Finding(unseen, f"{feature.name} has a value that few or no patients of the other folds have."))
+    return Screening(features, (), tuple(findings)).cautions
 
 
 def _of_number(column: _Column, values: Floats, new: Bools) -> Iterator[Finding]:

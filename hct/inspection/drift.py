@@ -129,7 +129,7 @@ def _levels(name: str, column: pd.Series) -> Marginal:
         return Marginal(name=name)
     counts = counts.sort_index()
     few = len(counts) <= FEW_VALUES
-    measured = not few or is_measured(counts.index.to_numpy(), counts.to_numpy(dtype=np.int64))
+    measured = not few or is_measured(counts.index.to_numpy(), np.asarray(counts, np.int64))
     binned = not few or (measured and counts[common].sum() < 0.9 * len(known))
     quantiles = np.quantile(known, (np.arange(BINS) + 0.5) / BINS, method="inverted_cdf")
     return Marginal(

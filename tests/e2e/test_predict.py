@@ -87,15 +87,33 @@ def test_chunks_are_written_as_one_table_to_a_url(command, model, monkeypatch, t
     np.testing.assert_allclose(written.prediction, model.predict(patients).prediction, rtol=0, atol=1e-6)
 
 
-def test_unseen_categories_count_as_missing_and_are_reported_with_drift(command, model, tmp_path):
-    patients = synthetic_table(200, seed=5)
-    patients = patients.assign(age_at_hct=patients.age_at_hct * 12, conditioning_intensity="Novel")
-    log = command("predict", patients, tmp_path / "p.csv")
-    unseen, drifted = (next(line for line in log.splitlines() if word in line) for word in ("never saw", "drifted"))
-    assert "conditioning_intensity 200" in unseen
-    assert "age_at_hct" in drifted
-    blank = model.predict(patients.assign(conditioning_intensity=None))
-    np.testing.assert_allclose(pd.read_csv(tmp_path / "p.csv").prediction, blank.prediction, rtol=0, atol=1e-6)
+def test_cautions_are_counted_and_drift_is_reported(command, model, monkeypatch, tmp_path):
+    monkeypatch.setattr("job.tables.delimited.BLOCK_BYTES", 8_192)
+    monkeypatch.setattr("job.predicting.CHUNK_ROWS", 30)
+    patients = synthetic_table(200, seed=5).assign(age_at_hct=40.0)
+    patients.loc[150:, "conditioning_intensity"] = "Novel"
+    patients.loc[190:, "age_at_hct"] = 744.25
+    log = command("predict", patients, tmp_path / "p.parquet")
+    assert "10 of 200 patients get no prediction" in log
+    assert "40: conditioning_intensity has a category that few or no training patients had" in log
+    assert "age_at_hct" in next(line for line in log.splitlines() if "drifted" in line)
+    assert "744.25" not in log
+    assert "Novel" not in log
+    written = pd.read_parquet(tmp_path / "p.parquet")
+    assert written.event_free_12.isna().tolist() == [False] * 190 + [True] * 10
+    assert written.caution[150:].notna().all()
+    assert model.curves(patients[189:191], [6])[6].isna().tolist() == [False, True]
+
+
+def test_vary_writes_each_patient_under_each_category(command, model, tmp_path):
+    patients, output = synthetic_table(4, seed=5), tmp_path / "p.csv"
+    assert "Association, not cause" in command("predict", patients, output, "--vary", "graft_type")
+    written = pd.read_csv(output)
+    assert written.ID.tolist() == [0, 0, 1, 1, 2, 2, 3, 3]
+    np.testing.assert_allclose(written.prediction[written.is_actual], model.predict(patients).prediction, atol=1e-6)
+    assert "--vary needs a feature with two or more" in command("predict", patients, output, "--vary", "ID", code=2)
+    assert "exclude each other" in command("predict", patients, output, "--vary", "graft_type", "--explain", code=2)
+    assert "--as-number names 'x'" in command("predict", patients, output, "--as-number", "x", code=2)
 
 
 def test_a_late_error_leaves_the_old_output(command, monkeypatch, tmp_path):

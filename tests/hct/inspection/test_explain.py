@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from hct.cohort import Feature, Study
 from hct.cohort.parsing import Table, parse_cohort
 from hct.inspection.drift import profile
 from hct.inspection.explain import drivers, explain
@@ -15,14 +16,14 @@ def patients():
 
 
 def true_risk(features):
-    return 1 - true_event_free(features, [9])[:, 0]
+    return 1 - true_event_free(features, [9])
 
 
 def test_effects_add_up_to_the_risk_and_fall_on_the_features_that_matter(patients):
     features, scored = patients.features[:20], []
     found = explain(lambda rows: scored.append(len(rows)) or true_risk(rows), features, profile(patients))
     assert found.baseline + found.effects.sum(axis=1) == pytest.approx(true_risk(features))
-    assert set(features.columns[np.abs(found.effects).max(axis=0) > 1e-12]) == set(TRUE_FEATURES)
+    assert set(features.columns[np.abs(found.effects).max(axis=(0, 2)) > 1e-12]) == set(TRUE_FEATURES)
     assert sum(scored) <= 1_000 * 20
 
 
@@ -36,25 +37,31 @@ def test_a_patients_effects_do_not_depend_on_the_others(patients, monkeypatch):
 
 def test_an_additive_model_gets_each_terms_distance_from_the_mean(patients):
     def risk(rows):
-        return (rows.age_at_hct / 10 + 2 * (rows.graft_type == "bone marrow")).to_numpy()
+        return (rows.age_at_hct / 10 + 2 * (rows.graft_type == "bone marrow")).to_numpy()[:, None]
 
     narrow = parse_cohort(
         Table.from_frame(synthetic_table(500, seed=1)), StudyOptions(features=("age_at_hct", "graft_type"))
     ).patients
     features = narrow.features
-    effects = explain(risk, features[:10], profile(narrow)).effects
+    effects = explain(risk, features[:10], profile(narrow)).effects[:, :, 0]
     marrow = features.graft_type == "bone marrow"
     assert effects[:, 0] == pytest.approx(((features.age_at_hct - features.age_at_hct.mean()) / 10)[:10], abs=0.05)
     assert effects[:, 1] == pytest.approx((2 * (marrow - marrow.mean()))[:10], abs=0.05)
 
 
-def test_drivers_come_largest_first_with_the_patients_value():
-    features = pd.DataFrame({"age": [61.5, np.nan], "graft": pd.Categorical(["bm", "pb"])})
-    assert drivers(features, np.array([[0.1, -0.3], [0.2, 0.0]])).to_dict("list") == {
+def test_drivers_come_largest_first_for_each_cause_with_the_value_in_words():
+    features = pd.DataFrame({"age": [61.5, np.nan], "graft": pd.Categorical(["1", "2"])})
+    described = (Feature(name="age", kind="number"), Feature(name="graft", kind="label", labels={"1": "Marrow"}))
+    columns = {"id_column": "id", "time_column": "t", "event_column": "e", "group_column": None}
+    study = Study(**columns, features=described, causes=("relapse", "nrm"))
+    first = np.array([[0.1, -0.3], [0.2, 0.0]])
+    found = drivers(study, features, np.stack([first, first[:, ::-1]], axis=2))
+    assert found.iloc[:, :6].to_dict("list") == {
         "driver_1": ["graft", "age"],
-        "driver_1_value": ["bm", "(missing)"],
+        "driver_1_value": ["Marrow", "(missing)"],
         "driver_1_effect": [-0.3, 0.2],
         "driver_2": ["age", "graft"],
-        "driver_2_value": ["61.5", "pb"],
+        "driver_2_value": ["61.5", "2"],
         "driver_2_effect": [0.1, 0.0],
     }
+    assert found.driver_nrm_1.tolist() == ["age", "graft"]
