@@ -225,13 +225,16 @@ class Bundle:
         members = {member.name: np.zeros(len(patients)) for member in self.recipe.members}
         risks = np.zeros((len(patients), len(causes)))
         probabilities = np.zeros((len(patients), 1 + len(causes), len(times)))
+        weights = np.zeros(len(patients))
         for batch in stand_ins(screening.features, screening.unknown):
             predictions, groups = self.member_predictions(batch.features), patients.groups[batch.patient]
             for name, values in predictions.items():
                 batch.add(values, to=members[name])
             batch.add(np.column_stack([ensemble.risk(predictions, groups, cause) for cause in causes]), to=risks)
             batch.add(ensemble.probabilities(predictions, groups, times), to=probabilities)
-        return Answers(self.recipe, patients.ids, screening, members, risks, probabilities.clip(0, 1))
+            batch.add(np.ones(len(groups)), to=weights)
+        probabilities /= weights[:, None, None]  # the weights sum to 1 only nearly, and a certainty must stay 1
+        return Answers(self.recipe, patients.ids, screening, members, risks, probabilities)
 
     def predict(self, patients: Patients) -> pd.DataFrame:
         """The columns of `predictions.parquet`."""

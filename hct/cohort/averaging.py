@@ -64,7 +64,7 @@ def held_out_stand_ins(encoder: Encoder, train: pd.DataFrame, held_out: pd.DataF
     unknown = []
     for column, rows in unseen:
         shares = train[column.name].value_counts(normalize=True)[list(column.levels)]
-        unknown.append(Unknown(column.name, rows[patients], column.levels, shares.to_numpy()))
+        unknown.append(Unknown(column.name, rows[patients], column.levels, np.asarray(shares, dtype=np.float64)))
     batches = list(stand_ins(held_out.iloc[patients], unknown))
     return HeldOutStandIns(
         stack([encoder.encode(batch.features) for batch in batches]),

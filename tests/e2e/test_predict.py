@@ -90,7 +90,7 @@ def test_chunks_are_written_as_one_table_to_a_url(command, model, monkeypatch, t
 def test_cautions_are_counted_and_drift_is_reported(command, model, monkeypatch, tmp_path):
     monkeypatch.setattr("job.tables.delimited.BLOCK_BYTES", 8_192)
     monkeypatch.setattr("job.predicting.CHUNK_ROWS", 30)
-    patients = synthetic_table(200, seed=5).assign(age_at_hct=40.0)
+    patients = synthetic_table(200, seed=5).assign(age_at_hct=40.0).astype({"conditioning_intensity": object})
     patients.loc[150:, "conditioning_intensity"] = "Novel"
     patients.loc[190:, "age_at_hct"] = 744.25
     log = command("predict", patients, tmp_path / "p.parquet")
