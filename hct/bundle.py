@@ -66,14 +66,13 @@ def recipe_of(
 ) -> Recipe:
     """The recipe of a trained ensemble. People share it, so it names no group that only a few patients are in."""
     common = {name for name, count in Counter(cohort.patients.groups).items() if count >= FEW_PATIENTS}
-    study = cohort.study.model_copy(update={"groups": tuple(name for name in cohort.study.groups if name in common)})
     stored = ensemble.model_dump()
     for join in (cause["combiner"]["join"] for cause in stored["causes"] if cause):
         if "by_group" in join:
             join["by_group"] = {name: share for name, share in join["by_group"].items() if name in common}
     training = profile(cohort.patients)
     return Recipe(
-        study=study,
+        study=cohort.study,
         synthetic=cohort.synthetic,
         members=tuple(member.spelled_out() for member in members),
         repeats=repeats,

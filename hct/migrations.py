@@ -41,9 +41,10 @@ def _with_span(marginal: dict[str, Any], old: dict[str, Any]) -> dict[str, Any]:
     low, high = min(one["low"] for one in learned), max(one["high"] for one in learned)
     values = np.array(marginal["numbers"])
     counts = np.rint(np.array(marginal["shares"][:-2]) * old["profile"]["patients"]).astype(np.int64)
+    measured = marginal["binned"] or is_measured(values, counts)
     return marginal | {
         "span": (low, high),
         "negatives": low < 0,
-        "seen": () if marginal["binned"] or (values % 1).any() else marginal["numbers"],
-        "measured": marginal["binned"] or is_measured(values, counts),
+        "seen": () if marginal["binned"] or (measured and (values % 1).any()) else marginal["numbers"],
+        "measured": measured,
     }

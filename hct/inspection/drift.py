@@ -32,7 +32,7 @@ class Marginal(Record):
 
     span: tuple[float, float] | None = None  # of a number, without its extreme patients; None if it is nearly all blank
     negatives: bool = False  # whether any value was below 0
-    seen: tuple[float, ...] = ()  # every value within the span, if they are a few whole numbers
+    seen: tuple[float, ...] = ()  # every value within the span, if they are few and could be codes
     measured: bool = False  # whether the values themselves show a quantity, and cannot be codes
 
     def count(self, column: pd.Series) -> Ints:
@@ -102,10 +102,14 @@ class DriftCounter:
 def is_measured(values: Floats, counts: Ints) -> bool:
     """Whether a few distinct numbers, ascending, are evidently a quantity.
 
-    Fractions are, and so are numbers that hardly repeat. So is a long scale or a count, such as years of schooling: its
-    frequencies rise to one peak over evenly spaced values, and thin out to single patients. Codes have no such order.
+    Values that are mostly fractions are, and so are values that hardly repeat, or of which a larger cohort would show
+    more than FEW_VALUES (by the jackknife: as many again as were seen once). So is a long scale or a count, such as
+    years of schooling: its frequencies rise to one peak over evenly spaced values, and thin out to single patients.
+    Codes have no such order.
     """
-    if (values % 1 != 0).any() or counts.sum() < 3 * len(values):
+    if (values % 1 != 0).mean() > 0.5 or counts.sum() < 3 * len(values):
+        return True
+    if len(values) + (counts == 1).sum() > FEW_VALUES:
         return True
     common = values[counts >= FEW_PATIENTS]
     if len(values) < LONG_SCALE or len(common) < 4 or counts.min() > 2:
@@ -139,7 +143,7 @@ def _levels(name: str, column: pd.Series) -> Marginal:
         binned=binned,
         span=(known[0], known[-1]),
         negatives=bool(counts.index[0] < 0),
-        seen=tuple(np.unique(known)) if few and (counts.index % 1 == 0).all() else (),
+        seen=tuple(np.unique(known)) if few and (not measured or (counts.index % 1 == 0).all()) else (),
         measured=measured,
     )
 
