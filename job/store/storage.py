@@ -1,25 +1,30 @@
 """All reading and writing. A URL is a path or anything that fsspec opens.
 
-A file appears whole or not at all. Passing faults are retried; a fault that only the user can mend is an
-InputError at once, and any other a StorageError.
+A file appears whole or not at all. A passing fault is logged and retried for RETRY_SECONDS, and then becomes a
+StorageError. A fault that only the user can mend is an InputError at once.
 """
 
 import errno
+import io
 import logging
 import os
 import tempfile
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any, Literal, TypeVar
+from typing import IO, Any, Literal, cast
 
 import fsspec
+from fsspec.asyn import sync
 from fsspec.implementations.local import LocalFileSystem
+from fsspec.spec import AbstractBufferedFile
 
 from hct.errors import InputError
 from job.errors import StorageError
+from job.store import faults
 from job.store.redaction import has_userinfo, redact
 
 __all__ = [
@@ -31,26 +36,34 @@ __all__ = [
     "read_optional",
     "redact",
     "remove",
+    "remove_all",
+    "remove_empty_folder",
+    "split",
     "write_bytes",
 ]
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
 
 RETRY_SECONDS = 60.0
+ANSWER_SECONDS = 19.0  # for one attempt, so that three of them and their pauses fit in RETRY_SECONDS
+BLOCK_BYTES = 4 * 2**20  # a file is read in blocks, so that a stalled transfer shows within one attempt
+SLOWEST_TRANSFER = 100_000  # bytes a second: what must be sent in one piece gets this much more time
 _EXTRAS = {"gs": "gs", "gcs": "gs", "az": "az", "abfs": "az", "abfss": "az"}
-_CREDENTIAL_FAULTS = {
-    "ClientAuthenticationError",
-    "DefaultCredentialsError",
-    "NoCredentialsError",
-    "PartialCredentialsError",
-    "ProfileNotFound",
-}
 
 
 def join(url: str, *parts: str) -> str:
     base, mark, query = url.partition("?") if "://" in url else (url, "", "")
     return "/".join([base.rstrip("/"), *parts]) + mark + query
+
+
+def split(url: str) -> tuple[str, str]:
+    """The folder that holds a file or a folder, and its name there."""
+    if "://" not in url:
+        path = Path(os.path.normpath(Path(url).expanduser().absolute()))
+        return str(path.parent), path.name
+    base, mark, query = url.partition("?")
+    folder, _, name = base.rstrip("/").rpartition("/")
+    return folder + mark + query, name
 
 
 def read_bytes(url: str) -> bytes:
@@ -63,24 +76,32 @@ def read_bytes(url: str) -> bytes:
 def read_optional(url: str) -> bytes | None:
     """The file's contents, or None if there is no such file."""
     fs, path = _locate(url)
-    return _retry("read", url, lambda: _unless_absent(lambda: bytes(fs.cat_file(path))))
+    if not fs.async_impl:
+        return cast(bytes | None, _request("read", url, "cat_file", optional=True))
+    info = _request("read", url, "info", optional=True)
+    if info is None or info["type"] == "directory":
+        return None
+    if (info["size"] or 0) <= BLOCK_BYTES or _is_web(url):
+        return cast(bytes | None, _request("read", url, "cat_file", optional=True, size=_web_size(url, info)))
+    with _RemoteFile(url, fs, path, info) as file:
+        data = bytes(file.read())
+        file.check_unchanged()
+    return data
 
 
 def list_names(url: str) -> list[str]:
     """The names of the files and folders in a folder; none if there is no such folder."""
-    fs, path = _locate(url)
-    paths = _retry("list", url, lambda: _unless_absent(lambda: fs.ls(path, detail=False)))
+    paths = _request("list", url, "ls", optional=True, detail=False)
     return sorted(str(found).rstrip("/").rpartition("/")[2] for found in paths or [])
 
 
 def write_bytes(url: str, data: bytes) -> None:
     """Write a file, replacing any that is there."""
-    fs, path = _locate(url)
-    if isinstance(fs, LocalFileSystem):
+    if isinstance(_locate(url)[0], LocalFileSystem):
         with open_url(url, "wb") as file:
             file.write(data)
     else:
-        _retry("write", url, lambda: fs.pipe_file(path, data))
+        _request("write", url, "pipe_file", data, size=len(data))
 
 
 def create_bytes(url: str, data: bytes) -> bool:
@@ -89,26 +110,39 @@ def create_bytes(url: str, data: bytes) -> bool:
         raise ValueError("S3 skips the condition for an empty object")
     fs, path = _locate(url)
 
-    def create() -> bool:
+    def create(seconds: float) -> bool:
         try:
             if isinstance(fs, LocalFileSystem):
                 with _draft(fs, Path(path), _link) as file:
                     file.write(data)
             else:
-                fs.pipe_file(path, data, mode="create")
+                _call(fs, "pipe_file", seconds, path, data, mode="create")
         except OSError as error:
-            if isinstance(error, FileExistsError) or _service_code(error) == "PreconditionFailed":
+            if isinstance(error, FileExistsError) or faults.service_code(error) == "PreconditionFailed":
                 return False
             raise
         return True
 
-    return _retry("write", url, create)
+    return bool(_retry("write", url, create, len(data)))
 
 
 def remove(url: str) -> None:
     """Delete a file, if it is there."""
+    _request("delete", url, "rm_file", optional=True)
+
+
+def remove_all(folder: str, paths: Iterable[str]) -> None:
+    """Delete these files of a folder, several at a time."""
+    with ThreadPoolExecutor(8) as threads:
+        list(threads.map(lambda path: remove(join(folder, path)), paths))
+
+
+def remove_empty_folder(url: str) -> None:
+    """A bucket has no folders of its own, so this matters on a disk only."""
     fs, path = _locate(url)
-    _retry("delete", url, lambda: _unless_absent(lambda: fs.rm_file(path)))
+    if isinstance(fs, LocalFileSystem):
+        with suppress(OSError):  # it holds something, or is gone
+            Path(path).rmdir()
 
 
 @contextmanager
@@ -116,7 +150,7 @@ def open_url(url: str, mode: Literal["rb", "wb"] = "rb") -> Iterator[IO[bytes]]:
     """Stream a file. What is written appears at `url` only if the block ends without an error."""
     fs, path = _locate(url)
     if mode == "rb":
-        with _retry("read", url, lambda: fs.open(path, "rb")) as file:
+        with _open_to_read(url, fs, path) as file:
             yield file
         return
     try:
@@ -124,7 +158,7 @@ def open_url(url: str, mode: Literal["rb", "wb"] = "rb") -> Iterator[IO[bytes]]:
             with tempfile.NamedTemporaryFile() as file:
                 yield file
                 file.flush()
-                _retry("write", url, lambda: fs.put_file(file.name, path))
+                _retry("write", url, lambda seconds: _call(fs, "put_file", seconds, file.name, path), file.tell())
         elif Path(path).exists() and not Path(path).is_file():  # a pipe or a device must not be replaced
             with Path(path).open("wb") as file:
                 yield file
@@ -132,7 +166,60 @@ def open_url(url: str, mode: Literal["rb", "wb"] = "rb") -> Iterator[IO[bytes]]:
             with _draft(fs, Path(path).resolve(), os.replace) as file:
                 yield file
     except OSError as error:
-        raise _lasting_fault("write", url, error) or StorageError(_describe("write", url, error)) from error
+        raise faults.lasting_fault("write", url, error) or StorageError(faults.describe("write", url, error)) from error
+
+
+@contextmanager
+def _open_to_read(url: str, fs: Any, path: str) -> Iterator[IO[bytes]]:
+    if isinstance(fs, LocalFileSystem):
+        with _retry("read", url, lambda _: fs.open(path, "rb")) as file:
+            yield file
+        return
+    info = _request("read", url, "info")
+    if info["type"] == "directory":
+        raise InputError(f"Cannot read {redact(url)}: it is a folder. Name a file.")
+    if info["size"] is None:
+        yield io.BytesIO(read_bytes(url))
+        return
+    with _RemoteFile(url, fs, path, info) as file:
+        yield cast(IO[bytes], file)
+        file.check_unchanged()
+
+
+class _RemoteFile(AbstractBufferedFile):  # type: ignore[misc]
+    """Reads a block at a time. Each block is a request of its own, and is retried like any other."""
+
+    def __init__(self, url: str, fs: Any, path: str, info: dict[str, Any]) -> None:
+        super().__init__(fs, path, block_size=BLOCK_BYTES, size=info["size"])
+        self._url, self._version, self._blocks = url, _version(info), 0
+
+    def check_unchanged(self) -> None:
+        """Blocks of two versions of a file would make a table that never existed."""
+        if self._blocks and _version(_request("read", self._url, "info")) != self._version:
+            raise StorageError(f"{redact(self._url)} was replaced while it was being read. Run the same command again.")
+
+    def _fetch_range(self, start: int, end: int) -> bytes:
+        end = min(end, self.size)
+        if _is_web(self._url):  # many web servers cannot send a file in parts
+            return read_bytes(self._url)[start:end]
+        return b"".join(self._block(at, min(at + BLOCK_BYTES, end)) for at in range(start, end, BLOCK_BYTES))
+
+    def _block(self, start: int, end: int) -> bytes:
+        self._blocks += 1
+        return bytes(_request("read", self._url, "cat_file", start=start, end=end))
+
+
+def _version(info: dict[str, Any]) -> tuple[object, ...]:
+    return tuple(info.get(key) for key in ("size", "ETag", "etag"))
+
+
+def _is_web(url: str) -> bool:
+    return url.startswith(("http://", "https://"))
+
+
+def _web_size(url: str, info: dict[str, Any]) -> int:
+    """A web server sends a file in one piece, and may not say how large it is."""
+    return (info["size"] or 16 * BLOCK_BYTES) if _is_web(url) else 0
 
 
 @contextmanager
@@ -177,68 +264,47 @@ def _locate(url: str) -> tuple[Any, str]:
         advice = f"Install hct-job[{_EXTRAS[protocol]}]." if protocol in _EXTRAS else str(error)
         raise InputError(f"Cannot open {redact(url)}: no driver for {protocol}://. {advice}") from error
     except (ValueError, OSError) as error:
-        raise InputError(_describe("open", url, error)) from error
+        raise InputError(faults.describe("open", url, error)) from error
     return fs, path
 
 
-def _unless_absent(action: Callable[[], T]) -> T | None:
-    try:
-        return action()
-    except (FileNotFoundError, NotADirectoryError) as error:
-        if _service_code(error) == "NoSuchBucket":
+def _request(verb: str, url: str, method: str, *more: Any, optional: bool = False, size: int = 0, **named: Any) -> Any:
+    """Call a method of the URL's file system on its path. If `optional`, an absent file gives None."""
+    fs, path = _locate(url)
+
+    def attempt(seconds: float) -> Any:
+        try:
+            return _call(fs, method, seconds, path, *more, **named)
+        except Exception as error:
+            if optional and faults.is_absent(error):
+                return None
             raise
-        return None
+
+    return _retry(verb, url, attempt, size)
 
 
-def _retry(verb: str, url: str, action: Callable[[], T]) -> T:
+def _call(fs: Any, method: str, seconds: float, *arguments: Any, **named: Any) -> Any:
+    """The drivers of buckets and of the web are asynchronous, so a request, with its own retries, can be cancelled."""
+    if not fs.async_impl:
+        return getattr(fs, method)(*arguments, **named)
+    try:
+        return sync(fs.loop, getattr(fs, f"_{method}"), *arguments, timeout=seconds, **named)
+    except fsspec.FSTimeoutError:
+        raise TimeoutError(f"the server was out of reach or gave no answer for {seconds:.0f} s") from None
+
+
+def _retry(verb: str, url: str, attempt: Callable[[float], Any], size: int = 0) -> Any:
+    """`attempt` is given the seconds that it may take. `size` is what it must transfer in one piece."""
     deadline, pause = time.monotonic() + RETRY_SECONDS, 0.25
     while True:
         try:
-            return action()
+            return attempt(min(ANSWER_SECONDS, max(1.0, deadline - time.monotonic())) + size / SLOWEST_TRANSFER)
         except Exception as error:  # each SDK has exception classes of its own
-            if fault := _lasting_fault(verb, url, error):
+            if fault := faults.lasting_fault(verb, url, error):
                 raise fault from error
-            if "://" not in url or time.monotonic() + pause > deadline:
-                raise StorageError(f"{_describe(verb, url, error)} Run the same command again later.") from error
-            log.warning("%s Trying again.", _describe(verb, url, error))
+            described = faults.describe(verb, url, error)
+            if "://" not in url or time.monotonic() + pause + ANSWER_SECONDS / 4 > deadline:
+                raise StorageError(f"{described} Run the same command again later.") from error
+            log.warning("%s Trying again.", described)
         time.sleep(pause)
         pause = min(2 * pause, 4.0)
-
-
-def _lasting_fault(verb: str, url: str, error: Exception) -> Exception | None:
-    """The error to raise if waiting will not help."""
-    start = f"Cannot {verb} {redact(url)}"
-    number, code, kind = getattr(error, "errno", None), _service_code(error), type(error).__name__
-    if number in (errno.ENOSPC, errno.EDQUOT) or code in ("XMinioStorageFull", "QuotaExceeded"):
-        return StorageError(f"{start}: no space left, the disk is full. Free some, then run the same command again.")
-    if code == "NoSuchBucket":
-        return InputError(f"{start}: the bucket does not exist. Check its name, or create it.")
-    if isinstance(error, FileNotFoundError):
-        return InputError(f"{start}: no such file. Check the path.")
-    if isinstance(error, IsADirectoryError):
-        return InputError(f"{start}: it is a folder. Name a file.")
-    if isinstance(error, NotADirectoryError):
-        return InputError(f"{start}: part of the path is a file, where a folder is needed.")
-    if isinstance(error, PermissionError) or number == errno.EROFS or kind in _CREDENTIAL_FAULTS or _refused(error):
-        what = "credentials in the environment, and what they may access" if "://" in url else "permissions"
-        return InputError(f"{_describe(verb, url, error)} Check the {what}.")
-    if number == errno.ENAMETOOLONG or kind == "ParamValidationError" or code == "InvalidBucketName":
-        return InputError(f"{_describe(verb, url, error)} Check the name.")
-    return None
-
-
-def _refused(error: Exception) -> bool:
-    """HTTP 401 or 403, as aiohttp, Azure's SDK and gcsfs report them. gcsfs gives 403 in words alone."""
-    statuses = (getattr(error, name, None) for name in ("status", "status_code", "code"))
-    return next(filter(None, statuses), None) in (401, 403) or str(error).startswith("Forbidden: ")
-
-
-def _service_code(error: Exception) -> str | None:
-    """S3's own name for a fault, which s3fs leaves on the cause."""
-    response = getattr(error.__cause__, "response", None)
-    return response.get("Error", {}).get("Code") if isinstance(response, dict) else None
-
-
-def _describe(verb: str, url: str, error: Exception) -> str:
-    reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
-    return f"Cannot {verb} {redact(url)}: {redact(reason, url).rstrip('.')}."
