@@ -2,34 +2,37 @@
 
 import platform
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 
-import pandas as pd
-
-from hct.report import Provenance, render_report
+from hct.report import Hold, Provenance, report_files
 from hct.results import Results
 from hct.results.scores import Scores
 from job.compute.fitting import RayFits
 from job.config.plan import Plan
-from job.store.manifest import Claim, FitCounts, FitRecord, Manifest
-from job.store.runs import SCORES, checksum, json_bytes
+from job.predicting import Novelty
+from job.store.manifest import Claim, FitCounts, FitRecord, Manifest, Verdict
+from job.store.promotion import below, promote_command
+from job.store.runs import SCORES, VERDICT, checksum, json_bytes
 from job.tables import table_bytes
 
 _LIBRARIES = ("numpy", "pandas", "scipy", "scikit-learn", "pyarrow", "ray")
 _LEARNERS = ("tensorflow", "keras", "xgboost", "catboost", "lightgbm", "lifelines")
 
 
-def output_files(plan: Plan, results: Results, predictions: pd.DataFrame | None) -> dict[str, bytes]:
+def output_files(plan: Plan, results: Results, verdict: Verdict) -> dict[str, bytes]:
     """Contents by path in the run's folder."""
-    cohort = plan.inputs.cohort
     files = {f"model/{name}": data for name, data in results.bundle.files().items()}
     files["oof.parquet"] = table_bytes(results.oof, ".parquet")
-    if predictions is not None:
-        files["predictions.parquet"] = table_bytes(predictions, ".parquet")
-        files["submission.csv"] = table_bytes(predictions[[cohort.study.id_column, "prediction"]], ".csv")
+    if (test := plan.inputs.test) is not None:
+        Novelty.report_on(results.bundle, test)
+        answers = results.bundle.answer(test)
+        files["predictions.parquet"] = table_bytes(answers.table(), ".parquet")
+        files["submission.csv"] = table_bytes(answers.submission(), ".csv")
     files[SCORES] = json_bytes(results.scores)
+    files[VERDICT] = json_bytes(verdict)
     provenance = Provenance(
         run_id=plan.run_id,
         command=plan.settings.command_line(),
@@ -37,8 +40,8 @@ def output_files(plan: Plan, results: Results, predictions: pd.DataFrame | None)
         input_hashes=plan.inputs.hashes,
         libraries=_library_versions(),
     )
-    files["report.html"] = render_report(cohort, results, provenance).encode()
-    return files
+    reasons = (*below(results.scores.score, plan.settings.min_score), *verdict.reasons)
+    return files | report_files(results, provenance, Hold(reasons, promote_command(plan.url)) if reasons else None)
 
 
 def describe_start(plan: Plan) -> Claim:
@@ -86,8 +89,7 @@ def describe_run(plan: Plan, runner: RayFits, started: float, files: Mapping[str
 def _library_versions() -> dict[str, str]:
     found = {"python": platform.python_version()}
     for name in (*_LIBRARIES, *_LEARNERS):
-        try:
-            found[name] = version(name)
-        except PackageNotFoundError:  # installed under another name, such as tensorflow-cpu
-            continue
+        for build in (name, f"{name}-cpu"):
+            with suppress(PackageNotFoundError):
+                found[name] = version(build)
     return found

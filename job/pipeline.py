@@ -1,48 +1,53 @@
 """The job: read -> describe the study -> split -> fit on Ray -> combine -> evaluate -> publish -> promote."""
 
 import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
 
+from hct.errors import InputError
+from hct.results.scores import Scores
 from hct.training import train
 from job.compute.fitting import RayFits, Watcher
 from job.config.identity import users_changes
 from job.config.inputs import Files, fetch_files
 from job.config.plan import Plan, make_plan
 from job.config.settings import Settings
+from job.gating import judge
 from job.outputs import describe_run, describe_start, output_files
-from job.predicting import Novelty
-from job.store import publishing, storage
-from job.store.manifest import Manifest
+from job.store import promotion, pruning, publishing, runs, storage
+from job.store.decisions import History, read_history
+from job.store.manifest import Manifest, Verdict
 
 log = logging.getLogger(__name__)
 
 
-def run_job(settings: Settings, started: float, watch: Watcher) -> tuple[str, Manifest]:
-    """Do whatever is left of the run, and return its folder and manifest. `started` is a `time.monotonic`."""
+@dataclass(frozen=True)
+class Finished:
+    url: str
+    manifest: Manifest
+    standing: promotion.Standing
+
+
+def run_job(settings: Settings, started: float, watch: Watcher) -> Finished:
+    """Do whatever is left of the run. `started` is a `time.monotonic`."""
     files = fetch_files(settings)
-    # A named run is looked for before its tables are parsed: an older release may have accepted what this one refuses.
-    run_id = settings.run_id
-    manifest = find_complete(settings, files, run_id) if run_id else None
-    if not (run_id and manifest):
-        plan = make_plan(settings, files)
-        run_id = plan.run_id
-        manifest = publishing.find_complete(plan.url)
-        if manifest is None:
-            manifest = _train_and_publish(plan, started, watch)
-    publishing.conclude(settings.output, run_id, manifest, passed(manifest, settings.min_score))
-    return storage.join(settings.output, run_id), manifest
+    # A complete run is looked for by its name first, since an older release may have read tables that this one refuses.
+    plan = cache(lambda: make_plan(settings, files))
+    run_id = settings.run_id or plan().run_id
+    manifest = find_complete(settings, files, run_id) or _train_and_publish(plan(), started, watch)
+    standing = _promote(settings, run_id, manifest, plan)
+    _clean_up(settings, run_id, manifest)
+    return Finished(storage.join(settings.output, run_id), manifest, standing)
 
 
 def find_complete(settings: Settings, files: Files, run_id: str) -> Manifest | None:
     """The manifest, if this very run is complete. Refuses a name that belongs to another run."""
     url = storage.join(settings.output, run_id)
     manifest = publishing.find_complete(url)
-    if manifest and (changes := users_changes(manifest, settings, files.hashes)):
+    if manifest and settings.run_id and (changes := users_changes(manifest, settings, files.hashes)):
         raise publishing.name_taken(url, changes)
     return manifest
-
-
-def passed(manifest: Manifest, min_score: float | None) -> bool:
-    return min_score is None or (manifest.score is not None and manifest.score >= min_score)
 
 
 def _train_and_publish(plan: Plan, started: float, watch: Watcher) -> Manifest:
@@ -52,10 +57,24 @@ def _train_and_publish(plan: Plan, started: float, watch: Watcher) -> Manifest:
 
     fits = RayFits(plan, watch)
     results = train(inputs.cohort, plan.spec, plan.folds, fits, inputs.external)
-    predictions = None
-    if inputs.test is not None:
-        Novelty.report_on(results.bundle, inputs.test)
-        predictions = results.bundle.predict(inputs.test)
-
-    outputs = output_files(plan, results, predictions)
+    verdict = judge(plan, results.scores, read_history(plan.settings.output))
+    outputs = output_files(plan, results, verdict)
     return publishing.publish(plan.url, outputs, lambda outputs: describe_run(plan, fits, started, outputs))
+
+
+def _promote(settings: Settings, run_id: str, manifest: Manifest, plan: Callable[[], Plan]) -> promotion.Standing:
+    def judge_again(history: History) -> Verdict:
+        scores = runs.read_output(storage.join(settings.output, run_id), manifest, runs.SCORES)
+        return judge(plan(), Scores.model_validate_json(scores), history)
+
+    return promotion.conclude(settings.output, run_id, manifest, settings.min_score, judge_again)
+
+
+def _clean_up(settings: Settings, run_id: str, manifest: Manifest) -> None:
+    publishing.delete_fits(storage.join(settings.output, run_id), manifest)
+    if settings.keep:
+        try:
+            for deleted in pruning.prune(settings.output, settings.keep, spare=[run_id]):
+                log.info("Deleted the old run %s.", deleted)
+        except InputError as error:  # the exit code is to speak of tonight's run
+            log.warning("%s", error)

@@ -26,6 +26,8 @@ COMMANDS = {
     "check": "Validate the inputs and print the plan; train nothing.",
     "submit": "Send a run to a cluster through Ray's Jobs API.",
     "status": "Show the progress or the result of a run.",
+    "promote": "Make a complete run the latest: an override, or a rollback.",
+    "prune": "Delete old runs, and never the latest.",
     "predict": "Score new patients with a stored run.",
     "evaluate": "Evaluate a stored run on a later cohort.",
     "score": "Compute the competition's metric for a submission.",
@@ -84,5 +86,6 @@ def _tidy_libraries() -> Iterator[None]:
 def main() -> None:
     """Predict event-free survival after a hematopoietic cell transplant, and evaluate it for every race group.
 
-    Exit codes: 0 done; 1 failed, and a retry may help; 2 bad input or settings; 3 finished below --min-score.
+    Exit codes: 0 done; 1 failed, and a retry may help; 2 bad input or settings; 3 complete, but held back by
+    --min-score or by the checks against the latest run.
     """

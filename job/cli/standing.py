@@ -2,13 +2,28 @@
 
 from job.cli.summary import print_result
 from job.cli.terminal import say, show_table
+from job.store.promotion import promote_command
 from job.store.status import Status
 
 
 def print_status(status: Status) -> None:
-    if status.manifest:
-        print_result(status.url, status.manifest, "text")
+    if status.manifest is None:
+        _print_progress(status)
         return
+    print_result(status.url, status.manifest, "text")
+    since = f" since {status.since:%Y-%m-%d %H:%M:%S} UTC" if status.since else ""
+    if status.standing == "latest":
+        say(f"Run {status.run_id} is the latest{since}. {' '.join(status.reasons)}")
+    elif status.standing == "held":
+        say(f"Run {status.run_id} is held{since}:")
+        for reason in status.reasons:
+            say(f"  - {reason}")
+        say(f"To make it the latest all the same: {promote_command(status.url)}")
+    elif status.standing:
+        say(f"Run {status.run_id} was {status.standing}, and is not the latest.")
+
+
+def _print_progress(status: Status) -> None:
     label = " (synthetic patients)" if status.synthetic else ""
     say(f"Run {status.run_id}{label} is unfinished: {status.fits_stored} of {status.fits_planned} fits are stored.")
     say("If it is no longer running, its command resumes it.")

@@ -44,7 +44,7 @@ class Checkpoints:
             found = dict(zip(keys, threads.map(self._load, keys), strict=True))
         for key in keys:
             if found[key] is None:
-                log.warning("%s is damaged. The fit will be trained again.", self._url(key))
+                log.warning("%s is damaged or gone. The fit will be trained again.", self._url(key))
         return {key: checkpoint for key, checkpoint in found.items() if checkpoint}
 
     def store(self, key: FitKey, checkpoint: Checkpoint) -> Checkpoint:

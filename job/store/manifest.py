@@ -72,5 +72,14 @@ class Manifest(Record):
     files: dict[str, str]  # path in the run's folder -> SHA-256
 
 
+class Verdict(Record):
+    """The contents of `gate.json`: how the run compared with the one that was the latest when it finished."""
+
+    latest: str | None  # that run's name
+    latest_finished_at: datetime | None
+    compared: bool  # false for a first run, another study, or synthetic patients
+    reasons: tuple[str, ...]  # to hold the run; none if it passed
+
+
 class Latest(Record):
     run_id: str

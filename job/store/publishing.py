@@ -4,7 +4,7 @@ There are no locks, which a killed process would leave behind. Each decision is 
 
 1. `fits/plan.json` decides which inputs and settings the folder is for.
 2. `fits/outputs.zip` decides whose outputs count. Every copy unpacks that one, so all write the same bytes.
-3. `manifest.json` completes the run. Only then is the archive deleted, and `latest.json` moved.
+3. `manifest.json` completes the run. Its files are then read back, and only then are the fits and the archive deleted.
 """
 
 import io
@@ -15,19 +15,16 @@ from collections.abc import Callable, Mapping, Sequence
 from hct.errors import InputError
 from job.errors import StorageError
 from job.store import runs, storage
-from job.store.manifest import Claim, Latest, Manifest
+from job.store.manifest import Claim, Manifest
 
 log = logging.getLogger(__name__)
-
-_ARCHIVE = f"{runs.FITS}/outputs.zip"
 
 
 def find_complete(url: str) -> Manifest | None:
     """The manifest of the run in `url`, if it is complete and its files are as they were published."""
     manifest = runs.find_manifest(url)
     if manifest:
-        for name in manifest.files:
-            runs.read_output(url, manifest, name)
+        runs.verify(url, manifest)
         log.info("The run %s is already complete. Nothing is trained or overwritten.", manifest.run_id)
     return manifest
 
@@ -55,7 +52,7 @@ def name_taken(url: str, different: Sequence[str]) -> InputError:
 
 def publish(url: str, files: Mapping[str, bytes], describe: Callable[[Mapping[str, bytes]], Manifest]) -> Manifest:
     """Complete the run in `url`, and return the manifest that stands. `describe` gets the files that count."""
-    archive_url = storage.join(url, _ARCHIVE)
+    archive_url = storage.join(url, runs.ARCHIVE)
     ours = _pack(files)
     archive = ours if storage.create_bytes(archive_url, ours) else storage.read_optional(archive_url)
     # An archive is deleted only once there is a manifest. So if there is none now, this archive is the first.
@@ -64,25 +61,20 @@ def publish(url: str, files: Mapping[str, bytes], describe: Callable[[Mapping[st
         for name, data in files.items():
             storage.write_bytes(storage.join(url, name), data)
         storage.create_bytes(storage.join(url, runs.MANIFEST), runs.json_bytes(describe(files)))
-    return runs.read_manifest(url)
+    manifest = runs.read_manifest(url)
+    runs.verify(url, manifest)
+    return manifest
 
 
-def conclude(output: str, run_id: str, manifest: Manifest, passed: bool) -> None:
-    """The steps after the manifest. A repeat of a complete run takes them too, in case a crash came between."""
-    url = storage.join(output, run_id)
-    if _ARCHIVE.rpartition("/")[2] in storage.list_names(storage.join(url, runs.FITS)):
-        storage.remove(storage.join(url, _ARCHIVE))
-    if passed and _is_newest(output, manifest):
-        storage.write_bytes(storage.join(output, runs.LATEST), runs.json_bytes(Latest(run_id=run_id)))
+def delete_fits(url: str, manifest: Manifest) -> None:
+    """Delete what only resuming needed, once the run is complete and verified. The claim stays.
 
-
-def _is_newest(output: str, manifest: Manifest) -> bool:
-    try:
-        latest = runs.find_latest(output)
-    except InputError:  # a damaged pointer holds nothing to keep
-        return True
-    current = runs.find_manifest(storage.join(output, latest)) if latest else None
-    return current is None or current.finished_at < manifest.finished_at
+    A second copy of the run keeps its fits in memory, and deletes those that it stores later when it gets here.
+    """
+    if manifest.format_version == 1:  # its release can publish it again from its fits
+        return
+    stored = {f"{runs.FITS}/{name}" for name in storage.list_names(storage.join(url, runs.FITS))}
+    storage.remove_all(url, stored.intersection([*runs.fit_paths(manifest), runs.ARCHIVE]))
 
 
 def _pack(files: Mapping[str, bytes]) -> bytes:

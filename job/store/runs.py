@@ -16,8 +16,11 @@ R = TypeVar("R", bound=Record)
 LATEST = "latest.json"
 MANIFEST = "manifest.json"
 SCORES = "scores.json"
+VERDICT = "gate.json"
+DECISIONS = "_decisions"  # no run's name starts with an underscore
 FITS = "fits"
 CLAIM = f"{FITS}/plan.json"
+ARCHIVE = f"{FITS}/outputs.zip"
 
 
 def resolve_run(url: str) -> str:
@@ -48,28 +51,39 @@ def read_output(url: str, manifest: Manifest, name: str) -> bytes:
     if data is None or checksum(data) != manifest.files.get(name):
         raise InputError(
             f"{storage.redact(storage.join(url, name))} was changed or removed after its run was completed. "
-            f"To publish the run again from its stored fits, delete its {MANIFEST} and repeat its command."
+            "Restore the file from a copy, or train again under another --run-id."
         )
     return data
 
 
+def verify(url: str, manifest: Manifest) -> None:
+    """Refuse a run whose files are not as they were published."""
+    for name in manifest.files:
+        read_output(url, manifest, name)
+
+
 def find_manifest(url: str) -> Manifest | None:
-    return _find(Manifest, storage.join(url, MANIFEST))
+    return find_record(Manifest, storage.join(url, MANIFEST))
 
 
 def find_claim(url: str) -> Claim | None:
-    return _find(Claim, storage.join(url, CLAIM))
+    return find_record(Claim, storage.join(url, CLAIM))
 
 
 def find_latest(output: str) -> str | None:
-    """The ID of the newest complete run that passed."""
-    latest = _find(Latest, storage.join(output, LATEST))
+    """The name of the run that `latest.json` points to."""
+    latest = find_record(Latest, storage.join(output, LATEST))
     return latest.run_id if latest else None
 
 
 def fit_file(member: str, repeat: int, fold: int) -> str:
     """A stored fit's name, in the folder FITS."""
     return f"{member}-r{repeat}-f{fold}.fit"
+
+
+def fit_paths(manifest: Manifest) -> list[str]:
+    """The paths in a run's folder at which its fits were stored."""
+    return [f"{FITS}/{fit_file(fit.member, fit.repeat, fit.fold)}" for fit in manifest.fit_records]
 
 
 def checksum(data: bytes) -> str:
@@ -84,7 +98,8 @@ def json_bytes(record: Record) -> bytes:
     return record.model_dump_json(indent=2).encode() + b"\n"
 
 
-def _find(kind: type[R], url: str) -> R | None:
+def find_record(kind: type[R], url: str) -> R | None:
+    """The record in a JSON file, or None if there is no such file."""
     data = storage.read_optional(url)
     if data is None:
         return None

@@ -1,11 +1,14 @@
 """Where stored runs stand."""
 
+from datetime import datetime
 from typing import Literal
 
 from hct.errors import InputError
 from hct.record import Record
 from job.store import runs, storage
-from job.store.manifest import Manifest
+from job.store.decisions import History, RunRef, read_history
+from job.store.manifest import Claim, Manifest
+from job.store.promotion import find_verdict
 
 
 class MemberStatus(Record):
@@ -23,21 +26,56 @@ class Status(Record):
     fits_planned: int
     score: float | None = None
     members: tuple[MemberStatus, ...] = ()  # of an unfinished run
+    standing: Literal["latest", "held", "rolled back", "replaced"] | None = None
+    since: datetime | None = None  # when it became the latest, or was held
+    reasons: tuple[str, ...] = ()  # why
     manifest: Manifest | None = None
 
 
 def find_statuses(url: str) -> list[Status]:
     """The run in `url`. For an output folder: runs that are unfinished or newer than the latest, then the latest."""
     if status := _status(url):
-        return [status]
-    found = {name: one for name in storage.list_names(url) if (one := _status(storage.join(url, name)))}
-    if not found:
+        output, name = storage.split(url)
+        try:
+            return [_with_standing(status, name, read_history(output))]
+        except InputError:  # the reader may have access to this run alone
+            return [status]
+    history = read_history(url)
+    if history.damage:
+        raise InputError(f"The latest run cannot be read. {history.damage} `hct-job promote` can name another.")
+    found = {name: _status(storage.join(url, name)) for name in storage.list_names(url)}
+    statuses = [_with_standing(status, name, history) for name, status in found.items() if status]
+    if not statuses:
         raise InputError(f"There is no run in {storage.redact(url)}. Name a run's folder, or an output folder.")
-    latest = found.pop(runs.find_latest(url) or "", None)
-    if latest is None or latest.manifest is None:
-        return [*found.values(), *filter(None, [latest])]
-    since = latest.manifest.finished_at
-    return [*(one for one in found.values() if one.manifest is None or one.manifest.finished_at > since), latest]
+    if (live := history.live) is None:
+        return statuses
+    newer = [one for one in statuses if one.manifest is None or one.manifest.finished_at > live.run.finished_at]
+    return [*newer, *(one for one in statuses if one.standing == "latest")]
+
+
+def _with_standing(status: Status, name: str, history: History) -> Status:
+    if status.manifest is None:
+        return status
+    run, moves = RunRef.of(name, status.manifest), history.moves
+    held = [decision for decision in history.of_kind("held") if decision.run == run]
+
+    def standing(word: str, since: datetime | None = None, reasons: tuple[str, ...] = ()) -> Status:
+        return status.model_copy(update={"standing": word, "since": since, "reasons": reasons})
+
+    if history.live and history.live.run == run:
+        if moves and run.repeats(moves[-1].run):
+            return standing("latest", moves[-1].at, moves[-1].reasons)
+        if moves:
+            return standing("latest", None, ("latest.json was changed by hand, or by an older release.",))
+        return standing("latest", run.finished_at, ("latest.json names it.",))
+    if any(run.fingerprint == rejected.fingerprint for rejected in history.rolled_back()):
+        return standing("rolled back")
+    if history.has_been_latest(run):
+        return standing("replaced")
+    if held:
+        return standing("held", held[-1].at, held[-1].reasons)
+    verdict = find_verdict(status.url, status.manifest)
+    return standing("held", run.finished_at, verdict.reasons) if verdict and verdict.reasons else status
 
 
 def _status(url: str) -> Status | None:
@@ -53,8 +91,10 @@ def _status(url: str) -> Status | None:
             manifest=manifest,
         )
     claim = runs.find_claim(url)
-    if claim is None:
-        return None
+    return _unfinished(url, claim) if claim else None
+
+
+def _unfinished(url: str, claim: Claim) -> Status:
     stored = set(storage.list_names(storage.join(url, runs.FITS)))
     members = []
     for name, repeats in claim.repeats.items():

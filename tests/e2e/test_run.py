@@ -3,14 +3,19 @@ import ipaddress
 import json
 import shutil
 import signal
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
 import psutil
 import pytest
+from click.testing import CliRunner
 
 from hct.bundle import Bundle
 from hct.cohort.parsing import parse_patients
+from job.cli.main import main
+from job.errors import StorageError
+from job.store import publishing
 from job.tables import read_table
 
 MEMBERS = ["mlp", "event", "timing"]
@@ -43,18 +48,37 @@ def copied(tiny_run, tmp_path):
     return shutil.copytree(tiny_run[1], tmp_path / tiny_run[1].name)
 
 
+@pytest.fixture(scope="module")
+def stopped(tiny, tmp_path_factory):
+    """The folder of the tiny run, which failed after its last fit was stored."""
+    output = tmp_path_factory.mktemp("stopped")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(publishing, "publish", Mock(side_effect=StorageError("The disk is full.")))
+        result = CliRunner().invoke(main, ["run", "--local", f"--config={tiny / 'tiny.toml'}", f"--output={output}"])
+    assert "The disk is full" in result.output
+    [run] = output.iterdir()
+    return run
+
+
+@pytest.fixture
+def unfinished(stopped, tmp_path):
+    return shutil.copytree(stopped, tmp_path / stopped.name)
+
+
 def test_outputs(tiny, tiny_run):
     job, run = tiny_run
     assert {path.name for path in run.iterdir()} == {
         *("submission.csv", "oof.parquet", "predictions.parquet", "scores.json", "report.html"),
-        *("model", "fits", "manifest.json"),
+        *("model", "tables", "fits", "gate.json", "manifest.json"),
     }
+    assert [path.name for path in (run / "fits").iterdir()] == ["plan.json"]
     submission, oof = pd.read_csv(run / "submission.csv"), pd.read_parquet(run / "oof.parquet")
     assert list(submission) == ["ID", "prediction"]
     assert list(submission.ID) == list(pd.read_csv(tiny / "test.csv").ID)
     assert np.isfinite(submission.prediction).all()
-    assert list(oof) == ["ID", "fold", "prediction", *MEMBERS, "event_free_6", "event_free_12", "event_free_24"]
-    assert list(pd.read_parquet(run / "predictions.parquet")) == list(oof.drop(columns="fold"))
+    columns = ["prediction", *MEMBERS, "event_free_6", "event_free_12", "event_free_24", "caution"]
+    assert list(oof) == ["ID", "fold", *columns]
+    assert list(pd.read_parquet(run / "predictions.parquet")) == ["ID", *columns]
     scores = read_json(run / "scores.json")
     assert {"score", "concordance", "groups", "members"} <= scores.keys()
     assert all(text in job.out for text in (f"{scores['score']:.4f}", *MEMBERS, str(run)))
@@ -92,7 +116,7 @@ def test_a_local_run_stays_local_and_leaves_nothing(tiny_run):
 def test_the_reloaded_bundle_reproduces_the_submission(tiny, tiny_run):
     run = tiny_run[1]
     bundle = Bundle.load(lambda name: (run / "model" / name).read_bytes())
-    predicted = bundle.predict(parse_patients(read_table(str(tiny / "test.csv")), bundle.study))
+    predicted = bundle.answer(parse_patients(read_table(str(tiny / "test.csv")), bundle.study)).submission()
     np.testing.assert_allclose(predicted.prediction, pd.read_csv(run / "submission.csv").prediction, rtol=0, atol=1e-6)
 
 
@@ -112,26 +136,24 @@ def test_one_worker_gives_the_same_though_its_actor_is_killed(tiny_run, again, t
     assert manifest["timing"]["actors"] == 1
     assert sorted(fit["attempts"] for fit in manifest["fit_records"]) == [1] * 8 + [2]
     events = [json.loads(line).get("event") for line in (job.log + job.out).splitlines()]
-    assert (events.count("fit"), events[-1]) == (9, "result")
+    assert (events.count("fit"), events.count("latest"), events[-1]) == (9, 1, "result")
 
 
-def test_resuming_trains_only_what_is_missing_or_damaged(tiny_run, again, copied):
-    (copied / "manifest.json").unlink()
-    (copied / "fits/timing-r0-f0.fit").unlink()
-    damaged = copied / "fits/timing-r0-f1.fit"
+def test_resuming_trains_only_what_is_missing_or_damaged(tiny_run, again, unfinished):
+    (unfinished / "fits/timing-r0-f0.fit").unlink()
+    damaged = unfinished / "fits/timing-r0-f1.fit"
     damaged.write_bytes(damaged.read_bytes()[:-9])
     assert "timing-r0-f1.fit is damaged" in again().finish().log
-    assert read_json(copied / "manifest.json")["fits"] == {"trained": 2, "reused": 7}
-    assert_same_predictions(copied, tiny_run[1])
+    assert read_json(unfinished / "manifest.json")["fits"] == {"trained": 2, "reused": 7}
+    assert_same_predictions(unfinished, tiny_run[1])
 
 
-def test_stored_fits_need_no_ray_and_a_low_score_is_not_latest(tiny_run, again, copied, tmp_path):
-    (copied / "manifest.json").unlink()
+def test_stored_fits_need_no_ray_and_a_low_score_is_not_latest(tiny_run, again, unfinished, tmp_path):
     job = again("--min-score", 0.99).finish(3)
     assert not job.listeners
-    assert read_json(copied / "manifest.json")["fits"] == {"trained": 0, "reused": 9}
+    assert read_json(unfinished / "manifest.json")["fits"] == {"trained": 0, "reused": 9}
     assert not (tmp_path / "latest.json").exists()
-    assert_same_predictions(copied, tiny_run[1])
+    assert_same_predictions(unfinished, tiny_run[1])
 
 
 def test_a_complete_run_is_never_touched(tiny_run, again, start, copied, tmp_path):
@@ -144,12 +166,13 @@ def test_a_complete_run_is_never_touched(tiny_run, again, start, copied, tmp_pat
     assert job.out == tiny_run[0].out.replace(str(tiny_run[1]), str(copied))
     assert snapshot(copied) == before
     assert read_json(tmp_path / "latest.json") == {"run_id": copied.name}
-    assert start("status", "--run", tmp_path).finish().out == job.out
+    status = start("status", "--run", tmp_path).finish().out
+    assert status.startswith(f"{job.out}Run {copied.name} is the latest since ")
 
 
 @pytest.mark.parametrize(("number", "after"), [(signal.SIGINT, " left."), (signal.SIGTERM, "fits to train")])
 def test_a_signal_leaves_no_process(again, tmp_path, number, after):
-    job = again("--repeats", 100)
+    job = again("--repeats", 100, "--workers", 2)
     job.until_logged(after)
     job.watch(lambda: job.listeners)  # for the second case, Ray is in the middle of starting
     job.process.send_signal(number)

@@ -21,18 +21,28 @@ def run(**flags: Any) -> None:
     """Train, evaluate and publish.
 
     With --local, on a Ray of its own; otherwise on the cluster it runs in. The same command again resumes the run,
-    or finds it complete.
+    or finds it complete. The run becomes the latest unless --min-score or the checks against the latest run hold it.
     """
     started = time.monotonic()
     from job.cli.progress import Progress
     from job.cli.summary import print_result
     from job.config.sources import load_settings
-    from job.pipeline import passed, run_job
+    from job.pipeline import run_job
+    from job.store.promotion import promote_command
 
     settings = load_settings(flags)
     configure_logging(settings.log_format)
-    url, manifest = run_job(settings, started, partial(Progress, log_format=settings.log_format))
-    print_result(url, manifest, settings.log_format)
-    if not passed(manifest, settings.min_score):
-        log.error("The score %s is below --min-score %s. latest.json is unchanged.", manifest.score, settings.min_score)
+    finished = run_job(settings, started, partial(Progress, log_format=settings.log_format))
+    print_result(finished.url, finished.manifest, settings.log_format)
+    run_id, state, reasons = finished.manifest.run_id, finished.standing.state, finished.standing.reasons
+    extra = {"fields": {"event": state, "run_id": run_id, "reasons": reasons}}
+    if state == "held":
+        for reason in reasons:
+            log.error("%s", reason)
+        advice = f"To make it the latest all the same: {promote_command(finished.url)}"
+        log.error("Run %s is complete but held, and latest.json is unchanged. %s", run_id, advice, extra=extra)
         raise click.exceptions.Exit(HELD)
+    if state == "aside":
+        log.info("Run %s does not become the latest. %s", run_id, " ".join(reasons), extra=extra)
+    else:
+        log.info("%s", " ".join([f"Run {run_id} is the latest.", *reasons]), extra=extra)

@@ -11,7 +11,7 @@ import click
 def status(url: str, as_json: bool) -> None:
     """Show the progress or the result of a run.
 
-    For an output folder: its latest run, and any that are unfinished or did not pass since.
+    For an output folder: its latest run, since when and why, and any runs that are unfinished or newer.
     """
     from job.cli.standing import print_status
     from job.store.status import find_statuses

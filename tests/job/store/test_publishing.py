@@ -1,113 +1,74 @@
-from datetime import UTC, datetime
-from functools import partial
-from itertools import count
-
 import pytest
 
 from hct.errors import InputError
 from job.errors import StorageError
 from job.store import runs, storage
-from job.store.manifest import FitCounts, Manifest, Timing
-from job.store.publishing import conclude, publish
-
-NAMES = ("model/bundle.json", "oof.parquet", "scores.json")
-WRITES = 7  # the archive, three files, the manifest, deleting the archive, latest.json
-
-
-class Killed(BaseException):
-    pass
-
-
-def describe(files):
-    return Manifest(
-        run_id="run",
-        version="0",
-        synthetic=True,
-        score=0.6,
-        finished_at=datetime.now(UTC),
-        command="",
-        settings={},
-        identity={},
-        input_hashes={},
-        libraries={},
-        fits=FitCounts(trained=0, reused=0),
-        fit_records=(),
-        timing=Timing(startup=0, fitting=0, final=0, actors=0, busy_share=None),
-        files={name: runs.checksum(data) for name, data in files.items()},
-    )
-
-
-def finish(output, contents, run_id="run", passed=True):
-    manifest = publish(str(output / run_id), dict.fromkeys(NAMES, contents), describe)
-    conclude(str(output), run_id, manifest, passed)
-    return manifest
-
-
-def before_call(patch, names, step, action):
-    """Take `action` just before the storage call with this number."""
-    calls = count()
-
-    def wrapped(original, *args):
-        if next(calls) == step:
-            action()
-        return original(*args)
-
-    for name in names:
-        patch.setattr(storage, name, partial(wrapped, getattr(storage, name)))
+from job.store.publishing import delete_fits
+from tests.job.store.folders import NAMES, WRITES, at_every_step, complete, kill, latest, night
 
 
 def stored(output):
     """The one version of the contents that a complete run holds."""
     url = runs.resolve_run(str(output))
     (contents,) = {runs.read_output(url, runs.read_manifest(url), name) for name in NAMES}
-    assert storage.list_names(storage.join(url, "fits")) == []
+    assert storage.list_names(storage.join(url, "fits")) == ["plan.json"]
     return contents
 
 
-@pytest.mark.parametrize("step", range(WRITES))
-def test_killed_at_any_step(tmp_path, monkeypatch, step):
-    def kill():
-        raise Killed
-
-    with monkeypatch.context() as patch, pytest.raises(Killed):
-        before_call(patch, ("create_bytes", "write_bytes", "remove"), step, kill)
-        finish(tmp_path, b"first")
-    assert not (tmp_path / "latest.json").exists()
-    assert (tmp_path / "run/manifest.json").exists() == (step > 4)
-    finish(tmp_path, b"second")
-    assert stored(tmp_path) == (b"first" if step else b"second")
+def first(output):
+    night(output, "run", b"first")
 
 
-@pytest.mark.parametrize("step", range(WRITES + 4))
-def test_a_second_copy_overtakes_at_any_step(tmp_path, monkeypatch, step):
-    manifests = []
-    names = ("create_bytes", "write_bytes", "remove", "read_optional", "list_names")
-    before_call(monkeypatch, names, step, lambda: manifests.append(finish(tmp_path, b"second")))
-    assert [finish(tmp_path, b"first")] == manifests
-    assert stored(tmp_path) == (b"first" if step else b"second")
+def test_killed_at_any_step(tmp_path, monkeypatch):
+    for output in at_every_step(tmp_path, monkeypatch, WRITES, lambda _: None, first, lambda _: kill()):
+        is_complete, is_packed = (output / "run/manifest.json").exists(), (output / "run/fits/outputs.zip").exists()
+        assert is_complete or latest(output) is None
+        assert is_complete or not is_packed or (output / "run/fits/m-r0-f0.fit").exists()
+        assert night(output, "run", b"second") == "latest"
+        assert stored(output) == (b"first" if is_complete or is_packed else b"second")
 
 
-def test_latest_moves_only_forward_to_a_run_that_passed(tmp_path):
-    finish(tmp_path, b"old", "old")
-    finish(tmp_path, b"new", "new")
-    finish(tmp_path, b"poor", "poor", passed=False)
-    finish(tmp_path, b"again", "old")
-    assert stored(tmp_path) == b"new"
-    assert (tmp_path / "old/scores.json").read_bytes() == b"old"
+def test_a_second_copy_overtakes_at_any_step(tmp_path, monkeypatch):
+    def second(output):
+        assert night(output, "run", b"second") == "latest"
+
+    names, winners = (*WRITES, "read_optional", "list_names"), set()
+    for output in at_every_step(tmp_path, monkeypatch, names, lambda _: None, first, second):
+        winners.add(stored(output))
+        assert len(list(output.glob("_decisions/*.json"))) == 1
+    assert winners == {b"first", b"second"}
+
+
+def test_the_fits_stay_if_the_outputs_do_not_read_back(tmp_path, monkeypatch):
+    write = storage.write_bytes
+    monkeypatch.setattr(storage, "write_bytes", lambda url, data: write(url, data[:3]))
+    with pytest.raises(InputError, match="was changed"):
+        night(tmp_path, "run")
+    assert (tmp_path / "run/fits/m-r0-f0.fit").exists()
+    assert latest(tmp_path) is None
+
+
+def test_only_the_fits_of_the_present_format_are_deleted(tmp_path):
+    manifest, fits = complete(tmp_path, "run"), tmp_path / "run/fits"
+    (fits / "mine.fit").write_text("not the job's")
+    delete_fits(str(tmp_path / "run"), manifest.model_copy(update={"format_version": 1}))
+    assert (fits / "m-r0-f0.fit").exists()
+    delete_fits(str(tmp_path / "run"), manifest)
+    assert storage.list_names(str(fits)) == ["mine.fit", "plan.json"]
 
 
 def test_a_damaged_archive_is_not_published(tmp_path):
     storage.write_bytes(str(tmp_path / "run/fits/outputs.zip"), b"damaged")
     with pytest.raises(StorageError, match="damaged"):
-        finish(tmp_path, b"first")
-    finish(tmp_path, b"second")
+        first(tmp_path)
+    night(tmp_path, "run", b"second")
     assert stored(tmp_path) == b"second"
 
 
 def test_reading_refuses_what_is_changed_newer_or_absent(tmp_path):
     with pytest.raises(InputError, match="no complete run"):
         runs.resolve_run(str(tmp_path))
-    finish(tmp_path, b"first")
+    first(tmp_path)
     (tmp_path / "run/scores.json").write_text("edited")
     with pytest.raises(InputError, match=r"scores\.json was changed"):
         stored(tmp_path)

@@ -1,0 +1,164 @@
+"""The history of an output folder: which run became the latest and why, which were held, and which were deleted.
+
+Each decision is a numbered file, written by a conditional create. A writer reads the history, decides, and tries to
+create the next number. If another writer took that number, it reads the history again and decides anew. So no decision
+is lost or based on an old state, and there is no lock for a killed process to leave behind.
+
+`latest.json` is what readers follow. It is written after its decision, and a file `<number>.done` then says so. That
+tells a crash between the two, which the next writer mends, from a pointer that was changed by hand, which stands.
+"""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import pairwise
+from typing import Literal
+
+from hct.errors import InputError
+from hct.record import Record
+from job.store import runs, storage
+from job.store.manifest import FORMAT_VERSION, Latest, Manifest
+
+_NUMBERED = re.compile(r"(\d{6,})\.json")
+
+
+class RunRef(Record):
+    """A complete run. Its name alone would not do, since a name can be used again once its run is deleted."""
+
+    run_id: str  # the name of its folder
+    fingerprint: str  # of its identity
+    table: str | None  # the SHA-256 of its training table
+    finished_at: datetime
+
+    @staticmethod
+    def of(run_id: str, manifest: Manifest) -> "RunRef":
+        return RunRef(
+            run_id=run_id,
+            fingerprint=runs.fingerprint(manifest.identity),
+            table=manifest.input_hashes.get("train"),
+            finished_at=manifest.finished_at,
+        )
+
+    def repeats(self, other: "RunRef | None") -> bool:
+        """Whether this is the other run, or was trained again under its name."""
+        return other is not None and (self.run_id, self.fingerprint) == (other.run_id, other.fingerprint)
+
+
+Kind = Literal["passed", "promoted", "held", "pruned"]
+
+
+class Decision(Record):
+    format_version: int = FORMAT_VERSION
+    kind: Kind  # the first two move `latest.json`: after a run, and by the command `promote`
+    run: RunRef
+    at: datetime
+    reasons: tuple[str, ...] = ()
+    replaced: RunRef | None = None  # the latest run until then
+    files: tuple[str, ...] = ()  # of a pruned run, so that they can be found once its manifest is gone
+
+
+@dataclass(frozen=True)
+class Live:
+    """The latest run."""
+
+    run: RunRef
+    manifest: Manifest
+
+
+@dataclass(frozen=True)
+class History:
+    output: str
+    decisions: dict[int, Decision]  # by number, ascending
+    pointer: str | None  # the run that is the latest, or will be once `settle` has finished a move
+    live: Live | None  # None if there is no latest run, or it cannot be read
+    damage: str | None  # why it cannot be read
+    is_settled: bool
+
+    def of_kind(self, *kinds: Kind) -> list[Decision]:
+        return [decision for decision in self.decisions.values() if decision.kind in kinds]
+
+    @property
+    def moves(self) -> list[Decision]:
+        return self.of_kind("passed", "promoted")
+
+    def has_been_latest(self, run: RunRef) -> bool:
+        return any(run.repeats(move.run) or run.repeats(move.replaced) for move in self.moves)
+
+    def is_pruned(self, run: RunRef) -> bool:
+        return any(decision.run == run for decision in self.of_kind("pruned"))
+
+    def rolled_back(self) -> list[RunRef]:
+        """The runs that someone has put an older one in place of, and that have not been the latest since."""
+        steps = [step for move in self.moves for step in (move.replaced, move.run) if step]
+        steps += [self.live.run] if self.live else []  # it differs from the last step if the pointer was edited
+        rejected: list[RunRef] = []
+        for before, after in pairwise(steps):
+            rejected = [run for run in rejected if run.fingerprint != after.fingerprint]
+            rejected += [before] if after.finished_at < before.finished_at else []
+        return rejected
+
+    def record(self, kind: Kind, run: RunRef, reasons: tuple[str, ...] = (), files: tuple[str, ...] = ()) -> bool:
+        """Add a decision. False means that another writer has decided something since this history was read."""
+        is_move = kind in ("passed", "promoted")
+        replaced = self.live.run if self.live and is_move else None
+        decision = Decision(kind=kind, run=run, at=datetime.now(UTC), reasons=reasons, replaced=replaced, files=files)
+        url, data = _url(self.output, max(self.decisions, default=0) + 1, "json"), runs.json_bytes(decision)
+        # A create that is retried after its answer was lost finds its own file.
+        if not storage.create_bytes(url, data) and storage.read_optional(url) != data:
+            return False
+        if is_move:
+            settle(self.output, self)
+        return True
+
+
+def read_history(output: str, earlier: History | None = None) -> History:
+    """Writes nothing. A decision never changes, so those in an `earlier` reading are not read again."""
+    known = earlier.decisions if earlier else {}
+
+    def read(number: int) -> Decision | None:
+        return known.get(number) or runs.find_record(Decision, _url(output, number, "json"))
+
+    names = set(storage.list_names(storage.join(output, runs.DECISIONS)))
+    numbers = sorted(int(found[1]) for name in names if (found := _NUMBERED.fullmatch(name)))
+    with ThreadPoolExecutor(8) as threads:
+        stored = threads.map(read, numbers)
+        decisions = {number: decision for number, decision in zip(numbers, stored, strict=True) if decision}
+
+    pointer, live, damage, is_settled = None, None, None, True
+    try:
+        pointer = runs.find_latest(output)
+    except InputError as error:
+        damage = str(error)
+    if (last := _last_move(decisions)) and (pointer is None or f"{last:06}.done" not in names):
+        pointer, damage, is_settled = decisions[last].run.run_id, None, False
+    if pointer:
+        url = storage.join(output, pointer)
+        try:
+            if runs.find_manifest(url) or storage.list_names(url):  # a run whose whole folder is gone is no latest run
+                manifest = runs.read_manifest(url)
+                live = Live(RunRef.of(pointer, manifest), manifest)
+        except InputError as error:
+            damage = str(error)
+    return History(output, decisions, pointer, live, damage, is_settled)
+
+
+def settle(output: str, earlier: History | None = None) -> History:
+    """The history, once `latest.json` follows it."""
+    history = read_history(output, earlier)
+    written = _last_move(history.decisions) if history.is_settled else None
+    # Look again after each write: a slow writer may have overwritten the pointer of a later decision.
+    while (last := _last_move(history.decisions)) is not None and last != written:
+        latest = Latest(run_id=history.decisions[last].run.run_id)
+        storage.write_bytes(storage.join(output, runs.LATEST), runs.json_bytes(latest))
+        storage.write_bytes(_url(output, last, "done"), b"\n")
+        history, written = read_history(output, history), last
+    return history
+
+
+def _last_move(decisions: dict[int, Decision]) -> int | None:
+    return max((number for number, one in decisions.items() if one.kind in ("passed", "promoted")), default=None)
+
+
+def _url(output: str, number: int, suffix: str) -> str:
+    return storage.join(output, runs.DECISIONS, f"{number:06}.{suffix}")

@@ -1,0 +1,126 @@
+"""Which run is the latest: decided after each run, or by the command `promote`."""
+
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from hct.errors import InputError
+from job.store import runs, storage
+from job.store.decisions import History, RunRef, settle
+from job.store.manifest import Manifest, Verdict
+
+
+@dataclass(frozen=True)
+class Standing:
+    """What became of a complete run. One that is `aside` has no fault, but another run stays the latest."""
+
+    state: Literal["latest", "held", "aside"]
+    reasons: tuple[str, ...] = ()
+
+
+def conclude(
+    output: str, run_id: str, manifest: Manifest, min_score: float | None, judge: Callable[[History], Verdict]
+) -> Standing:
+    """Make a complete run the latest, unless there is a reason not to. A repeat of the run comes to the same end.
+
+    `judge` is asked only if the latest run is no longer the one that the run's `gate.json` speaks of.
+    """
+    run = RunRef.of(run_id, manifest)
+    while True:
+        history = settle(output)
+        standing = _decide(history, run, manifest, min_score, judge)
+        is_live = history.live is not None and history.live.run == run
+        if standing.state == "aside" or (is_live and (history.moves or manifest.format_version == 1)):
+            return standing
+        if any(held.run == run and held.reasons == standing.reasons for held in history.of_kind("held")):
+            return standing
+        if history.record("held" if standing.state == "held" else "passed", run, standing.reasons):
+            return standing
+
+
+def promote(url: str) -> History:
+    """Make the run in `url` the latest of its output folder, and return the history as it was before."""
+    if runs.find_manifest(url) is None and storage.read_optional(storage.join(url, runs.LATEST)):
+        raise InputError(f"{storage.redact(url)} is an output folder. Name the folder of one of its runs.")
+    manifest = runs.read_manifest(url)
+    runs.verify(url, manifest)
+    output, run_id = storage.split(url)
+    run = RunRef.of(run_id, manifest)
+    while True:
+        history = settle(output)
+        if history.is_pruned(run):
+            raise InputError(f"The run {run_id} is being deleted by `prune`. Promote another, or train it again.")
+        if manifest.synthetic and _may_be_real(history):
+            raise InputError(
+                f"The run {run_id} was trained on synthetic patients, and never replaces a real one. "
+                "To use it, name its own folder with --run."
+            )
+        if history.record("promoted", run, ("It was chosen with `hct-job promote`.",)):
+            return history
+
+
+def promote_command(url: str) -> str:
+    return shlex.join(["hct-job", "promote", "--run", storage.redact(url)])
+
+
+def below(score: float | None, min_score: float | None) -> tuple[str, ...]:
+    """The reason to hold a run for its score alone, if there is one."""
+    if min_score is None or (score is not None and score >= min_score):
+        return ()
+    return (f"The score {'undefined' if score is None else f'{score:.4f}'} is below --min-score {min_score:g}.",)
+
+
+def find_verdict(url: str, manifest: Manifest) -> Verdict | None:
+    """A run of format 1 has none."""
+    if runs.VERDICT not in manifest.files:
+        return None
+    return Verdict.model_validate_json(runs.read_output(url, manifest, runs.VERDICT))
+
+
+def _decide(
+    history: History, run: RunRef, manifest: Manifest, min_score: float | None, judge: Callable[[History], Verdict]
+) -> Standing:
+    live = history.live
+    is_overridden = any(run.repeats(decision.run) for decision in history.of_kind("promoted"))
+    too_low = () if is_overridden else below(manifest.score, min_score)
+    if live and live.run == run:
+        return Standing("held", too_low) if too_low else Standing("latest")
+    if aside := _reason_to_stand_aside(history, run, manifest):
+        return Standing("held", too_low) if too_low else Standing("aside", (aside,))
+
+    verdict = find_verdict(storage.join(history.output, run.run_id), manifest)
+    if not (too_low or (verdict and verdict.reasons)):
+        if live and not _is_outranked(live.manifest, manifest):
+            if verdict is None:
+                return Standing("aside", ("It is of format 1, and was not compared with the latest run.",))
+            if live.run.finished_at > run.finished_at:
+                return Standing("aside", ("The latest run is newer.",))
+        seen = (live.run.run_id, live.run.finished_at) if live else (None, None)
+        if verdict and (history.damage or seen != (verdict.latest, verdict.latest_finished_at)):
+            verdict = judge(history)
+    if reasons := (*too_low, *(verdict.reasons if verdict else ())):
+        return Standing("held", reasons)
+    if verdict and verdict.compared:
+        return Standing("latest", (f"It passed the checks against {verdict.latest}.",))
+    return Standing("latest", ("There was no latest run of its study to compare it with.",))
+
+
+def _reason_to_stand_aside(history: History, run: RunRef, manifest: Manifest) -> str | None:
+    if manifest.synthetic and _may_be_real(history):
+        return "A run on synthetic patients never replaces a real one."
+    if history.is_pruned(run):
+        return "It is being deleted by `prune`."
+    if history.live is None or _is_outranked(history.live.manifest, manifest):
+        return None
+    if any(run.fingerprint == rejected.fingerprint for rejected in history.rolled_back()):
+        return "A run with these data and settings was rolled back."
+    return "It has been replaced." if history.has_been_latest(run) else None
+
+
+def _is_outranked(latest: Manifest, candidate: Manifest) -> bool:
+    return latest.synthetic and not candidate.synthetic
+
+
+def _may_be_real(history: History) -> bool:
+    return history.damage is not None or (history.live is not None and not history.live.manifest.synthetic)

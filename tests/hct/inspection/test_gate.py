@@ -1,0 +1,136 @@
+"""Each check by itself. The latest model is the truth that the synthetic patients were drawn from."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from hct.cohort.horizons import follow_up_limit
+from hct.cohort.parsing import Table, parse_cohort
+from hct.evaluation.records import Estimate, Evaluation, Performance
+from hct.inspection.drift import profile
+from hct.inspection.gate import Baseline, objections
+from hct.inspection.importance import Importance
+from hct.metrics import concordance, kaplan_meier
+from hct.options import StudyOptions
+from hct.synthetic import TRUE_FEATURES, synthetic_table, true_event_free
+
+IMPORTANT = (*TRUE_FEATURES, "year_hct")
+TABLE = synthetic_table(4_000, seed=5)
+OLD, NEW = TABLE[:3_000], TABLE[3_000:]
+
+
+def cohort(table):
+    features = [name for name in (*IMPORTANT, "cmv_status") if name in table]
+    return parse_cohort(Table.from_frame(table), StudyOptions(features=features, horizons=()))
+
+
+def true_risk(patients):
+    return -true_event_free(patients.features, [12])[:, 0]
+
+
+def evaluation(of, change=0.0):
+    value = 0.7 + change
+    estimate = Estimate(value=value, low=value - 0.01, high=value + 0.01)
+    overall = Performance.model_construct(patients=len(of), events=int(of.outcomes.event.sum()), concordance=estimate)
+    return Evaluation.model_construct(score=estimate, overall=overall)
+
+
+def baseline(table=OLD):
+    old = cohort(table)
+    assert concordance(old.outcomes, true_risk(old.patients)) == pytest.approx(0.7, abs=0.05)
+    limit = follow_up_limit(old.outcomes)
+    return Baseline(
+        study=old.study,
+        evaluation=evaluation(old),
+        risks={(1, time): 1 - float(kaplan_meier(old.outcomes)(time)) for time in (6.0, 12.0, 24.0) if time < limit},
+        follow_up_limit=limit,
+        profile=profile(old.patients),
+        importances=[
+            Importance(feature=name, concordance_drop=0, risk_change=1 if name in IMPORTANT else 0.01)
+            for name in old.patients.features
+        ],
+        ids=old.patients.ids,
+        risk=true_risk,
+    )
+
+
+def reasons(table, latest=None, change=0.0, **options):
+    new = cohort(table)
+    return " ".join(objections(latest or baseline(), new, evaluation(new, change), **options))
+
+
+def cut_at(table, time):
+    return table.assign(efs=table.efs * (table.efs_time <= time), efs_time=table.efs_time.clip(upper=time))
+
+
+def with_added(**changes):
+    return pd.concat([OLD, NEW[:300].assign(**changes)])
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        TABLE,
+        OLD[200:],
+        OLD.assign(ID=np.arange(len(OLD))[::-1]),
+        pd.concat([OLD, NEW.assign(year_hct=2030, age_at_hct=NEW.age_at_hct + 10)]),
+        synthetic_table(3_000, seed=6, first_id=9_000).assign(year_hct=2030),
+        TABLE.assign(cmv_status=None),
+    ],
+    ids=["growth", "a few withdrawn", "renumbered", "a later year", "a later year alone", "a minor column is blank"],
+)
+def test_an_honest_night_passes(table):
+    assert reasons(table) == ""
+
+
+def test_longer_follow_up_passes():
+    assert reasons(TABLE, baseline(cut_at(OLD, 8))) == ""
+
+
+@pytest.mark.parametrize(
+    ("table", "words"),
+    [
+        (OLD[:2_000], "only 67% as many patients"),
+        (cut_at(OLD, 30), "Follow-up is"),
+        (OLD.assign(efs=OLD.efs * (np.arange(len(OLD)) % 2)), "Among all patients, the risk"),
+        (with_added(efs=0), "Among the added patients, the risk"),
+        (with_added(efs=np.roll(NEW.efs[:300], 1), efs_time=np.roll(NEW.efs_time[:300], 1)), "on the added patients"),
+        (with_added(karnofsky_score=np.nan), "karnofsky_score is blank for every added patient"),
+        (OLD.drop(columns="dri_score"), "dri_score is blank for 100%"),
+        (TABLE.assign(age_at_hct=TABLE.age_at_hct * 12), "The values of age_at_hct have changed"),
+        (TABLE.assign(dri_score=TABLE.dri_score.cat.codes), "The values of dri_score have changed"),
+    ],
+)
+def test_a_fault_is_named(table, words):
+    assert words in reasons(table)
+
+
+def test_a_feature_that_the_user_left_out_is_not_missed():
+    assert reasons(OLD.drop(columns="dri_score"), same_features=False) == ""
+
+
+def test_a_jump_is_as_suspect_as_a_fall_unless_the_table_is_the_same():
+    assert reasons(OLD, change=0.025) == reasons(OLD, change=0.05, same_table=True) == ""
+    assert "jumped from 0.700 to 0.750" in reasons(OLD, change=0.05)
+    assert "fell from 0.700 to 0.650" in reasons(OLD, change=-0.05, same_table=True)
+
+
+def test_a_unit_that_is_declared_may_change():
+    latest, years = baseline(), cohort(OLD.assign(efs_time=OLD.efs_time / 12))
+    latest = replace(latest, study=latest.study.model_copy(update={"time_unit": "months"}))
+
+    def told(unit):
+        study = years.study.model_copy(update={"time_unit": unit})
+        return objections(latest, replace(years, study=study), evaluation(years))
+
+    assert told("years") == ()
+    assert told("months") and told(None)
+
+
+def test_without_horizons_the_follow_up_and_the_share_of_events_are_compared():
+    latest = replace(baseline(), risks={})
+    assert reasons(TABLE, latest) == ""
+    assert "Follow-up is 3.5 times as long" in reasons(OLD.assign(efs_time=OLD.efs_time * 3.5), latest)
+    assert "have an event" in reasons(OLD.assign(efs=OLD.efs * (np.arange(len(OLD)) % 5 == 0)), latest)

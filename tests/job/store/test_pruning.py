@@ -1,0 +1,91 @@
+import shutil
+from contextlib import suppress
+
+import pytest
+
+from hct.errors import InputError
+from job.store import runs
+from job.store.promotion import promote
+from job.store.pruning import prune
+from tests.job.store.folders import WRITES, at_every_step, complete, kill, latest, night, start
+
+
+def nights(output):
+    for name in "abc":
+        night(output, name)
+
+
+def pruned(output, keep=1, **options):
+    return list(prune(str(output), keep, **options))
+
+
+def files(output):
+    return {str(path.relative_to(output)): path.read_bytes() for path in output.rglob("*") if path.is_file()}
+
+
+def folders(output):
+    return {path.name for path in output.iterdir() if path.is_dir()} - {"_decisions"}
+
+
+def test_the_newest_and_the_latest_are_kept(tmp_path):
+    nights(tmp_path)
+    night(tmp_path, "d", reasons=("It is bad.",))
+    promote(str(tmp_path / "a"))
+    before = files(tmp_path)
+    assert pruned(tmp_path, dry_run=True) == ["b", "c"]
+    assert files(tmp_path) == before
+    assert (pruned(tmp_path, keep=9), pruned(tmp_path, keep=2), pruned(tmp_path, spare=["c"])) == ([], ["b"], [])
+    assert (pruned(tmp_path), folders(tmp_path), latest(tmp_path)) == (["c"], {"a", "d"}, "a")
+    assert (night(tmp_path, "c"), latest(tmp_path)) == ("aside", "a")
+
+
+def test_what_the_job_did_not_write_or_has_not_finished_stays(tmp_path):
+    start(tmp_path, "running")
+    nights(tmp_path)
+    shutil.copytree(tmp_path / "a", tmp_path / "a-backup")
+    for path in ("notes.txt", "a/notes.txt", "a/model/mine", "b/fits/mine.fit", "tuning/x/trials/1", "x/manifest.json"):
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).write_text("mine")
+    before = files(tmp_path)
+    assert (pruned(tmp_path), pruned(tmp_path)) == (["a", "b"], [])
+    kept = {path: data for path, data in before.items() if data == b"mine" or not path.startswith(("a/", "b/"))}
+    assert {path: data for path, data in files(tmp_path).items() if path in before} == kept
+
+
+def test_nothing_is_pruned_while_the_latest_is_unknown(tmp_path):
+    complete(tmp_path, "a"), complete(tmp_path, "b")
+    (tmp_path / "latest.json").write_text("{")
+    with pytest.raises(InputError, match="Nothing is pruned"):
+        pruned(tmp_path)
+    assert folders(tmp_path) == {"a", "b"}
+
+
+def test_a_crash_at_any_step_leaves_nothing_that_looks_complete(tmp_path, monkeypatch):
+    for output in at_every_step(tmp_path, monkeypatch, WRITES, nights, pruned, lambda _: kill()):
+        for name in folders(output):
+            if manifest := runs.find_manifest(str(output / name)):
+                runs.verify(str(output / name), manifest)
+        pruned(output)
+        assert folders(output) == {"c"}
+
+
+def test_a_run_that_starts_in_a_half_deleted_folder_is_spared(tmp_path):
+    nights(tmp_path)
+    pruned(tmp_path)
+    start(tmp_path, "a")
+    (tmp_path / "a/scores.json").write_text("being published")
+    assert pruned(tmp_path) == []
+    assert (tmp_path / "a/scores.json").exists()
+
+
+def test_a_rollback_at_any_step_is_refused_or_spared(tmp_path, monkeypatch):
+    def roll_back(output):
+        with suppress(InputError):
+            promote(str(output / "a"))
+
+    ends = set()
+    for output in at_every_step(tmp_path, monkeypatch, (*WRITES, "list_names"), nights, pruned, roll_back):
+        url = runs.resolve_run(str(output))
+        runs.verify(url, runs.read_manifest(url))
+        ends.add(latest(output))
+    assert ends == {"a", "c"}
