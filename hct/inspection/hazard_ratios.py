@@ -1,13 +1,37 @@
-"""Hazard ratios from a multivariable, unpenalized Cox model."""
+"""Hazard ratios from a multivariable, unpenalized Cox model, with Wald intervals and tests.
 
-from dataclasses import dataclass
+The model is fitted on all training patients, to describe them. It takes no part in any prediction.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.special import ndtr, ndtri
+
+from hct.arrays import Bools, Floats, Ints
+from hct.cohort import Cohort, Outcomes
+from hct.evaluation.bootstrap import LEVEL, few_clusters_factor
+from hct.inspection.terms import Categories, Coding, Quantity, coding_of
+from hct.metrics.cox import Cox, ProportionalityTest, RiskSets, chi_squared_p, fit_cox
+
+LEAST_EVENTS = 5  # in a category, and in its reference
+EVENTS_PER_TERM = 2  # with fewer, nearly any term can separate the events
+MOST_TERMS = 300
+MOST_CELLS = 20_000_000  # patients times terms, which bounds the time and the memory
+LARGEST_ERROR = 20.0  # of a log hazard ratio, for a category or a standard deviation; beyond it the estimate diverges
+
+TOO_FEW = f"Too few events: it takes {LEAST_EVENTS} here, and as many to compare them with."
+CONSTANT = "It does not vary among the patients at risk."
+SEPARATED = "No finite estimate: it separates the patients with early events from the others."
 
 
 @dataclass(frozen=True)
 class HazardRatio:
     """One category against the feature's reference category, or one step of a quantity."""
 
-    level: str  # in words: "Myeloablative", "Missing" or "per 10 years"
+    level: str  # in words: "Myeloablative", "Missing" or "per 1 year"
     patients: int  # in the category; for a quantity, with a value
     events: int  # of this cause, among them
     reference: bool = False
@@ -15,7 +39,7 @@ class HazardRatio:
     low: float | None = None  # of the 95% interval
     high: float | None = None
     p: float | None = None
-    note: str = ""  # why it cannot be estimated
+    note: str = ""  # why it cannot be estimated, or what else its estimate includes
 
 
 @dataclass(frozen=True)
@@ -38,3 +62,157 @@ class HazardRatios:
     proportional_p: float | None  # the test of proportional hazards for the whole model
     left_out: tuple[str, ...] = ()  # the least important features, where the events or the cost do not allow all
     clusters: int | None = None  # how many, where the intervals allow for clustering
+    terms: int = 0  # the coefficients that were fitted; with under 10 events for each, the estimates are unsteady
+
+
+@dataclass(frozen=True)
+class _Term:
+    """A column of the model's design."""
+
+    feature: str
+    row: HazardRatio  # its level, counts and note
+    scale: float  # from its coefficient to the log of its hazard ratio
+
+
+def hazard_ratios(cohort: Cohort, cause: int = 1, ranked: Sequence[str] | None = None) -> HazardRatios:
+    """Estimate each feature's hazard ratios, adjusted for all the others.
+
+    Parameters
+    ----------
+    cohort : Cohort
+        The patients. If they have `clusters`, the intervals and p-values allow for them.
+    cause : int, default 1
+        With competing events, the one whose hazard is modelled.
+    ranked : sequence of str, optional
+        The features, the most important first. It decides which are left out if there are too many for the events or
+        for the cost. By default it is the study's order.
+
+    Returns
+    -------
+    HazardRatios
+        Above 1, the event comes at a higher rate. A term that cannot be estimated has a `note` and no numbers.
+    """
+    outcomes = cohort.outcomes.cause_specific(cause)
+    ranked = [feature.name for feature in cohort.study.features] if ranked is None else ranked
+    codings = _affordable(cohort, outcomes.event, ranked)
+    rows: dict[str, list[HazardRatio]] = {}
+    terms: list[_Term] = []
+    for name, coding in codings.items():
+        counted = _counted(coding, coding.holders(cohort.patients.features[name]), outcomes.event)
+        rows[name] = [row for row in counted if row.reference]
+        scales = [coding.step / coding.spread, 1.0] if isinstance(coding, Quantity) else [1.0] * len(counted)
+        terms += [_Term(name, *pair) for pair in zip(counted[len(rows[name]) :], scales, strict=False)]
+
+    fit = None
+    if terms:
+        designs = (coding.design(cohort.patients.features[name]) for name, coding in codings.items())
+        fit = _Fit(outcomes, np.column_stack(list(designs)), terms, cohort)
+        for term, row in zip(terms, fit.rows, strict=True):
+            rows[term.feature].append(row)
+    return HazardRatios(
+        patients=len(cohort),
+        events=int(outcomes.event.sum()),
+        features=tuple(FeatureRatios(name, tuple(own), *(fit.tests(name) if fit else ())) for name, own in rows.items()),
+        proportional_p=fit.proportionality.p(fit.shown) if fit else None,
+        left_out=tuple(name for name in ranked if name not in codings),
+        clusters=None if cohort.clusters is None else len(np.unique(cohort.clusters)),
+        terms=len(fit.kept) if fit else 0,
+    )
+
+
+def _affordable(cohort: Cohort, event: Bools, ranked: Sequence[str]) -> dict[str, Coding]:
+    """The features that the events and the cost allow, in the study's order."""
+    room = min(MOST_TERMS, MOST_CELLS // len(cohort), int(event.sum()) // EVENTS_PER_TERM)
+    features, chosen = {feature.name: feature for feature in cohort.study.features}, {}
+    for name in ranked:
+        if room > 0:
+            coding = coding_of(features[name], cohort.patients.features[name], event)
+            if len(coding.terms) <= room:
+                chosen[name] = coding
+                room -= len(coding.terms)
+    return {name: chosen[name] for name in features if name in chosen}
+
+
+def _counted(coding: Coding, holders: Bools, event: Bools) -> list[HazardRatio]:
+    """A feature's rows with their counts, and a note on those whose events are too few."""
+    names = coding.names if isinstance(coding, Categories) else coding.terms
+    patients, events = holders.sum(axis=0).tolist(), holders[event].sum(axis=0).tolist()
+    rows = [
+        HazardRatio(name, size, count, note=TOO_FEW if min(count, events[0]) < LEAST_EVENTS else "")
+        for name, size, count in zip(names, patients, events, strict=True)
+    ]
+    if isinstance(coding, Categories):
+        rows[0] = replace(rows[0], reference=True, hazard_ratio=1.0, note=CONSTANT if len(rows) == 1 else "")
+    return rows
+
+
+class _Fit:
+    """The fitted model. Its arrays have an entry for each term that was kept."""
+
+    def __init__(self, outcomes: Outcomes, x: Floats, terms: Sequence[_Term], cohort: Cohort) -> None:
+        x -= x.mean(axis=0)
+        self.kept, redundant = _independent(Cox(RiskSets(outcomes), x, np.zeros(len(terms))).information())
+        model, covariance = fit_cox(outcomes, x[:, self.kept])
+        finite = np.diag(covariance) < LARGEST_ERROR**2
+        covariance = covariance if finite.any() else np.zeros_like(covariance)
+        self._coefficients, self._covariances = model.coefficients, [covariance]
+        if cohort.clusters is not None:
+            self._covariances.append(_clustered(model, covariance, cohort.clusters))
+        self.proportionality = ProportionalityTest.of(model, covariance)
+        self._features = np.array([terms[index].feature for index in self.kept], dtype=object)
+        self.shown: Ints = np.flatnonzero(finite & np.array([not terms[index].row.note for index in self.kept], bool))
+
+        self.rows = [replace(term.row, note=term.row.note or SEPARATED) for term in terms]
+        errors = np.sqrt(np.max([np.diag(each) for each in self._covariances], axis=0))
+        for place in self.shown:
+            self.rows[self.kept[place]] = _estimated(terms[self.kept[place]], model.coefficients[place], errors[place])
+        titles = {feature.name: feature.title for feature in cohort.study.features}
+        for index, sources in redundant.items():
+            names = ", ".join(dict.fromkeys(titles[terms[source].feature] for source in sources))
+            note = f"It follows from {names}, so its own effect cannot be told." if names else CONSTANT
+            self.rows[index] = replace(terms[index].row, note=note)
+            for source in sources:
+                note = f"It includes the effect of {titles[terms[index].feature]}, which cannot be told from it."
+                self.rows[source] = replace(self.rows[source], note=self.rows[source].note or note)
+
+    def tests(self, feature: str) -> tuple[float | None, float | None]:
+        """The p-values of no effect and of proportional hazards, over the feature's terms that have an estimate."""
+        own = self.shown[self._features[self.shown] == feature]
+        found = [chi_squared_p(self._coefficients[own], each[np.ix_(own, own)]) for each in self._covariances]
+        return None if None in found else max(p or 0.0 for p in found), self.proportionality.p(own)
+
+
+def _independent(information: Floats) -> tuple[Ints, dict[int, list[int]]]:
+    """The terms that earlier ones do not determine, and for each other term those that determine it.
+
+    This is a Cholesky decomposition that skips such terms, as R's `coxph` does.
+    """
+    kept: list[int] = []
+    factor, redundant, sizes = np.zeros_like(information), {}, np.sqrt(np.diag(information).clip(min=0))
+    for term, size in enumerate(sizes):
+        lower = factor[: len(kept), : len(kept)]
+        explained = solve_triangular(lower, information[kept, term], lower=True)
+        left = size**2 - explained @ explained
+        if left > 1e-8 * max(size**2, 1):
+            factor[len(kept), : len(kept) + 1] = [*explained, np.sqrt(left)]
+            kept.append(term)
+        else:
+            shares = solve_triangular(lower.T, explained) * sizes[kept]
+            redundant[term] = [kept[place] for place in np.flatnonzero(np.abs(shares) > 1e-4 * max(size, 1))]
+    return np.array(kept, dtype=np.int64), redundant
+
+
+def _clustered(model: Cox, covariance: Floats, clusters: Ints) -> Floats:
+    """The sandwich covariance over clusters (Lin and Wei, JASA, 1989), widened where they are few."""
+    codes = np.unique(clusters, return_inverse=True)[1]
+    sums = np.zeros((codes.max() + 1, len(covariance)))
+    np.add.at(sums, codes, model.score_residuals())
+    moves = sums @ covariance * few_clusters_factor(codes)
+    return moves.T @ moves
+
+
+def _estimated(term: _Term, coefficient: float, error: float) -> HazardRatio:
+    reach = ndtri((1 + LEVEL) / 2) * error
+    logs = term.scale * (coefficient + np.array([0, -reach, reach]))
+    value, low, high = np.exp(logs.clip(-700, 700)).tolist()
+    return replace(term.row, hazard_ratio=value, low=low, high=high, p=float(2 * ndtr(-abs(coefficient) / error)))

@@ -1,0 +1,95 @@
+"""How a column enters a regression that people will read: as categories, or as a quantity."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from hct.arrays import Bools, Floats
+from hct.cohort import Feature
+from hct.cohort.study import DAYS
+
+MOST_CODES = 20  # whole numbers with at most this many values are taken for codes, unless declared a quantity
+MOST_CATEGORIES = 30  # the rarer ones share one term
+MISSING, OTHER = "Missing", "All other categories"
+
+
+@dataclass(frozen=True)
+class Categories:
+    """A term for each category but the first, which is the reference. Blanks are a category of their own."""
+
+    values: tuple[tuple[str | float, ...], ...]  # those of each category; none for the blanks
+    names: tuple[str, ...]
+
+    @staticmethod
+    def of(feature: Feature, column: pd.Series, event: Bools) -> "Categories":
+        """The reference is the commonest category that has events. The rest follow in the dictionary's order."""
+        counts = column.value_counts().sort_index().sort_values(ascending=False, kind="stable")
+        common = counts.index[counts > 0].tolist()
+        listed = list(feature.labels.values())
+
+        def place(value: str | float) -> tuple[int, str | float]:
+            words = feature.in_words(value)
+            return listed.index(words) if words in listed else len(listed), value
+
+        own, rest = common[:MOST_CATEGORIES], common[MOST_CATEGORIES:]
+        with_events = set(column[event].dropna().unique())
+        reference = next((value for value in own if value in with_events), None)
+        own.sort(key=lambda value: (value != reference, place(value)))
+        found = [((value,), feature.in_words(value)) for value in own]
+        found += [(tuple(rest), OTHER)] * bool(rest) + [((), MISSING)] * bool(column.isna().any())
+        return Categories(tuple(values for values, _ in found), tuple(name for _, name in found))
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        return self.names[1:]
+
+    def holders(self, column: pd.Series) -> Bools:
+        """[patients, categories]"""
+        return np.column_stack([column.isin(values) if values else column.isna() for values in self.values])
+
+    def design(self, column: pd.Series) -> Floats:
+        """[patients, terms]"""
+        return self.holders(column)[:, 1:].astype(np.float64)
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """A straight line, in standard deviations. A blank takes the median, and has a term of its own."""
+
+    median: float
+    spread: float
+    step: float  # the change that its hazard ratio is given for
+    terms: tuple[str, ...]
+
+    @staticmethod
+    def of(feature: Feature, column: pd.Series) -> "Quantity":
+        """The step is 1, unless the values are so large or small that its hazard ratio would be unreadable."""
+        spread = float(column.std())
+        step = 1.0 if 0.1 <= spread < 50 else 10.0 ** np.floor(np.log10(spread))
+        unit = feature.unit or "units"
+        if step == 1 and unit.lower() in (*DAYS, "units"):
+            unit = unit[:-1]
+        terms = (f"per {step:g} {unit}", *[MISSING] * bool(column.isna().any()))
+        return Quantity(float(column.median()), spread, step, terms)
+
+    def holders(self, column: pd.Series) -> Bools:
+        """[patients, terms]"""
+        return np.column_stack([column.notna(), column.isna()])[:, : len(self.terms)]
+
+    def design(self, column: pd.Series) -> Floats:
+        """[patients, terms]"""
+        scaled = (column.fillna(self.median) - self.median) / self.spread
+        return np.column_stack([scaled, column.isna()]).astype(np.float64)[:, : len(self.terms)]
+
+
+Coding = Categories | Quantity
+
+
+def coding_of(feature: Feature, column: pd.Series, event: Bools) -> Coding:
+    """Categories are right for codes and for quantities alike, so a number that may be either gets them."""
+    if feature.kind == "number" and (count := column.nunique()) > 2:
+        may_be_codes = not feature.declared and count <= MOST_CODES and (column.dropna() % 1 == 0).all()
+        if not may_be_codes:
+            return Quantity.of(feature, column)
+    return Categories.of(feature, column, event)

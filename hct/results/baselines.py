@@ -1,0 +1,117 @@
+"""What the ensemble is compared with: cause-specific Cox, and the established scores."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from hct.arrays import Floats, Rows
+from hct.cohort import Cohort, Feature, Outcomes
+from hct.ensemble import Ensemble, Predictions
+from hct.ensemble.calibration import Hazards, Polyline, knot_times
+from hct.ensemble.incidence import Baseline
+from hct.inspection.terms import MOST_CODES, Categories, Coding, Quantity
+from hct.members import Member
+from hct.metrics.cox import fit_cox
+
+RIDGE = 1.0  # a normal prior of standard deviation 1 on a log hazard ratio, which only rare categories notice
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """An established score's predictions."""
+
+    risks: Floats  # [patients, causes]
+    probabilities: Floats  # [patients, 1 + causes, horizons]
+
+
+def cox_risks(
+    ensemble: Ensemble, members: Sequence[Member], predictions: Predictions, horizons: tuple[float, ...]
+) -> Floats | None:
+    """[patients, causes]: the Cox members' risks, or None without such members.
+
+    A high hazard of one cause need not mean a high incidence, since another cause may come first. So with competing
+    events the risk is the cumulative incidence that all causes' Cox members give together.
+    """
+    names = {member.cause: member.name for member in reversed(members) if member.learner == "cox"}
+    if 1 not in names:
+        return None
+    first = predictions[names[1]]
+    if ensemble.baseline is None:
+        return first[:, None]
+    causes = range(1, len(ensemble.causes) + 1)
+    logs = [predictions[names[cause]] if cause in names else np.zeros(len(first)) for cause in causes]
+    until = np.array([max(horizons, default=ensemble.baseline.times[-1])])
+    return _probabilities(ensemble.baseline, logs, until)[:, 1:, 0]
+
+
+def established_forecast(
+    training: Cohort, score: Feature, values: pd.Series, horizons: tuple[float, ...], rows: Rows = slice(None)
+) -> Forecast:
+    """Fit a Cox model of each cause to one score, on some `rows` of the training patients, and predict for `values`.
+
+    A risk is the share of all training patients whose predicted risk is lower. Folds that order the score's values
+    alike then give equal scores equal risks. Raw risks would break those ties by each fold's training outcomes, which
+    run against its held-out ones, and so make the score look worse than it is.
+    """
+    everyone, outcomes = training.established[score.name], training.outcomes.take(rows)
+    column = everyone.iloc[rows]
+    both = pd.concat([everyone, values], ignore_index=True)
+    if score.kind == "number":
+        both = both.clip(column.min(), column.max())
+    place, distinct = pd.factorize(both, use_na_sentinel=False)
+
+    knots = np.union1d(knot_times(outcomes), horizons)
+    causes = range(1, training.study.cause_count + 1)
+    logs, hazards = zip(
+        *(_fit(score, column, outcomes.cause_specific(cause), pd.Series(distinct), knots) for cause in causes),
+        strict=True,
+    )
+    baseline = Baseline(times=tuple(knots), cumulative_hazards=tuple(map(tuple, hazards)))
+    until = max(training.study.horizon_times, default=knots[-1])
+    found = _probabilities(baseline, logs, np.array([*horizons, until]))
+    raw = found[:, 1:, -1].T if training.study.causes else logs
+    of_training, of_values = place[: len(everyone)], place[len(everyone) :]
+    risks = [_share_below(np.sort(own[of_training]), own[of_values]) for own in raw]
+    return Forecast(np.column_stack(risks), found[of_values, :, :-1])
+
+
+def cross_fitted_forecast(cohort: Cohort, score: Feature, held_out: Iterable[Rows]) -> Forecast:
+    """Each fold's patients are predicted by a model of the other folds."""
+    horizons, causes = cohort.study.horizon_times, cohort.study.cause_count
+    whole = Forecast(np.empty((len(cohort), causes)), np.empty((len(cohort), 1 + causes, len(horizons))))
+    for held in held_out:
+        rest = np.delete(np.arange(len(cohort)), held)
+        part = established_forecast(cohort, score, cohort.established[score.name].iloc[held], horizons, rest)
+        whole.risks[held], whole.probabilities[held] = part.risks, part.probabilities
+    return whole
+
+
+def _fit(
+    score: Feature, column: pd.Series, outcomes: Outcomes, values: pd.Series, times: Floats
+) -> tuple[Floats, Floats]:
+    """The log relative hazards of `values`, and the baseline's cumulative hazard at `times`.
+
+    A number with few values enters as a line or as categories, whichever has the better AIC.
+    """
+    if not outcomes.event.any():
+        return np.zeros(len(values)), np.zeros(len(times))
+    codings: list[Coding] = []
+    if score.kind == "label" or column.nunique() <= MOST_CODES:
+        codings.append(Categories.of(score, column, outcomes.event))
+    if score.kind == "number" and column.nunique() > 2:
+        codings.append(Quantity.of(score, column))
+    fitted = [(coding, fit_cox(outcomes, coding.design(column), RIDGE)[0]) for coding in codings]
+    coding, model = max(fitted, key=lambda pair: pair[1].log_likelihood - len(pair[0].terms))
+    return coding.design(values) @ model.coefficients, model.cumulative_hazard(times)
+
+
+def _probabilities(baseline: Baseline, log_hazards: Sequence[Floats], times: Floats) -> Floats:
+    """Under proportional hazards, which is one period of constant relative hazard for each cause."""
+    hazards = [Hazards(np.exp(own)[None], Polyline(x=(0,), y=(0,)), np.array([0, np.inf])) for own in log_hazards]
+    return baseline.probabilities(hazards, len(log_hazards[0]), times)
+
+
+def _share_below(ordered: Floats, values: Floats) -> Floats:
+    return (np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right")) / (2 * len(ordered))
