@@ -55,7 +55,7 @@ class FollowUp:
         self._uncensored = np.append(1.0, self._curve.values)  # G after each number of steps
         self.time_ranks: Ints = np.searchsorted(self._curve.times, outcomes.time)
         self.event_steps: Ints = self.time_ranks + (cause is None)
-        self.event_weights = self._weights(outcomes.event, self.event_steps)
+        self.event_weights = self.weights(outcomes.event, self.event_steps)
 
     def status(self, time: float) -> Status | None:
         """None when follow-up has run out by `time`, so that nobody can stand in for the censored."""
@@ -100,9 +100,10 @@ class FollowUp:
             return None
         known, steps = event_free | event, np.minimum(event_steps, last_step)
         cases = self.own & ~event_free
-        return Status(cases, known & ~cases, self._weights(known, steps), steps)
+        return Status(cases, known & ~cases, self.weights(known, steps), steps)
 
-    def _weights(self, known: Bools, steps: Ints) -> Floats:
+    def weights(self, known: Bools, steps: Ints) -> Floats:
+        """1 / (G after each patient's `steps`) for the patients who are `known`, and 0 for the others."""
         uncensored = self._uncensored[steps]  # 0 only after the last time
         weights: Floats = np.divide(known, uncensored, out=np.zeros(len(known)), where=uncensored > 0)
         return weights

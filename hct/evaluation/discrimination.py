@@ -18,27 +18,31 @@ def harrell(outcomes: Outcomes, risk: Floats) -> Statistic | None:
 def uno(follow_up: FollowUp, risk: Floats, until: float) -> Statistic | None:
     """Concordance over the events before `until`, weighted to undo the censoring. None if follow-up runs out earlier.
 
-    An event and a patient who outlasts it have the weight 1 / G(event time)^2 (Uno and others, Statistics in Medicine,
-    2011). An event is also compared with each patient who had a competing event by then, and that pair has the
-    product of their two weights (Wolbers and others, Biostatistics, 2014).
+    A pair is weighted by 1 / G twice: for the event, and for the patient who was followed beyond it (Uno and others,
+    Statistics in Medicine, 2011). An event is also compared with each patient who had a competing event by then, and
+    who brings that event's weight (Wolbers and others, Biostatistics, 2014).
     """
     outcomes, ranks = follow_up.outcomes, follow_up.time_ranks
     if follow_up.status(np.nextafter(until, -np.inf)) is None:
         return None
     own = follow_up.event_weights * follow_up.own * (outcomes.time < until)
-    earlier, later = as_earlier(outcomes, risk).times(own**2), as_later(outcomes, risk, own**2)
-    weighted = earlier.times(2)  # each pair, once for each power of a patient's weight in it
+    pair_weights = own * follow_up.weights(follow_up.own, ranks + 1)
+    outlasted = as_earlier(outcomes, risk).times(pair_weights)
+    first, second, weighted = outlasted, as_later(outcomes, risk, pair_weights), outlasted
     if follow_up.competing.any():
         rival = follow_up.event_weights * follow_up.competing
-        # Both sums count the same pairs, one for the event and one for the competing event, with time reversed.
+        # Both sums count the same pairs: one for the event and, with time reversed, one for the competing event.
         of_event = as_later(Outcomes(ranks, follow_up.competing), -risk, rival).times(own)
         of_rival = as_later(Outcomes(ranks.max() - ranks, follow_up.own), risk, own).times(rival)
-        earlier, later, weighted = earlier + of_event, later + of_rival, weighted + of_event + of_rival
-    statistic = _concordance(earlier, later)
+        first, second, weighted = first + of_event, second + of_rival, weighted + of_event + of_rival
+    statistic = _concordance(first, second)
     if statistic is None or statistic.influence is None:
         return statistic
-    by_weight = (weighted.concordant - statistic.value * weighted.comparable) / earlier.comparable.sum()
-    return Statistic(statistic.value, statistic.influence + follow_up.through_weights(by_weight, follow_up.event_steps))
+    influence = statistic.influence
+    for sums, steps in ((weighted, follow_up.event_steps), (outlasted, ranks + 1)):
+        by_weight = (sums.concordant - statistic.value * sums.comparable) / first.comparable.sum()
+        influence = influence + follow_up.through_weights(by_weight, steps)
+    return Statistic(statistic.value, influence)
 
 
 def auc(follow_up: FollowUp, status: Status, risk: Floats) -> Statistic | None:

@@ -112,7 +112,9 @@ def hazard_ratios(cohort: Cohort, cause: int = 1, ranked: Sequence[str] | None =
     return HazardRatios(
         patients=len(cohort),
         events=int(outcomes.event.sum()),
-        features=tuple(FeatureRatios(name, tuple(own), *(fit.tests(name) if fit else ())) for name, own in rows.items()),
+        features=tuple(
+            FeatureRatios(name, tuple(own), *(fit.tests(name) if fit else ())) for name, own in rows.items()
+        ),
         proportional_p=fit.proportionality.p(fit.shown) if fit else None,
         left_out=tuple(name for name in ranked if name not in codings),
         clusters=None if cohort.clusters is None else len(np.unique(cohort.clusters)),

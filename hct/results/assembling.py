@@ -11,7 +11,7 @@ from hct.bundle import Bundle, prediction_table
 from hct.cohort import Cohort
 from hct.ensemble import CrossFitted, OutOfFold
 from hct.evaluation import Estimate
-from hct.inspection.hazard_ratios import HazardRatios
+from hct.inspection.hazard_ratios import HazardRatios, hazard_ratios
 from hct.inspection.importance import Importance, importances, shuffled_risks
 from hct.members import History, Member
 from hct.members.fits import Fits
@@ -32,16 +32,18 @@ class Results:
     histories: dict[str, tuple[History, ...]]  # by network member, one per fit
     cross_validation: Validation
     external: Validation | None
-    hazard_ratios: tuple[HazardRatios, ...] = ()  # by cause
+    hazard_ratios: tuple[HazardRatios, ...]  # by cause
 
 
 def gather_results(
     spec: Spec, fits: Fits, cross_fitted: CrossFitted, bundle: Bundle, external_cohort: Cohort | None
 ) -> Results:
+    cohort = cross_fitted.oof.cohort
     internal = validate_internally(cross_fitted, spec.members)
-    external = None if external_cohort is None else validate_externally(bundle, external_cohort)
+    external = None if external_cohort is None else validate_externally(bundle, external_cohort, cohort)
     causes = range(1, bundle.study.cause_count + 1)
     by_cause = [_cause_scores(cause, fits, cross_fitted, internal, external) for cause in causes]
+    ranked = [[one.feature for one in scores.importances] for scores in by_cause]
     histories = {
         one.name: tuple(fit.facts.history for fit in fits.of(one) if fit.facts.history) for one in spec.members
     }
@@ -53,6 +55,7 @@ def gather_results(
         histories={name: found for name, found in histories.items() if found},
         cross_validation=internal,
         external=external,
+        hazard_ratios=tuple(hazard_ratios(cohort, cause, ranked[cause - 1] or ranked[0]) for cause in causes),
     )
 
 
@@ -143,6 +146,8 @@ def _member_score(member: Member, fits: Fits, cross_fitted: CrossFitted) -> Memb
 
 
 def _importances(fits: Fits, cross_fitted: CrossFitted, cause: int, risk: Floats) -> tuple[Importance, ...]:
+    if cause not in cross_fitted.final.combiners:
+        return ()
     oof = cross_fitted.oof
     names, drawn, shuffled = [feature.name for feature in oof.cohort.study.features], [], []
     for fold, (held, ensemble) in enumerate(zip(oof.held(), cross_fitted.by_fold, strict=True)):

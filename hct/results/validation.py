@@ -1,17 +1,23 @@
 """Predictions for patients whom the model did not learn from, and how good they are."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pandas as pd
 
-from hct.arrays import Floats
+from hct.arrays import Floats, Texts
 from hct.bundle import Bundle
-from hct.cohort import Cohort
+from hct.cohort import Cohort, Study
 from hct.cohort.horizons import follow_up_limit
-from hct.ensemble import CrossFitted, Predictions
-from hct.evaluation import Evaluation, evaluate, evaluation_times
+from hct.ensemble import CrossFitted
+from hct.evaluation import Comparison, Evaluation, GroupPerformance, evaluate, evaluation_times
+from hct.evaluation.bootstrap import Bootstrap
+from hct.evaluation.comparing import compare
 from hct.members import Member
+from hct.results.baselines import Forecast, cox_risks, cross_fitted_forecast, established_forecast
+
+FEW_PATIENTS = 5
 
 
 @dataclass(frozen=True)
@@ -28,50 +34,122 @@ class Validation:
     seen_in_training: int = 0  # patients who were left out, because the model learned from them
 
 
+@dataclass(frozen=True)
+class _Predictions:
+    horizons: tuple[float, ...]
+    risks: Floats  # [patients, causes]
+    curves: Floats  # [patients, 1 + causes, `evaluation_times`]
+    cox: Floats | None  # [patients, causes]
+    established: Mapping[str, Forecast]
+
+
 def validate_internally(cross_fitted: CrossFitted, members: Sequence[Member]) -> Validation:
     """Evaluate the cross-fitted predictions for the training patients."""
     oof = cross_fitted.oof
-    cohort, horizons = oof.cohort, oof.cohort.study.horizon_times
-    risks = np.column_stack([cross_fitted.risk(cause) for cause in range(1, cohort.study.cause_count + 1)])
-    curves = cross_fitted.probabilities(evaluation_times(cohort.outcomes, horizons))
-    return _validate(cohort, horizons, risks, curves, _cox_risks(members, oof.predictions), oof.seed)
-
-
-def validate_externally(bundle: Bundle, cohort: Cohort) -> Validation:
-    """Evaluate on patients whom training never saw, at the horizons that their follow-up supports."""
-    predictions, groups = bundle.member_predictions(cohort.patients.features), cohort.patients.groups
-    horizons = tuple(time for time in bundle.study.horizon_times if time < follow_up_limit(cohort.outcomes))
-    causes = range(1, bundle.study.cause_count + 1)
-    risks = np.column_stack([bundle.ensemble.risk(predictions, groups, cause) for cause in causes])
-    curves = bundle.ensemble.probabilities(predictions, groups, evaluation_times(cohort.outcomes, horizons))
-    return _validate(cohort, horizons, risks, curves, _cox_risks(bundle.recipe.members, predictions), 0)
-
-
-def _cox_risks(members: Sequence[Member], predictions: Predictions) -> dict[int, Floats]:
-    return {one.cause: predictions[one.name] for one in reversed(members) if one.learner == "cox"}
-
-
-def _validate(
-    cohort: Cohort, horizons: tuple[float, ...], risks: Floats, curves: Floats, cox: dict[int, Floats], seed: int
-) -> Validation:
-    times = evaluation_times(cohort.outcomes, horizons)
-    names = set(cohort.patients.groups).union(*cohort.subgroups.values())
-    unknown = set(filter(cohort.study.is_unknown_group, names))
-    evaluations = tuple(
-        evaluate(
-            cohort.outcomes,
-            cohort.patients.groups,
-            risk,
-            times,
-            1 - curves[:, cause],
-            horizons,
-            cox.get(cause),
-            seed,
-            cause=cause if cohort.study.causes else None,
-            clusters=cohort.clusters,
-            subgroups=cohort.subgroups,
-            unknown=unknown,
-        )
-        for cause, risk in enumerate(risks.T, start=1)
+    cohort, study, horizons = oof.cohort, oof.cohort.study, oof.cohort.study.horizon_times
+    predictions = _Predictions(
+        horizons=horizons,
+        risks=np.column_stack([cross_fitted.risk(cause) for cause in range(1, study.cause_count + 1)]),
+        curves=cross_fitted.probabilities(evaluation_times(cohort.outcomes, horizons)),
+        cox=cox_risks(cross_fitted.final, members, oof.predictions, horizons),
+        established={score.name: cross_fitted_forecast(cohort, score, oof.held()) for score in study.established},
     )
-    return Validation(cohort, horizons, risks, curves[:, :, np.searchsorted(times, horizons)], evaluations)
+    return _validate(cohort, predictions, oof.seed)
+
+
+def validate_externally(bundle: Bundle, cohort: Cohort, training: Cohort | None = None) -> Validation:
+    """Evaluate on patients whom training never saw, at the horizons that their follow-up supports.
+
+    Given the `training` patients, the ensemble is also compared with the established scores that both cohorts have.
+    """
+    members, groups = bundle.member_predictions(cohort.patients.features), cohort.patients.groups
+    study, ensemble = bundle.study, bundle.ensemble
+    horizons = tuple(time for time in study.horizon_times if time < follow_up_limit(cohort.outcomes))
+    predictions = _Predictions(
+        horizons=horizons,
+        risks=np.column_stack([ensemble.risk(members, groups, cause) for cause in range(1, study.cause_count + 1)]),
+        curves=ensemble.probabilities(members, groups, evaluation_times(cohort.outcomes, horizons)),
+        cox=cox_risks(ensemble, bundle.recipe.members, members, study.horizon_times),
+        established={
+            score.name: established_forecast(training, score, cohort.established[score.name], horizons)
+            for score in study.established
+            if training is not None and score.name in cohort.established
+        },
+    )
+    return _validate(cohort, predictions, 0)
+
+
+def _validate(cohort: Cohort, predictions: _Predictions, seed: int) -> Validation:
+    cohort = replace(
+        cohort,
+        patients=replace(cohort.patients, groups=_without_rare_names(cohort.patients.groups, cohort.study)),
+        subgroups={name: _without_rare_names(labels, cohort.study) for name, labels in cohort.subgroups.items()},
+    )
+    at_horizons = np.searchsorted(evaluation_times(cohort.outcomes, predictions.horizons), predictions.horizons)
+    return Validation(
+        cohort=cohort,
+        horizons=predictions.horizons,
+        risks=predictions.risks,
+        probabilities=predictions.curves[:, :, at_horizons],
+        evaluations=tuple(_evaluate(cohort, predictions, one + 1, seed) for one in range(cohort.study.cause_count)),
+        established={name: forecast.probabilities for name, forecast in predictions.established.items()},
+    )
+
+
+def _evaluate(cohort: Cohort, predictions: _Predictions, cause: int, seed: int) -> Evaluation:
+    study, groups = cohort.study, cohort.patients.groups
+    risk, incidence = predictions.risks[:, cause - 1], predictions.curves[:, cause]
+    if cause > 1 and not risk.any() and predictions.horizons:
+        risk = incidence[:, -1]  # a cause too rare for a risk score of its own still has a cumulative incidence
+    evaluation = evaluate(
+        cohort.outcomes,
+        groups,
+        risk,
+        evaluation_times(cohort.outcomes, predictions.horizons),
+        1 - incidence,
+        predictions.horizons,
+        None if predictions.cox is None else predictions.cox[:, cause - 1],
+        seed,
+        cause=cause if study.causes else None,
+        clusters=cohort.clusters,
+        subgroups=cohort.subgroups,
+        unknown=set(filter(study.is_unknown_group, set(groups).union(*cohort.subgroups.values()))),
+    )
+    return evaluation.model_copy(
+        update={
+            "groups": _counts_only_if_few(evaluation.groups),
+            "subgroups": {name: _counts_only_if_few(found) for name, found in evaluation.subgroups.items()},
+            "comparisons": _comparisons(cohort, predictions.established, cause, risk, seed),
+        }
+    )
+
+
+def _comparisons(
+    cohort: Cohort, established: Mapping[str, Forecast], cause: int, risk: Floats, seed: int
+) -> dict[str, Comparison]:
+    if not established:
+        return {}
+    outcomes, bootstrap = cohort.outcomes.subdistribution(cause), Bootstrap.draw(len(cohort), seed, cohort.clusters)
+    known = {name: np.flatnonzero(cohort.established[name].notna()) for name in established}
+    return {
+        name: compare(outcomes, risk, forecast.risks[:, cause - 1], known[name], bootstrap)
+        for name, forecast in established.items()
+    }
+
+
+def _without_rare_names(groups: Texts, study: Study) -> Texts:
+    """A label that only a few patients have could identify them, unless it is one of the dictionary's."""
+    codes, names = pd.factorize(groups)
+    rare = [
+        size < FEW_PATIENTS and name not in study.group_labels.values() and not study.is_unknown_group(name)
+        for name, size in zip(names, np.bincount(codes), strict=True)
+    ]
+    names[rare] = [f"Small group {number}" for number in range(1, sum(rare) + 1)]
+    renamed: Texts = names[codes]
+    return renamed
+
+
+def _counts_only_if_few(groups: Sequence[GroupPerformance]) -> tuple[GroupPerformance, ...]:
+    """The metrics of a few patients would give away their own predictions and outcomes."""
+    nothing = {"concordance": None, "uno_concordance": None, "integrated_brier": None, "horizons": ()}
+    return tuple(group.model_copy(update=nothing) if group.patients < FEW_PATIENTS else group for group in groups)

@@ -20,7 +20,7 @@ from hct.evaluation import (
 )
 from hct.evaluation.bootstrap import Bootstrap
 from hct.evaluation.censoring import FollowUp
-from hct.metrics import concordance, strata, stratified_score
+from hct.metrics import concordance, kaplan_meier, strata, stratified_score
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -259,3 +259,54 @@ def test_net_benefit_by_hand():
     assert point.model == pytest.approx((1 + 4 / 3 - 4 / 3 / 4) / 5)
     assert point.treat_all == pytest.approx((1 + 4 / 3 - 8 / 3 / 4) / 5)
     assert decision_curve(outcomes, event_free, 21, np.array([0.2]))[0].model is None
+
+
+def test_a_study_cut_off_at_a_horizon_is_evaluated_there():
+    outcomes, risk = true_cohort(2000, 0)
+    time = np.ceil(outcomes.time)  # so that there are events at exactly 24 too
+    cut = Outcomes(np.minimum(time, 24), outcomes.event & (time <= 24))
+    found, whole = (judge(each, risk).overall.horizons[-1] for each in (cut, Outcomes(time, outcomes.event)))
+    assert found.observed.value == pytest.approx(1 - kaplan_meier(cut)(24))
+    assert found.observed.value == pytest.approx(whole.observed.value)
+    for field in ("auc", "brier", "calibration_slope"):
+        assert getattr(found, field).value == pytest.approx(getattr(whole, field).value, rel=0.03)
+
+
+def replicated(value, error, seed):
+    return comparing.Replicated(value, np.random.default_rng(seed).normal(0, error, (1, 2000)))
+
+
+def test_a_gaps_interval_belongs_to_the_pair_that_it_names():
+    groups = {"noisy": (0.60, 0.08), "poor": (0.62, 0.005), "good": (0.70, 0.005)}
+    gap, clearest = comparing.gaps(
+        {name: replicated(*group, len(name) + ord(name[0])) for name, group in groups.items()}
+    )
+    assert (gap.worst, gap.best, gap.beyond_noise) == ("noisy", "good", False)
+    assert (gap.difference.low + gap.difference.high) / 2 == pytest.approx(0.10)
+    assert (clearest.worst, clearest.best, clearest.beyond_noise) == ("poor", "good", True)
+    assert (clearest.difference.low + clearest.difference.high) / 2 == pytest.approx(0.08)
+
+
+def test_the_unknown_group_is_measured_but_never_named_worst():
+    outcomes, risk = true_cohort(600, 0)
+    groups, times = np.repeat(["a", "b", "Unknown"], 200).astype(object), evaluation_times(outcomes, HORIZONS)
+    risk[400:] *= -1
+    found = evaluate(outcomes, groups, risk, times, curves(risk, times), HORIZONS, None, 0, unknown={"Unknown"})
+    assert {found.gap.worst, found.gap.best} == {"a", "b"}
+    assert [(group.name, group.concordance.value < 0.5) for group in found.groups if group.unknown] == [
+        ("Unknown", True)
+    ]
+
+
+def test_a_handful_of_events_gives_no_slope():
+    outcomes, risk = true_cohort(300, 0)
+    tenth, eleventh = np.sort(outcomes.time[outcomes.event])[9:11]
+    few, enough = judge(outcomes, risk, horizons=(tenth, eleventh)).overall.horizons
+    assert few.calibration_slope is None
+    assert enough.calibration_slope is not None
+
+
+def test_no_stored_time_is_a_patients_own():
+    outcomes, risk = true_cohort(300, 0)
+    until = judge(outcomes, risk, horizons=()).uno_until
+    assert until == np.floor(np.sort(outcomes.time)[-10])
