@@ -97,16 +97,22 @@ def hazard_ratios(cohort: Cohort, cause: int = 1, ranked: Sequence[str] | None =
     codings = _affordable(cohort, outcomes.event, ranked)
     rows: dict[str, list[HazardRatio]] = {}
     terms: list[_Term] = []
+    # A category without events has the hazard ratio 0, which takes its patients out of every risk set. Leaving them
+    # out gives the other estimates at once, where Newton's method would creep towards them.
+    at_risk = np.ones(len(cohort), dtype=bool)
     for name, coding in codings.items():
-        counted = _counted(coding, coding.holders(cohort.patients.features[name]), outcomes.event)
+        holders = coding.holders(cohort.patients.features[name])
+        at_risk &= ~holders[:, ~holders[outcomes.event].any(axis=0)].any(axis=1)
+        counted = _counted(coding, holders, outcomes.event)
         rows[name] = [row for row in counted if row.reference]
         scales = [coding.step / coding.spread, 1.0] if isinstance(coding, Quantity) else [1.0] * len(counted)
         terms += [_Term(name, *pair) for pair in zip(counted[len(rows[name]) :], scales, strict=False)]
 
     fit = None
     if terms:
-        designs = (coding.design(cohort.patients.features[name]) for name, coding in codings.items())
-        fit = _Fit(outcomes, np.column_stack(list(designs)), terms, cohort)
+        fitted = cohort.take(at_risk)
+        x = np.column_stack([coding.design(fitted.patients.features[name]) for name, coding in codings.items()])
+        fit = _Fit(outcomes.take(at_risk), x, terms, fitted)
         for term, row in zip(terms, fit.rows, strict=True):
             rows[term.feature].append(row)
     return HazardRatios(
@@ -172,7 +178,7 @@ class _Fit:
         for index, sources in redundant.items():
             names = ", ".join(dict.fromkeys(titles[terms[source].feature] for source in sources))
             note = f"It follows from {names}, so its own effect cannot be told." if names else CONSTANT
-            self.rows[index] = replace(terms[index].row, note=note)
+            self.rows[index] = replace(terms[index].row, note=terms[index].row.note or note)
             for source in sources:
                 note = f"It includes the effect of {titles[terms[index].feature]}, which cannot be told from it."
                 self.rows[source] = replace(self.rows[source], note=self.rows[source].note or note)

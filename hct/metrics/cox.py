@@ -69,10 +69,11 @@ class Cox:
         return score
 
     def information(self, by_time: Floats | None = None) -> Floats:
-        """Minus the log likelihood's second derivatives, with each event weighted by `by_time`."""
+        """Minus the log likelihood's second derivatives, with each event weighted by `by_time`, 0 or more."""
         weights = np.ones_like(self._steps) if by_time is None else by_time[self.sets.slot_time, None]
         expected = self._relative[:, None] * self.sets.by_patient(weights * self._steps)
-        information: Floats = self.x.T @ (expected * self.x) - self._means.T @ (weights * self._means)
+        of_patients, of_means = self.x * np.sqrt(expected.clip(min=0)), self._means * np.sqrt(weights)
+        information: Floats = of_patients.T @ of_patients - of_means.T @ of_means  # symmetric products cost half
         return information
 
     def score_residuals(self) -> Floats:
@@ -138,9 +139,9 @@ class ProportionalityTest:
     def of(model: Cox, covariance: Floats) -> "ProportionalityTest":
         sets = model.sets
         time = 1 - kaplan_meier(sets.outcomes)(np.nextafter(sets.times, -np.inf))
-        time -= np.average(time, weights=sets.ties)
         crossed = model.information(time)
-        return ProportionalityTest(model.score(time), model.information(time**2) - crossed @ covariance @ crossed)
+        score = model.score(time) - crossed @ covariance @ model.score()
+        return ProportionalityTest(score, model.information(time**2) - crossed @ covariance @ crossed)
 
     def p(self, terms: Ints) -> float | None:
         """For some terms together. None if the times cannot tell, as when all events share one."""

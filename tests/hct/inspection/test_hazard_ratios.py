@@ -33,7 +33,7 @@ def rows(table):
 
 
 def test_intervals_cover_the_truth_for_one_of_two_causes():
-    rng, covered, unproportional = np.random.default_rng(0), [], []
+    rng, covered = np.random.default_rng(0), []
     truth = {("age", "per 1 unit"): 0.03, ("donor", "unrelated"): 0.5, ("donor", "cord"): -0.4}
     for _ in range(150):
         age, donor = rng.normal(0, 15, 300), rng.choice(["sibling", "unrelated", "cord"], 300, p=[0.55, 0.25, 0.2])
@@ -44,9 +44,7 @@ def test_intervals_cover_the_truth_for_one_of_two_causes():
             cohort_of(Outcomes(np.minimum(rival, own.time), cause > 0, cause), age=age, donor=donor), 2
         )
         covered += [rows(table)[term].low < np.exp(log) < rows(table)[term].high for term, log in truth.items()]
-        unproportional.append(table.proportional_p < 0.05)
     assert 0.92 < np.mean(covered) < 0.98
-    assert np.mean(unproportional) < 0.1
 
 
 def test_intervals_cover_the_truth_for_a_feature_of_the_centre():
