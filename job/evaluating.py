@@ -1,68 +1,83 @@
-"""A stored model, judged on a later cohort."""
+"""A stored model, validated on an external cohort."""
 
 import logging
+from dataclasses import replace
 
-from hct.cohort.parsing import parse_external
-from hct.cohort.parsing.cohorts import require_events
-from hct.cohort.parsing.columns import study_columns
-from hct.errors import InputError
-from hct.evaluation.records import Estimate, Evaluation, Performance
-from hct.results import validate_externally
-from job.predicting import Model, Novelty
-from job.tables import read_table
+from hct.bundle import Bundle
+from hct.cohort import Cohort, Feature, Study
+from hct.cohort.parsing import Table, parse_external
+from hct.cohort.parsing.cohorts import REPEATED, require_events
+from hct.cohort.parsing.columns import baseline_columns, outcome_columns
+from hct.cohort.parsing.selection import condition_codes, split_rows
+from hct.errors import InputError, setting
+from hct.evaluation import Evaluation
+from hct.results import Validation, validate_externally
+from job.predicting import Novelty
 
 log = logging.getLogger(__name__)
 
 
 class ExternalEvaluation(Evaluation):
-    """What `hct-job evaluate` writes."""
+    """What `hct-job evaluate` writes. With competing events, the inherited keys are about the first cause."""
 
     synthetic: bool  # the model was trained on synthetic patients
     left_out: int  # rows whose time or event is unknown
+    repeated: int  # rows that repeat a patient, who counts once
+    unanswered: int  # patients for whom the model cannot speak
     dropped_horizons: tuple[float, ...]  # the model's horizons that this cohort's follow-up cannot support
+    causes: dict[str, Evaluation]  # by name, with competing events
+
+    @staticmethod
+    def of(validation: Validation, synthetic: bool) -> "ExternalEvaluation":
+        cohort = validation.cohort
+        return ExternalEvaluation(
+            **dict(validation.evaluations[0]),
+            synthetic=synthetic,
+            left_out=cohort.left_out,
+            repeated=sum(step.removed for step in cohort.flow if step.reason == REPEATED),
+            unanswered=validation.unanswered,
+            dropped_horizons=_dropped_horizons(validation),
+            causes=dict(zip(cohort.study.causes, validation.evaluations, strict=False)),  # a lone cause has no name
+        )
 
 
-def evaluate_model(model: Model, url: str) -> ExternalEvaluation:
-    bundle, study = model.bundle, model.bundle.study
-    table = read_table(url, study_columns(study))
-    table.require([study.time_column, study.event_column], "An evaluation needs outcomes, named as in training.")
-    cohort = parse_external(table, study)
-    if cohort is None:
+def evaluate_model(bundle: Bundle, table: Table, where: tuple[str, ...] = (), subgroups: tuple[str, ...] = ()) -> Validation:
+    """Validate on the rows that meet `where`, and report by the training run's subgroups and by these."""
+    cohort = _cohort(table, bundle.study, where, subgroups)
+    if shared := bundle.overlap(cohort):
+        which = "these very patients" if shared == len(cohort) else f"about {shared:,} of its {len(cohort):,} patients"
+        raise InputError(
+            f"{table.name}: the model was trained on {which}, so it would look better than it is. Evaluate on other "
+            f"patients only; {setting('where')} can select them. For the training patients, the run's scores.json "
+            "and report.html have the cross-validated figures."
+        )
+    Novelty.report_on(bundle, cohort.patients)
+    if (validation := validate_externally(bundle, cohort)) is None:
+        raise InputError(
+            f"{table.name}: the model cannot speak for any of its {len(cohort):,} patients. The warnings above say why."
+        )
+    require_events(table, cohort.study, validation.cohort.outcomes)
+    if dropped := _dropped_horizons(validation):
+        times = ", ".join(map(cohort.study.time_in_words, dropped))
+        log.warning("Follow-up in %s is too short for these horizons, which are dropped: %s.", table.name, times)
+    return validation
+
+
+def _cohort(table: Table, study: Study, where: tuple[str, ...], subgroups: tuple[str, ...]) -> Cohort:
+    table.require(outcome_columns(study), "An evaluation needs outcomes, named as in training.")
+    described = {feature.name: feature for feature in (*study.features, *study.established, *study.subgroups)}
+    names = baseline_columns(table, study, subgroups, "subgroups")
+    asked = {name: described.get(name, Feature(name=name, kind="label")) for name in names}
+    study = study.model_copy(update={"subgroups": tuple(({one.name: one for one in study.subgroups} | asked).values())})
+
+    selecting = study.model_copy(update={"where": where, "test_where": ()})
+    codes = {**condition_codes(table, selecting, {}), **study.missing}
+    rows, _ = split_rows(table, selecting.model_copy(update={"missing": codes}))
+    if (cohort := parse_external(rows.table, study)) is None:
         raise InputError(f"{table.name} has no patient with both a time and an event. Use `hct-job predict` for it.")
     require_events(table, study, cohort.outcomes)
-    if cohort.left_out:
-        log.warning("%d of %d patients are left out: their time or event is unknown.", cohort.left_out, len(table))
-    Novelty.report_on(bundle, cohort.patients)
-
-    evaluation = validate_externally(bundle, cohort).evaluations[0]
-    kept = {at.horizon for at in evaluation.overall.horizons}
-    if dropped := tuple(horizon for horizon in study.horizon_times if horizon not in kept):
-        times = ", ".join(f"{horizon:g}" for horizon in dropped)
-        log.warning("Follow-up in %s is too short for these horizons, which are dropped: %s.", table.name, times)
-    return ExternalEvaluation(
-        **dict(evaluation), synthetic=bundle.synthetic, left_out=cohort.left_out, dropped_horizons=dropped
-    )
+    return replace(cohort, flow=(*rows.flow, *cohort.flow[1:]))
 
 
-def summary(evaluation: ExternalEvaluation) -> str:
-    """The headline figures, with their 95% intervals."""
-    lines = [f"Score{' (synthetic model)' if evaluation.synthetic else ''}: {_shown(evaluation.score)}"]
-    lines.append(_performance("Overall", evaluation.overall))
-    if len(evaluation.groups) > 1:
-        lines += [_performance(f"  {group.name}", group) for group in evaluation.groups]
-    lines += [
-        f"Observed over expected risk at {at.horizon:g}: {_shown(at.observed_over_expected)}"
-        for at in evaluation.overall.horizons
-    ]
-    return "\n".join(lines)
-
-
-def _performance(name: str, of: Performance) -> str:
-    return f"{name}: {of.patients:,} patients, {of.events:,} events, concordance {_shown(of.concordance)}"
-
-
-def _shown(estimate: Estimate | None) -> str:
-    if estimate is None:
-        return "undefined"
-    interval = "" if estimate.low is None else f" ({estimate.low:.3f} to {estimate.high:.3f})"
-    return f"{estimate.value:.3f}{interval}"
+def _dropped_horizons(validation: Validation) -> tuple[float, ...]:
+    return tuple(time for time in validation.cohort.study.horizon_times if time not in validation.horizons)

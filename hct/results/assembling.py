@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,8 @@ from hct.bundle import Bundle, prediction_table
 from hct.cohort import Cohort
 from hct.ensemble import CrossFitted, OutOfFold
 from hct.evaluation import Estimate
+from hct.inspection.cautions import held_out_cautions
+from hct.inspection.effects import Effect
 from hct.inspection.hazard_ratios import HazardRatios, hazard_ratios
 from hct.inspection.importance import Importance, importances, shuffled_risks
 from hct.members import History, Member
@@ -33,6 +36,7 @@ class Results:
     cross_validation: Validation
     external: Validation | None
     hazard_ratios: tuple[HazardRatios, ...]  # by cause
+    effects: tuple[Effect, ...]  # of the most important features on the predicted probabilities
 
 
 def gather_results(
@@ -41,28 +45,33 @@ def gather_results(
     cohort = cross_fitted.oof.cohort
     internal = validate_internally(cross_fitted, spec.members)
     external = None if external_cohort is None else validate_externally(bundle, external_cohort, cohort)
+    unanswered = len(external_cohort or ()) - len(external.cohort if external else ())
     causes = range(1, bundle.study.cause_count + 1)
     by_cause = [_cause_scores(cause, fits, cross_fitted, internal, external) for cause in causes]
     ranked = [[one.feature for one in scores.importances] for scores in by_cause]
+    in_turns = list(dict.fromkeys(name for names in zip_longest(*ranked) for name in names if name is not None))
     histories = {
         one.name: tuple(fit.facts.history for fit in fits.of(one) if fit.facts.history) for one in spec.members
     }
     return Results(
-        oof=_oof_table(cross_fitted.oof, internal),
-        scores=_scores(spec, fits, cross_fitted, by_cause),
+        oof=_oof_table(cross_fitted.oof, fits, internal),
+        scores=_scores(spec, fits, cross_fitted, by_cause, unanswered),
         bundle=bundle,
         cross_fitted=cross_fitted,
         histories={name: found for name, found in histories.items() if found},
         cross_validation=internal,
         external=external,
         hazard_ratios=tuple(hazard_ratios(cohort, cause, ranked[cause - 1] or ranked[0]) for cause in causes),
+        effects=bundle.effects(cohort, internal.risks[:, 0], in_turns),
     )
 
 
-def _oof_table(oof: OutOfFold, validation: Validation) -> pd.DataFrame:
+def _oof_table(oof: OutOfFold, fits: Fits, validation: Validation) -> pd.DataFrame:
     study, ids = oof.cohort.study, oof.cohort.patients.ids
     table = prediction_table(study, ids, validation.risks[:, 0], oof.predictions, validation.probabilities)
     table.insert(1, "fold", oof.folds)
+    cautions = held_out_cautions(oof.cohort, oof.folds, [fold.encoder for fold in fits.data])
+    table["caution"] = pd.Series(cautions, dtype="str")
     if repeats := oof.cohort.repeats:
         table = table.iloc[repeats.patient].reset_index(drop=True)
         table[study.id_column] = pd.Series(repeats.ids, dtype="str")
@@ -84,7 +93,7 @@ def _cause_scores(
     )
 
 
-def _scores(spec: Spec, fits: Fits, cross_fitted: CrossFitted, by_cause: Sequence[CauseScores]) -> Scores:
+def _scores(spec: Spec, fits: Fits, cross_fitted: CrossFitted, by_cause: Sequence[CauseScores], unanswered: int) -> Scores:
     oof, cohort, first = cross_fitted.oof, cross_fitted.oof.cohort, by_cause[0]
 
     def formula_score(some: Sequence[Member]) -> float | None:
@@ -110,6 +119,7 @@ def _scores(spec: Spec, fits: Fits, cross_fitted: CrossFitted, by_cause: Sequenc
         combiner=spec.combiner,
         formula_score=formula_score(members),
         libraries={learner: formula_score(some) for learner, some in by_learner.items() if _factorized(some)},
+        outside_unanswered=unanswered,
         causes=dict(zip(cohort.study.causes, by_cause, strict=False)),  # a lone cause has no name
     )
 

@@ -60,5 +60,6 @@ class Scores(Record):
     importances: tuple[Importance, ...]
     cross_validation: Evaluation
     outside_validation: Evaluation | None
+    outside_unanswered: int = 0  # patients left out of the external validation: the model cannot speak for them
     comparisons: dict[str, Comparison] = {}  # with established scores, in cross-validation
     causes: dict[str, CauseScores] = {}  # by name, with competing events

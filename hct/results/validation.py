@@ -9,6 +9,7 @@ import pandas as pd
 from hct.arrays import Floats, Texts
 from hct.bundle import Bundle
 from hct.cohort import Cohort, Study
+from hct.cohort.encoding import FEW_PATIENTS
 from hct.cohort.horizons import follow_up_limit
 from hct.ensemble import CrossFitted
 from hct.evaluation import Comparison, Evaluation, GroupPerformance, evaluate, evaluation_times
@@ -16,8 +17,6 @@ from hct.evaluation.bootstrap import Bootstrap
 from hct.evaluation.comparing import compare
 from hct.members import Member
 from hct.results.baselines import Forecast, cox_risks, cross_fitted_forecast, established_forecast
-
-FEW_PATIENTS = 5
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,6 @@ class Validation:
     evaluations: tuple[Evaluation, ...]  # by cause
     established: Mapping[str, Floats] = field(default_factory=dict)  # each established score's `probabilities`
     unanswered: int = 0  # patients who were left out, because the model cannot speak for them
-    seen_in_training: int = 0  # patients who were left out, because the model learned from them
 
 
 @dataclass(frozen=True)
@@ -57,34 +55,47 @@ def validate_internally(cross_fitted: CrossFitted, members: Sequence[Member]) ->
     return _validate(cohort, predictions, oof.seed)
 
 
-def validate_externally(bundle: Bundle, cohort: Cohort, training: Cohort | None = None) -> Validation:
-    """Evaluate on patients whom training never saw, at the horizons that their follow-up supports.
+def validate_externally(bundle: Bundle, cohort: Cohort, training: Cohort | None = None) -> Validation | None:
+    """Evaluate a trained model on patients whom it never saw.
 
-    Given the `training` patients, the ensemble is also compared with the established scores that both cohorts have.
+    Parameters
+    ----------
+    bundle : Bundle
+        The model.
+    cohort : Cohort
+        The patients. Those for whom the model cannot speak are left out and counted.
+    training : Cohort, optional
+        The model's training patients. Given them, it is also compared with the established scores that both have.
+
+    Returns
+    -------
+    Validation or None
+        At the horizons that these patients' follow-up supports. None if the model can speak for none of them.
     """
-    members, groups = bundle.member_predictions(cohort.patients.features), cohort.patients.groups
-    study, ensemble = bundle.study, bundle.ensemble
+    answered, study = bundle.screen(cohort.patients).answered, bundle.study
+    if not answered.any():
+        return None
+    cohort = cohort.take(answered)
     horizons = tuple(time for time in study.horizon_times if time < follow_up_limit(cohort.outcomes))
+    answers = bundle.answer(cohort.patients, evaluation_times(cohort.outcomes, horizons))
     predictions = _Predictions(
         horizons=horizons,
-        risks=np.column_stack([ensemble.risk(members, groups, cause) for cause in range(1, study.cause_count + 1)]),
-        curves=ensemble.probabilities(members, groups, evaluation_times(cohort.outcomes, horizons)),
-        cox=cox_risks(ensemble, bundle.recipe.members, members, study.horizon_times),
+        risks=answers.risks,
+        curves=answers.probabilities,
+        cox=cox_risks(bundle.ensemble, bundle.recipe.members, answers.members, study.horizon_times),
         established={
             score.name: established_forecast(training, score, cohort.established[score.name], horizons)
             for score in study.established
             if training is not None and score.name in cohort.established
         },
     )
-    return _validate(cohort, predictions, 0)
+    return replace(_validate(cohort, predictions, 0), unanswered=int((~answered).sum()))
 
 
 def _validate(cohort: Cohort, predictions: _Predictions, seed: int) -> Validation:
-    cohort = replace(
-        cohort,
-        patients=replace(cohort.patients, groups=_without_rare_names(cohort.patients.groups, cohort.study)),
-        subgroups={name: _without_rare_names(labels, cohort.study) for name, labels in cohort.subgroups.items()},
-    )
+    groups = _without_rare_names(cohort.patients.groups, cohort.study)
+    subgroups = {name: _without_rare_names(labels, cohort.study) for name, labels in cohort.subgroups.items()}
+    cohort = replace(cohort, patients=replace(cohort.patients, groups=groups), subgroups=subgroups)
     at_horizons = np.searchsorted(evaluation_times(cohort.outcomes, predictions.horizons), predictions.horizons)
     return Validation(
         cohort=cohort,
@@ -138,10 +149,11 @@ def _comparisons(
 
 
 def _without_rare_names(groups: Texts, study: Study) -> Texts:
-    """A label that only a few patients have could identify them, unless it is one of the dictionary's."""
+    """A label that only a few patients have could identify them, unless the study's description has it anyway."""
+    public = {*study.groups, *study.group_labels.values()}.union(*(one.labels.values() for one in study.subgroups))
     codes, names = pd.factorize(groups)
     rare = [
-        size < FEW_PATIENTS and name not in study.group_labels.values() and not study.is_unknown_group(name)
+        size < FEW_PATIENTS and name not in public and not study.is_unknown_group(name)
         for name, size in zip(names, np.bincount(codes), strict=True)
     ]
     names[rare] = [f"Small group {number}" for number in range(1, sum(rare) + 1)]

@@ -1,8 +1,10 @@
-"""What a complete run found, and where its files are."""
+"""What a complete run or an external validation found, for the terminal."""
 
 import click
 
-from hct.results.scores import Scores
+from hct.evaluation import Estimate, Evaluation, Performance
+from hct.results import Validation
+from hct.results.scores import CauseScores, Scores
 from job.cli.logs import json_line
 from job.cli.progress import duration
 from job.cli.terminal import number, say, show_table
@@ -10,11 +12,14 @@ from job.store.manifest import Manifest
 from job.store.runs import MANIFEST, SCORES, read_output
 from job.store.storage import redact
 
+ONE_STRATUM = "No two groups have enough events to be compared, so the score is just the concordance."
+
 
 def print_result(url: str, manifest: Manifest, log_format: str) -> None:
     scores = Scores.model_validate_json(read_output(url, manifest, SCORES))
     label = " on synthetic patients" if scores.synthetic else ""
-    headline = f"Score{label}: {number(scores.score)}"
+    first_cause = next((f" for {name}" for name in scores.causes), "")
+    headline = f"Score{first_cause}{label}: {number(scores.score)}"
     if log_format == "json":
         fields = scores.model_dump(include={"score", "concordance", "synthetic", "left_out", "unused_columns"})
         click.echo(json_line("info", headline, event="result", run_id=manifest.run_id, url=redact(url), **fields))
@@ -35,10 +40,23 @@ def print_result(url: str, manifest: Manifest, log_format: str) -> None:
     )
     if any(group.pooled for group in scores.groups.values()):
         say("* Too few events to stand alone in the score.")
+    if scores.causes:
+        show_table(
+            ["Cause", "Events", "Concordance", "Score"],
+            [[name, one.events, number(one.concordance), number(one.score)] for name, one in scores.causes.items()],
+        )
     say(f"{headline} (cross-validated; concordance of all {scores.patients:,} patients: {number(scores.concordance)})")
-    if outside := scores.outside_validation:
-        score = number(outside.score.value if outside.score else None)
-        say(f"Score on the test file's {outside.overall.patients:,} patients with outcomes: {score}")
+    if scores.cross_validation.stratum_count == 1:
+        say(ONE_STRATUM)
+    by_cause: dict[str, CauseScores | Scores] = {f" for {name}": one for name, one in scores.causes.items()}
+    for name, one in (by_cause or {"": scores}).items():
+        _say_gains(f"{name}, cross-validated", one.cross_validation)
+        if external := one.outside_validation:
+            patients = f"{external.overall.patients:,} patients with outcomes"
+            say(f"Score{name} in external validation on {patients}: {_with_interval(external.score, 4)}")
+            _say_gains(f"{name}, in external validation", external)
+    if scores.outside_unanswered:
+        say(f"Left out of the external validation, because the model has no answer: {scores.outside_unanswered:,}")
     if scores.left_out:
         say(f"Rows left out for an unknown time or event: {scores.left_out:,}")
     if scores.unused_columns:
@@ -49,3 +67,41 @@ def print_result(url: str, manifest: Manifest, log_format: str) -> None:
     names = {name.partition("/")[0] + "/" * ("/" in name) for name in (*manifest.files, MANIFEST)}
     say(f"Files in {url}")
     say(f"  {'  '.join(sorted(names))}")
+
+
+def print_validation(validation: Validation, synthetic: bool) -> None:
+    """The headline figures with their 95% intervals, and who was left out."""
+    study = validation.cohort.study
+    for cause, evaluation in enumerate(validation.evaluations, start=1):
+        name = f" for {study.cause_in_words(cause)}" if study.causes else ""
+        say(f"Score{name}{' (synthetic model)' if synthetic else ''}: {_with_interval(evaluation.score)}")
+        if evaluation.stratum_count == 1:
+            say(ONE_STRATUM)
+        say(_performance("Overall", evaluation.overall))
+        for group in evaluation.groups if len(evaluation.groups) > 1 else ():
+            say(_performance(f"  {group.name}", group))
+        for column, groups in evaluation.subgroups.items():
+            for group in groups:
+                say(_performance(f"  {column} {group.name}", group))
+        for at in evaluation.overall.horizons:
+            when = study.time_in_words(at.horizon)
+            say(f"Observed over expected risk at {when}: {_with_interval(at.observed_over_expected)}")
+    for step in validation.cohort.flow[1:]:
+        say(f"Rows left out: {step.removed:,} ({step.reason})")
+    if validation.unanswered:
+        say(f"Patients left out: {validation.unanswered:,} (The model has no answer for them)")
+
+
+def _say_gains(where: str, evaluation: Evaluation) -> None:
+    for name, comparison in evaluation.comparisons.items():
+        say(f"Gain in concordance over {name}{where}: {_with_interval(comparison.gain)}")
+
+
+def _performance(name: str, of: Performance) -> str:
+    return f"{name}: {of.patients:,} patients, {of.events:,} events, concordance {_with_interval(of.concordance)}"
+
+
+def _with_interval(estimate: Estimate | None, digits: int = 3) -> str:
+    if estimate is None or estimate.low is None:
+        return number(None if estimate is None else estimate.value, digits)
+    return f"{number(estimate.value, digits)} ({number(estimate.low, digits)} to {number(estimate.high, digits)})"

@@ -1,25 +1,46 @@
 """`hct-job evaluate`."""
 
 import logging
+from typing import Any
 
 import click
 
+from hct.options import Conditions, KindOptions, Names, option
+from hct.record import Record
+from job.cli.options import flags_of
+from job.config.settings import Reading
+
 log = logging.getLogger(__name__)
+
+
+class Selecting(Record):
+    """Which patients to evaluate, and how to group them."""
+
+    where: Conditions = option((), "Keep the rows that meet this, such as 'yeartx>=2016'. Repeatable.", "CONDITION")
+    subgroups: Names = option((), "More columns to report performance by, beside the run's own.", "A,B")
 
 
 @click.command()
 @click.option("--run", required=True, metavar="URL", help="A run's folder, or an output folder for its latest run.")
 @click.option("--input", "source", required=True, metavar="URL", help="Patients, with features and outcomes.")
-@click.option("--output", required=True, metavar="URL", help="The evaluation, as a JSON file.")
-def evaluate(run: str, source: str, output: str) -> None:
-    """Evaluate a stored run on a later cohort. Needs no Ray."""
-    from job.evaluating import evaluate_model, summary
+@click.option("--output", required=True, metavar="URL", help="The evaluation: a report if it ends in .html, or JSON.")
+@flags_of(Selecting, KindOptions, Reading)
+def evaluate(run: str, source: str, output: str, **flags: Any) -> None:
+    """Validate a stored run on an external cohort. Needs no Ray."""
+    from hct.cohort.parsing.columns import study_columns
+    from job.cli.summary import print_validation
+    from job.config.sources import from_flags
+    from job.evaluating import ExternalEvaluation, evaluate_model
     from job.predicting import check_output, load_model
     from job.store import storage
     from job.store.runs import json_bytes
+    from job.tables.reading import decode_table, fetch
 
     check_output(output, source, run)
-    evaluation = evaluate_model(load_model(run), source)
-    storage.write_bytes(output, json_bytes(evaluation))
-    click.echo(summary(evaluation))
+    selecting, model = from_flags(Selecting, flags), load_model(run, **dict(from_flags(KindOptions, flags)))
+    bundle, data = model.bundle, fetch(source)
+    table = decode_table(data, storage.redact(source), study_columns(bundle.study), from_flags(Reading, flags).encoding)
+    validation = evaluate_model(bundle, table, selecting.where, selecting.subgroups)
+    storage.write_bytes(output, json_bytes(ExternalEvaluation.of(validation, bundle.synthetic)))
+    print_validation(validation, bundle.synthetic)
     log.info("Wrote the evaluation to %s.", storage.redact(output))
