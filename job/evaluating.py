@@ -41,7 +41,9 @@ class ExternalEvaluation(Evaluation):
         )
 
 
-def evaluate_model(bundle: Bundle, table: Table, where: tuple[str, ...] = (), subgroups: tuple[str, ...] = ()) -> Validation:
+def evaluate_model(
+    bundle: Bundle, table: Table, where: tuple[str, ...] = (), subgroups: tuple[str, ...] = ()
+) -> Validation:
     """Validate on the rows that meet `where`, and report by the training run's subgroups and by these."""
     cohort = _cohort(table, bundle.study, where, subgroups)
     if shared := bundle.overlap(cohort):

@@ -93,7 +93,9 @@ def _cause_scores(
     )
 
 
-def _scores(spec: Spec, fits: Fits, cross_fitted: CrossFitted, by_cause: Sequence[CauseScores], unanswered: int) -> Scores:
+def _scores(
+    spec: Spec, fits: Fits, cross_fitted: CrossFitted, by_cause: Sequence[CauseScores], unanswered: int
+) -> Scores:
     oof, cohort, first = cross_fitted.oof, cross_fitted.oof.cohort, by_cause[0]
 
     def formula_score(some: Sequence[Member]) -> float | None:
