@@ -1,5 +1,343 @@
-"""The front door."""
+"""The front door: the job's ensemble as a scikit-learn estimator, trained in this process."""
+
+import json
+import os
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from pydantic import ValidationError
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from hct.arrays import Floats
+from hct.bundle import INDEX, Answers, Bundle, Index
+from hct.cohort.frames import Features, Targets, as_cohort, as_outcomes, as_patients
+from hct.cohort.splits import stratified_folds
+from hct.errors import InputError, as_parameter, spelled
+from hct.inspection.leaks import refuse_leaks
+from hct.metrics import concordance
+from hct.options import MethodOptions, StudyOptions
+from hct.presets import make_spec
+from hct.record import invalid
+from hct.training import train
+
+PARAMETERS = "parameters.json"  # lies beside the files of a saved bundle
+
+# What stands here in place of those options of the job that are not parameters.
+_IN_PLACE_OF = {
+    "seed": "`random_state`",
+    "features": "`X`",
+    "time_column": "`y`",
+    "event_column": "`y`",
+    "group_column": "`groups`",
+    "as_label": "the dtype `category`",
+    "as_number": "a numeric dtype",
+    "missing": "NaN in its place",
+}
 
 
-class SurvivalEnsemble:
-    pass
+def _as_parameter(name: str, value: str | None) -> str:
+    return _IN_PLACE_OF.get(name) or as_parameter(name, value)
+
+
+class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
+    """A stacked ensemble for right-censored outcomes, with or without competing events.
+
+    Each member (boosted trees, regressions and networks) is cross-validated. The out-of-fold predictions are combined
+    into a risk score, and calibrated into probabilities without assuming proportional hazards. With the same table,
+    preset and seed, the results are those of `hct-job run`.
+
+    Parameters
+    ----------
+    preset : {"standard", "fast", "best", "mlp", "factorized"}, default="standard"
+        The members, and how they are combined.
+    folds : int, optional
+        The number of folds of the inner cross-validation. By default, the preset's.
+    repeats : int, optional
+        The number of fits for each member and fold. By default, the preset's.
+    combiner : {"stacker", "formula"}, optional
+        How the members are joined. By default, the preset's way.
+    members : dict, optional
+        Changes to the preset's members, and new members, by name. For example,
+        ``{"trees": {"learner": "xgboost", "target": "cox", "params": {"depth": 2}}}``.
+    device : {"auto", "cpu", "gpu"}, optional
+        With "gpu", the members that can train on a GPU do so. Otherwise all train on the CPU.
+    allow_leaky : sequence of str, default=()
+        Features to accept although they seem to give away the outcome, or to be known only after the transplant.
+    time_unit : {"days", "weeks", "months", "years"}, optional
+        The unit of the times in `y`. It is stored with the model, and allows horizons such as "1y".
+    horizons : sequence of float or str, default=()
+        The times at which `scores_` judges the probabilities. Predictions can be made at other times too.
+    random_state : int, default=42
+        Seeds the folds and every fit.
+
+    Attributes
+    ----------
+    bundle_ : hct.bundle.Bundle
+        The trained model.
+    scores_ : hct.results.scores.Scores
+        The cross-validated metrics, overall and by group, as in a run's `scores.json`. `load` does not restore them.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of str
+        Their names. The columns of an array are called "x0", "x1" and so on.
+
+    Examples
+    --------
+    >>> from hct import SurvivalEnsemble
+    >>> from hct.synthetic import TRUE_FEATURES, synthetic_table
+    >>> table = synthetic_table(300, seed=0)
+    >>> X = table[list(TRUE_FEATURES)]
+    >>> y = table[["efs", "efs_time"]].set_axis(["event", "duration"], axis="columns")
+    >>> model = SurvivalEnsemble(preset="fast", folds=3).fit(X, y)
+    >>> model.predict_survival_function(X[:5], [6, 12]).shape
+    (5, 2)
+    """
+
+    def __init__(
+        self,
+        preset: str = "standard",
+        *,
+        folds: int | None = None,
+        repeats: int | None = None,
+        combiner: str | None = None,
+        members: Mapping[str, Mapping[str, Any]] | None = None,
+        device: str | None = None,
+        allow_leaky: Sequence[str] = (),
+        time_unit: str | None = None,
+        horizons: Sequence[float | str] = (),
+        random_state: int = 42,
+    ) -> None:
+        self.preset = preset
+        self.folds = folds
+        self.repeats = repeats
+        self.combiner = combiner
+        self.members = members
+        self.device = device
+        self.allow_leaky = allow_leaky
+        self.time_unit = time_unit
+        self.horizons = horizons
+        self.random_state = random_state
+
+    def fit(self, X: Features, y: Targets, groups: ArrayLike | None = None) -> Self:
+        """Train the ensemble.
+
+        Parameters
+        ----------
+        X : DataFrame or numeric array of shape (patients, features)
+            What was known on the day of the transplant. A numeric column is a quantity. A column of text, `category`
+            or bool holds categories. NaN and None mean unknown.
+        y : structured array or DataFrame
+            Either scikit-survival's array, whose first field is the event and whose second is the time, or a DataFrame
+            with the columns `event` and `duration`. The event is 0 for censoring, and 1, 2 and so on for the causes.
+        groups : array of shape (patients,), optional
+            Each patient's group, such as race. The folds are stratified on it, the members are combined so as to rank
+            well within every group, and `scores_` reports on each. It is a feature only if `X` holds it too.
+
+        Returns
+        -------
+        self
+
+        Raises
+        ------
+        hct.errors.InputError
+            If a parameter or the data are not valid, or a feature nearly gives away the outcome. It is a `ValueError`.
+        """
+        with spelled(_as_parameter):
+            method, study = self._options()
+            cohort = as_cohort(X, y, groups, study)
+            refuse_leaks("X", cohort.patients.features, cohort.outcomes, study.allow_leaky)
+            spec = make_spec(method).for_cohort(cohort)
+            results = train(cohort, spec, stratified_folds(cohort, spec.folds, spec.seed))
+        self.scores_ = results.scores
+        return self._holding(results.bundle)
+
+    def predict(self, X: Features, groups: ArrayLike | None = None) -> Floats:
+        """Predict each patient's risk score. A higher score means an earlier event.
+
+        With competing events, it ranks patients by the first cause.
+
+        Parameters
+        ----------
+        X : DataFrame or numeric array of shape (patients, features)
+            The features, under their names in training.
+        groups : array of shape (patients,), optional
+            Used only by the combiner "formula", and only if the groups are not a column of `X`.
+
+        Returns
+        -------
+        ndarray of shape (patients,)
+            NaN, with a warning, for a patient whom the model cannot speak for. `cautions` gives the reason.
+        """
+        answers = self._answer(X, groups)
+        return _where_answered(answers, answers.risk())
+
+    def predict_survival_function(
+        self, X: Features, times: ArrayLike | None = None, groups: ArrayLike | None = None
+    ) -> NDArray[Any]:
+        """Predict the probability of being free of every event, up to and including each time.
+
+        Parameters
+        ----------
+        X, groups
+            As in `predict`.
+        times : array of shape (times,), optional
+            In the unit of `y`, and within the training patients' follow-up.
+
+        Returns
+        -------
+        ndarray of shape (patients, times)
+            Without `times`, a function of the times for each patient, as scikit-survival's scorers expect.
+        """
+        if times is not None:
+            return self.predict_cumulative_incidence(X, times, groups)[:, 0]
+        curves = cache(lambda times: self.predict_survival_function(X, times, groups))
+        return np.array([partial(_curve_at, curves, row) for row in range(len(X))])
+
+    def predict_cumulative_incidence(self, X: Features, times: ArrayLike, groups: ArrayLike | None = None) -> Floats:
+        """Predict the probability of each cause by each time.
+
+        Parameters
+        ----------
+        X, groups
+            As in `predict`.
+        times : array of shape (times,)
+            In the unit of `y`, and within the training patients' follow-up.
+
+        Returns
+        -------
+        ndarray of shape (patients, 1 + causes, times)
+            On the middle axis, 0 is the event-free probability and k is the cumulative incidence of cause k. They sum
+            to 1 at every time, and no incidence falls. A patient without an answer has NaN, as in `predict`.
+        """
+        at = np.atleast_1d(np.asarray(times, dtype=np.float64))
+        if at.ndim != 1:
+            raise InputError(f"`times` must be one list of times for all patients, and has the shape {at.shape}.")
+        answers = self._answer(X, groups, at)
+        return _where_answered(answers, answers.probabilities)
+
+    def cautions(self, X: Features) -> list[str | None]:
+        """Say, for each patient, why the prediction is doubtful or absent.
+
+        Returns
+        -------
+        list of str or None
+            None where there is no doubt. The reasons include a category that training never saw, a value far outside
+            the training range, and a row that is mostly blank.
+        """
+        return list(self._answer(X, None).cautions)
+
+    def score(self, X: Features, y: Targets, groups: ArrayLike | None = None) -> float:
+        """Compute Harrell's concordance: 0.5 is chance, and 1 is a perfect order.
+
+        Every patient is ranked, also those for whom `predict` gives no number, so that models are compared on the same
+        patients. With competing events it is the concordance for the first cause, in which a patient who had another
+        cause counts as free of the first for good (Wolbers and others, Epidemiology, 2009).
+
+        Returns
+        -------
+        float
+            NaN if no two patients can be compared.
+        """
+        risk = self._answer(X, groups).risk()
+        found = concordance(as_outcomes(y, len(risk)).subdistribution(1), risk)
+        return np.nan if found is None else found
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write the model as a bundle: JSON and the libraries' own formats, with no pickle.
+
+        Parameters
+        ----------
+        folder : path
+            A new or empty folder, or one that `save` wrote before, whose model is then replaced.
+        """
+        check_is_fitted(self)
+        path = Path(folder)
+        path.mkdir(parents=True, exist_ok=True)
+        if any(path.iterdir()) and not (path / PARAMETERS).exists():
+            raise InputError(f"{path} holds other files, which could be overwritten. Choose a new `folder`.")
+        replaced = Index.model_validate_json((path / INDEX).read_bytes()).checksums if (path / INDEX).exists() else {}
+        parameters = json.dumps(self.get_params(), indent=1, default=lambda array: np.asarray(array).tolist())
+        files = {PARAMETERS: parameters.encode(), **self.bundle_.files()}
+        for name, data in files.items():
+            (path / name).write_bytes(data)
+        for stale in [file for file in path.iterdir() if file.name in replaced and file.name not in files]:
+            stale.unlink()
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str]) -> Self:
+        """Read a model. Its checksums are verified, and nothing in it is executed.
+
+        Parameters
+        ----------
+        folder : path
+            A folder that `save` wrote, or the `model` folder of a run of `hct-job`. A run's model does not say what
+            parameters it was trained with, so they then have their defaults.
+
+        Returns
+        -------
+        SurvivalEnsemble
+            A fitted estimator.
+        """
+        path = Path(folder)
+        try:
+            bundle = Bundle.load(lambda name: (path / name).read_bytes())
+        except (FileNotFoundError, NotADirectoryError) as error:
+            raise InputError(
+                f"There is no {error.filename}. Give a `folder` that `save` wrote, or the `model` folder of a run."
+            ) from error
+        parameters = json.loads((path / PARAMETERS).read_bytes()) if (path / PARAMETERS).exists() else {}
+        return cls(**parameters)._holding(bundle)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.string = True
+        return tags
+
+    def _options(self) -> tuple[MethodOptions, StudyOptions]:
+        values = self.get_params() | {"seed": self.random_state, "members": self.members or {}}
+        try:
+            return (
+                MethodOptions(**{key: values[key] for key in MethodOptions.model_fields if key in values}),
+                StudyOptions(**{key: values[key] for key in StudyOptions.model_fields if key in values}),
+            )
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise invalid(_as_parameter(str(problem["loc"][0]), None), problem) from error
+
+    def _holding(self, bundle: Bundle) -> Self:
+        self.bundle_ = bundle
+        self.feature_names_in_ = np.array([feature.name for feature in bundle.study.features], dtype=object)
+        self.n_features_in_ = len(self.feature_names_in_)
+        return self
+
+    def _answer(self, X: Features, groups: ArrayLike | None, times: Sequence[float] | Floats = ()) -> Answers:
+        check_is_fitted(self)
+        with spelled(_as_parameter):
+            return self.bundle_.answer(as_patients(X, groups, self.bundle_.study), times)
+
+
+def _where_answered(answers: Answers, values: Floats) -> Floats:
+    """The values, with NaN and a warning in place of those that the model cannot stand behind."""
+    values = values.copy()
+    values[~answers.answered] = np.nan
+    if absent := np.count_nonzero(~answers.answered):
+        warnings.warn(
+            f"The model cannot speak for {absent:,} of {len(values):,} patients, who get NaN. "
+            "`cautions(X)` gives the reasons.",
+            stacklevel=3,
+        )
+    return values
+
+
+def _curve_at(curves: Callable[[tuple[float, ...]], Floats], row: int, times: ArrayLike) -> Floats:
+    """One patient's curve. `curves` keeps its answers, so that all patients are predicted in one pass."""
+    at = np.asarray(times, dtype=np.float64)
+    return np.reshape(curves(tuple(at.ravel().tolist()))[row], at.shape)
