@@ -8,11 +8,10 @@ from collections.abc import Collection
 from threadpoolctl import threadpool_limits
 
 from hct.arrays import Ints
-from hct.bundle import Bundle, Recipe, model_path
+from hct.bundle import Bundle, model_path, recipe_of
 from hct.cohort import Cohort
 from hct.cohort.splits import check_folds
 from hct.ensemble import Ensemble, OutOfFold
-from hct.inspection.drift import profile
 from hct.members.fits import Fits
 from hct.members.fitting import Fit, FitKey, FitRunner, fit_here, fit_seed, prepare_fold
 from hct.presets import Spec
@@ -79,15 +78,8 @@ def _bundle(cohort: Cohort, spec: Spec, fits: Fits, ensemble: Ensemble) -> Bundl
     """A Cox member stays even without weight, so that later cohorts can be compared with it."""
     kept = [member for member in spec.members if member.name in ensemble.members or member.learner == "cox"]
     folds = [len(fits.data) - 1] if spec.refit else range(len(fits.data))
-    recipe = Recipe(
-        study=cohort.study,
-        synthetic=cohort.synthetic,
-        members=tuple(member.spelled_out() for member in kept),
-        repeats={member.name: spec.repeats * member.repeats for member in kept},
-        encoders=tuple(fits.data[fold].encoder for fold in folds),
-        ensemble=ensemble,
-        profile=profile(cohort.patients),
-    )
+    repeats = {member.name: spec.repeats * member.repeats for member in kept}
+    recipe = recipe_of(cohort, kept, repeats, [fits.data[fold].encoder for fold in folds], ensemble)
     models = {
         model_path(member, repeat, place): fits.results[FitKey(member.name, repeat, folds[place])].model
         for member, repeat, place in recipe.fits()

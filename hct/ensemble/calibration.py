@@ -9,6 +9,7 @@ This is a piecewise exponential model (Friedman, Annals of Statistics, 1982). Wi
 Kaplan-Meier curve. It assumes that censoring says nothing about a patient's risk.
 """
 
+import decimal
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
 
@@ -25,6 +26,7 @@ from hct.record import Record
 MAX_PERIODS = 14
 EVENTS_PER_PERIOD = 15
 MAX_KNOTS = 400
+EXTREME_EVENTS = 3  # at each end
 KNOT_SCORES = np.linspace(-3, 3, 25)  # the normal scores at which a signal's quantiles are kept
 
 
@@ -100,8 +102,16 @@ def hazard_steps(curve: StepFunction) -> Floats:
 
 
 def knot_times(outcomes: Outcomes) -> Floats:
-    """The times between which a cumulative hazard is taken as linear: 0, and up to MAX_KNOTS event times."""
-    return np.unique(np.append(0.0, _event_quantiles(outcomes, np.linspace(0, 1, MAX_KNOTS))))
+    """The times between which a cumulative hazard is taken as linear: 0, and up to MAX_KNOTS event times.
+
+    They are stored in the bundle, so the earliest and latest events' own times are rounded up to two digits.
+    """
+    knots = _event_quantiles(outcomes, np.linspace(0, 1, MAX_KNOTS))
+    times = np.sort(outcomes.time[outcomes.event])
+    inner = times[min(EXTREME_EVENTS, len(times) - 1)], times[max(-1 - EXTREME_EVENTS, -len(times))]
+    rounding_up = decimal.Context(prec=2, rounding=decimal.ROUND_CEILING)
+    rounded = [knot if inner[0] <= knot <= inner[1] else float(rounding_up.create_decimal(str(knot))) for knot in knots]
+    return np.unique(np.append(0.0, rounded))
 
 
 def _normal_scores(signal: Floats) -> Polyline:

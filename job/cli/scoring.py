@@ -24,6 +24,8 @@ class SubmissionScore(Record):
 
 
 def score_submission(outcomes: Outcomes, groups: Texts, risk: Floats) -> SubmissionScore:
+    """With competing events, the risk is taken to rank the first cause, as a run's does."""
+    outcomes = outcomes.subdistribution(1)
     names, codes = np.unique(groups, return_inverse=True)
     rows = {name: codes == code for code, name in enumerate(names)}
     return SubmissionScore(

@@ -27,7 +27,7 @@ def show_table(header: Sequence[str], rows: Sequence[Sequence[str | int]], text_
 
 
 def number(value: float | None, digits: int = 4) -> str:
-    return "undefined" if value is None else f"{value:.{digits}f}"
+    return "undefined" if value is None else f"{value:z.{digits}f}"
 
 
 def _printable(text: str) -> str:

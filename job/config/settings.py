@@ -68,8 +68,10 @@ class Operation(Record):
     keep: Whole | None = option(
         None, "Afterwards, delete all but the N newest complete runs and the latest.", "N", ge=1
     )
-    local: bool = option(False, "Start a private Ray on this machine.")
-    workers: Whole | None = option(None, "The most actors at once.  [default: all that fit]", "N", ge=1)
+    local: bool = option(False, "Use this machine alone.")
+    workers: Whole | None = option(
+        None, "The most actors at once.  [default: all that fit; none for a small local run]", "N", ge=1
+    )
     gpu_fraction: Number = option(0.25, "Each GPU actor's share of a GPU.", "X", ge=0.01, le=1)
     resource_wait: Number = option(600.0, "How long to wait for nodes.", "SECONDS", gt=0)
     log_format: Literal["text", "json"] = option("text", "Of the log and the result.")

@@ -44,7 +44,7 @@ def test_scikit_survivals_metrics(model):
     assert brier < integrated_brier_score(Y, Y[500:], np.tile(curves.mean(axis=0), (200, 1)), TIMES)
     scorer = as_integrated_brier_score_scorer(small(), TIMES).fit(X, Y)
     assert -scorer.score(X, Y) == approx(
-        integrated_brier_score(Y, Y, scorer.predict_survival_function(X, TIMES), TIMES)
+        integrated_brier_score(Y, Y, scorer.estimator_.predict_survival_function(X, TIMES), TIMES)
     )
 
 

@@ -70,6 +70,10 @@ def test_predict(job, name):
 def test_evaluate(job, name):
     job(f"evaluate --run output/{name} --input {RUNS[name][1]} --output now.json")
     now, then = dict(figures(read_json("now.json"))), dict(figures(read_json(f"expected/{name}.json")))
+    # The changelog says why these differ: a gap's interval, a rounded time, and no slope for a handful of events.
+    changed = ("/gap/difference/low", "/gap/difference/high", "/uno_until")
+    withheld = [path for path in then if "calibration_slope" in path and "/groups/" in path and path not in now]
+    then = {path: value for path, value in then.items() if path not in (*changed, *withheld)}
     assert {path: now[path] for path in then} == pytest.approx(then, abs=1e-4)
 
 

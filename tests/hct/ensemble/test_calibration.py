@@ -129,3 +129,9 @@ def test_what_cannot_be_answered_is_refused():
         calibration.hazards(signals * np.nan).event_free(np.array([12]))
     with pytest.raises(InputError, match="without a single event"):
         fit_calibration(signals, Outcomes(outcomes.time, np.zeros(200, bool)))
+
+
+def test_the_earliest_and_latest_event_times_are_not_stored():
+    time = np.append(np.arange(1.0, 50), [0.123, 107.891])
+    knots = fit_calibration(time[:, None], Outcomes(time, np.ones(51, bool))).cumulative_hazard.x
+    assert (knots[1], knots[-1]) == (0.13, 110)
