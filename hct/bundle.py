@@ -15,7 +15,7 @@ from pydantic import BaseModel, ValidationError
 from hct.arrays import Bools, Floats, Texts
 from hct.cohort import Cohort, Patients, Study
 from hct.cohort.averaging import stand_ins
-from hct.cohort.encoding import FEW_PATIENTS, Encoded, Encoder
+from hct.cohort.encoding import FEW_PATIENTS, Columns, Encoded, Encoder
 from hct.ensemble import Ensemble, Predictions
 from hct.ensemble.formula import Formula
 from hct.errors import FitError, InputError
@@ -274,7 +274,8 @@ class Bundle:
         """Each member's mean over its folds and repeats. The rows are taken as they are, without screening."""
         recipe = self.recipe
         means = {member.name: np.zeros(len(features)) for member in recipe.members}
-        encoded, shares = [encoder.encode(features) for encoder in recipe.encoders], self._fold_shares(features)
+        columns = Columns.of(features)
+        encoded, shares = [encoder.encode(columns) for encoder in recipe.encoders], self._fold_shares(columns)
         for member, repeat, fold in recipe.fits():
             path = model_path(member, repeat, fold)
             if path not in self._loaded:
@@ -285,13 +286,13 @@ class Bundle:
                 raise FitError(f"Member {name} predicted a value that is not finite.")
         return means
 
-    def _fold_shares(self, features: pd.DataFrame) -> Floats:
+    def _fold_shares(self, columns: Columns) -> Floats:
         """[folds, patients]. A fold whose training part lacked a patient's category leaves them to the others."""
-        lacks = np.zeros((len(self.recipe.encoders), len(features)))
+        lacks = np.zeros((len(self.recipe.encoders), columns.rows))
         if len(lacks) > 1:
             quantities = {marginal.name for marginal in self.profile.marginals if marginal.measured}
             for fold, encoder in enumerate(self.recipe.encoders):
-                lacks[fold] = sum(one.unseen(features[one.name]) for one in encoder.coded if one.name not in quantities)
+                lacks[fold] = sum(one.unseen(columns) for one in encoder.coded if one.name not in quantities)
         best = lacks == lacks.min(axis=0)
         return np.asarray(best / best.sum(axis=0))
 

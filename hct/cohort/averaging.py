@@ -15,7 +15,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from hct.arrays import Bools, Floats, Ints
-from hct.cohort.encoding import Encoded, Encoder, stack
+from hct.cohort.encoding import Columns, Encoded, Encoder, stack
 
 MOST_STAND_INS = 48  # for several unknown values at once; more combinations than this are sampled
 BATCH_CELLS = 2_000_000  # stand-ins times features at a time
@@ -59,7 +59,8 @@ class HeldOutStandIns:
 
 
 def held_out_stand_ins(encoder: Encoder, train: pd.DataFrame, held_out: pd.DataFrame) -> HeldOutStandIns:
-    unseen = [(column, rows) for column in encoder.labels if (rows := column.unseen(held_out[column.name])).any()]
+    columns = Columns.of(held_out)
+    unseen = [(column, rows) for column in encoder.labels if (rows := column.unseen(columns)).any()]
     patients = np.flatnonzero(sum((rows for _, rows in unseen), np.zeros(len(held_out))))
     unknown = []
     for column, rows in unseen:

@@ -7,6 +7,7 @@ draw a quantity's most extreme values in to a bound. The models see only encoded
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,37 @@ FEW_PATIENTS = 5  # a label that fewer patients have is not stored, and counts a
 EXTREMES = 3  # this many patients at each end of a quantity are drawn in to its bound
 
 Codes = NDArray[np.int8]
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A column of labels as plain arrays."""
+
+    categories: list[str]
+    codes: NDArray[np.integer]  # each row's place among the categories; -1 is missing
+
+    def lookup(self, entries: Sequence[object], missing: object) -> NDArray[Any]:
+        """For each row, its category's entry."""
+        return np.array([*entries, missing])[self.codes]
+
+
+@dataclass(frozen=True)
+class Columns:
+    """A frame of features as plain arrays. For one patient, reading it through pandas costs more than the models."""
+
+    rows: int
+    labels: dict[str, Labels]
+    numbers: dict[str, Floats]
+
+    @staticmethod
+    def of(features: pd.DataFrame) -> "Columns":
+        labels, numbers = {}, {}
+        for name, column in features.items():
+            if isinstance(cells := column.array, pd.Categorical):
+                labels[str(name)] = Labels(cells.categories.array.tolist(), cells.codes)
+            else:
+                numbers[str(name)] = np.asarray(cells, dtype=np.float64)
+        return Columns(len(features), labels, numbers)
 
 
 @dataclass(frozen=True)
@@ -88,15 +120,17 @@ class LabelColumn(Record):
     levels: tuple[str, ...]  # commonest first
     missing_code: int  # 0; or 1, the commonest level, where training saw no blank to learn from
 
-    def codes(self, column: pd.Series) -> Codes:
-        known = {level: code for code, level in enumerate(self.levels, start=1)}
-        # The last entry serves pandas' code of -1 for missing.
-        table = [known.get(level, self.missing_code) for level in column.cat.categories] + [self.missing_code]
-        return np.array(table, dtype=np.int8)[column.cat.codes.to_numpy()]
+    def codes(self, columns: Columns) -> Codes:
+        known, labels = {level: code for code, level in enumerate(self.levels, start=1)}, columns.labels[self.name]
+        codes = [known.get(label, self.missing_code) for label in labels.categories]
+        return labels.lookup(codes, self.missing_code).astype(np.int8)
 
-    def unseen(self, column: pd.Series) -> Bools:
+    def unseen(self, columns: Columns) -> Bools:
         """Where the commonest level would stand in, because training saw no blank or rare label to learn from."""
-        return ~column.isin(self.levels).to_numpy() if self.missing_code else np.zeros(len(column), dtype=bool)
+        if not self.missing_code:
+            return np.zeros(columns.rows, dtype=bool)
+        labels = columns.labels[self.name]
+        return labels.lookup([label not in self.levels for label in labels.categories], True)
 
 
 class NumberColumn(Record):
@@ -108,23 +142,19 @@ class NumberColumn(Record):
     scale: float
     fill: float | None  # stands in for missing where training saw no blank to learn from
 
-    def clean(self, column: pd.Series) -> Floats:
+    def clean(self, values: Floats) -> Floats:
         """Each value becomes the nearest that training saw."""
-        values = column.to_numpy(dtype=np.float64)
-        values = nearest(values, self.levels) if self.levels else np.clip(values, self.low, self.high)
+        values = nearest(values, self.levels) if self.levels else values.clip(self.low, self.high)
         return values if self.fill is None else np.where(np.isnan(values), self.fill, values)
 
     def codes(self, clean: Floats) -> Codes:
-        codes = np.zeros(len(clean), dtype=np.int8)
-        for code, level in enumerate(self.levels, start=1):
-            codes[clean == level] = code
-        return codes
+        order = np.argsort(self.levels)  # NaN sorts after every level
+        return np.append(order + 1, 0).astype(np.int8)[np.array(self.levels)[order].searchsorted(clean)]
 
-    def unseen(self, column: pd.Series) -> Bools:
-        """Where this encoder has not learned what a value, or a blank, means."""
-        values = column.to_numpy(dtype=np.float64)
-        is_new = ~np.isin(values, self.levels) if self.levels else False
-        return np.where(np.isnan(values), self.fill is not None, is_new)
+    def unseen(self, columns: Columns) -> Bools:
+        """Where a few-valued number has a value, or a blank, that training did not."""
+        values = columns.numbers[self.name]
+        return np.where(np.isnan(values), self.fill is not None, nearest(values, self.levels) != values)
 
 
 class Encoder(Record):
@@ -145,15 +175,16 @@ class Encoder(Record):
             places=tuple(tuple(map(sorted(column.levels).index, column.levels)) for column in self.labels),
         )
 
-    def encode(self, features: pd.DataFrame) -> Encoded:
-        numbers = np.empty((len(self.numbers), len(features)), dtype=np.float32)
-        codes = [column.codes(features[column.name]) for column in self.labels]
+    def encode(self, features: pd.DataFrame | Columns) -> Encoded:
+        columns = features if isinstance(features, Columns) else Columns.of(features)
+        numbers = np.empty((len(self.numbers), columns.rows), dtype=np.float32)
+        codes = [column.codes(columns) for column in self.labels]
         for j, column in enumerate(self.numbers):
-            clean = column.clean(features[column.name])
+            clean = column.clean(columns.numbers[column.name])
             numbers[j] = (clean - column.mean) / column.scale
             if column.levels:
                 codes.append(column.codes(clean))
-        by_column = np.array(codes, dtype=np.int8).reshape(len(codes), len(features))
+        by_column = np.array(codes, dtype=np.int8).reshape(len(codes), columns.rows)
         return Encoded(np.ascontiguousarray(numbers.T), np.ascontiguousarray(by_column.T), self.layout)
 
     def swap(self, feature: str, rows: Encoded, donors: Encoded) -> Encoded:
@@ -177,7 +208,7 @@ def fit_encoder(features: pd.DataFrame) -> Encoder:
 def nearest(values: Floats, levels: Sequence[float]) -> Floats:
     """The level that is nearest to each value. Blanks stay blank."""
     ordered = np.sort(levels)
-    return np.where(np.isnan(values), np.nan, ordered[np.searchsorted((ordered[1:] + ordered[:-1]) / 2, values)])
+    return np.where(np.isnan(values), np.nan, ordered[((ordered[1:] + ordered[:-1]) / 2).searchsorted(values)])
 
 
 def without_extremes(values: Floats) -> Floats:

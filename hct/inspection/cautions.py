@@ -15,7 +15,7 @@ import pandas as pd
 from hct.arrays import Bools, Floats, Ints, Texts
 from hct.cohort import Cohort, Feature, Study
 from hct.cohort.averaging import Unknown
-from hct.cohort.encoding import FEW_PATIENTS, FEW_VALUES, Encoder, nearest
+from hct.cohort.encoding import FEW_PATIENTS, FEW_VALUES, Columns, Encoder, nearest
 from hct.cohort.parsing.spelling import name_key, quoted
 from hct.errors import InputError, setting
 from hct.inspection.drift import Marginal, Profile
@@ -93,27 +93,27 @@ class Screen:
 
     def __call__(self, features: pd.DataFrame) -> Screening:
         findings: list[Finding] = []
-        unknown, moved = [], {}
+        columns, unknown, moved = Columns.of(features), [], {}
         lacking, blanks = np.zeros(len(features)), np.zeros(len(features))
         for column in self._columns:
             marginal, name = column.marginal, column.marginal.name
-            cells = features[name].array
-            if isinstance(cells, pd.Categorical):
-                blank = cells.codes < 0
-                new = np.array([*(label not in column.labels for label in cells.categories), False])[cells.codes]
+            if labels := columns.labels.get(name):
+                blank = labels.codes < 0
+                new = labels.lookup([label not in column.labels for label in labels.categories], False)
             else:
-                values = cells.to_numpy()
-                blank = np.isnan(values)
-                new = ~blank & ~np.isin(values, marginal.seen) if marginal.seen else np.zeros_like(blank)
+                values = columns.numbers[name]
+                blank, seen = np.isnan(values), nearest(values, marginal.seen) if marginal.seen else values
+                new = ~blank & (seen != values)
                 if column.kind != "category":
                     findings += _of_number(column, values, new)
                     if new.any():
-                        moved[name], new = nearest(values, marginal.seen), np.zeros_like(new)
+                        moved[name], new = seen, np.zeros_like(new)
             unlearned = blank & (not column.knows_blanks)
-            findings += _of_averaging(column, new, unlearned)
-            if (averaged := new | unlearned).any() and (levels := marginal.labels or marginal.numbers):
-                shares = np.array(marginal.shares[:-2])
-                unknown.append(Unknown(name, averaged, levels, shares / shares.sum()))
+            if (averaged := new | unlearned).any():
+                findings += _of_averaging(column, new, unlearned)
+                if levels := marginal.labels or marginal.numbers:
+                    shares = np.array(marginal.shares[:-2])
+                    unknown.append(Unknown(name, averaged, levels, shares / shares.sum()))
             lacking += blank | new
             blanks += blank
         findings += self._of_whole_row(blanks, lacking)
@@ -130,22 +130,25 @@ class Screen:
 
 def held_out_cautions(cohort: Cohort, folds: Ints, encoders: Sequence[Encoder]) -> Texts:
     """The `caution` of `oof.parquet`: where a patient has a category or code that the other folds lack."""
-    features, findings = cohort.patients.features, []
-    for feature in cohort.study.features:
-        cells, unseen = features[feature.name], np.zeros(len(cohort), dtype=bool)
-        if feature.kind == "number" and (feature.declared or (cells.dropna() % 1 != 0).any()):
-            continue
-        for fold in range(folds.max() + 1):
-            for column in encoders[fold].coded:
-                if column.name == feature.name:
-                    unseen |= (folds == fold) & column.unseen(cells)
-        findings.append(Finding(unseen, f"{feature.name} has a value that few or no patients of the other folds have."))
-    return Screening(features, (), tuple(findings)).cautions
+    features = cohort.patients.features
+    columns, quantities = Columns.of(features), {one.name for one in cohort.study.features if one.declared}
+    quantities = {name for name, values in columns.numbers.items() if name in quantities or np.nansum(values % 1)}
+    unseen = {name: np.zeros(len(cohort), dtype=bool) for name in features}
+    for fold in range(folds.max() + 1):
+        for column in encoders[fold].coded:
+            if column.name not in quantities:
+                unseen[column.name] |= (folds == fold) & column.unseen(columns)
+    reason = "has a value that few or no patients of the other folds have."
+    return Screening(features, (), tuple(Finding(rows, f"{name} {reason}") for name, rows in unseen.items())).cautions
 
 
 def _of_number(column: _Column, values: Floats, new: Bools) -> Iterator[Finding]:
     name, limits = column.marginal.name, column.limits
     if limits is None:
+        return
+    beyond = _outside(values, limits.usual)
+    impossible = _outside(values, limits.possible)
+    if not (new | beyond | impossible).any():
         return
     if column.kind == "undeclared":
         yield Finding(
@@ -155,11 +158,10 @@ def _of_number(column: _Column, values: Floats, new: Bools) -> Iterator[Finding]
             refuses=True,
         )
         return
-    impossible, far = _outside(values, limits.possible), _outside(values, limits.plausible)
+    far = _outside(values, limits.plausible)
     advice = "Check its unit, and whether it is a code for unknown."
     yield Finding(impossible, f"{name} has an impossible value. {advice}", refuses=True)
     yield Finding(far & ~impossible, f"{name} is far outside the training patients' range. {advice}", refuses=True)
-    beyond = _outside(values, limits.usual)
     yield Finding(beyond, f"{name} is outside the training patients' range, and counts as the nearest value seen.")
     if not limits.is_year:
         yield Finding(new & ~beyond, f"{name} has a value that training did not, and counts as the nearest one seen.")

@@ -7,7 +7,7 @@ import pandas as pd
 
 from hct.arrays import Floats, Ints
 from hct.cohort import Patients
-from hct.cohort.encoding import FEW_PATIENTS, FEW_VALUES, without_extremes
+from hct.cohort.encoding import FEW_PATIENTS, FEW_VALUES, Columns, without_extremes
 from hct.record import Record
 
 MAX_LEVELS = 20
@@ -35,22 +35,21 @@ class Marginal(Record):
     seen: tuple[float, ...] = ()  # every value within the span, if they are few and could be codes
     measured: bool = False  # whether the values themselves show a quantity, and cannot be codes
 
-    def count(self, column: pd.Series) -> Ints:
+    def count(self, columns: Columns) -> Ints:
         """How many of the column's values fall under each entry of `shares`."""
-        return np.bincount(self.cells(column), minlength=len(self.labels or self.numbers) + 2)
+        return np.bincount(self.cells(columns), minlength=len(self.labels or self.numbers) + 2)
 
-    def cells(self, column: pd.Series) -> Ints:
-        """The entry of `shares` under which each value falls."""
-        levels = self.labels or self.numbers
-        if isinstance(column.dtype, pd.CategoricalDtype):
+    def cells(self, columns: Columns) -> Ints:
+        """The entry of `shares` under which each of the column's values falls."""
+        other = len(self.labels or self.numbers)
+        if labels := columns.labels.get(self.name):
             places = {label: place for place, label in enumerate(self.labels)}
-            table = [places.get(label, len(levels)) for label in column.cat.categories] + [len(levels) + 1]
-            return np.array(table)[column.cat.codes.to_numpy()]
-        values, centres = column.to_numpy(), np.array(self.numbers)
-        cells = np.searchsorted((centres[1:] + centres[:-1]) / 2, values)
-        if not self.binned:
-            cells = np.where(np.isin(values, centres), cells, len(levels))
-        return np.where(np.isnan(values), len(levels) + 1, cells)
+            return labels.lookup([places.get(label, other) for label in labels.categories], other + 1)
+        values, centres = columns.numbers[self.name], np.array(self.numbers)
+        cells = ((centres[1:] + centres[:-1]) / 2).searchsorted(values)
+        if other and not self.binned:
+            cells = np.where(centres[cells] == values, cells, other)
+        return np.where(np.isnan(values), other + 1, cells)
 
 
 class Profile(Record):
@@ -69,10 +68,10 @@ class Drift:
 
 
 def profile(patients: Patients) -> Profile:
-    marginals = []
+    marginals, columns = [], Columns.of(patients.features)
     for name, column in patients.features.items():
         levels = _levels(str(name), column)
-        marginals.append(levels.model_copy(update={"shares": tuple((levels.count(column) / len(column)).tolist())}))
+        marginals.append(levels.model_copy(update={"shares": tuple((levels.count(columns) / len(column)).tolist())}))
     return Profile(patients=len(patients), marginals=tuple(marginals))
 
 
@@ -84,8 +83,9 @@ class DriftCounter:
         self._counts = [np.zeros(len(marginal.shares), np.int64) for marginal in training.marginals]
 
     def add(self, patients: Patients) -> None:
+        columns = Columns.of(patients.features)
         for marginal, counts in zip(self._training.marginals, self._counts, strict=True):
-            counts += marginal.count(patients.features[marginal.name])
+            counts += marginal.count(columns)
 
     def drifted(self) -> tuple[Drift, ...]:
         """The columns that are far from training, and further than sampling could explain; the furthest first."""
@@ -94,7 +94,7 @@ class DriftCounter:
             if patients := int(counts.sum()):
                 shares = np.array(marginal.shares)
                 distance = float(np.abs(counts / patients - shares).sum() / 2)
-                if distance >= max(FAR, _noise(shares, patients, self._training.patients)):
+                if distance >= FAR and distance >= _noise(shares, patients, self._training.patients):
                     found.append(Drift(marginal.name, distance))
         return tuple(sorted(found, key=lambda drift: -drift.distance))
 

@@ -9,12 +9,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 
-from hct.arrays import Ints
 from hct.cohort import Feature, Patients, Study
 from hct.cohort.averaging import replaced
-from hct.cohort.encoding import FEW_VALUES
+from hct.cohort.encoding import FEW_VALUES, Columns
 from hct.cohort.parsing.spelling import name_key, quoted
 from hct.errors import InputError, setting
 from hct.inspection.cautions import Finding
@@ -55,7 +53,8 @@ def find_gaps(patients: Patients, profile: Profile) -> tuple[Gaps, ...]:
         return ()
     sizes = [len(one.shares) for one in marginals]
     starts, owner = np.cumsum([0, *sizes]), np.repeat(np.arange(len(sizes)), sizes)
-    cells = np.column_stack([one.cells(patients.features[one.name]).astype(np.int8) for one in marginals])
+    columns = Columns.of(patients.features)
+    cells = np.column_stack([one.cells(columns).astype(np.int8) for one in marginals])
     levels = np.concatenate([np.arange(starts[j], starts[j + 1] - 2) for j in varied])
     together, block = np.zeros((len(levels), starts[-1])), max(1, BLOCK_CELLS // starts[-1])
     for first in range(0, len(cells), block):
@@ -94,7 +93,7 @@ def variants(patients: Patients, name: str, study: Study, profile: Profile, gaps
     copies = replace(copies, features=copies.features.assign(**{feature.name: replaced(own, levels, choice)}))
     is_actual = own.to_numpy(dtype=object) == np.array(levels, dtype=object)[choice]
     words = [feature.in_words(level) for level in levels] * len(patients)
-    findings = _findings(copies.features, feature.name, profile, gaps)
+    findings = _findings(Columns.of(copies.features), feature.name, profile, gaps)
     return Variants(copies, feature.name, words, is_actual.tolist(), tuple(one for one in findings if one.rows.any()))
 
 
@@ -102,9 +101,9 @@ def _has_categories(marginal: Marginal) -> bool:
     return not marginal.binned and len(marginal.labels or marginal.numbers) > 1
 
 
-def _findings(features: pd.DataFrame, name: str, profile: Profile, gaps: Sequence[Gaps]) -> Iterator[Finding]:
+def _findings(columns: Columns, name: str, profile: Profile, gaps: Sequence[Gaps]) -> Iterator[Finding]:
     marginals = {marginal.name: marginal for marginal in profile.marginals}
-    cells: Ints = marginals[name].cells(features[name])
+    cells = marginals[name].cells(columns)
     counts = np.append(np.rint(np.array(marginals[name].shares[:-2]) * profile.patients), [0, 0])
     is_rare = counts[cells] < FEWEST_PATIENTS
     yield Finding(is_rare, f"Few training patients had this {name}.")
@@ -116,6 +115,6 @@ def _findings(features: pd.DataFrame, name: str, profile: Profile, gaps: Sequenc
         is_missed = np.zeros((len(counts), len(marginals[other].shares)), dtype=bool)
         is_missed[tuple(np.transpose(pairs))] = True
         yield Finding(
-            is_missed[cells, marginals[other].cells(features[other])],
+            is_missed[cells, marginals[other].cells(columns)],
             f"Training had no patients, or hardly any, with this {name} and this patient's {other}.",
         )
