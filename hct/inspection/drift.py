@@ -35,9 +35,10 @@ class Marginal(Record):
     seen: tuple[float, ...] = ()  # every value within the span, if they are few and could be codes
     measured: bool = False  # whether the values themselves show a quantity, and cannot be codes
 
-    def count(self, columns: Columns) -> Ints:
+    def count(self, column: pd.Series) -> Ints:
         """How many of the column's values fall under each entry of `shares`."""
-        return np.bincount(self.cells(columns), minlength=len(self.labels or self.numbers) + 2)
+        cells = self.cells(Columns.of(column.to_frame(self.name)))
+        return np.bincount(cells, minlength=len(self.labels or self.numbers) + 2)
 
     def cells(self, columns: Columns) -> Ints:
         """The entry of `shares` under which each of the column's values falls."""
@@ -68,10 +69,10 @@ class Drift:
 
 
 def profile(patients: Patients) -> Profile:
-    marginals, columns = [], Columns.of(patients.features)
+    marginals = []
     for name, column in patients.features.items():
         levels = _levels(str(name), column)
-        marginals.append(levels.model_copy(update={"shares": tuple((levels.count(columns) / len(column)).tolist())}))
+        marginals.append(levels.model_copy(update={"shares": tuple((levels.count(column) / len(column)).tolist())}))
     return Profile(patients=len(patients), marginals=tuple(marginals))
 
 
@@ -85,7 +86,7 @@ class DriftCounter:
     def add(self, patients: Patients) -> None:
         columns = Columns.of(patients.features)
         for marginal, counts in zip(self._training.marginals, self._counts, strict=True):
-            counts += marginal.count(columns)
+            counts += np.bincount(marginal.cells(columns), minlength=len(counts))
 
     def drifted(self) -> tuple[Drift, ...]:
         """The columns that are far from training, and further than sampling could explain; the furthest first."""

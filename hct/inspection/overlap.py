@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from hct.arrays import Ints
 from hct.cohort import Cohort
-from hct.cohort.encoding import Columns
 from hct.inspection.drift import Profile
 from hct.record import Record
 
@@ -51,9 +50,9 @@ def overlap(cohort: Cohort, training: Fingerprint | None, profile: Profile) -> i
 
 def _has_profile(cohort: Cohort, profile: Profile) -> bool:
     """A bundle of format 1 has no fingerprint. The training table alone has exactly its counts in every column."""
-    columns = Columns.of(cohort.patients.features)
+    features = cohort.patients.features
     return len(cohort) == profile.patients and all(
-        np.allclose(marginal.count(columns) / len(cohort), marginal.shares, rtol=0, atol=1e-12)
+        np.allclose(marginal.count(features[marginal.name]) / len(cohort), marginal.shares, rtol=0, atol=1e-12)
         for marginal in profile.marginals
     )
 
