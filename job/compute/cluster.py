@@ -3,18 +3,29 @@
 import logging
 import os
 import secrets
+import signal
 import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 from unittest.mock import patch
 
 import psutil
+from joblib import cpu_count
 
 from hct.errors import InputError
+from hct.members import Member
+from hct.members.fitting import FoldData
 from job.compute.environment import environment
-from job.compute.signals import signals_deferred
+from job.compute.scheduling import actor_memory
+from job.compute.signals import Stopped, signals_deferred
+from job.config.plan import Plan
 from job.errors import ClusterError
+
+if TYPE_CHECKING:
+    from job.compute.actors import Actors
 
 # Ray reads these when it is imported.
 _ALWAYS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0", "RAY_DISABLE_DOCKER_CPU_WARNING": "1"}
@@ -23,17 +34,41 @@ _LOCAL = {
     "RAY_AUTH_MODE": "token",
     "RAY_enable_metrics_collection": "0",
 }
-_LONGEST_FOLDER = 40  # bytes; Ray adds about 65, and a Unix socket's path holds 107
+# The internals of Ray that a local run replaces while Ray starts, because `ray.init` has no switch for them.
+# tests/job/compute/test_cluster.py fails if one of them moves or no longer has its effect.
+_INTERNALS = {
+    # This process opens a port, and reports usage even with `include_dashboard=False`.
+    "ray._private.node.Node.start_api_server": lambda *_, **__: None,
+    # The autoscaler opens a port, and has nothing to scale.
+    "ray._private.node.Node.start_monitor": lambda *_, **__: None,
+    # The log monitor takes 0.6 s of CPU and 80 MB, to forward logs that nobody reads.
+    "ray._private.node.Node.start_log_monitor": lambda *_, **__: None,
+    # The node's agent opens two ports, unless it believes that its optional packages are missing.
+    "ray._private.utils.get_dashboard_dependency_error": ImportError,
+    # If the program imported Ray before `_LOCAL` was set, Ray would listen on the machine's public address.
+    "ray._private.ray_constants.ENABLE_RAY_CLUSTER": False,
+}
+_LONGEST_FOLDER = 36  # bytes; Ray adds about 70, and a Unix socket's path holds 107
 
 
 @contextmanager
-def connect(local: bool, workers: int | None) -> Iterator[None]:
-    """A Ray session. A local one has at most `workers` CPUs, and leaves no process or file behind."""
+def actors_for(plan: Plan, members: Sequence[Member], data: Sequence[FoldData]) -> Iterator["Actors"]:
+    """Actors that can train these members on these folds, in a Ray session that ends with the block."""
+    settings = plan.settings
+    with connect(settings.local, settings.workers and settings.workers * max(member.threads for member in members)):
+        from job.compute.actors import Actors  # after `connect`, which sets what Ray reads on import
+
+        yield Actors(settings, data, actor_memory(members, plan.inputs.cohort))
+
+
+@contextmanager
+def connect(local: bool, most_cpus: int | None) -> Iterator[None]:
+    """A Ray session. A local one has at most `most_cpus`, and leaves no process or file behind."""
     with (
         environment(**_ALWAYS, **(_LOCAL if local else {})),
-        patch("ray._private.utils.set_sigterm_handler"),  # Ray would replace ours
-        patch("ray._private.worker.print_to_stdstream"),  # and print its notices into our results
-        _private_ray(workers) if local else _cluster(),
+        Path(os.devnull).open("w") as nowhere,
+        redirect_stdout(nowhere),  # Ray prints its notices there, where they would mix with the command's result
+        _private_ray(most_cpus) if local else _cluster(),
     ):
         yield
 
@@ -42,17 +77,21 @@ def connect(local: bool, workers: int | None) -> Iterator[None]:
 def _cluster() -> Iterator[None]:
     import ray
 
+    ours = signal.getsignal(signal.SIGTERM)
     try:
-        try:
-            ray.init(address="auto", log_to_driver=False, logging_level=logging.CRITICAL)
-        except ray.exceptions.AuthenticationError as error:
-            raise InputError("The Ray cluster wants its token. Set RAY_AUTH_MODE=token and RAY_AUTH_TOKEN.") from error
-        except ConnectionError as error:
-            if address := os.environ.get("RAY_ADDRESS"):
-                raise ClusterError(f"The Ray cluster at {address} does not answer.") from error
-            raise InputError(
-                "No Ray cluster runs here. Add --local to use this machine alone, or use `hct-job submit`."
-            ) from error
+        ray.init(address="auto", log_to_driver=False, logging_level=logging.CRITICAL)
+    except ray.exceptions.AuthenticationError as error:
+        raise InputError("The Ray cluster wants its token. Set RAY_AUTH_MODE=token and RAY_AUTH_TOKEN.") from error
+    except ConnectionError as error:
+        if address := os.environ.get("RAY_ADDRESS"):
+            raise ClusterError(f"The Ray cluster at {address} does not answer.") from error
+        raise InputError(
+            "No Ray cluster runs here. Add --local to use this machine alone, or use `hct-job submit`."
+        ) from error
+    except SystemExit:  # SIGTERM came while Ray's own handler was in place
+        raise Stopped(signal.SIGTERM) from None
+    try:
+        signal.signal(signal.SIGTERM, ours)
         yield
     finally:
         ray.shutdown()
@@ -65,49 +104,37 @@ def _private_ray(most_cpus: int | None) -> Iterator[None]:
         folder = stack.enter_context(
             tempfile.TemporaryDirectory(prefix="ray-", dir=None if short else "/tmp", ignore_cleanup_errors=True)
         )
-        stack.enter_context(environment(RAY_AUTH_TOKEN=secrets.token_hex(32)))
+        stack.enter_context(environment(RAY_AUTH_TOKEN=secrets.token_hex(32), RAY_TMPDIR=folder))
+        # Started from the main thread, Ray would replace our handler of SIGTERM. The thread lasts as long as the
+        # session, because Linux ends Ray's processes with the thread that started them.
+        starter = stack.enter_context(ThreadPoolExecutor(1))
         stack.callback(_stop, set(psutil.Process().children(recursive=True)))
         # Only Ray's processes get this HOME: storage credentials are in the real one.
-        with environment(HOME=folder):
-            _start(folder, most_cpus)
+        with signals_deferred(), environment(HOME=folder):
+            (Path(folder) / "ray_bootstrap_config.yaml").write_text("{}")  # or Ray may ask the clouds where it runs
+            cpus = cpu_count()  # within the cgroup's quota and the CPU affinity
+            starter.submit(_start, min(cpus, most_cpus or cpus)).result()
         yield
 
 
-def _start(folder: str, most_cpus: int | None) -> None:
+def _start(cpus: int) -> None:
     import ray
-    from ray._private.node import Node
-    from ray._private.utils import get_num_cpus
 
-    cpus = int(get_num_cpus())  # within the cgroup's quota; Ray sizes its memory from the cgroup too
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else cpus
-    (Path(folder) / "ray_bootstrap_config.yaml").write_text("{}")  # or Ray asks cloud metadata services where it is
-    with signals_deferred(), ExitStack() as stack:
-        # ray.init has no switch for these three processes, which take seconds to start and serve nothing here.
-        for starter in ("start_api_server", "start_monitor", "start_log_monitor"):
-            stack.enter_context(patch.object(Node, starter))
-        # Without its optional packages, the node's agent opens no HTTP, gRPC or metrics port.
-        stack.enter_context(patch("ray._private.utils.get_dashboard_dependency_error", return_value=ImportError()))
-        stack.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))  # if Ray was imported early
+    with ExitStack() as stack:
+        for name, replacement in _INTERNALS.items():
+            stack.enter_context(patch(name, replacement))
         ray.init(
-            address="local",
-            num_cpus=max(1, min(cpus, allowed, most_cpus or cpus)),
-            include_dashboard=False,
-            log_to_driver=False,
-            logging_level=logging.CRITICAL,
-            _temp_dir=folder,
+            address="local", num_cpus=cpus, include_dashboard=False, log_to_driver=False, logging_level=logging.CRITICAL
         )
 
 
 def _stop(others: set[psutil.Process]) -> None:
-    """End the processes that Ray started, at once: they hold nothing that is worth a graceful exit."""
+    """End the session, and every process that it started. Ray's own shutdown leaves its workers to notice."""
     import ray
-    from ray._private.node import Node
 
     with signals_deferred():
         started = set(psutil.Process().children(recursive=True)) - others
-        kill_all = Node.kill_all_processes
-        with patch.object(Node, "kill_all_processes", lambda node, **_: kill_all(node, check_alive=False)):
-            ray.shutdown()
+        ray.shutdown()
         for process in started:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
@@ -120,7 +147,7 @@ def _wait_for(processes: set[psutil.Process]) -> None:
             return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
         return False
 
-    # psutil's own wait would sit out orphans that the container's first process never reaps.
+    # Ended orphans stay as zombies if the container's first process never reaps them, and psutil would wait for those.
     for _ in range(250):
         if not (alive := list(filter(running, processes))):
             return

@@ -5,20 +5,32 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 
-from hct.members.fitting import Fit, FitKey, FitResult, FoldData
-from job.compute.cluster import connect
+from joblib import cpu_count
+
+from hct.errors import FitError
+from hct.members.fitting import Fit, FitKey, FitResult, FoldData, fit_member
+from job.compute.cluster import actors_for
+from job.compute.environment import environment
+from job.compute.scheduling import sooner_without_ray
+from job.compute.signals import signals_deferred
+from job.compute.trainer import library_variables
 from job.compute.usage import Usage
 from job.config.plan import Plan
 from job.store.checkpoints import Checkpoint, Checkpoints, CheckpointWriter
+from job.store.manifest import Placement
 
 log = logging.getLogger(__name__)
 
+Finished = Callable[[Fit, Checkpoint], None]
 # Shows progress. It is given the fits to train and the number already stored, and then each fit as it finishes.
-Watcher = Callable[[Sequence[Fit], int], AbstractContextManager[Callable[[Fit, Checkpoint], None]]]
+Watcher = Callable[[Sequence[Fit], int], AbstractContextManager[Finished]]
 
 
 class RayFits:
-    """A `FitRunner`. Afterwards it knows where each fit ran, and which were reused."""
+    """A `FitRunner`. Afterwards it knows where each fit ran, and which were reused.
+
+    A local run trains in the driver instead, if that is over before Ray's start would have paid off.
+    """
 
     def __init__(self, plan: Plan, watch: Watcher) -> None:
         self._plan, self._watch = plan, watch
@@ -40,10 +52,52 @@ class RayFits:
 
     def _train(self, fits: Sequence[Fit], data: Sequence[FoldData], store: Checkpoints) -> dict[FitKey, Checkpoint]:
         settings = self._plan.settings
-        cpus = settings.workers and settings.workers * max(fit.member.threads for fit in fits)
-        with CheckpointWriter(store) as writer:
-            with self._watch(fits, len(self.reused)) as finished, connect(settings.local, cpus):
-                from job.compute.actors import Actors  # after `connect`, which sets what Ray reads on import
+        with CheckpointWriter(store) as writer, self._watch(fits, len(self.reused)) as show:
 
-                self.usage = Actors(settings, fits, data).run(writer, finished)
+            def finished(fit: Fit, checkpoint: Checkpoint) -> None:
+                writer.check()
+                writer.add(fit.key, checkpoint)
+                self.usage.add(checkpoint.result.seconds)
+                show(fit, checkpoint)
+
+            wants_actors = not settings.local or settings.demo or settings.workers is not None
+            if left := fits if wants_actors else _train_in_driver(fits, data, finished):
+                with actors_for(self._plan, [fit.member for fit in left], data) as actors:
+                    actors.add(left)
+                    while actors.unfinished:
+                        writer.check()
+                        for fit, outcome in actors.step():
+                            if isinstance(outcome, BaseException):
+                                raise _could_not_train(fit, outcome) from outcome
+                            finished(fit, outcome)
+                    self.usage.actors = actors.most_started
             return writer.stored()
+
+
+def _train_in_driver(fits: Sequence[Fit], data: Sequence[FoldData], finished: Finished) -> Sequence[Fit]:
+    """Train for as long as that is the quicker way, and return the fits that are left for the actors."""
+    if any(fit.member.threads > 1 or fit.member.device == "gpu" for fit in fits):
+        return fits
+    left, cpus = list(fits), cpu_count()
+    # Costs are rough, so a member's measured time replaces them. Its first fit does not count: that loads a library.
+    begun: set[str] = set()
+    measured: dict[str, float] = {}
+    with environment(**library_variables(threads=1, gpu=False)):
+        while left and sooner_without_ray(sum(measured.get(fit.member.name, fit.cost) for fit in left), cpus):
+            fit, started = left.pop(0), time.process_time()
+            # An exception that is raised inside a library's callback can be swallowed, and leave a wrong fit.
+            with signals_deferred():
+                try:
+                    result = fit_member(fit.member, data[fit.key.fold], fit.seed)
+                except Exception as error:  # each library has its own
+                    raise _could_not_train(fit, error) from error
+                finished(fit, Checkpoint(result, Placement(pool="cpu", node="driver", attempts=1)))
+            if fit.member.name in begun:
+                measured[fit.member.name] = time.process_time() - started
+            begun.add(fit.member.name)
+    return left
+
+
+def _could_not_train(fit: Fit, error: BaseException) -> FitError:
+    reason = str(error) if isinstance(error, FitError) else f"{type(error).__name__}: {error}"
+    return FitError(f"Could not train {fit}. {reason}")

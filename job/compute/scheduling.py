@@ -5,18 +5,13 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from hct.cohort import Cohort
 from hct.members import Member
 from hct.members.fitting import Fit
 
-ACTOR_BYTES = 2**30  # an actor with its libraries and a fold of ordinary size
+GIB = 2**30
+RAY_SECONDS = 5.0  # what starting and stopping a private Ray and its actors adds to a run
 _SHORT_QUEUE = 2  # fits for each actor
-
-
-class Pool(NamedTuple):
-    """Actors of one kind. Threads are part of it because TensorFlow fixes them when it starts."""
-
-    gpu: bool
-    threads: int
 
 
 @dataclass(frozen=True)
@@ -25,30 +20,50 @@ class Node:
     cpus: float
     gpus: float
     memory: float  # bytes
+    gpu_only: bool = False  # whether its label keeps CPU actors away
 
 
-def pool_for(member: Member, gpu_usable: bool) -> Pool:
-    return Pool(member.device == "gpu" or (may_use_gpu(member) and gpu_usable), member.threads)
+class Pool(NamedTuple):
+    """Actors that request the same resources. An actor keeps its thread count, because TensorFlow fixes it."""
+
+    gpus: float
+    cpus: float
+    memory: int  # bytes
+    threads: int
+
+    def places(self, node: Node) -> int:
+        """How many of these actors the node holds when it is empty."""
+        if node.gpu_only and not self.gpus:
+            return 0
+        by_gpus = node.gpus / self.gpus + 1e-9 if self.gpus else node.cpus  # 1 / 0.2 must count as 5
+        return int(min(node.cpus / self.cpus, by_gpus, node.memory / self.memory))
+
+    def __str__(self) -> str:
+        gpus = f" and {self.gpus:g} GPU" if self.gpus else ""
+        return f"{self.memory / GIB:.1f} GiB, {self.cpus:g} CPU{gpus}"
 
 
-def may_use_gpu(member: Member) -> bool:
-    return member.can_use_gpu and member.device != "cpu"
+def actor_memory(members: Iterable[Member], cohort: Cohort) -> int:
+    """Bytes for an actor that may train any of these members, and so may hold several libraries."""
+    return max(GIB, *(member.memory(len(cohort), len(cohort.study.features)) for member in members))
 
 
-def reserved_nodes(nodes: Sequence[Node], members: Sequence[Member]) -> frozenset[str]:
-    """The GPU nodes that CPU actors stay off, so that GPU actors find CPUs there. None if there are no others."""
-    threads = max(member.threads for member in members)
-    if any(map(may_use_gpu, members)) and any(node.cpus >= threads and not node.gpus for node in nodes):
-        return frozenset(node.id for node in nodes if node.gpus)
-    return frozenset()
+def pool_for(member: Member, memory: int, nodes: Collection[Node], gpu_fraction: float, local: bool) -> Pool:
+    """Only `device = "gpu"` gets a GPU, so a fit's device never depends on which nodes are there at the moment.
+
+    A member keeps its threads on a local machine with fewer cores. Memory is an estimate, so where no node has that
+    much, the actor asks for all the memory of the largest node instead of waiting.
+    """
+    cpus = min(member.threads, *(node.cpus for node in nodes)) if local else member.threads
+    pool = Pool(gpu_fraction if member.device == "gpu" else 0, cpus, 1, member.threads)
+    largest = max((node.memory for node in nodes if pool.places(node)), default=memory)
+    return pool._replace(memory=int(min(memory, largest)))
 
 
-def capacity(nodes: Iterable[Node], cpus: float, gpus: float) -> int:
-    """How many actors of this size the nodes hold when empty."""
-    return sum(
-        int(min(node.cpus / cpus, node.gpus / gpus + 1e-9 if gpus else node.cpus, max(1, node.memory / ACTOR_BYTES)))
-        for node in nodes
-    )
+def memory_after_loss(pool: Pool, node: Node, actors: int, last_attempt: bool) -> int:
+    """The request that leaves room for half of the node's `actors`, or for one alone at a fit's last attempt."""
+    places = 1 if last_attempt else max(1, min(actors, pool.places(node)) // 2)
+    return max(pool.memory, int(node.memory / places))
 
 
 def share_actors(work: Mapping[Pool, int], room: Mapping[Pool, int], limit: int | None, grow: bool) -> Counter[Pool]:
@@ -67,7 +82,7 @@ def share_actors(work: Mapping[Pool, int], room: Mapping[Pool, int], limit: int 
 
 
 def next_fit(waiting: Sequence[Fit], loaded: Collection[str], holders: Mapping[str, int]) -> Fit | None:
-    """The longest fit, among those whose library is worth loading.
+    """The longest fit among those whose library is worth loading, and of equally long ones the first.
 
     `loaded` are this actor's libraries, and `holders` counts the pool's actors that have each. A library is not worth
     loading if those actors would finish its fits in the time that takes. Costs are rough, though, so an actor with
@@ -81,6 +96,14 @@ def next_fit(waiting: Sequence[Fit], loaded: Collection[str], holders: Mapping[s
         queues = Counter(fit.member.library for fit in waiting)
         chosen = {name for name in queues if queues[name] > _SHORT_QUEUE * holders[name]}
     return max((fit for fit in waiting if fit.member.library in chosen), key=lambda fit: fit.cost, default=None)
+
+
+def sooner_without_ray(seconds: float, cpus: int) -> bool:
+    """Whether sharing this much fitting among the CPUs would save less time than Ray takes to start.
+
+    One CPU counts as two: long work belongs on an actor even there, which can be stopped and replaced in mid-fit.
+    """
+    return seconds - seconds / max(2, cpus) < RAY_SECONDS
 
 
 def _load_seconds(library: str) -> float:

@@ -1,11 +1,20 @@
-"""What runs inside an actor."""
+"""What runs inside an actor.
 
+The driver sends this module along with each actor, and it imports nothing of the project until a fit begins. So a node
+that has another version of the project, or none, can still say so.
+"""
+
+import hashlib
 import os
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from hct.members import Member
-from hct.members.fitting import FitResult, FoldData, fit_member, gpu_usable, preload
-
-_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "TF_NUM_INTRAOP_THREADS")
+if TYPE_CHECKING:
+    from hct.members import Member
+    from hct.members.fitting import FitResult, FoldData
 
 
 class Trainer:
@@ -13,18 +22,37 @@ class Trainer:
 
     def __init__(self, threads: int, gpu: bool) -> None:
         self.gpu = gpu
-        # Libraries read these when they load.
-        os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(threads)))
-        os.environ.update(TF_NUM_INTEROP_THREADS="1", TF_FORCE_GPU_ALLOW_GROWTH="true", TF_CPP_MIN_LOG_LEVEL="3")
-        if not gpu:
-            os.environ["CUDA_VISIBLE_DEVICES"] = ""
+        os.environ.update(library_variables(threads, gpu))
+
+    def introduce(self) -> tuple[str, str]:
+        return self.node(), installed()
 
     def node(self) -> str:
         import ray
 
         return str(ray.get_runtime_context().get_node_id())
 
-    def fit(self, member: Member, data: FoldData, seed: int) -> FitResult:
-        preload(member)
-        on_gpu = self.gpu and (member.device == "gpu" or gpu_usable(member))
-        return fit_member(member, data, seed, on_gpu)
+    def fit(self, member: "Member", data: "FoldData", seed: int) -> "FitResult":
+        from hct.members.fitting import fit_member
+
+        return fit_member(member, data, seed, self.gpu)
+
+
+def library_variables(threads: int, gpu: bool) -> dict[str, str]:
+    """The environment variables that the model libraries read when they load."""
+    counts = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "TF_NUM_INTRAOP_THREADS")
+    return {
+        **dict.fromkeys(counts, str(threads)),
+        "TF_NUM_INTEROP_THREADS": "1",
+        "TF_CPP_MIN_LOG_LEVEL": "3",
+        **({"TF_FORCE_GPU_ALLOW_GROWTH": "true"} if gpu else {"CUDA_VISIBLE_DEVICES": ""}),
+    }
+
+
+def installed() -> str:
+    """This node's version, with a digest of the code that trains: an image can be rebuilt under the same number."""
+    with suppress(PackageNotFoundError):
+        if (package := find_spec("hct")) and package.origin:
+            source = b"".join(path.read_bytes() for path in sorted(Path(package.origin).parent.rglob("*.py")))
+            return f"hct-job {version('hct-job')} (code {hashlib.sha256(source).hexdigest()[:8]})"
+    return "no hct-job"

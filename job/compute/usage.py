@@ -10,7 +10,7 @@ from job.store.manifest import Timing
 class Usage:
     """Times are those of `time.monotonic`."""
 
-    actors: int = 0
+    actors: int = 0  # stays 0 if the driver trains every fit itself
     busy: float = 0.0
     began: float | None = None
     ended: float | None = None
@@ -25,10 +25,11 @@ class Usage:
     def timing(self, started: float) -> Timing:
         """The stages up to now. With nothing trained, start-up lasts until the stored fits were gathered."""
         began, ended = self.began or self.gathered, self.ended or self.gathered
+        available = self.actors * (ended - began)
         return Timing(
             startup=round(began - started, 3),
             fitting=round(ended - began, 3),
             final=round(time.monotonic() - ended, 3),
             actors=self.actors,
-            busy_share=round(self.busy / (self.actors * (ended - began)), 4) if ended > began else None,
+            busy_share=round(self.busy / available, 4) if available else None,
         )

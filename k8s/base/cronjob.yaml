@@ -19,7 +19,7 @@ spec:
             onPodConditions:
               - type: DisruptionTarget
                 status: "True"
-          - action: FailJob  # bad input, or a score below --min-score: a retry would end the same way
+          - action: FailJob  # bad input, or a run that is complete but held: a retry would end the same way
             onExitCodes:
               containerName: hct-job
               operator: In

@@ -5,3 +5,5 @@ namespace: hct
 resources:
   - raycluster.yaml
   - network-policy.yaml
+configurations:
+  - secret-names.yaml

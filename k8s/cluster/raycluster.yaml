@@ -4,6 +4,8 @@ metadata:
   name: hct-ray
 spec:
   rayVersion: 2.61.0
+  upgradeStrategy:
+    type: Recreate  # a change to this spec, such as a new image, replaces the head as well as the workers
   authOptions:
     mode: token
     secretName: hct-ray-token
@@ -34,20 +36,22 @@ spec:
         containers:
           - name: ray-head
             image: hct-job:cpu
-            envFrom:  # only the head touches storage
-              - secretRef: {name: hct-storage, optional: true}
+            env:
+              # Only the head touches storage. Each run reads the mounted secret, which follows every rotation.
+              - {name: HCT_SECRETS_DIR, value: /etc/hct-storage}
             resources:
               requests: {cpu: "2", memory: 8Gi, ephemeral-storage: 2Gi}
               limits: {cpu: "2", memory: 8Gi}
             securityContext: *container-security
-            volumeMounts: &mounts
-              - {name: tmp, mountPath: /tmp}
-              - {name: shm, mountPath: /dev/shm}
-        volumes: &volumes
-          - name: tmp
-            emptyDir: {}
-          - name: shm
-            emptyDir: {medium: Memory, sizeLimit: 4Gi}
+            volumeMounts:
+              - &tmp-mount {name: tmp, mountPath: /tmp}
+              - &shm-mount {name: shm, mountPath: /dev/shm}
+              - {name: storage, mountPath: /etc/hct-storage, readOnly: true}
+        volumes:
+          - &tmp {name: tmp, emptyDir: {}}
+          - &shm {name: shm, emptyDir: {medium: Memory, sizeLimit: 4Gi}}
+          - name: storage
+            secret: {secretName: hct-storage, optional: true}  # not needed with a workload identity
   workerGroupSpecs:
     - groupName: cpu
       minReplicas: 0
@@ -65,9 +69,11 @@ spec:
                 requests: {cpu: "4", memory: 12Gi, ephemeral-storage: 2Gi}
                 limits: {cpu: "4", memory: 12Gi}
               securityContext: *container-security
-              volumeMounts: *mounts
-          volumes: *volumes
+              volumeMounts: [*tmp-mount, *shm-mount]
+          volumes: [*tmp, *shm]
     - groupName: gpu
+      labels:
+        hct-job/gpu-only: "true"  # CPU actors stay away, so only `device = "gpu"` starts this worker
       minReplicas: 0
       maxReplicas: 1
       template:
@@ -80,10 +86,10 @@ spec:
             - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
           containers:
             - name: ray-worker
-              image: hct-job:gpu
+              image: hct-job-gpu:gpu  # a name of its own, so that a new tag for hct-job leaves it alone
               resources:
                 requests: {cpu: "4", memory: 12Gi, ephemeral-storage: 2Gi, nvidia.com/gpu: "1"}
                 limits: {cpu: "4", memory: 12Gi, nvidia.com/gpu: "1"}
               securityContext: *container-security
-              volumeMounts: *mounts
-          volumes: *volumes
+              volumeMounts: [*tmp-mount, *shm-mount]
+          volumes: [*tmp, *shm]

@@ -37,7 +37,7 @@ def minio(tmp_path_factory, shipped_settings):
 def config(tmp_path_factory, shipped_settings):
     """The manifests' settings, with two tiny members in place of the preset's."""
     settings = tomllib.loads(shipped_settings)
-    preset = tomllib.loads((files("job") / "presets" / f"{settings['preset']}.toml").read_text())
+    preset = tomllib.loads((files("hct.presets") / f"{settings['preset']}.toml").read_text())
     members = {name: {"enabled": False} for name in preset["members"]} | MEMBERS
     path = tmp_path_factory.mktemp("settings") / "hct.toml"
     path.write_text(tomli_w.dumps(settings | {"folds": FOLDS, "repeats": REPEATS, "members": members}))

@@ -50,6 +50,7 @@ def bare_environment(home, scripts=BIN):
     return {
         "PATH": f"{scripts}{os.pathsep}{os.defpath}",
         "HOME": str(home),
+        **({"PYTHONPATH": str(ROOT)} if scripts == BIN else {}),  # this checkout, whichever one is installed
         "LANG": "C.UTF-8",
         "OMP_NUM_THREADS": "1",
         "AWS_EC2_METADATA_DISABLED": "true",

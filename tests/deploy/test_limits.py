@@ -16,7 +16,7 @@ def test_a_limit_with_room_for_one_actor_gives_one(trial, reference, limit):
     for name, value in (UNLIMITED | limit).items():
         (trial.folder / "cgroup" / name).write_text(f"{value}\n")
 
-    script = "mount --bind cgroup /sys/fs/cgroup; exec hct-job run --local"  # seen by this command alone
+    script = "mount --bind cgroup /sys/fs/cgroup; exec hct-job run --local --workers 2"  # seen by this command alone
     trial.run("unshare", "--map-root-user", "--mount", "sh", "-ec", script)
 
     assert trial.assert_same_as(reference)["timing"]["actors"] == 1

@@ -85,7 +85,7 @@ def test_no_wait_leaves_the_job_to_run(trial, submit, cluster, reference):
 def test_a_request_that_no_node_meets_ends_after_the_stated_wait(trial, submit, gpu_only):
     log = trial.run(*submit, *gpu_only, "--resource-wait=2", code=1, **SUBMITTER)
     assert "Waiting up to 2 s" in log
-    assert "No node offered 1 CPU and 0.25 GPU for may_use_gpu within 2 s" in log
+    assert "No node offered 1.0 GiB, 1 CPU and 0.25 GPU for may_use_gpu within 2 s" in log
     assert trial.latest() is None
 
 

@@ -8,7 +8,6 @@ from typing import Any
 import tomli_w
 
 from hct.errors import InputError
-from hct.members import Member
 from hct.members.search import Params
 from job.config.settings import Analysis, InputFiles, Settings
 from job.config.sources import read_config
@@ -32,9 +31,9 @@ def base_config(settings: Settings) -> dict[str, Any]:
     return config
 
 
-def tuned_config(base: dict[str, Any], member: Member) -> bytes:
+def tuned_config(base: dict[str, Any], name: str, params: Params) -> bytes:
     members: dict[str, Params] = base.get("members", {})
-    tuned = members | {member.name: members.get(member.name, {}) | {"params": member.params}}
+    tuned = members | {name: members.get(name, {}) | {"params": params}}
     return tomli_w.dumps(base | {"members": tuned}).encode()
 
 

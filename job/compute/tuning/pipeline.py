@@ -2,16 +2,13 @@
 
 import json
 import logging
-from concurrent.futures import ThreadPoolExecutor
+import math
 from dataclasses import dataclass
 
-import optuna
-
 from hct.errors import InputError
-from hct.members.fitting import prepare_fold
-from job.compute.cluster import connect
 from job.compute.tuning.config import base_config, check_destination, tuned_config
 from job.compute.tuning.search import Search, Trial, load_trials
+from job.compute.tuning.trials import run_trials
 from job.store import storage
 
 log = logging.getLogger(__name__)
@@ -36,11 +33,15 @@ def tune_member(search: Search, most_trials: int | None, deadline: float, write:
     storage.write_bytes(storage.join(search.url, "search.json"), json.dumps(search.identity, indent=2).encode())
     trials = load_trials(search)
     log.info("Tuning %s: %s", search.member.name, search.plan.inputs.cohort.in_words())
+    if search.member not in search.plan.spec.members:
+        log.info("The preset does not choose %s for this cohort. The written file adds it.", search.config_name)
+    elif search.member.name != search.config_name:
+        log.info("The written file sets the parameters of %s for every cause.", search.config_name)
     folds = f"{search.fold_count} of {search.plan.spec.folds} folds"
     log.info("Scoring by the %s on %s. Trials stored: %d.", search.objective.name, folds, len(trials))
-    count = None if most_trials is None else max(most_trials - len(trials), int(search.start(trials) is None))
+    count = math.inf if most_trials is None else max(most_trials - len(trials), int(search.start(trials) is None))
     if count != 0:
-        trials = _more_trials(search, trials, count, deadline)
+        trials = run_trials(search, trials, count, deadline)
     start = search.start(trials)
     if start is None:
         raise InputError(
@@ -49,20 +50,5 @@ def tune_member(search: Search, most_trials: int | None, deadline: float, write:
         )
     best = search.best(trials)
     url = write or storage.join(search.url, "tuned.toml")
-    storage.write_bytes(url, tuned_config(base, best.member))
+    storage.write_bytes(url, tuned_config(base, search.config_name, best.member.params))
     return Tuned(start, best, len(trials), url)
-
-
-def _more_trials(search: Search, stored: list[Trial], count: int | None, deadline: float) -> list[Trial]:
-    plan, settings = search.plan, search.plan.settings
-    optuna.logging.disable_default_handler()
-    with ThreadPoolExecutor(1) as background:
-        encoding = background.submit(
-            lambda: [
-                prepare_fold(plan.inputs.cohort, plan.folds, fold, settings.seed) for fold in range(search.fold_count)
-            ]
-        )
-        with connect(settings.local, settings.workers and settings.workers * search.member.threads):
-            from job.compute.tuning.trials import run_trials  # after `connect`, which sets what Ray reads on import
-
-            return run_trials(search, encoding.result()[: search.fold_count], stored, count, deadline)

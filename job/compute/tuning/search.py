@@ -9,8 +9,11 @@ from pydantic import JsonValue, ValidationError
 from hct.arrays import Floats, Ints
 from hct.errors import InputError
 from hct.members import Member
+from hct.members.fitting import Fit
 from hct.members.search import OBJECTIVES, Objective, params_key, search_space
+from hct.presets import make_spec
 from hct.record import Record
+from hct.training import plan_fits
 from job.config.inputs import fetch_files
 from job.config.plan import Plan, make_plan
 from job.config.settings import Analysis, Settings
@@ -33,7 +36,8 @@ class Trial(Record):
 @dataclass(frozen=True)
 class Search:
     plan: Plan
-    member: Member
+    member: Member  # as a run trains it: with competing events, for one cause and under that cause's name
+    config_name: str  # of its table in a configuration file
     fold_count: int  # trials are scored on this many folds, from the first
 
     @property
@@ -56,13 +60,22 @@ class Search:
         return OBJECTIVES[self.member.role]
 
     @property
+    def fits(self) -> list[Fit]:
+        """What a trial trains: a run's first repeat of the member, on the folds that score trials."""
+        spec = self.plan.spec.model_copy(update={"members": (self.member,)})
+        return [
+            fit for fit in plan_fits(spec, self.plan.folds) if not fit.key.repeat and fit.key.fold < self.fold_count
+        ]
+
+    @property
     def rows(self) -> Ints:
         """The held-out rows, fold after fold."""
         return np.concatenate([np.flatnonzero(self.plan.folds == fold) for fold in range(self.fold_count)])
 
     def score(self, predictions: Floats) -> float | None:
         cohort, rows = self.plan.inputs.cohort, self.rows
-        return self.objective.measure(cohort.outcomes.take(rows), cohort.patients.groups[rows], predictions)
+        outcomes = self.member.outcomes_seen(cohort.outcomes).take(rows)
+        return self.objective.measure(outcomes, cohort.patients.groups[rows], predictions)
 
     def is_start(self, candidate: Member) -> bool:
         return params_key(candidate) == params_key(self.member)
@@ -84,19 +97,34 @@ class Search:
 def plan_search(settings: Settings, name: str, trial_folds: int | None) -> Search:
     """Read and validate the inputs. Writes nothing."""
     plan = make_plan(settings, fetch_files(settings))
-    members = {member.name: member for member in plan.spec.members}
-    if name not in members:
-        raise InputError(f"--member: there is no member {name!r}. Choose from {', '.join(members)}.")
-    search_space(members[name])
+    member, config_name = _find_member(plan, name)
+    search_space(member)
     if trial_folds and trial_folds > plan.spec.folds:
         raise InputError(f"--trial-folds is {trial_folds}, and there are only {plan.spec.folds} folds. Lower it.")
-    search = Search(plan, members[name], trial_folds or plan.spec.folds)
+    search = Search(plan, member, config_name, trial_folds or plan.spec.folds)
     if search.score(np.full(len(search.rows), 0.5)) is None:
         raise InputError(
             f"The {len(search.rows):,} patients that would score a trial have too few events for a "
             f"{search.objective.name}. Raise --trial-folds, or use more patients."
         )
     return search
+
+
+def _find_member(plan: Plan, name: str) -> tuple[Member, str]:
+    """The member that `--member` means, and its name in a configuration file.
+
+    That name means the first cause. It also finds a member that the preset would not choose for this cohort.
+    """
+    settings, chosen = plan.settings, {member.name: member for member in plan.spec.members}
+    configured = [member.name for member in make_spec(settings).members]
+    for own in sorted(configured, key=lambda own: own != name):
+        tables = {other: settings.members.get(other, {}) | {"enabled": other == own} for other in configured}
+        alone = make_spec(settings.model_copy(update={"members": settings.members | tables}))
+        for member in alone.for_cohort(plan.inputs.cohort).members:
+            if name in (own, member.name):
+                return chosen.get(member.name, member), own
+    names = ", ".join(dict.fromkeys([*chosen, *configured]))
+    raise InputError(f"--member: there is no member {name!r}. Choose from {names}.")
 
 
 def load_trials(search: Search) -> list[Trial]:

@@ -5,7 +5,7 @@ metadata:
 spec:
   entrypoint: hct-job run --config /etc/hct/hct.toml --log-format json
   activeDeadlineSeconds: 21600
-  backoffLimit: 0  # KubeRay cannot tell exit 1 from 2 and 3, which no retry mends
+  backoffLimit: 0  # KubeRay cannot tell exit 1 from 2 and 3, which a retry would only repeat
   shutdownAfterJobFinishes: true
   ttlSecondsAfterFinished: 600
   rayClusterSpec: {}  # filled in from ../../cluster

@@ -1,9 +1,11 @@
+import pytest
+
 from hct.members import Member
 from hct.members.fitting import Fit, FitKey
-from job.compute.scheduling import Node, Pool, capacity, next_fit, pool_for, reserved_nodes, share_actors
+from job.compute.scheduling import GIB, Node, Pool, next_fit, pool_for, share_actors, sooner_without_ray
 
-CPU, GPU = Pool(False, 1), Pool(True, 1)
-PLAIN, WITH_GPU = Node("plain", 4, 0, 2**34), Node("with-gpu", 8, 1, 2**34)
+CPU, GPU = Pool(0, 1, GIB, 1), Pool(0.25, 1, GIB, 1)
+PLAIN, WITH_GPU = Node("plain", 4, 0, 16 * GIB), Node("with-gpu", 8, 1, 16 * GIB)
 
 
 def member(learner, device="auto"):
@@ -17,22 +19,28 @@ def fits(learner, *costs):
     return [Fit(FitKey(learner, 0, fold), member(learner), 0, cost) for fold, cost in enumerate(costs)]
 
 
-def test_pools():
-    assert [pool_for(member("mlp", device), True) for device in ("cpu", "auto", "gpu")] == [CPU, GPU, GPU]
-    assert [pool_for(member("mlp", device), False) for device in ("cpu", "auto", "gpu")] == [CPU, CPU, GPU]
-    assert pool_for(member("cox"), True) == CPU
+@pytest.mark.parametrize("nodes", [[], [PLAIN], [PLAIN, WITH_GPU]])
+def test_the_device_follows_from_the_member_alone(nodes):
+    pools = [pool_for(member("mlp", device), GIB, nodes, 0.25, local=False) for device in ("cpu", "auto", "gpu")]
+    assert pools == [CPU, CPU, GPU]
 
 
-def test_gpu_nodes_are_reserved_only_if_wanted_and_not_alone():
-    assert reserved_nodes([PLAIN, WITH_GPU], [member("mlp")]) == {"with-gpu"}
-    assert not reserved_nodes([PLAIN, WITH_GPU], [member("mlp", "cpu")])
-    assert not reserved_nodes([Node("head", 0, 0, 2**34), WITH_GPU], [member("mlp")])
+def test_a_request_is_cut_to_what_exists_only_where_waiting_would_not_help():
+    wide = member("mlp").model_copy(update={"threads": 6})
+    assert pool_for(wide, 20 * GIB, [PLAIN], 0.25, local=True) == Pool(0, 4, 16 * GIB, 6)
+    assert pool_for(wide, 20 * GIB, [PLAIN], 0.25, local=False) == Pool(0, 6, 20 * GIB, 6)
 
 
-def test_capacity_is_bound_by_cpus_gpus_and_memory():
-    assert capacity([PLAIN, WITH_GPU], 3, 0) == 1 + 2
-    assert capacity([PLAIN, WITH_GPU], 1, 0.2) == 5
-    assert capacity([Node("tight", 64, 0, 3.5 * 2**30)], 1, 0) == 3
+def test_places_are_bound_by_cpus_gpus_memory_and_the_label():
+    assert [CPU._replace(cpus=3).places(node) for node in (PLAIN, WITH_GPU)] == [1, 2]
+    assert [GPU._replace(gpus=0.2).places(node) for node in (PLAIN, WITH_GPU)] == [0, 5]
+    assert CPU.places(Node("tight", 64, 0, 3.5 * GIB)) == 3
+    assert [pool.places(Node("labelled", 8, 1, 16 * GIB, gpu_only=True)) for pool in (CPU, GPU)] == [0, 4]
+
+
+def test_ray_is_worth_starting_sooner_with_more_cpus():
+    assert [sooner_without_ray(8, cpus) for cpus in (1, 2, 16)] == [True, True, False]
+    assert not sooner_without_ray(60, 1)
 
 
 def test_room_is_shared_before_nodes_are_asked_for():

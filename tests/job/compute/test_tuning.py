@@ -1,18 +1,16 @@
 import tomllib
+from dataclasses import replace
 
 import pytest
 from click.testing import CliRunner
 
-from hct.members.search import SPACES
+from hct.members.learners import LEARNERS
 from hct.presets import make_spec
 from hct.synthetic import synthetic_table
 from job.cli.main import main
-from job.compute.actors import MAX_ATTEMPTS
 from job.compute.tuning.config import base_config, tuned_config
 from job.compute.tuning.search import Trial, load_trials, plan_search, store_trial
-from job.compute.tuning.trials import _Ledger
 from job.config.sources import load_settings
-from job.errors import ClusterError
 
 CONFIG = """
 preset = "mlp"
@@ -30,7 +28,7 @@ params = { trees = 20 }
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("job.compute.tuning.pipeline.connect", lambda *_: pytest.fail("Ray was started"))
+    monkeypatch.setattr("job.compute.cluster.connect", lambda *_: pytest.fail("Ray was started"))
     synthetic_table(200, seed=1).to_csv("train.csv", index=False)
     (tmp_path / "job.toml").write_text(CONFIG)
     return tmp_path
@@ -70,7 +68,7 @@ def test_bad_input_exits_2_before_ray_and_writes_nothing(folder, more, message):
 
 
 def test_a_learner_without_a_space_exits_2(monkeypatch):
-    monkeypatch.delitem(SPACES, "xgboost")
+    monkeypatch.setitem(LEARNERS, "xgboost", replace(LEARNERS["xgboost"], space={}))
     result = tune()
     assert result.exit_code == 2 and "no search space" in result.output
 
@@ -108,30 +106,8 @@ def test_the_configuration_holds_the_cohort_and_no_credentials(folder):
     (folder / "job.toml").write_text('output = "az://runs?sig=hush"\nrun-id = "first"\n' + CONFIG)
     flags = {"train": "https://me:hush@example.org/train.csv", "missing": ("efs=99",), "seed": 7, "preset": "fast"}
     settings = load_settings({"config": "job.toml", **flags})
-    text = tuned_config(base_config(settings), make_spec(settings).members[-1]).decode()
+    text = tuned_config(base_config(settings), "mine", {"trees": 30}).decode()
     written = tomllib.loads(text)
     assert "hush" not in text
     assert written.keys() == {"preset", "folds", "missing", "members"}
     assert (written["preset"], written["missing"]) == ("fast", {"efs": ["99"]})
-
-
-def test_a_lost_trial_is_proposed_again_and_then_given_up():
-    ledger = _Ledger(search(), [], wanted=1)
-    first = ledger.suggest("0")
-    assert ledger.suggest("other") is None  # not finished while a trial runs
-    for attempt in range(MAX_ATTEMPTS - 1):
-        ledger.on_trial_complete(str(attempt), error=True)
-        assert ledger.suggest(str(attempt + 1)) == first and ledger.failure is None
-    ledger.on_trial_complete(str(MAX_ATTEMPTS - 1), error=True)
-    assert isinstance(ledger.failure, ClusterError)
-
-
-def test_a_failed_fit_is_stored_unless_it_is_the_first():
-    ledger = _Ledger(search(), [], wanted=2)
-    for name in ("first", "second"):
-        ledger.suggest(name)
-    ledger.on_trial_complete("second", {"error": "diverged"})
-    assert ledger.failure is None
-    ledger.on_trial_complete("first", {"error": "broken"})
-    assert "current parameters. broken" in str(ledger.failure)
-    assert [(stored.score, stored.error) for stored in load_trials(search())] == [(None, "diverged")]
