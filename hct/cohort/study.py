@@ -70,6 +70,7 @@ class Study(Record):
     # A code of the event column -> its cause, or 0 for censoring. If empty, the usual codes such as 1 and 0 are read.
     event_codes: dict[str, int] = {}
     competing_columns: tuple[str, ...] = ()  # flags for the last causes, one each
+    flag_codes: dict[str, dict[str, int]] = {}  # by competing column: as `event_codes`
     group_labels: dict[str, str] = {}  # a code of the group column -> the group's name
     group_description: str = ""
     event_name: str | None = None  # an event of any cause, in words that fit "the risk of ...": "relapse or death"
@@ -79,7 +80,7 @@ class Study(Record):
     cluster_column: str | None = None  # each of its values stays within one fold
     where: tuple[str, ...] = ()  # the conditions that selected the cohort
     test_where: tuple[str, ...] = ()  # the conditions that held patients back for external validation
-    sources: dict[str, Source] = {}  # the name of a field above -> who gave it
+    sources: dict[str, Source] = {}  # the name of a field above, or `missing.COLUMN` -> who gave it
 
     @property
     def cause_count(self) -> int:

@@ -7,6 +7,7 @@ import click
 
 from hct.cohort import Cohort, Feature, Study
 from hct.cohort.parsing.numbers import FEW_NUMBERS
+from hct.cohort.parsing.spelling import name_key
 from hct.cohort.parsing.unknowns import codes_for
 from hct.cohort.study import Source
 from job.cli.logs import json_line
@@ -62,9 +63,9 @@ def _print_study(cohort: Cohort) -> None:
         steps = [[step.reason, step.removed or "", step.remaining] for step in cohort.flow]
         show_table(["Step", "Left out", "Rows"], steps)
     say("Study, and where each fact comes from:")
-    for name, value, field in _facts(cohort):
-        source = study.sources.get(field)
-        say(f"  {name}: {value}" + (f" [{_SOURCES[source]}]" if source else ""))
+    for name, value in _facts(cohort).items():
+        if value:
+            say(f"  {name}: {value}")
     say("Features:")
     for feature in study.features:
         say(f"  {_feature_line(feature, study)}")
@@ -82,37 +83,33 @@ def _print_study(cohort: Cohort) -> None:
     say(f"Unused columns: {', '.join(cohort.unused_columns) or 'none'}")
 
 
-def _facts(cohort: Cohort) -> list[tuple[str, str, str]]:
-    """Each fact's name, its value in words, and its key in `Study.sources`."""
-    study, causes = cohort.study, Counter(cohort.outcomes.cause.tolist())
-    time = f"from {study.dates.start_column} to {study.dates.end_column}" if study.dates else study.time_column
-    facts = [
-        ("Outcome", study.outcome_name or "not named; --outcome-name names it", "outcome_name"),
-        ("Time", time + _unknown_codes(study, study.time_column), "time_column"),
-        ("Order of dates", (study.dates and study.dates.order) or "", "dates"),
-        ("Unit", study.time_unit or "not known; --time-unit states it", "time_unit"),
-        ("Horizons", ", ".join(map(study.time_in_words, study.horizon_times)) or "none", "horizons"),
-        ("Event column", study.event_column + _unknown_codes(study, study.event_column), "event_column"),
-        ("Event codes", _event_codes(study), "event_codes"),
-    ]
-    for number, cause in enumerate(study.causes, 1):
-        facts.append(
-            (f"Cause {number}", f"{cause} ({study.cause_in_words(number)}), {causes[number]:,} events", "causes")
-        )
-    if not study.causes:
-        facts.append(("Competing events", "none", "causes"))
-    group = study.group_column
-    return [
-        fact
-        for fact in (
-            *facts,
-            ("Group", group + _unknown_codes(study, group) if group else "none", "group_column" if group else ""),
-            ("Folds by", study.cluster_column or "", ""),
-            ("Compared with", "; ".join(_feature_line(one, study) for one in study.established), ""),
-            ("Subgroups", ", ".join(one.name for one in study.subgroups), ""),
-        )
-        if fact[1]
-    ]
+def _facts(cohort: Cohort) -> dict[str, str]:
+    """By name; empty where a fact does not apply."""
+    study, events = cohort.study, Counter(cohort.outcomes.cause.tolist())
+    dates, group = study.dates, study.group_column
+    time = f"from {dates.start_column} to {dates.end_column}" if dates else study.time_column
+    causes = {
+        f"Cause {number}": f"{cause}, {events[number]:,} events of {study.cause_in_words(number)}{_source(study, 'causes')}"
+        for number, cause in enumerate(study.causes, 1)
+    }
+    return {
+        "Outcome": (study.outcome_name or "not named; --outcome-name names it") + _source(study, "outcome_name"),
+        "Time": time + _source(study, "time_column") + _unknown_codes(study, study.time_column),
+        "Order of dates": dates.order + _source(study, "dates") if dates and dates.order else "",
+        "Unit": (study.time_unit or "not known; --time-unit states it") + _source(study, "time_unit"),
+        "Horizons": (", ".join(map(study.time_in_words, study.horizon_times)) or "none") + _source(study, "horizons"),
+        "Event column": study.event_column + _source(study, "event_column") + _unknown_codes(study, study.event_column),
+        "Event codes": _event_codes(study) + _source(study, "event_codes"),
+        **(causes or {"Competing events": "none" + _source(study, "causes")}),
+        "Group": group + _source(study, "group_column") + _unknown_codes(study, group) if group else "none",
+        "Folds by": study.cluster_column or "",
+        "Compared with": "; ".join(_feature_line(one, study) for one in study.established),
+        "Subgroups": ", ".join(one.name for one in study.subgroups),
+    }
+
+
+def _source(study: Study, fact: str) -> str:
+    return f" [{_SOURCES[study.sources[fact]]}]" if fact in study.sources else ""
 
 
 def _event_codes(study: Study) -> str:
@@ -135,7 +132,7 @@ def _feature_line(feature: Feature, study: Study) -> str:
 
 def _unknown_codes(study: Study, column: str) -> str:
     codes = codes_for(study.missing, column)
-    return f"; unknown: {', '.join(codes)}" if codes else ""
+    return f"; unknown: {', '.join(codes)}{_source(study, f'missing.{name_key(column)}')}" if codes else ""
 
 
 def _may_be_a_code(feature: Feature, cohort: Cohort) -> bool:

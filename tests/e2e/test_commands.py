@@ -7,6 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from job.cli.main import main
+from tests.studies import registry
 
 
 @pytest.fixture
@@ -81,6 +82,31 @@ def test_check_labels_the_demo_and_writes_nothing(invoke, tmp_path):
     assert result.exit_code == 0, result.output
     assert all(text in result.stdout for text in ("synthetic patients", "15 fits", "runs/synthetic-mlp-"))
     assert list(tmp_path.iterdir()) == []
+
+
+def test_check_shows_each_fact_with_its_source(invoke, tmp_path, monkeypatch):
+    frame = registry().rename(columns={"time": "intxrel"})
+    frame = frame.assign(rel=1 * (frame.status == 1), trm=1 * (frame.status == 2), kps=frame.kps.replace(70, 99))
+    frame.to_csv("study.csv", index=False)
+    (tmp_path / "codes.csv").write_text(
+        "Variable,Description,Value,Label\ndisease,Disease,10,AML\n,,20,ALL\n,,50,Unknown\n"
+    )
+    (tmp_path / "study.toml").write_text('train = "study.csv"\ndictionary = "codes.csv"\nwhere = ["age>=20", "age<70"]')
+    monkeypatch.setenv("HCT_TEST_WHERE", "yeartx>=2016")
+    command = ["check", "--config", "study.toml", "--event-column", "rel", "--features", "age,kps,disease"]
+    text = invoke(*command).stdout
+    for line in (
+        "Outcome: Relapse and death without relapse [convention]",
+        "Unit: months [convention]",
+        "disease (Disease): category [dictionary]; 10=AML, 20=ALL; unknown: 50 [dictionary]",
+        "Not known to be quantities or codes: kps.",
+        "--dictionary: kps=99",
+        "patients, with outcomes.",
+    ):
+        assert line in text
+    plan = json.loads(invoke(*command, "--log-format", "json").stdout)
+    assert (plan["study"]["causes"], plan["study"]["sources"]["time_unit"]) == (["rel", "trm"], "convention")
+    assert plan["flow"][-1]["remaining"] == plan["patients"] == len(frame.query("20 <= age < 70 and yeartx < 2016"))
 
 
 def test_score_by_hand(invoke, tmp_path):

@@ -28,11 +28,11 @@ from hct.cohort.parsing.selection import Selection, condition_codes, later_rows,
 from hct.cohort.parsing.spelling import label_key, name_key, quoted
 from hct.cohort.parsing.table import Table
 from hct.cohort.parsing.times import check_unit, describe_unit, follow_up_dates
-from hct.cohort.parsing.unknowns import codes_for, suspect_codes, unknown_codes
+from hct.cohort.parsing.unknowns import EVERY_COLUMN, codes_for, suspect_codes, unknown_codes
 from hct.cohort.parsing.values import read_groups, read_ids, read_labels, row_numbers
 from hct.cohort.patients import Repeats, SuspectCode
 from hct.cohort.repeats import find_patients
-from hct.cohort.study import EVERYONE, FEW_PATIENTS, NOT_RECORDED
+from hct.cohort.study import EVERYONE, FEW_PATIENTS, NOT_RECORDED, Source
 from hct.errors import InputError, setting
 from hct.options import OutcomeOptions, StudyOptions
 
@@ -67,15 +67,11 @@ def parse_cohort(table: Table, options: StudyOptions) -> Cohort:
     cohort, rows = _cohort(rows, study, patients, outcomes)
 
     study = _with_spellings(rows.table, study)
-    sources = study.sources | {"horizons": "convention" if options.horizons is None else "option"}
-    sources |= ({"time_unit": unit_source} if unit else {}) | (
-        {"outcome_name": "option"} if options.outcome_name else {}
-    )
     facts = {
         "time_unit": unit,
         "horizons": choose_horizons(cohort.outcomes, options.horizons, unit),
         "outcome_name": options.outcome_name or study.outcome_name,
-        "sources": sources,
+        "sources": _sources(study, options) | ({"time_unit": unit_source} if unit else {}),
     }
     cohort = replace(cohort, study=study.model_copy(update=facts), suspect_codes=_suspect_codes(rows.table, study))
     _check_groupings(rows.table, cohort)
@@ -143,6 +139,18 @@ def _external(rows: Selection, study: Study) -> Cohort | None:
     rows = rows.keep(known, UNKNOWN_OUTCOME)
     cohort, rows = _cohort(rows, study, parse_patients(rows.table, study), outcomes)
     return replace(cohort, suspect_codes=_suspect_codes(rows.table, study))
+
+
+def _sources(study: Study, options: StudyOptions) -> dict[str, Source]:
+    sources = dict(study.sources)
+    sources["horizons"] = "convention" if options.horizons is None else "option"
+    if options.outcome_name:
+        sources["outcome_name"] = "option"
+    for name, codes in study.missing.items():
+        outcome = study.event_column if name in study.competing_columns else name
+        stated = {code for column in (name, outcome, EVERY_COLUMN) for code in codes_for(options.missing, column)}
+        sources[f"missing.{name_key(name)}"] = "option" if stated & set(codes) else "dictionary"
+    return sources
 
 
 def _with_codes(study: Study, more: Mapping[str, tuple[str, ...]]) -> Study:

@@ -10,14 +10,15 @@ import numpy as np
 from hct.arrays import Bools
 from hct.cohort.parsing.dates import day_number, read_dates
 from hct.cohort.parsing.numbers import read_numbers, unknown
-from hct.cohort.parsing.spelling import label_key, quoted
+from hct.cohort.parsing.spelling import label_key, means_unknown, quoted
 from hct.cohort.parsing.table import Cells, Table
-from hct.cohort.parsing.values import value_keys
+from hct.cohort.parsing.values import distinct_numbers, value_keys
 from hct.errors import InputError
 from hct.options import DateOrder
 
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _CONDITION = re.compile(r"([^<>=!]+?)\s*(<=|>=|!=|<>|==?|<|>)\s*(\S.*)")
+_NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)"
 _SPELLINGS = {"==": "=", "<>": "!="}
 
 log = logging.getLogger(__name__)
@@ -38,6 +39,10 @@ class Condition:
                 f"{quoted(text)} is not a condition. Write a column, one of = != < <= > >=, and a value, as in "
                 "'yeartx>=2012' or 'disease=10,20'. In a shell, put it in quotes."
             )
+        if re.search(r"(?i)(\sor\s|\|)\s*[\w.]+\s*[<>=!]", found[3]):
+            raise InputError(
+                f"{quoted(text)}: a row must meet every condition. List alternatives as in 'disease=10,20'."
+            )
         return cls(text, _unquoted(found[1]), _SPELLINGS.get(found[2], found[2]), found[3])
 
     def met(self, table: Table, missing: tuple[str, ...], order: DateOrder | None = None) -> Bools:
@@ -45,23 +50,31 @@ class Condition:
         cells = table.cells(self.column)
         if self.comparison in _ORDERINGS:
             return self._ordered(cells, missing, order)
-        listed = self._listed(cells)
+        listed = np.isin(value_keys(cells), self._values(cells))
         met: Bools = (listed if self.comparison == "=" else ~listed & ~unknown(cells, missing))[cells.codes]
         return met
 
-    def _listed(self, cells: Cells) -> Bools:
-        """Which distinct values are named, by their code or by their label."""
-        keys, labels = np.array(value_keys(cells), dtype=object), cells.table.entry(cells.name).labels
-        words = np.array([label_key(labels.get(key, key)) for key in keys], dtype=object)
-        whole = _unquoted(self.value)
-        is_one_label = not re.fullmatch(r"[\d, ]+", whole) and label_key(whole) in (*keys, *words)
-        listed = np.zeros(len(keys), dtype=bool)
-        for value in [whole] if is_one_label else map(_unquoted, self.value.split(",")):
-            named = keys == label_key(value) if label_key(value) in (*keys, *labels) else words == label_key(value)
-            if not named.any():
-                log.warning("%s: no row has %s in %s.", cells.table.name, quoted(value), quoted(cells.name))
-            listed |= named
-        return listed
+    def check_values(self, table: Table) -> None:
+        """A misspelled label would silently select other patients. A code may just be absent from this table."""
+        if self.comparison in _ORDERINGS:
+            return
+        cells = table.cells(self.column)
+        has_numbers = np.isfinite(distinct_numbers(cells)).any()
+        for value in self._values(cells):
+            if value in value_keys(cells) or means_unknown(value):
+                continue
+            if value not in table.entry(cells.name).labels and not (has_numbers and re.fullmatch(_NUMBER, value)):
+                raise cells.error(f"no row has {quoted(value)}, which is in {quoted(self.text)}. Check its spelling.")
+            log.warning("%s: no row has %s in %s.", table.name, quoted(value), quoted(cells.name))
+
+    def _values(self, cells: Cells) -> list[str]:
+        """The listed values as the column holds them. The user may give a code by its label."""
+        present, labels = set(value_keys(cells)), cells.table.entry(cells.name).labels
+        by_words = {label_key(words): code for code, words in labels.items()}
+        whole = label_key(_unquoted(self.value))
+        is_one_label = not re.fullmatch(r"[-\d, ]+", self.value) and (whole in present or whole in by_words)
+        values = [whole] if is_one_label else [label_key(_unquoted(part)) for part in self.value.split(",")]
+        return [value if value in present or value in labels else by_words.get(value, value) for value in values]
 
     def _ordered(self, cells: Cells, missing: tuple[str, ...], order: DateOrder | None) -> Bools:
         compare, value = _ORDERINGS[self.comparison], _unquoted(self.value)
@@ -71,7 +84,7 @@ class Condition:
             if dates.are_serial:
                 raise cells.error(f"{quoted(self.text)} needs dates, and these are serial numbers. Give a number.")
             met = compare(dates.days[0], day)
-        elif re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)", value):
+        elif re.fullmatch(_NUMBER, value):
             reading = read_numbers(cells, missing)
             advice = (
                 f"{quoted(self.text)} needs numbers. Compare dates with a date such as 2016-01-01, and labels with =."
@@ -83,7 +96,7 @@ class Condition:
                 f"In {quoted(self.text)}, {self.comparison} needs one number with a decimal point, or one date such as "
                 "2016-01-01. Give each condition by itself."
             )
-        return met
+        return np.asarray(met, dtype=bool)
 
 
 def select(table: Table, chosen: Bools) -> Table:

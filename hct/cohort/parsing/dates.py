@@ -48,6 +48,8 @@ def read_dates(
             tuple(days[cells.codes] for days, (cells, _) in zip(serials, columns, strict=True)), None, True
         )
 
+    for (cells, _), column in zip(columns, texts, strict=True):
+        _refuse_half_converted(cells, column)
     orders: tuple[DateOrder, ...] = (order,) if order and insist else get_args(DateOrder)
     readings = {one: [np.array([day_number(text, one) for text in column]) for column in texts] for one in orders}
     known = [np.array(list(map(bool, column))) for column in texts]
@@ -65,13 +67,14 @@ def read_dates(
         np.array_equal(days, possible[likeliest], equal_nan=True) for days in possible.values()
     ):
         return DateColumns(possible[likeliest], order, False)
-    if len(possible) > 1 and "ymd" in possible:
-        # With two digits for the year, 31/01/12 could be in 2031. The wrong reading puts ends before their starts.
-        possible = {one: days for one, days in possible.items() if not (days[-1] < days[0]).any()} or possible
+    # With two digits for the year, 31/01/12 could be in 2031, unless that puts ends before their starts.
+    if len(possible) > 1 and "ymd" in possible and (possible["ymd"][-1] < possible["ymd"][0]).any():
+        del possible["ymd"]
     if order not in possible and len(possible) > 1:
         raise columns[0][0].error(
             "the dates do not show whether the day or the month comes first. Write them as in 2020-01-31, or train "
-            f"with {setting('date_order', 'dmy')} for 31/01/2020 or {setting('date_order', 'mdy')} for 01/31/2020."
+            f"with {setting('date_order', 'dmy')} for 31/01/2020 or {setting('date_order', 'mdy')} for 01/31/2020 "
+            f"(or {setting('date_order', 'ymd')} for 20/01/31)."
         )
     chosen = order if order in possible else next(iter(possible))
     return DateColumns(possible[chosen], chosen, False)
@@ -88,7 +91,7 @@ def day_number(text: str, order: DateOrder) -> float:
         order = "ymd"
     elif parts[0].isalpha():
         order = "mdy"
-    elif parts[1].isalpha() and (order != "ymd" or len(parts[2]) == 4):
+    elif parts[1].isalpha():
         order = "dmy"
     year, month, day = (parts[order.index(letter)] for letter in "ymd")
     named = [number for number, name in enumerate(_MONTHS, 1) if len(month) >= 3 and name.startswith(month)]
@@ -108,6 +111,16 @@ def is_date(text: str) -> bool:
 def calendar_years(days: Floats) -> Floats:
     years = np.nan_to_num(days).astype("datetime64[D]").astype("datetime64[Y]").astype(np.float64) + 1970
     return np.where(np.isnan(days), np.nan, years)
+
+
+def _refuse_half_converted(cells: Cells, texts: list[str]) -> None:
+    """A spreadsheet that expects the other order swaps day and month where it can, and leaves the rest as text."""
+    days = [int(found[1]) for text in texts if (found := re.match(r"\d{4}-\d\d-(\d\d)", text))]
+    if days and max(days) <= 12 and any(re.match(r"\d\d?[-/.]\d\d?[-/.]\d", text) for text in texts):
+        raise cells.error(
+            "a spreadsheet seems to have converted only some of the dates, and may have swapped their days and months. "
+            "Export them again from their source, as in 2020-01-31."
+        )
 
 
 def _known_texts(cells: Cells, missing: Collection[str]) -> list[str]:

@@ -7,7 +7,15 @@ import numpy as np
 
 from hct.arrays import Bools
 from hct.cohort import Outcomes, Study, conventions
-from hct.cohort.parsing.events import DEATH_WORDS, USUAL_CODES, code_key, code_keys, describe_codes, read_causes
+from hct.cohort.parsing.events import (
+    DEATH_WORDS,
+    USUAL_CODES,
+    code_key,
+    code_keys,
+    describe_codes,
+    flag_codes,
+    read_causes,
+)
 from hct.cohort.parsing.spelling import label_key, name_key, quoted
 from hct.cohort.parsing.table import Table
 from hct.cohort.parsing.times import follow_up_dates, read_times
@@ -41,7 +49,8 @@ def describe_outcome(table: Table, roles: Study, options: OutcomeOptions) -> Stu
     if "" in words or len(set(map(str.casefold, words))) < len(causes) + len(flagged):
         raise InputError(f"Causes need different names, of letters and digits: not {', '.join((*causes, *flagged))}.")
     sources: dict[str, Source] = {**roles.sources, "event_codes": codes_source}
-    described = {"event_codes": codes, "competing_columns": competing, "missing": missing}
+    flags = {name: own for name in competing if (own := flag_codes(table.cells(name)))}
+    described = {"event_codes": codes, "competing_columns": competing, "flag_codes": flags, "missing": missing}
     if len(words) > 1:
         sources["causes"] = causes_source
         described |= {"causes": tuple(words), "cause_descriptions": words}
@@ -59,12 +68,12 @@ def read_outcomes(table: Table, study: Study) -> tuple[Outcomes, Bools]:
     """The known outcomes, and which rows have one."""
     time, cause = read_times(table, study), read_causes(table, study)
     kept = ~np.isnan(time) & ~np.isnan(cause)
-    unknown = np.isnan(cause) & ~np.isnan(time)
-    if kept.any() and cause[kept].all() and unknown.sum() >= max(10, 0.1 * len(table)):
-        raise table.cells(study.event_column).error(
-            f"nobody is censored, and the event is unknown in {unknown.sum():,} rows. Leaving those out would keep "
-            f"only the patients with an event. Write 0 for no event, or state the codes with {setting('events')} and "
-            f"{setting('censored')} in place of {setting('missing')}."
+    if kept.any() and cause[kept].all() and (~kept).sum() >= max(10, 0.1 * len(table)):
+        raise InputError(
+            f"{table.name}: nobody is censored, and {(~kept).sum():,} rows lack a time ({quoted(study.time_column)}) or "
+            f"an event ({quoted(study.event_column)}). Leaving them out would keep only the patients with an event. "
+            "Give the others their last follow-up and a code for no event, and state unusual codes with "
+            f"{setting('events')} and {setting('censored')}."
         )
     return Outcomes(time[kept], cause[kept] > 0, cause[kept]), kept
 
@@ -108,7 +117,7 @@ def _competing_columns(
     if found is None:
         return (), "convention"
     log.info("%s competes with %s, so both are modelled.", quoted(found), quoted(roles.event_column))
-    return (found,), "convention"
+    return (table.cells(found).name,), "convention"
 
 
 def _cause_name(text: str) -> str:
@@ -155,7 +164,7 @@ def _named(table: Table, study: Study, stated_cause: str | None) -> Study:
 def _meanings(table: Table, study: Study, events: bool) -> set[str]:
     """The event column's codes for an event, or for censoring, in words where they have labels."""
     cells, codes = table.cells(study.event_column), study.event_codes or USUAL_CODES
-    labels, present = table.entry(cells.name).labels, code_keys(cells, codes_for(study.missing, cells.name))
+    labels, present = table.entry(cells.name).labels, code_keys(cells, codes_for(study.missing, cells.name), codes)
     return {code_key(labels.get(code, code)) for code in present if code in codes and bool(codes[code]) == events}
 
 

@@ -1,13 +1,13 @@
 """How follow-up ended: the codes of the event column, and the flags of competing events."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
 from hct.arrays import Floats
 from hct.cohort import Study
-from hct.cohort.parsing.numbers import FEW_NUMBERS, unknown
+from hct.cohort.parsing.numbers import unknown
 from hct.cohort.parsing.spelling import label_key, means_unknown, name_key, quoted
 from hct.cohort.parsing.table import ROWS_SHOWN, Cells, Table
 from hct.cohort.parsing.unknowns import codes_for
@@ -15,6 +15,7 @@ from hct.cohort.study import USUAL_UNKNOWN_CODES, Source
 from hct.errors import InputError, setting
 from hct.options import OutcomeOptions
 
+MOST_CODES = 40
 DEATH_WORDS = ("dead", "died", "deceased", "death")
 _FLAGS = {**dict.fromkeys(("1", "yes", "y", "true"), 1), **dict.fromkeys(("0", "no", "n", "false"), 0)}
 _WORDS = {
@@ -23,6 +24,7 @@ _WORDS = {
 }
 USUAL_CODES = _FLAGS | _WORDS
 _INVERTED_NAMES = r"(is_)?(alive|survived|censor|censored|cnsr)"  # in these columns, 1 may well mean no event
+_INVERTED_DESCRIPTIONS = r"(patient |still )?(alive|censored)( at [a-z -]+)?\??"
 
 
 def describe_codes(
@@ -42,26 +44,32 @@ def describe_codes(
         # A label such as "Relapse" beside "Dead" is not known to be the same event, so it stays unexplained.
         flags = {code: _FLAGS[code] for code in present - set(worded) if code in _FLAGS}
         return {code: cause for code, cause in flags.items() if cause not in worded.values()} | worded, (), "dictionary"
-    if re.fullmatch(_INVERTED_NAMES, name_key(cells.name)) and present & set(_FLAGS):
+    is_inverted = re.fullmatch(_INVERTED_NAMES, name_key(cells.name)) or re.fullmatch(
+        _INVERTED_DESCRIPTIONS, label_key(cells.table.entry(cells.name).description)
+    )
+    if is_inverted and {labels.get(code, code) for code in present} & set(_FLAGS):
         raise cells.error(
-            f"by its name, 1 or yes may mean that there was no event. State the codes with {setting('events')} and "
+            f"by its name or description, 1 or yes may mean that there was no event. State the codes with {setting('events')} and "
             f"{setting('censored')}."
         )
-    if present - set(USUAL_CODES) and all(labels.get(code) in _FLAGS for code in present):
-        return {code: _FLAGS[labels[code]] for code in present}, (), "dictionary"
+    if unusual := flag_codes(cells):
+        return unusual, (), "dictionary"
     return {}, (), "convention"
+
+
+def flag_codes(cells: Cells) -> dict[str, int]:
+    """A column's codes by their labels, such as 1 "No" and 2 "Yes". Empty if the usual codes say the same."""
+    labels = {code: code_key(label) for code, label in cells.table.entry(cells.name).labels.items()}
+    codes = {code: USUAL_CODES[label] for code, label in labels.items() if label in USUAL_CODES}
+    return {} if codes.items() <= USUAL_CODES.items() else codes
 
 
 def read_causes(table: Table, study: Study) -> Floats:
     """Each row's cause, 0 for censoring, or NaN where unknown."""
-    cells = table.cells(study.event_column)
-    causes = _read_codes(cells, codes_for(study.missing, cells.name), study.event_codes or USUAL_CODES, is_flag=False)
+    causes = _read_codes(table.cells(study.event_column), study, study.event_codes)
     if not study.competing_columns:
         return causes
-    flags = [
-        _read_codes(table.cells(name), codes_for(study.missing, name), _flag_codes(table, name), is_flag=True)
-        for name in study.competing_columns
-    ]
+    flags = [_read_codes(table.cells(name), study, study.flag_codes.get(name, {})) for name in study.competing_columns]
     first = len(study.causes) - len(flags) + 1
     columns = np.column_stack([causes, *(flag * cause for cause, flag in enumerate(flags, first))])
     if (twice := (columns > 0).sum(axis=1) > 1).any():
@@ -83,10 +91,12 @@ def code_key(text: str) -> str:
     return " ".join(label_key(text).replace(",", " ").split())
 
 
-def code_keys(cells: Cells, missing: tuple[str, ...]) -> list[str]:
-    """One for each distinct value; empty where unknown."""
-    texts, blank = cells.values.to_pylist(), unknown(cells, (*missing, "n/a"))
-    return ["" if gone or means_unknown(text) else code_key(text) for text, gone in zip(texts, blank, strict=True)]
+def code_keys(cells: Cells, missing: tuple[str, ...], stated: Collection[str] = ()) -> list[str]:
+    """One for each distinct value; empty where unknown. A stated code, such as an unknown cause of death, counts."""
+    keys, blank = map(code_key, cells.values.to_pylist()), unknown(cells, (*missing, "n/a"))
+    return [
+        key if key in stated or not (gone or means_unknown(key)) else "" for key, gone in zip(keys, blank, strict=True)
+    ]
 
 
 def _stated_codes(
@@ -123,33 +133,32 @@ def _with_the_rest(codes: dict[str, int], present: set[str]) -> dict[str, int]:
     return codes | {code: cause for code, cause in usual.items() if code in rest or code == "0"}
 
 
-def _flag_codes(table: Table, name: str) -> Mapping[str, int]:
-    """Flags are read by the usual codes, or by their own labels where those are such as "No" and "Yes"."""
-    labels = {code: code_key(label) for code, label in table.entry(name).labels.items()}
-    return USUAL_CODES | {code: USUAL_CODES[label] for code, label in labels.items() if label in USUAL_CODES}
-
-
-def _read_codes(cells: Cells, missing: tuple[str, ...], codes: Mapping[str, int], is_flag: bool) -> Floats:
-    keys = code_keys(cells, missing)
+def _read_codes(cells: Cells, study: Study, own_codes: Mapping[str, int]) -> Floats:
+    codes = own_codes or USUAL_CODES
+    keys = code_keys(cells, codes_for(study.missing, cells.name), own_codes)
     if (other := np.array([bool(key) and key not in codes for key in keys], dtype=bool)).any():
-        strange = sorted({key for key, is_other in zip(keys, other, strict=True) if is_other})
-        if len(set(keys)) > 2 * FEW_NUMBERS:
+        if len(set(keys)) > MOST_CODES:
             raise cells.error(
-                f"{len(set(keys)):,} different values, too many to be codes of events. Check "
-                f"{setting('competing_column' if is_flag else 'event_column')}."
+                f"{len(set(keys)):,} different values, too many to be codes of events. Is it the right column?"
             )
-        labels = [f"{code}={label}" for code, label in cells.table.entry(cells.name).labels.items() if code in keys]
-        labelled = f" The column's labels are: {', '.join(labels)}." if labels else ""
-        advice = (
-            "A competing event is flagged with 1 and 0, or yes and no."
-            if is_flag
-            else f"State which codes are events with {setting('events')}, and which are censoring with "
-            f"{setting('censored')}. If events compete, name their causes, in the form 1=relapse,2=nrm.{labelled}"
-        )
-        if code := next((key for key in strange if key in ("9", *USUAL_UNKNOWN_CODES)), None):
-            count = cells.counts[np.array(keys) == code].sum()
-            option = setting("missing", f"{cells.name}={code}")
-            leave_out = f"If {code} means unknown, training with {option} leaves those patients out ({count:,})."
-            advice = f"{leave_out} {advice}" if len(strange) > 1 else leave_out
+        advice = _advice(cells, study, keys, {key for key in keys if key and key not in codes})
         cells.refuse(other, "a code that is not known to be an event or censoring", advice)
     return np.array([codes.get(key, np.nan) for key in keys], dtype=np.float64)[cells.codes]
+
+
+def _advice(cells: Cells, study: Study, keys: list[str], strange: set[str]) -> str:
+    """Leaving patients out is advised only for a code that usually means unknown, and with their number."""
+    if study.features:  # the study is described, so this is a later table
+        return "Use the codes of the training table, and leave the cell blank where the outcome is unknown."
+    if name_key(cells.name) != name_key(study.event_column):
+        advice = "A competing event is flagged with 1 and 0, or yes and no."
+    else:
+        labels = [f"{code}={label}" for code, label in cells.table.entry(cells.name).labels.items() if code in keys]
+        advice = (
+            f"State which codes are events with {setting('events')}, and which are censoring with "
+            f"{setting('censored')}. If events compete, name their causes, in the form 1=relapse,2=nrm."
+        ) + (f" The column's labels are: {', '.join(labels)}." if labels else "")
+    if code := next((code for code in ("9", *USUAL_UNKNOWN_CODES) if code in strange), None):
+        count, option = cells.counts[np.array(keys) == code].sum(), setting("missing", f"{cells.name}={code}")
+        return f"{advice} If {code} means unknown, {option} leaves those patients out ({count:,})."
+    return advice

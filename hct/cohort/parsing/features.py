@@ -13,7 +13,7 @@ from hct.cohort.dictionary import Kind
 from hct.cohort.parsing.columns import keys
 from hct.cohort.parsing.limits import MAX_LEVELS
 from hct.cohort.parsing.numbers import FEW_NUMBERS, read_numbers
-from hct.cohort.parsing.spelling import name_key
+from hct.cohort.parsing.spelling import label_key, name_key, quoted
 from hct.cohort.parsing.table import Cells
 from hct.cohort.parsing.values import commonest_spellings, read_labels
 from hct.cohort.study import FEW_PATIENTS, Source
@@ -60,6 +60,13 @@ def describe_feature(name: str, cells: Cells, missing: Collection[str], options:
 
 def read_feature(cells: Cells, feature: Feature, missing: Collection[str]) -> Values:
     """Read a column of a later table as the training table's was read."""
+    codes = {label_key(words): code for code, words in feature.labels.items()}
+    for code, words in cells.table.entry(cells.name).labels.items():
+        if code in feature.labels and codes.get(label_key(words), code) != code:
+            raise cells.error(
+                f"the code {code} is labelled {quoted(words)} here, and was {quoted(feature.in_words(code))} in "
+                "training. Recode the column as in training."
+            )
     if feature.kind == "label":
         return read_labels(cells, missing, feature.labels)
     return read_numbers(cells, missing).numbers()

@@ -42,12 +42,13 @@ class Selection:
 
 
 def condition_codes(table: Table, study: Study, missing: Missing) -> Missing:
-    """The codes for unknown of the columns that the study's conditions name."""
+    """Check the study's conditions against the training table, and give their columns' codes for unknown."""
     codes = {}
     for option, texts in (("where", study.where), ("test_where", study.test_where)):
-        for name in (Condition.parse(text).column for text in texts):
-            table.require([name], f"Correct the name given to {setting(option)}.")
-            codes[name] = unknown_codes(table.cells(name), missing)
+        for condition in map(Condition.parse, texts):
+            table.require([condition.column], f"Correct the name given to {setting(option)}.")
+            condition.check_values(table)
+            codes[condition.column] = unknown_codes(table.cells(condition.column), missing)
     return codes
 
 

@@ -28,7 +28,7 @@ def codes_for(missing: Missing, name: str) -> tuple[str, ...]:
 def unknown_codes(cells: Cells, missing: Missing, is_time: bool = False) -> tuple[str, ...]:
     """The codes for unknown of a training column, from the user and the dictionary."""
     entry, codes = cells.table.entry(cells.name), list(codes_for(missing, cells.name))
-    for code in codes:
+    for code in (*codes, *missing.get(EVERY_COLUMN, ())):
         if "," in code and label_key(code) not in value_keys(cells):
             raise cells.error(f"no cell holds {quoted(code)}. Give {setting('missing')} one code at a time.")
     if EVERY_COLUMN in missing and not is_time and len(set(value_keys(cells, ~unknown(cells, ())))) <= FEW_NUMBERS:

@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+
+from hct.cohort.parsing import parse_patients
+from hct.cohort.patients import SuspectCode
+from hct.errors import InputError
+from hct.synthetic import synthetic_table
+from tests.studies import coded, parse, registry, table_of
+from tests.training import cohort_of
+
+pytestmark = pytest.mark.usefixtures("flags")
+
+CLEAN = registry(600)
+DISEASES = coded("disease", "Disease", {10: "AML", 20: "ALL", 50: "MDS", 99: "Missing"})
+# Ten patients have 99 in every column: as a code for unknown, but for a real haemoglobin.
+WITH_99 = CLEAN.assign(
+    **{name: CLEAN[name].mask(CLEAN.index < 10, 99) for name in ("age", "kps", "disease")},
+    hb=np.where(CLEAN.index < 10, 99, np.random.default_rng(0).integers(70, 150, len(CLEAN))),
+)
+FEATURES = "age,kps,disease,hb"
+
+
+def test_kinds_come_from_the_option_then_the_dictionary_then_the_name():
+    dictionary = [*DISEASES, *coded("hctci", "", {0: "None", 6: "6+"}), ("age", "Age, years", "Continuous")]
+    study = parse(CLEAN, dictionary, features="age,hctci,kps,disease,yeartx", as_number="hctci").study
+    assert [(one.kind, one.declared, one.source) for one in study.features] == [
+        ("number", True, "dictionary"),
+        ("number", True, "option"),
+        ("number", False, "values"),
+        ("label", True, "dictionary"),
+        ("number", True, "convention"),
+    ]
+    assert (study.features[0].unit, study.features[1].in_words(6.0), study.features[3].title) == (
+        "years",
+        "6+",
+        "Disease",
+    )
+    with pytest.raises(InputError, match="both --as-label and --as-number"):
+        parse(CLEAN, as_number="kps", as_label="KPS")
+
+
+def test_the_competitions_columns_are_known():
+    assert {one.source for one in cohort_of(synthetic_table(200, seed=0), None).study.features} == {"convention"}
+
+
+@pytest.mark.parametrize(
+    ("dictionary", "missing", "unknown"),
+    [
+        (
+            [*DISEASES, *[(name, "", "Continuous", 99, "Missing") for name in ("age", "kps", "hb")]],
+            (),
+            "age kps disease",
+        ),
+        ((), "*=99", "kps disease"),
+    ],
+)
+def test_codes_for_unknown_spare_a_real_measurement(dictionary, missing, unknown):
+    cohort = parse(WITH_99, dictionary, features=FEATURES, missing=missing)
+    for features in (cohort.patients.features, parse_patients(table_of(WITH_99), cohort.study).features):
+        assert features.isna().sum().to_dict() == {name: 10 * (name in unknown.split()) for name in features}
+
+
+def test_a_spike_among_measurements_is_the_dictionarys_code():
+    frame = CLEAN.assign(age=(CLEAN.age * 2).mask(CLEAN.index < 40, 99))
+    assert parse(frame, [("age", "", "Continuous", 99, "Missing")]).patients.features.age.isna().sum() >= 40
+
+
+def test_undeclared_codes_are_pointed_out_and_their_group_is_not_a_race():
+    cohort = parse(WITH_99, features="age,kps,hb", group_column="disease")
+    assert set(cohort.suspect_codes) == {SuspectCode(name, "99", 10) for name in ("age", "kps", "disease")}
+    unknown = [name for name in ("10", "99", "Not recorded", "Unknown", "Other") if cohort.study.is_unknown_group(name)]
+    assert unknown == ["99", "Not recorded", "Unknown"]
+    assert parse(WITH_99, features="kps,hb", missing="kps=99").suspect_codes == ()
+
+
+def test_two_codes_in_one_entry_are_refused():
+    with pytest.raises(InputError, match="one code at a time"):
+        parse(WITH_99, missing=["kps=98,99"])
+
+
+def test_groups_and_subgroups_are_in_words_and_later_tables_may_hold_the_words():
+    cohort = parse(WITH_99, DISEASES, group_column="disease", subgroups="disease")
+    assert set(cohort.patients.groups) == set(cohort.subgroups["disease"]) == {"AML", "ALL", "MDS", "Not recorded"}
+    later = parse_patients(table_of(CLEAN[:2].assign(disease=["all", "50"])), cohort.study)
+    assert (later.features.disease.tolist(), later.groups.tolist()) == (["20", "50"], ["ALL", "MDS"])
+    with pytest.raises(InputError, match="10 is labelled 'ALL' here, and was 'AML'"):
+        parse_patients(table_of(CLEAN, coded("disease", "", {10: "ALL", 20: "AML"})), cohort.study)
+
+
+def test_labels_are_stored_as_spelled_unless_they_are_rare():
+    frame = CLEAN.assign(disease=["Kostmann", "all", *["ALL", "AML"] * 299])
+    study = parse(frame, group_column="disease", subgroups="disease", compare_with="disease").study
+    assert study.features[3].in_words("all") == "ALL"
+    assert "kostmann" not in study.model_dump_json().lower()
+
+
+def test_refusing_free_text_shows_none_of_it():
+    with pytest.raises(InputError, match="a label of their own") as error:
+        parse(CLEAN.assign(disease="Smith " + CLEAN.id))
+    assert "smith" not in str(error.value).lower()

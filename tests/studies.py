@@ -1,0 +1,53 @@
+"""Small registry-like tables, and the cohorts that the parser makes of them."""
+
+import numpy as np
+import pandas as pd
+
+from hct.cohort.parsing import Table, parse_cohort
+from hct.cohort.parsing.dictionaries import parse_dictionary
+from hct.options import StudyOptions
+
+MONTH = 365.25 / 12
+COLUMNS = {"time_column": "time", "event_column": "dead", "features": "age,hctci,kps,disease"}
+
+
+def registry(rows=300, seed=0):
+    """Follow-up is a whole number of days, given in months. `status` is 0 alive, 1 relapse, 2 death without relapse."""
+    rng = np.random.default_rng(seed)
+    event, censoring = rng.exponential(900, rows), rng.uniform(300, 2_200, rows)
+    dead = (event < censoring).astype(int)
+    return pd.DataFrame(
+        {
+            "id": [f"P{number:04}" for number in range(rows)],
+            "age": rng.uniform(18, 75, rows).round(1),
+            "hctci": rng.integers(0, 7, rows),
+            "kps": rng.choice([70, 80, 90, 100], rows),
+            "disease": rng.choice([10, 20, 50], rows),
+            "yeartx": rng.integers(2010, 2018, rows),
+            "time": np.ceil(np.minimum(event, censoring)) / MONTH,
+            "dead": dead,
+            "status": dead * rng.integers(1, 3, rows),
+        }
+    )
+
+
+def table_of(frame, dictionary=()):
+    """The dictionary is rows of variable, description, type, value and label; the last ones may be left out."""
+    table = Table.from_frame(frame, "t.csv")
+    if not dictionary:
+        return table
+    rows = [[*map(str, row), *[""] * (5 - len(row))] for row in dictionary]
+    described = pd.DataFrame(rows, columns=["Variable", "Description", "Type", "Value", "Label"])
+    return table.described_by(parse_dictionary(Table.from_frame(described)))
+
+
+def coded(variable, description, labels):
+    return [(variable, description, "Categorical", code, label) for code, label in labels.items()]
+
+
+def parse(frame, dictionary=(), **options):
+    return parse_cohort(table_of(frame, dictionary), StudyOptions(**COLUMNS | options))
+
+
+def same_outcomes(one, other):
+    return np.allclose(one.time, other.time) and np.array_equal(one.cause, other.cause)
