@@ -20,12 +20,14 @@ class Patients:
     ids: Texts
     features: pd.DataFrame
     groups: Texts
+    outside_cohort: Bools | None = None  # who is known to fail a condition that selected the training cohort
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def take(self, rows: Rows) -> "Patients":
-        return Patients(self.ids[rows], self.features.iloc[rows].reset_index(drop=True), self.groups[rows])
+        outside = None if self.outside_cohort is None else self.outside_cohort[rows]
+        return Patients(self.ids[rows], self.features.iloc[rows].reset_index(drop=True), self.groups[rows], outside)
 
 
 @dataclass(frozen=True)

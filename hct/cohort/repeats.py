@@ -17,6 +17,7 @@ from hct.cohort.patients import Cohort, Patients, Step
 RARE = 0.1  # a row with fewer twins than this to expect by chance is distinctive
 DEPENDENCE = 2  # together, the features predict the outcome better than any one does
 SIGNIFICANCE = 1e-3
+MOST_COPIES = 1_000  # larger sets of equal rows are judged as if they had this size
 LEAST_SETS = 20  # fewer sets of equal rows can have a common factor by chance
 
 
@@ -80,9 +81,15 @@ def _people(sizes: Ints, twins: Floats) -> Ints:
     """How many patients each set of equal rows holds, given the twins that chance would give to each."""
     distinctive = twins < RARE
     repeated, by_chance = np.count_nonzero(sizes[distinctive] > 1), DEPENDENCE * twins[distinctive].sum() / 2
-    if not repeated or pdtrc(repeated - 1, by_chance) > SIGNIFICANCE:  # the Poisson probability of so many
-        return sizes
+    # pdtrc(k - 1, mean) is the Poisson probability of k or more.
+    if not repeated or pdtrc(repeated - 1, by_chance) > SIGNIFICANCE:
+        is_one = distinctive & (sizes > 2) & (pdtrc(sizes - 2, DEPENDENCE * twins) < SIGNIFICANCE / len(sizes))
+        return np.where(is_one, 1, sizes)
     # Common rows, such as those censored at a cut-off, were copied as often as the distinctive ones. Merging them all
-    # would leave out real patients, and bias every probability.
-    common = np.maximum(1, np.rint(sizes / sizes[distinctive].mean()))
-    return np.where(distinctive, 1, common).astype(np.int64)
+    # would leave out real patients and bias every probability, so a common set is one patient only if that is likelier
+    # than two.
+    copies = sizes[distinctive].mean()
+    one = np.bincount(np.minimum(sizes[distinctive], MOST_COPIES), minlength=MOST_COPIES + 1) / distinctive.sum()
+    size = np.minimum(sizes, MOST_COPIES)
+    is_one = distinctive | (one[size] > twins / copies * np.convolve(one, one)[size])
+    return np.where(is_one, 1, np.clip(np.rint(sizes / copies), np.minimum(2, sizes), sizes)).astype(np.int64)

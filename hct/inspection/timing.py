@@ -10,6 +10,7 @@ from hct.cohort import Study, conventions
 from hct.cohort.parsing.columns import keys, outcome_columns
 from hct.cohort.parsing.conditions import select
 from hct.cohort.parsing.dates import read_dates
+from hct.cohort.parsing.numbers import FEW_NUMBERS
 from hct.cohort.parsing.spelling import label_key, name_key, quoted
 from hct.cohort.parsing.table import Table
 from hct.cohort.parsing.times import read_times
@@ -39,10 +40,13 @@ def after_transplant(table: Table, study: Study, names: Iterable[str]) -> dict[s
     """Those of the columns that come from after the transplant, each with how that is known."""
     table = select(table, np.random.default_rng(0).permutation(len(table)) < SAMPLE)
     event_times = _event_times(table, study)
-    return {name: reason for name in names if (reason := _reason(table, study, name, event_times))}
+    columns = [name_key(name) for name in table.names]
+    return {name: reason for name in names if (reason := _reason(table, study, name, columns, event_times))}
 
 
-def _reason(table: Table, study: Study, name: str, event_times: dict[str, tuple[Bools, Bools]]) -> str | None:
+def _reason(
+    table: Table, study: Study, name: str, columns: list[str], event_times: dict[str, tuple[Bools, Bools]]
+) -> str | None:
     key, description = name_key(name), table.entry(name).description
     if conventions.is_after_transplant(key):
         return "comes from after the transplant, by its name"
@@ -55,25 +59,27 @@ def _reason(table: Table, study: Study, name: str, event_times: dict[str, tuple[
     if table.has(f"intx{key}"):
         return f"has an event time of its own, {quoted(f'intx{key}')}"
     if flags := _flags(table, study, name):
-        own = (other for other in table.names if _is_time_of(name_key(other), key) and _is_later(table, study, other))
+        own = (other for other in columns if _is_time_of(other, key) and _is_later(table, study, other))
         matching = (other for other, times in event_times.items() if _goes_with(flags, *times))
         if time := next(own, None) or next(matching, None):
             return f"has an event time of its own, {quoted(time)}"
-    for event in table.names:
-        if _is_time_of(key, name_key(event)) and _flags(table, study, event) and _is_later(table, study, name):
+    for event in columns:
+        if _is_time_of(key, event) and _flags(table, study, event) and _is_later(table, study, name):
             return f"is the time of the event {quoted(event)}"
     return None
 
 
 def _flags(table: Table, study: Study, name: str) -> list[Bools]:
     """The rows of each value of a column that has just two."""
-    labels = read_labels(table.cells(name), (*codes_for(study.missing, name), *USUAL_UNKNOWN_CODES, "unknown"))
+    if len((cells := table.cells(name)).values) > FEW_NUMBERS:
+        return []
+    labels = read_labels(cells, (*codes_for(study.missing, name), *USUAL_UNKNOWN_CODES, "unknown"))
     return [labels.codes == code for code in (0, 1)] if len(labels.categories) == 2 else []
 
 
 def _is_time_of(time: str, event: str) -> bool:
     """Whether one name is that of the other's time, as `cmv_days` and `time_to_cmv` are of `cmv` and `cmv_event`."""
-    stem = re.sub(r"[_.](event|status|flag|yn)$", "", event)
+    stem = event.removesuffix("_event").removesuffix("_status").removesuffix("_flag")
     if len(stem) < 2 or stem not in time or conventions.sounds_baseline(time):
         return False
     stem = re.escape(stem)

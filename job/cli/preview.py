@@ -89,7 +89,8 @@ def _facts(cohort: Cohort) -> dict[str, str]:
     dates, group = study.dates, study.group_column
     time = f"from {dates.start_column} to {dates.end_column}" if dates else study.time_column
     causes = {
-        f"Cause {number}": f"{cause}, {events[number]:,} events of {study.cause_in_words(number)}{_source(study, 'causes')}"
+        f"Cause {number}": f"{cause}, {events[number]:,} events of {study.cause_in_words(number)}"
+        + _source(study, "causes")
         for number, cause in enumerate(study.causes, 1)
     }
     return {

@@ -1,18 +1,14 @@
 """The training table sets the study, and every later table is read by it."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 
-from hct.arrays import Floats, Ints, Texts
 from hct.cohort import Cohort, Feature, Outcomes, Patients, Study
-from hct.cohort.conventions import YEAR_COLUMNS
 from hct.cohort.horizons import choose_horizons
 from hct.cohort.parsing.columns import (
-    baseline_columns,
     choose_features,
     find_roles,
     keys,
@@ -20,21 +16,20 @@ from hct.cohort.parsing.columns import (
     study_columns,
 )
 from hct.cohort.parsing.conditions import Condition
-from hct.cohort.parsing.dates import calendar_years
+from hct.cohort.parsing.describing import describe_columns, describe_groups, fact_sources, spell_labels, with_codes
 from hct.cohort.parsing.endpoints import check_outcome, describe_outcome, read_outcomes
-from hct.cohort.parsing.features import describe_feature, read_feature, with_spellings
-from hct.cohort.parsing.limits import MAX_GROUPS
-from hct.cohort.parsing.selection import Selection, condition_codes, later_rows, split_rows
-from hct.cohort.parsing.spelling import label_key, name_key, quoted
+from hct.cohort.parsing.features import read_feature
+from hct.cohort.parsing.groupings import check_groupings, group_names, read_clusters, read_years
+from hct.cohort.parsing.selection import Selection, condition_codes, later_rows, outside_cohort, split_rows
+from hct.cohort.parsing.spelling import name_key, quoted
 from hct.cohort.parsing.table import Table
-from hct.cohort.parsing.times import check_unit, describe_unit, follow_up_dates
-from hct.cohort.parsing.unknowns import EVERY_COLUMN, codes_for, suspect_codes, unknown_codes
-from hct.cohort.parsing.values import read_groups, read_ids, read_labels, row_numbers
+from hct.cohort.parsing.times import check_unit, describe_unit
+from hct.cohort.parsing.unknowns import codes_for, suspect_codes
+from hct.cohort.parsing.values import read_groups, read_ids
 from hct.cohort.patients import Repeats, SuspectCode
 from hct.cohort.repeats import find_patients
-from hct.cohort.study import EVERYONE, FEW_PATIENTS, NOT_RECORDED, Source
 from hct.errors import InputError, setting
-from hct.options import OutcomeOptions, StudyOptions
+from hct.options import StudyOptions
 
 UNKNOWN_OUTCOME = "Unknown time or event"
 REPEATED = "Repeats of a patient"
@@ -61,20 +56,20 @@ def parse_cohort(table: Table, options: StudyOptions) -> Cohort:
     check_outcome(rows.table, study, outcomes, options)
 
     unit, unit_source = describe_unit(rows.table, study, outcomes.time, options)
-    study = describe_groups(rows.table, _with_codes(study, selecting), options)
-    study, features = _describe_columns(rows.table, study, names, options)
+    study = describe_groups(rows.table, with_codes(study, selecting), options)
+    study, features = describe_columns(rows.table, study, names, options)
     patients = Patients(ids[known], features, group_names(rows.table, study))
     cohort, rows = _cohort(rows, study, patients, outcomes)
 
-    study = _with_spellings(rows.table, study)
+    study = spell_labels(rows.table, study)
     facts = {
         "time_unit": unit,
         "horizons": choose_horizons(cohort.outcomes, options.horizons, unit),
         "outcome_name": options.outcome_name or study.outcome_name,
-        "sources": _sources(study, options) | ({"time_unit": unit_source} if unit else {}),
+        "sources": fact_sources(study, options) | ({"time_unit": unit_source} if unit else {}),
     }
     cohort = replace(cohort, study=study.model_copy(update=facts), suspect_codes=_suspect_codes(rows.table, study))
-    _check_groupings(rows.table, cohort)
+    check_groupings(rows.table, cohort)
     return cohort
 
 
@@ -86,7 +81,8 @@ def parse_patients(table: Table, study: Study, group_required: bool = True) -> P
     table.require(needed, "The model was trained with it; add it, with blanks where the value is unknown.")
     if not len(table):
         raise InputError(f"{table.name} has no patients.")
-    return Patients(read_ids(table, study.id_column), _read(table, study, study.features), group_names(table, study))
+    ids, features = read_ids(table, study.id_column), _read(table, study, study.features)
+    return Patients(ids, features, group_names(table, study), outside_cohort(table, study))
 
 
 def parse_external(table: Table, study: Study) -> Cohort | None:
@@ -116,21 +112,6 @@ def require_events(table: Table, study: Study, outcomes: Outcomes) -> None:
         )
 
 
-def describe_groups(table: Table, study: Study, options: OutcomeOptions) -> Study:
-    if study.group_column is None:
-        return study
-    entry = table.entry(study.group_column)
-    study = _with_codes(study, {study.group_column: unknown_codes(table.cells(study.group_column), options.missing)})
-    return study.model_copy(update={"group_labels": dict(entry.labels), "group_description": entry.description})
-
-
-def group_names(table: Table, study: Study) -> Texts:
-    if study.group_column is None or not table.has(study.group_column):
-        return np.full(len(table), EVERYONE, dtype=object)
-    names = {label_key(name): name for name in study.groups} | study.group_labels
-    return read_groups(table.cells(study.group_column), codes_for(study.missing, study.group_column), names)
-
-
 def _external(rows: Selection, study: Study) -> Cohort | None:
     outcomes, known = read_outcomes(rows.table, study)
     if not known.any():
@@ -139,64 +120,6 @@ def _external(rows: Selection, study: Study) -> Cohort | None:
     rows = rows.keep(known, UNKNOWN_OUTCOME)
     cohort, rows = _cohort(rows, study, parse_patients(rows.table, study), outcomes)
     return replace(cohort, suspect_codes=_suspect_codes(rows.table, study))
-
-
-def _sources(study: Study, options: StudyOptions) -> dict[str, Source]:
-    sources = dict(study.sources)
-    sources["horizons"] = "convention" if options.horizons is None else "option"
-    if options.outcome_name:
-        sources["outcome_name"] = "option"
-    for name, codes in study.missing.items():
-        outcome = study.event_column if name in study.competing_columns else name
-        stated = {code for column in (name, outcome, EVERY_COLUMN) for code in codes_for(options.missing, column)}
-        sources[f"missing.{name_key(name)}"] = "option" if stated & set(codes) else "dictionary"
-    return sources
-
-
-def _with_codes(study: Study, more: Mapping[str, tuple[str, ...]]) -> Study:
-    """A column that has several parts, such as the group and a feature, is listed once."""
-    by_key = {name_key(name): (name, codes) for name, codes in (*more.items(), *study.missing.items())}
-    return study.model_copy(update={"missing": {name: codes for name, codes in by_key.values() if codes}})
-
-
-def _describe_columns(
-    table: Table, study: Study, names: list[str], options: StudyOptions
-) -> tuple[Study, pd.DataFrame]:
-    """The study with its features, established scores, subgroups and clusters; and the features' values."""
-    established = baseline_columns(table, study, options.compare_with, "compare_with")
-    subgroups = baseline_columns(table, study, options.subgroups, "subgroups")
-    clusters = [options.fold_by] if options.fold_by else []
-    table.require(clusters, f"Correct the name given to {setting('fold_by')}.")
-    cells = {name: table.cells(name) for name in (*names, *established, *subgroups, *clusters)}
-    study = _with_codes(study, {name: unknown_codes(column, options.missing) for name, column in cells.items()})
-    read = {
-        name: describe_feature(name, cells[name], codes_for(study.missing, name), options)
-        for name in dict.fromkeys((*names, *established))
-    }
-    as_groups = [
-        Feature(
-            name=name, kind="label", description=table.entry(name).description, labels=dict(table.entry(name).labels)
-        )
-        for name in subgroups
-    ]
-    described = {
-        "features": tuple(read[name][0] for name in names),
-        "established": tuple(read[name][0] for name in established),
-        "subgroups": tuple(as_groups),
-        "cluster_column": options.fold_by,
-    }
-    return study.model_copy(update=described), pd.DataFrame({name: read[name][1] for name in names})
-
-
-def _with_spellings(table: Table, study: Study) -> Study:
-    def spelled(features: Iterable[Feature]) -> tuple[Feature, ...]:
-        return tuple(with_spellings(one, table.cells(one.name), codes_for(study.missing, one.name)) for one in features)
-
-    sizes = pd.Series(group_names(table, study)).value_counts()
-    public = (EVERYONE, NOT_RECORDED, *study.group_labels.values())
-    groups = sorted(str(name) for name, size in sizes.items() if size >= FEW_PATIENTS or name in public)
-    described = {field: spelled(getattr(study, field)) for field in ("features", "established", "subgroups")}
-    return study.model_copy(update={**described, "groups": tuple(groups)})
 
 
 def _read(table: Table, study: Study, features: Iterable[Feature]) -> pd.DataFrame:
@@ -225,7 +148,7 @@ def _cohort(rows: Selection, study: Study, patients: Patients, outcomes: Outcome
         outcomes,
         left_out=sum(step.removed for step in rows.flow if step.reason == UNKNOWN_OUTCOME),
         unused_columns=tuple(name for name in table.names if name and name_key(name) not in used),
-        clusters=_clusters(table, study),
+        clusters=read_clusters(table, study),
         repeats=repeats,
         established=_read(table, study, (one for one in study.established if table.has(one.name))),
         subgroups={
@@ -233,29 +156,10 @@ def _cohort(rows: Selection, study: Study, patients: Patients, outcomes: Outcome
             for one in study.subgroups
             if table.has(one.name)
         },
-        years=_years(table, study),
+        years=read_years(table, study),
         flow=rows.flow,
     )
     return cohort, rows
-
-
-def _clusters(table: Table, study: Study) -> Ints | None:
-    """Patients whose cluster is unknown may share one, so they stay together."""
-    if study.cluster_column is None or not table.has(study.cluster_column):
-        return None
-    labels = read_labels(table.cells(study.cluster_column), codes_for(study.missing, study.cluster_column))
-    return pd.factorize(labels.codes)[0].astype(np.int64)
-
-
-def _years(table: Table, study: Study) -> Floats | None:
-    if study.dates and not (dates := follow_up_dates(table, study)).are_serial:
-        return calendar_years(dates.days[0])
-    described = (name for name in table.names if name_key(table.entry(name).description) in YEAR_COLUMNS)
-    if name := next(filter(table.has, (*YEAR_COLUMNS, *described)), None):
-        years = row_numbers(table.cells(name))
-        if (is_year := (years >= 1950) & (years <= 2100)).any():
-            return np.where(is_year, years, np.nan)
-    return None
 
 
 def _suspect_codes(table: Table, study: Study) -> tuple[SuspectCode, ...]:
@@ -282,17 +186,3 @@ def _suspect_codes(table: Table, study: Study) -> tuple[SuspectCode, ...]:
             setting("missing", f"{suspects[0].column}={suspects[0].code}"),
         )
     return suspects
-
-
-def _check_groupings(table: Table, cohort: Cohort) -> None:
-    study = cohort.study
-    groupings = [(name, "subgroups", labels) for name, labels in cohort.subgroups.items()]
-    for name, option, labels in [(study.group_column, "group_column", cohort.patients.groups), *groupings]:
-        if name and (count := len(set(labels))) > MAX_GROUPS:
-            raise table.cells(name).error(
-                f"{count:,} groups, and the limit is {MAX_GROUPS}. Merge some, or change {setting(option)}."
-            )
-    if study.cluster_column and cohort.clusters is not None and not cohort.clusters.any():
-        raise table.cells(study.cluster_column).error(
-            f"every patient has the same value, and {setting('fold_by')} needs at least two."
-        )

@@ -45,6 +45,10 @@ class Condition:
             )
         return cls(text, _unquoted(found[1]), _SPELLINGS.get(found[2], found[2]), found[3])
 
+    @property
+    def is_on_dates(self) -> bool:
+        return bool(re.fullmatch(r"\d{4}-\d\d?-\d\d?", _unquoted(self.value)))
+
     def met(self, table: Table, missing: tuple[str, ...], order: DateOrder | None = None) -> Bools:
         """Which rows meet the condition. An unknown value meets none, unless its very code is asked for with `=`."""
         cells = table.cells(self.column)
@@ -79,7 +83,7 @@ class Condition:
     def _ordered(self, cells: Cells, missing: tuple[str, ...], order: DateOrder | None) -> Bools:
         compare, value = _ORDERINGS[self.comparison], _unquoted(self.value)
         met: Bools
-        if re.fullmatch(r"\d{4}-\d\d?-\d\d?", value) and not np.isnan(day := day_number(value, "ymd")):
+        if self.is_on_dates and not np.isnan(day := day_number(value, "ymd")):
             dates = read_dates([(cells, missing)], order, insist=False)
             if dates.are_serial:
                 raise cells.error(f"{quoted(self.text)} needs dates, and these are serial numbers. Give a number.")

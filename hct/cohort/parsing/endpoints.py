@@ -70,8 +70,8 @@ def read_outcomes(table: Table, study: Study) -> tuple[Outcomes, Bools]:
     kept = ~np.isnan(time) & ~np.isnan(cause)
     if kept.any() and cause[kept].all() and (~kept).sum() >= max(10, 0.1 * len(table)):
         raise InputError(
-            f"{table.name}: nobody is censored, and {(~kept).sum():,} rows lack a time ({quoted(study.time_column)}) or "
-            f"an event ({quoted(study.event_column)}). Leaving them out would keep only the patients with an event. "
+            f"{table.name}: nobody is censored, and {(~kept).sum():,} rows lack a time ({quoted(study.time_column)}) "
+            f"or an event ({quoted(study.event_column)}). Leaving them out would keep only the patients with an event. "
             "Give the others their last follow-up and a code for no event, and state unusual codes with "
             f"{setting('events')} and {setting('censored')}."
         )
@@ -190,22 +190,23 @@ def _sign_of_competition(table: Table, study: Study, outcomes: Outcomes, options
         return "follow-up can end in another way before this event, and no competing event is named"
     if known and known.event == "death after GVHD":
         return None
-    # An outcome that includes every death may have a few stray rows.
-    return _dead_when_censored(table, study, outcomes, share=0.25 if known else 0.02)
+    return _dead_when_censored(table, study, outcomes, includes_death=known is not None)
 
 
-def _dead_when_censored(table: Table, study: Study, outcomes: Outcomes, share: float) -> str | None:
+def _dead_when_censored(table: Table, study: Study, outcomes: Outcomes, includes_death: bool) -> str | None:
     censored = ~outcomes.event & (outcomes.time < outcomes.time.max())  # a death after a cut-off does not compete
     others = [name for name in table.names if name and name_key(name) != name_key(study.event_column)]
     survival = next((name for name in others if re.fullmatch(conventions.SURVIVAL_TIME_COLUMNS, name_key(name))), None)
+    # An outcome whose name includes every death may have some stray rows.
+    deaths, share = (
+        (conventions.DEATH_COLUMNS, 0.25) if includes_death else (f"{conventions.DEATH_COLUMNS}|[tn]rm", 0.02)
+    )
     same_time = np.ones(len(table), dtype=bool)
     if survival and not study.dates:
         same_time = ~(row_numbers(table.cells(survival)) > outcomes.time * 1.01)
     for name in others:
         described = conventions.endpoint(name_key(table.entry(name).description))
-        if re.fullmatch(f"{conventions.DEATH_COLUMNS}|[tn]rm", name_key(name)) or (
-            described and described.event == "death"
-        ):
+        if re.fullmatch(deaths, name_key(name)) or (described and described.event == "death"):
             cells = table.cells(name)
             labels, keys = table.entry(name).labels, code_keys(cells, ())
             is_dead = [USUAL_CODES.get(code_key(labels.get(key, "")), USUAL_CODES.get(key)) == 1 for key in keys]

@@ -49,8 +49,8 @@ def describe_codes(
     )
     if is_inverted and {labels.get(code, code) for code in present} & set(_FLAGS):
         raise cells.error(
-            f"by its name or description, 1 or yes may mean that there was no event. State the codes with {setting('events')} and "
-            f"{setting('censored')}."
+            f"by its name or description, 1 or yes may mean that there was no event. State the codes with "
+            f"{setting('events')} and {setting('censored')}."
         )
     if unusual := flag_codes(cells):
         return unusual, (), "dictionary"

@@ -6,9 +6,11 @@ import pandas as pd
 from hct.arrays import Floats, Ints, Texts
 from hct.cohort import Cohort, Outcomes
 from hct.cohort.competition import ID_COLUMN
-from hct.cohort.parsing.cohorts import describe_groups, group_names, require_events
+from hct.cohort.parsing.cohorts import require_events
 from hct.cohort.parsing.columns import find_roles
+from hct.cohort.parsing.describing import describe_groups
 from hct.cohort.parsing.endpoints import describe_outcome, read_outcomes
+from hct.cohort.parsing.groupings import group_names
 from hct.cohort.parsing.numbers import read_numbers
 from hct.cohort.parsing.spelling import id_key, name_key, quoted
 from hct.cohort.parsing.table import ROWS_SHOWN, Cells, Table

@@ -8,8 +8,11 @@ import pyarrow as pa
 
 from hct.arrays import Bools
 from hct.cohort import Study
+from hct.cohort.conventions import YEAR_COLUMNS
+from hct.cohort.parsing.columns import keys, outcome_columns
 from hct.cohort.parsing.conditions import Condition, select
-from hct.cohort.parsing.spelling import quoted
+from hct.cohort.parsing.numbers import unknown
+from hct.cohort.parsing.spelling import name_key, quoted
 from hct.cohort.parsing.table import Table
 from hct.cohort.parsing.unknowns import Missing, codes_for, unknown_codes
 from hct.cohort.parsing.values import read_ids
@@ -89,6 +92,18 @@ def later_rows(table: Table, study: Study) -> Selection:
                 "The training patients met %s, and no row of %s is known to. All are used.", quoted(text), table.name
             )
     return rows
+
+
+def outside_cohort(table: Table, study: Study) -> Bools | None:
+    """The new patients who are known to fail a condition of the training cohort. Later years are expected."""
+    exempt = keys((study.id_column, *outcome_columns(study), *YEAR_COLUMNS))
+    outside = np.zeros(len(table), dtype=bool)
+    for condition in map(Condition.parse, study.where):
+        if table.has(condition.column) and name_key(condition.column) not in exempt and not condition.is_on_dates:
+            cells = table.cells(condition.column)
+            is_known = ~unknown(cells, codes_for(study.missing, cells.name))[cells.codes]
+            outside |= is_known & ~_met(table, study, condition.text)
+    return outside if study.where else None
 
 
 def _met(table: Table, study: Study, text: str) -> Bools:

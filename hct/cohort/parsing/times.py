@@ -8,7 +8,7 @@ from hct.arrays import Floats
 from hct.cohort import Study, conventions
 from hct.cohort.parsing.dates import DateColumns, is_date, read_dates
 from hct.cohort.parsing.numbers import read_numbers
-from hct.cohort.parsing.spelling import label_key, name_key, quoted
+from hct.cohort.parsing.spelling import name_key, quoted
 from hct.cohort.parsing.table import Cells, Table
 from hct.cohort.parsing.unknowns import codes_for, is_no_measurement
 from hct.cohort.study import DAYS, Source
@@ -40,7 +40,9 @@ def read_times(table: Table, study: Study) -> Floats:
     if len(known := times[~np.isnan(times)]) and _are_dates(known):
         raise _dates_as_time(cells)
     if (negative := times < 0).any():
-        cells.refuse_rows(negative, "a negative time", f"Correct it. {_leave_out(cells, times, times[negative][0])}")
+        where = setting("where", f"{cells.name}>=0")
+        advice = f"Correct it or, if the time is unknown, train with {where} to leave those patients out"
+        cells.refuse_rows(negative, "a negative time", f"{advice} ({negative.sum():,}).")
     for code in (999, 9999, 99999):
         is_last = (times == code).sum() > 1 and code > 1.5 * known[known != code].max(initial=0)
         if is_last and is_no_measurement(cells, str(code), missing):
@@ -139,6 +141,6 @@ def _dates_as_time(cells: Cells) -> InputError:
     )
 
 
-def _leave_out(cells: Cells, times: Floats, code: float) -> str:
-    option = setting("missing", f"{cells.name}={label_key(cells.texts()[(times == code).argmax()])}")
+def _leave_out(cells: Cells, times: Floats, code: int) -> str:
+    option = setting("missing", f"{cells.name}={code}")
     return f"If it means unknown, training with {option} leaves those patients out ({(times == code).sum():,})."

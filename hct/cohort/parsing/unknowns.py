@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from hct.arrays import Floats
+from hct.cohort.parsing.limits import MAX_LEVELS
 from hct.cohort.parsing.numbers import FEW_NUMBERS, unknown
 from hct.cohort.parsing.spelling import label_key, name_key, quoted
 from hct.cohort.parsing.table import Cells
@@ -31,7 +32,7 @@ def unknown_codes(cells: Cells, missing: Missing, is_time: bool = False) -> tupl
     for code in (*codes, *missing.get(EVERY_COLUMN, ())):
         if "," in code and label_key(code) not in value_keys(cells):
             raise cells.error(f"no cell holds {quoted(code)}. Give {setting('missing')} one code at a time.")
-    if EVERY_COLUMN in missing and not is_time and len(set(value_keys(cells, ~unknown(cells, ())))) <= FEW_NUMBERS:
+    if EVERY_COLUMN in missing and not is_time and _has_few_values(cells):
         codes += missing[EVERY_COLUMN]
     codes += entry.unknown
     for code in entry.perhaps_unknown:
@@ -76,6 +77,12 @@ def is_no_measurement(cells: Cells, code: str, other_codes: tuple[str, ...]) -> 
     if not others[0] < value < others[-1] and (distances.min() > np.ptp(others[nearest]) or value < 0 <= others[0]):
         return True
     return bool(patients >= SPIKE * counts[nearest].max())
+
+
+def _has_few_values(cells: Cells) -> bool:
+    if len(cells.values) > MAX_LEVELS:  # too many to be other spellings of a few
+        return False
+    return len(set(value_keys(cells, ~unknown(cells, ())))) <= FEW_NUMBERS
 
 
 def _tally(cells: Cells, numbers: Floats) -> tuple[Floats, Floats]:

@@ -39,7 +39,7 @@ def test_every_coding_gives_the_same_outcomes_in_training_and_later(codes, optio
 
 @pytest.mark.parametrize("codes", [(1, 2, 2), (0, 1, 2), ("alive", "relapse", "dead")])
 def test_unexplained_codes_are_never_advised_away(codes):
-    with pytest.raises(InputError, match="--events.*--censored") as error:
+    with pytest.raises(InputError, match=r"--events.*--censored") as error:
         parse(status(*codes), event_column="status")
     assert "--missing" not in str(error.value)
 
@@ -98,7 +98,7 @@ def test_a_competing_column_keeps_its_labels_and_shares_the_code_for_unknown():
 def test_rows_with_two_causes_are_refused():
     frame = FLAGGED.copy()
     frame.loc[4, ["rel", "trm"]] = 1
-    with pytest.raises(InputError, match="'rel' and 'trm' contradict each other.* row 5\\."):
+    with pytest.raises(InputError, match=r"'rel' and 'trm' contradict each other.* row 5\."):
         parse(frame, event_column="rel")
 
 

@@ -67,7 +67,7 @@ def test_horizons_with_units():
     assert [horizon.name for horizon in study.horizons] == ["100d", "6", "1y"]
     assert study.horizon_times == pytest.approx([100 / MONTH, 6, 12])
     assert list(map(study.time_in_words, study.horizon_times)) == ["100 days", "6 months", "1 year"]
-    with pytest.raises(InputError, match="1y needs the unit.*--time-unit"):
+    with pytest.raises(InputError, match=r"1y needs the unit.*--time-unit"):
         parse(CLEAN, horizons="1y")
 
 
@@ -99,14 +99,14 @@ def test_two_dates_give_days_and_one_is_never_a_duration(spelling):
     cohort = parse(frame, **BY_DATES)
     assert cohort.study.time_unit == "days"
     assert same_outcomes(cohort.outcomes, parse(DAYS, time_unit="days").outcomes)
-    with pytest.raises(InputError, match="these are dates.*--start-column"):
+    with pytest.raises(InputError, match=r"these are dates.*--start-column"):
         parse(frame, time_column="last_seen", time_unit="days", horizons="100")
 
 
 def test_an_ambiguous_order_must_be_stated_and_later_tables_follow_it():
     start, end = (pd.DatetimeIndex([day.replace(day=3) for day in days]) for days in (START, END))
     frame = dated(SPELLINGS["%d/%m/%Y"], start, end)
-    with pytest.raises(InputError, match="--date-order dmy.*--date-order mdy"):
+    with pytest.raises(InputError, match=r"--date-order dmy.*--date-order mdy"):
         parse(frame, **BY_DATES)
     assert parse(frame, **BY_DATES, date_order="dmy").outcomes.time.tolist() == (end - start).days.tolist()
     study = parse(dated(SPELLINGS["%d/%m/%Y"]), **BY_DATES, time_unit="months").study

@@ -37,7 +37,10 @@ def feature(values, **options):
         ({"efs": [1, 2.0, 1, 0]}, r"--events.*--censored"),
         ({"efs": [0, 0, 0, 0]}, r"column 'efs': no events"),
         ({"efs": [None] * 4}, r"no patient with both"),
-        ({"efs_time": [1, -9, 3, 4]}, r"negative time in row 2.*--missing efs_time=-9"),
+        (
+            {"efs_time": [1, -9, 3, 4]},
+            r"negative time in row 2.*--where 'efs_time>=0' to leave those patients out \(1\)",
+        ),
         ({"efs_time": [1, 2, np.inf, 4]}, r"infinite.*row 3"),
         ({"efs_time": pd.date_range("2020-01-01", periods=4)}, r"not a date"),
         ({"efs_time": pd.to_timedelta([1, 2, 3, 4], unit="D")}, r"neither numbers nor text"),

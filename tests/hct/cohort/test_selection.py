@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hct.cohort.parsing import parse_external, parse_held_back
+from hct.cohort.parsing import parse_external, parse_held_back, parse_patients
 from hct.errors import InputError
 from tests.studies import coded, parse, registry, table_of
 
@@ -78,6 +78,12 @@ def test_rows_held_back_are_an_external_cohort_and_teach_nothing():
     assert patients.ids.tolist() == held.id.tolist() and cohort.years.max() == 2015
     assert (external.established.hctci.tolist(), external.years.tolist()) == (held.hctci.tolist(), held.yeartx.tolist())
     assert external.take(np.arange(5)).subgroups["disease"].tolist() == held.disease[:5].astype(str).tolist()
+
+
+def test_new_patients_outside_the_cohort_are_marked():
+    study = parse(FRAME, where="disease=10 and yeartx<2016").study
+    new = FRAME[:3].assign(disease=[10, 20, None], yeartx=2020)
+    assert parse_patients(table_of(new), study).outside_cohort.tolist() == [False, True, False]
 
 
 def test_a_later_table_is_selected_like_the_cohort_unless_it_holds_only_other_patients():
