@@ -20,6 +20,10 @@ _NO_ROUTE = (errno.ECONNREFUSED, errno.ECONNRESET, errno.EHOSTUNREACH, errno.ENE
 _HOLDERS = {"NoSuchBucket": "bucket", "ContainerNotFound": "container"}
 
 
+class MissingBucketError(Exception):
+    """Its text is the service's word for a bucket."""
+
+
 def lasting_fault(verb: str, url: str, error: Exception) -> Exception | None:
     """The error to raise at once, or None if the fault may pass."""
     start, described = f"Cannot {verb} {redact(url)}", describe(verb, url, error)
@@ -27,8 +31,8 @@ def lasting_fault(verb: str, url: str, error: Exception) -> Exception | None:
     kind = type(error).__name__
     if number in (errno.ENOSPC, errno.EDQUOT) or code in ("XMinioStorageFull", "QuotaExceeded"):
         return StorageError(f"{start}: no space left, the disk is full. Free some, then run the same command again.")
-    if code in _HOLDERS:
-        return InputError(f"{start}: the {_HOLDERS[code]} does not exist. Check its name, or create it.")
+    if holder := str(error) if isinstance(error, MissingBucketError) else _HOLDERS.get(code or ""):
+        return InputError(f"{start}: the {holder} does not exist. Check its name, or create it.")
     if code in _TOKEN_FAULTS:
         return InputError(f"{start}: the session token has expired or is invalid ({code}). {_RENEW}")
     if code == "400":  # S3 answers a HEAD request, which starts every read, without saying what is wrong

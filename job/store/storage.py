@@ -14,6 +14,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import IO, Any, Literal, cast
 
@@ -276,11 +277,23 @@ def _request(verb: str, url: str, method: str, *more: Any, optional: bool = Fals
         try:
             return _call(fs, method, seconds, path, *more, **named)
         except Exception as error:
+            if faults.is_absent(error) and url.partition("://")[0] in _EXTRAS:
+                _require_bucket(fs, path.partition("/")[0])
             if optional and faults.is_absent(error):
                 return None
             raise
 
     return _retry(verb, url, attempt, size)
+
+
+@cache
+def _require_bucket(fs: Any, bucket: str) -> None:
+    """Google's and Azure's drivers report a missing bucket as a missing file. One that exists is asked for once."""
+    try:
+        _call(fs, "info", ANSWER_SECONDS, bucket)
+    except Exception as error:  # any other fault says nothing: a role may read files and not the bucket's properties
+        if isinstance(error, FileNotFoundError):
+            raise faults.MissingBucketError("container" if "az" in fs.protocol else "bucket") from error
 
 
 def _call(fs: Any, method: str, seconds: float, *arguments: Any, **named: Any) -> Any:

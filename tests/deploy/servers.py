@@ -1,13 +1,17 @@
-"""A real MinIO and a real Ray cluster, on loopback."""
+"""A real MinIO, the emulators of Azure's and Google's storage, and a real Ray cluster, on loopback."""
 
+import base64
 import itertools
 import json
+import os
+import socket
 from contextlib import contextmanager
 from urllib.request import ProxyHandler, Request, build_opener
 
+import fsspec
 import s3fs
 
-from tests.deploy.processes import PATIENCE, Process, bare_environment, free_port, tool, wait_for
+from tests.deploy.processes import PATIENCE, TOOLS, Process, bare_environment, free_port, tool, wait_for
 
 KEY, SECRET, TOKEN = "made-up-key-7f3a", "made-up/secret+91c4", "made-up-token-55d0"
 
@@ -45,6 +49,39 @@ class Minio:
 
     def stop(self):
         self.process.kill()
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextmanager
+def azurite(folder):
+    """Yields the variables that lead the job to it, and a client."""
+    port, key = free_port(), base64.b64encode(SECRET.encode()).decode()
+    options = f"--blobHost 127.0.0.1 --blobPort {port} --inMemoryPersistence --skipApiVersionCheck --disableTelemetry"
+    env = bare_environment(folder / "home", TOOLS) | {"AZURITE_ACCOUNTS": f"trial:{key}"}
+    with Process([tool("azurite-blob"), *options.split(), "--silent"], folder / "azurite.log", env) as process:
+        process.wait_for(lambda: is_listening(port), "Azurite is ready")
+        connection = f"AccountName=trial;AccountKey={key};BlobEndpoint=http://127.0.0.1:{port}/trial"
+        client = fsspec.filesystem("az", connection_string=connection, use_listings_cache=False)
+        yield {"AZURE_STORAGE_CONNECTION_STRING": connection}, client
+
+
+@contextmanager
+def fake_gcs(folder):
+    """The same for fake-gcs-server, whose path is in FAKE_GCS_SERVER."""
+    from gcsfs.core import GCSFileSystem
+
+    port = free_port()
+    url = f"http://127.0.0.1:{port}"
+    options = f"-scheme http -host 127.0.0.1 -port {port} -backend memory -external-url {url}"
+    command, env = [os.environ["FAKE_GCS_SERVER"], *options.split()], bare_environment(folder / "home")
+    with Process(command, folder / "gcs.log", env) as process:
+        process.wait_for(lambda: is_listening(port), "fake-gcs-server is ready")
+        client = GCSFileSystem(token="anon", project="trial", endpoint_url=url, use_listings_cache=False)
+        yield {"STORAGE_EMULATOR_HOST": url, "FSSPEC_GCS": '{"token": "anon"}', "NO_GCE_CHECK": "true"}, client
 
 
 class Cluster:

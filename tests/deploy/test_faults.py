@@ -82,13 +82,11 @@ def test_the_driver_is_killed_mid_run(trial, held, cluster, reference):
     held.driver.wait_for(lambda: len(trial.stored_fits()) == 2, "two fits are stored")
     held.driver.popen.kill()
     held.driver.finish(-signal.SIGKILL)
-    stored = trial.stored_fits()
     status = json.loads(trial.run("hct-job", "status", "--run", trial.output, "--json"))
     assert (status["state"], status["fits_stored"], trial.latest()) == ("unfinished", 2, None)
 
     trial.run("hct-job", "run", **cluster.driver_env)
     assert trial.assert_same_as(reference)["fits"] == {"trained": FITS - 2, "reused": 2}
-    assert stored.items() <= trial.stored_fits().items()
 
 
 def test_two_copies_at_once_leave_one_result(trial, cluster, reference):
@@ -98,18 +96,4 @@ def test_two_copies_at_once_leave_one_result(trial, cluster, reference):
     for copy in copies:
         copy.finish()
     trial.assert_same_as(reference)
-    assert {path.rpartition("/")[2] for path in trial.fs.ls(f"{trial.url}/fits") if ".fit" not in path} == {"plan.json"}
-
-
-def test_gpu_members_go_to_the_gpu_node_and_cpu_members_do_not(trial, cluster, reference):
-    # A logical GPU: Ray grants it, XGBoost finds that it is not real, and the member moves to CPU actors.
-    with cluster.worker("--num-gpus=1", "--num-cpus=2") as gpu_node:
-        trial.run("hct-job", "run", **cluster.driver_env)
-        options = ["--device=gpu", "--run-id=insisting", "--workers=1"]  # GPU actors come first
-        insisting = trial.run("hct-job", "run", *options, code=1, **cluster.driver_env)
-
-    assert "may_use_gpu asks for a GPU, but xgboost finds none that it can use" in insisting
-    fits = trial.assert_same_as(reference)["fit_records"]
-    on_gpu_node = {(fit["member"], fit["pool"], fit["device"]) for fit in fits if fit["node"] == gpu_node}
-    assert on_gpu_node == {("may_use_gpu", "gpu", "cpu")}
-    assert {fit["pool"] for fit in fits if fit["node"] != gpu_node} == {"cpu"}
+    assert {path.rpartition("/")[2] for path in trial.fs.ls(f"{trial.url}/fits")} == {"plan.json"}

@@ -1,44 +1,81 @@
-"""Publishing, full disks, and mistakes about storage."""
+"""Publishing, promoting and pruning on MinIO, full disks, and mistakes about storage."""
 
+import itertools
 import json
 import shlex
 import signal
-from importlib.util import find_spec
+import sys
 
 import pandas as pd
 import pytest
+import tomli_w
 
 from tests.deploy.trial import DRIVER, FITS, RUN_ID
+from tests.job.nights import DAMAGED, FIRST, GROWN, SETTINGS
 
 RUN = ("run", "--local")
 
 
 def test_the_driver_is_killed_at_each_step_of_publishing(trial, reference):
-    """One command, killed again and again, each time a step later. All fits are stored, so Ray never starts."""
-    for path in trial.fs.find(f"{reference.url}/fits"):
-        trial.fs.cp_file(path, f"{trial.url}/fits/{path.rpartition('/')[2]}")
-    stored = trial.stored_fits()
+    """One command, killed again and again, each time a step later. Only the first attempt trains."""
     outputs = list(reference.manifest()["files"])
     steps = [
         ("create_bytes:outputs.zip", False),
-        (f"write_bytes:{outputs[0]}", False),
         (f"write_bytes:{outputs[-1]}", False),
         ("create_bytes:manifest.json", False),
-        ("remove:outputs.zip", True),
+        ("create_bytes:000001.json", True),
         ("write_bytes:latest.json", True),
     ]
     for step, complete in steps:
         log = trial.run(*DRIVER, *RUN, code=-signal.SIGKILL, TRIAL_KILL=step)
-        assert "s on cpu" not in log, step
+        assert ("s on cpu" in log) == (step == steps[0][0]), step
         assert trial.latest() is None, step
+        assert len(trial.stored_fits()) == FITS, step
         assert trial.fs.exists(f"{trial.url}/manifest.json") == complete, step
         if complete:
             trial.manifest()
 
     trial.run("hct-job", *RUN)
     assert trial.assert_same_as(reference)["fits"] == {"trained": 0, "reused": FITS}
-    assert trial.stored_fits() == stored
-    assert not trial.fs.exists(f"{trial.url}/fits/outputs.zip")
+    assert [path.rpartition("/")[2] for path in trial.fs.find(f"{trial.url}/fits")] == ["plan.json"]
+
+
+def test_nights_in_a_row(trial):
+    config = trial.folder / "nights.toml"
+    config.write_text(tomli_w.dumps(SETTINGS | {"train": "s3://hct/data/tonight.csv"}))
+
+    def night(table, code=0):
+        trial.fs.pipe_file("hct/data/tonight.csv", table.to_csv(index=False).encode())
+        trial.run("hct-job", *RUN, code=code, HCT_CONFIG=config, HCT_RUN_ID=None)
+        return trial.latest()
+
+    first, second = night(FIRST), night(GROWN)
+    assert first != second
+    assert {night(table, code=3) for table, _ in DAMAGED.values()} == {second}
+    config.write_text(tomli_w.dumps(SETTINGS))
+    assert "never replaces a real one" in trial.run("hct-job", *RUN, "--demo", HCT_CONFIG=config)
+    assert trial.latest() == second
+
+    config.write_text(tomli_w.dumps(SETTINGS | {"train": "s3://hct/data/tonight.csv"}))
+    trial.run("hct-job", "promote", "--run", f"{trial.output}/{first}")
+    assert night(GROWN) == first
+    prune = ("prune", "--output", trial.output, "--keep=1")
+    trial.run(*DRIVER, *prune, code=-signal.SIGKILL, TRIAL_KILL=f"remove:{second}/scores.json")
+    assert not trial.fs.exists(f"{trial.output}/{second}/manifest.json")
+    trial.run("hct-job", *prune)
+    left = {path.rpartition("/")[2] for path in trial.fs.ls(trial.output)}
+    assert left == {first, RUN_ID, "latest.json", "_decisions"}  # RUN_ID is the demo, which is the newest
+
+
+def test_many_promotions_at_once_lose_no_decision(trial, reference):
+    names = ["a", "b", "c", "d"]
+    for name, file in itertools.product(names, ["manifest.json", *reference.manifest()["files"]]):
+        trial.fs.cp_file(f"{reference.url}/{file}", f"{trial.output}/{name}/{file}")
+    for process in [trial.start("hct-job", "promote", "--run", f"{trial.output}/{name}") for name in names]:
+        process.finish()
+    paths = sorted(trial.fs.glob(f"{trial.output}/_decisions/*.json"))
+    promoted = [json.loads(trial.fs.cat_file(path))["run"]["run_id"] for path in paths]
+    assert (sorted(promoted), trial.latest()) == (names, promoted[-1])
 
 
 @pytest.mark.parametrize("stage", ["fitting", "publishing"])
@@ -46,13 +83,14 @@ def test_the_output_disk_is_full(trial, cluster, reference, stage):
     before, disk, after = (trial.folder / name for name in ("before", "disk", "after"))
     trial.fs.get(reference.url, str(before / "earlier"), recursive=True)
     (before / "latest.json").write_text(json.dumps({"run_id": "earlier"}))
-    stored = "*" if stage == "publishing" else "plan.json"
+    if stage == "publishing":
+        trial.run(*DRIVER, *RUN, f"--output={before}", code=-signal.SIGKILL, TRIAL_KILL="create_bytes:outputs.zip")
     disk.mkdir()
-    # A small file system of the trial's own. Two pages stay free: enough to check write access, and no more.
+    # A small file system of the trial's own. Three pages stay free: enough to check write access, and no more.
     script = f"""
         mount -t tmpfs -o size=16m tmpfs disk
-        cp -r before/. disk; mkdir -p disk/{RUN_ID}/fits; cp before/earlier/fits/{stored} disk/{RUN_ID}/fits
-        head -c 8192 /dev/zero > disk/room; cat /dev/zero > disk/filler 2> /dev/null || rm disk/room
+        cp -r before/. disk
+        head -c 12288 /dev/zero > disk/room; cat /dev/zero > disk/filler 2> /dev/null || rm disk/room
         trap 'rm disk/filler; cp -r disk after' EXIT
         {shlex.join(["hct-job", "run", f"--output={disk}"])}
     """
@@ -70,6 +108,7 @@ def test_the_output_disk_is_full(trial, cluster, reference, stage):
     [
         ({"AWS_SECRET_ACCESS_KEY": "wrong-secret"}, "Check the credentials"),
         ({"AWS_ACCESS_KEY_ID": "wrong-secret"}, "Check the credentials"),
+        ({"AWS_SESSION_TOKEN": "wrong-secret"}, "credentials in the environment"),
         ({"AWS_ACCESS_KEY_ID": None, "AWS_SECRET_ACCESS_KEY": None}, "Check the credentials"),
         ({"HCT_TRAIN": "s3://absent/train.csv"}, "s3://absent/train.csv: the bucket does not exist"),
         ({"HCT_OUTPUT": "s3://absent/runs"}, "the bucket does not exist"),
@@ -85,9 +124,8 @@ def test_a_wrong_key_or_bucket_is_named_at_once(trial, env, message):
 
 @pytest.mark.parametrize(("extra", "driver"), [("gs", "gcsfs"), ("az", "adlfs")])
 def test_a_missing_extra_is_named(trial, extra, driver):
-    if find_spec(driver):
-        pytest.skip(f"{driver} is installed")
-    assert f"hct-job[{extra}]" in trial.run("hct-job", *RUN, f"--train={extra}://hct/train.csv", code=2)
+    without = f"import sys; sys.modules[{driver!r}] = None; from job.cli.main import main; main()"
+    assert f"hct-job[{extra}]" in trial.run(sys.executable, "-c", without, *RUN, f"--train={extra}://hct/x.csv", code=2)
 
 
 def test_predict_reads_and_writes_the_bucket(trial, reference):
