@@ -13,7 +13,7 @@ import click
 
 from hct.errors import FitError, InputError, spelled
 from job.cli.logs import configure_logging
-from job.compute.environment import environment
+from job.compute.environment import environment, mounted_secrets
 from job.compute.signals import Stopped, stop_on_signals
 from job.config.settings import as_flag
 from job.errors import BAD_INPUT, FAILED, ClusterError, StorageError
@@ -52,7 +52,7 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         configure_logging(os.environ.get("HCT_LOG_FORMAT"))
         try:
-            with stop_on_signals(), _tidy_libraries(), spelled(as_flag):
+            with stop_on_signals(), environment(**mounted_secrets()), _tidy_libraries(), spelled(as_flag):
                 return super().invoke(ctx)
         except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
             raise
