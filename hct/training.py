@@ -1,9 +1,9 @@
 """Training from end to end: split -> fit -> combine -> evaluate.
 
-The job, the estimator and the tests all call `train`. They differ only in what runs the fits.
+The job and the estimator both call `train`, and `tune` calls its first half. They differ only in what runs the fits.
 """
 
-from collections.abc import Collection
+from collections.abc import Sequence
 
 from threadpoolctl import threadpool_limits
 
@@ -13,7 +13,7 @@ from hct.cohort import Cohort
 from hct.cohort.splits import check_folds
 from hct.ensemble import Ensemble, OutOfFold
 from hct.members.fits import Fits
-from hct.members.fitting import Fit, FitKey, FitRunner, fit_here, fit_seed, prepare_fold
+from hct.members.fitting import Fit, FitKey, FitRunner, FoldData, fit_here, fit_seed, prepare_fold
 from hct.presets import Spec
 from hct.results import Results, gather_results
 
@@ -41,32 +41,32 @@ def train(
     Results
         The bundle, the cross-fitted predictions and the scores.
     """
-    fits = cross_validate(cohort, spec, folds, run_fits)
+    check_folds(cohort, folds)
+    data = [prepare_fold(cohort, folds, fold, spec.seed) for fold in range(folds.max() + 1 + spec.refit)]
+    fits = cross_validate(spec, folds, data, run_fits)
     with threadpool_limits(1):  # so that the order of sums does not depend on this machine's cores
         cross_fitted = OutOfFold(cohort, folds, fits.out_of_fold(), spec.seed).cross_fit(spec.members, spec.combiner)
         bundle = _bundle(cohort, spec, fits, cross_fitted.final)
         return gather_results(spec, fits, cross_fitted, bundle, external)
 
 
-def cross_validate(
-    cohort: Cohort, spec: Spec, folds: Ints, run_fits: FitRunner = fit_here, only: Collection[int] | None = None
-) -> Fits:
-    """The first half of `train`: every member on every fold, or on `only` some folds."""
-    check_folds(cohort, folds)
-    planned = [fit for fit in plan_fits(spec, folds) if only is None or fit.key.fold in only]
-    last = max(fit.key.fold for fit in planned)
-    data = [prepare_fold(cohort, folds, fold, spec.seed) for fold in range(last + 1)]
-    return Fits(spec.members, folds, data, run_fits(planned, data))
+def cross_validate(spec: Spec, folds: Ints, data: Sequence[FoldData], run_fits: FitRunner = fit_here) -> Fits:
+    """The first half of `train`: fit every member on the folds that are in `data`.
+
+    A search of a member's parameters stops here, and may give only the first few folds.
+    """
+    planned = plan_fits(spec, folds, len(data[0].encoder.labels) + len(data[0].encoder.numbers))
+    return Fits(spec.members, folds, data, run_fits([fit for fit in planned if fit.key.fold < len(data)], data))
 
 
-def plan_fits(spec: Spec, folds: Ints) -> tuple[Fit, ...]:
+def plan_fits(spec: Spec, folds: Ints, features: int) -> tuple[Fit, ...]:
     """Every fit of a run. A refit on all rows counts as one more fold, which holds no patient out."""
     return tuple(
         Fit(
             key=FitKey(member.name, repeat, fold),
             member=member,
             seed=fit_seed(spec.seed, member.name, repeat, fold),
-            cost=member.cost(int((folds != fold).sum())),
+            cost=member.cost(int((folds != fold).sum()), features),
         )
         for member in spec.members
         for repeat in range(spec.repeats * member.repeats)

@@ -33,7 +33,7 @@ class Plan:
 
     @property
     def fits(self) -> tuple[Fit, ...]:
-        return plan_fits(self.spec, self.folds)
+        return plan_fits(self.spec, self.folds, len(self.inputs.cohort.study.features))
 
 
 def make_plan(settings: Settings, files: Files) -> Plan:

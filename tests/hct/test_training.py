@@ -73,11 +73,11 @@ def with_fold_replaced(cohort, rows):
     return cohort_of(table)
 
 
-def members_that_the_fold_steers(cohort, members):
+def members_that_the_fold_steers(cohort, members, prepare=prepare_fold):
     """Those whose model, or whose prediction for an unchanged patient, moves when their held-out fold is replaced."""
     folds = np.arange(len(cohort)) % 3
     changed = with_fold_replaced(cohort, np.flatnonzero(folds == 0))
-    first, second = (cross_validate(one, spec_of(members), folds, only=[0]) for one in (cohort, changed))
+    first, second = (cross_validate(spec_of(members), folds, [prepare(one, folds, 0, 0)]) for one in (cohort, changed))
     rows = first.data[0].train
 
     def answers(fits, member):
@@ -112,10 +112,9 @@ def with_one_held_out_outcome(cohort, folds, fold, seed):
 
 
 @pytest.mark.parametrize("leak", [encoded_by_all_rows, with_one_held_out_outcome])
-def test_that_check_finds_a_planted_leak(cohort, monkeypatch, leak):
-    monkeypatch.setattr("hct.training.prepare_fold", leak)
+def test_that_check_finds_a_planted_leak(cohort, leak):
     members = [member for member in MEMBERS if member.name == "pairwise_event"]
-    assert members_that_the_fold_steers(cohort, members) == members
+    assert members_that_the_fold_steers(cohort, members, leak) == members
 
 
 def test_the_outcomes_of_a_fold_steer_neither_its_combiner_nor_its_calibration(cohort, results):
