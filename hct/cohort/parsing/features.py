@@ -60,8 +60,9 @@ def describe_feature(name: str, cells: Cells, missing: Collection[str], options:
 
 def read_feature(cells: Cells, feature: Feature, missing: Collection[str]) -> Values:
     """Read a column of a later table as the training table's was read."""
-    codes = {label_key(words): code for code, words in feature.labels.items()}
-    for code, words in cells.table.entry(cells.name).labels.items():
+    own = cells.table.entry(cells.name).labels
+    codes = {label_key(words): code for code, words in feature.labels.items()} if own else {}
+    for code, words in own.items():
         if code in feature.labels and codes.get(label_key(words), code) != code:
             raise cells.error(
                 f"the code {code} is labelled {quoted(words)} here, and was {quoted(feature.in_words(code))} in "

@@ -3,12 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
 from hct.arrays import Bools, Floats, Texts
+from hct.cohort.parsing.limits import MAX_GROUPS
 from hct.cohort.parsing.numbers import unknown
 from hct.cohort.parsing.spelling import label_key, tidy
 from hct.cohort.parsing.table import Cells, Table, matches
@@ -55,11 +57,21 @@ def row_numbers(cells: Cells, missing: Collection[str] = ()) -> Floats:
 
 def read_labels(cells: Cells, missing: Collection[str] = (), labels: Mapping[str, str] | None = None) -> pd.Categorical:
     """A cell that holds one of the `labels` in words is read as that label's code."""
-    labels = labels or {}
-    by_words = {label_key(words): code for code, words in labels.items() if not re.fullmatch(r"[-\d.,]+", words)}
-    keys = [key if key in labels else by_words.get(key, key) for key in value_keys(cells)]
+    labels, keys = labels or {}, value_keys(cells)
+    if not labels.keys() >= set(keys):
+        by_words = {label_key(words): code for code, words in labels.items() if not re.fullmatch(r"[-\d.,]+", words)}
+        keys = [key if key in labels else by_words.get(key, key) for key in keys]
     known = [None if gone else key for key, gone in zip(keys, unknown(cells, missing), strict=True)]
-    return pd.Categorical(pd.array(known, dtype="str")).take(cells.codes)
+    places = {key: place for place, key in enumerate(sorted({key for key in known if key is not None}))}
+    codes = np.array([-1 if key is None else places[key] for key in known], dtype=np.int32)[cells.codes]
+    make_type = _label_type if len(places) <= MAX_GROUPS else _label_type.__wrapped__  # long lists are not kept
+    return pd.Categorical.from_codes(codes, dtype=make_type(tuple(places)), validate=False)
+
+
+@lru_cache(maxsize=4096)
+def _label_type(categories: tuple[str, ...]) -> pd.CategoricalDtype:
+    """Cached, because making one takes longer than predicting a patient."""
+    return pd.CategoricalDtype(pd.Index(categories, dtype="str"))
 
 
 def commonest_spellings(cells: Cells, missing: Collection[str], least: int = 1) -> dict[str, str]:
