@@ -11,6 +11,7 @@ import ray
 from ray.exceptions import OutOfMemoryError, RayError, RayTaskError
 
 from hct.errors import InputError
+from hct.members import Member
 from hct.members.fitting import Fit, FitKey, FoldData
 from job.compute import trainer
 from job.compute.scheduling import Node, Pool, memory_after_loss, next_fit, pool_for, share_actors
@@ -65,9 +66,9 @@ class Actors:
     def unfinished(self) -> list[Fit]:
         return self._waiting + [actor.fit for actor in self._actors if actor.fit]
 
-    def places(self, fit: Fit) -> int:
-        """How many such fits the present nodes could train at once."""
-        room = sum(map(self._pool(fit).places, self._nodes.values()))
+    def places(self, member: Member) -> int:
+        """How many of this member's fits the present nodes could train at once."""
+        room = sum(map(self._pool_of(member).places, self._nodes.values()))
         return min(room, self._settings.workers or room)
 
     def add(self, fits: Iterable[Fit]) -> None:
@@ -90,8 +91,11 @@ class Actors:
         self._nodes, self._surveyed = {node.id: node for node in _nodes()}, time.monotonic()
 
     def _pool(self, fit: Fit) -> Pool:
-        memory = max(self._more_memory.get(key, self._memory) for key in (fit.key, fit.member.name))
-        return pool_for(fit.member, memory, self._nodes.values(), self._settings.gpu_fraction, self._settings.local)
+        return self._pool_of(fit.member, self._more_memory.get(fit.key, 0))
+
+    def _pool_of(self, member: Member, least_memory: int = 0) -> Pool:
+        memory = max(least_memory, self._more_memory.get(member.name, self._memory))
+        return pool_for(member, memory, self._nodes.values(), self._settings.gpu_fraction, self._settings.local)
 
     def _assign(self) -> None:
         for actor in self._actors:

@@ -2,11 +2,13 @@ import json
 import os
 import re
 import shutil
+import tomllib
 from importlib.metadata import version
 from pathlib import Path
 
 import pytest
 
+from job.config.settings import Settings
 from tests.deploy.kubernetes import OVERLAYS, build, control_plane, kuberay_definitions, only, pod_templates
 from tests.deploy.processes import ROOT, wait_for
 
@@ -120,18 +122,55 @@ def test_the_cluster_states_the_installed_version_of_ray():
     assert only(build("cluster"), "RayCluster")["spec"]["rayVersion"] == version("ray")
 
 
-@pytest.mark.parametrize("overlay", OVERLAYS)
-def test_the_manuals_own_overlay_sets_image_and_settings(overlay, tmp_path):
-    blocks = dict(re.findall(r"```(toml|yaml)\n(.*?)```", (ROOT / "docs/deployment.md").read_text(), re.DOTALL))
-    shutil.copytree(ROOT / "k8s", tmp_path / "k8s")
-    site = tmp_path / "site"
-    site.mkdir()
-    (site / "hct.toml").write_text(blocks["toml"])
-    (site / "kustomization.yaml").write_text(blocks["yaml"].replace("k8s/base", f"k8s/{overlay}"))
+def build_site(folder, overlay, token="first"):
+    """The manual's own `site/`, and what it builds."""
+    text = (ROOT / "docs/deployment.md").read_text()
+    blocks = dict(re.findall(r"```(?:toml|yaml)\n# site/(\S+)\n(.*?)```", text, re.DOTALL))
+    shutil.copytree(ROOT / "k8s", folder / "k8s", dirs_exist_ok=True)
+    (folder / "site").mkdir(exist_ok=True)
+    for name, content in (blocks | {"ray-token": token}).items():
+        (folder / "site" / name).write_text(content.replace("k8s/base", f"k8s/{overlay}"))
+    return blocks, build(folder / "site")
 
-    resources = build(site)
+
+@pytest.mark.parametrize("overlay", OVERLAYS)
+def test_the_manuals_own_overlay_sets_images_and_settings(overlay, tmp_path):
+    blocks, resources = build_site(tmp_path, overlay)
 
     settings = only(resources, "ConfigMap")
-    assert (settings["metadata"]["name"], settings["data"]) == ("hct-settings", {"hct.toml": blocks["toml"]})
-    images = {template["spec"]["containers"][0]["image"] for template in pod_templates(resources)}
-    assert {image.partition(":")[0] for image in images} == {"registry.example/hct-job"}
+    assert (settings["metadata"]["name"], settings["data"]) == ("hct-settings", {"hct.toml": blocks["hct.toml"]})
+    for template in pod_templates(resources):
+        [container] = template["spec"]["containers"]
+        name = "hct-job-gpu" if "nvidia.com/gpu" in container["resources"]["limits"] else "hct-job"
+        assert container["image"] == f"registry.example/{name}:v1"
+
+
+def test_the_cronjob_deletes_old_runs(shipped_settings, tmp_path):
+    for settings in (shipped_settings, build_site(tmp_path, "base")[0]["hct.toml"]):
+        assert Settings(**tomllib.loads(settings)).keep == 30
+
+
+def test_only_a_standing_cluster_replaces_its_pods_after_a_change():
+    assert only(build("overlays/kuberay"), "RayCluster")["spec"]["upgradeStrategy"] == {"type": "Recreate"}
+    # The schema allows the field here, but the operator refuses it.
+    assert "upgradeStrategy" not in only(build("overlays/rayjob"), "RayJob")["spec"]["rayClusterSpec"]
+
+
+@pytest.mark.parametrize("overlay", OVERLAYS[1:])
+def test_a_new_token_reaches_the_cluster_and_the_submitter(overlay, tmp_path):
+    names = set()
+    for token in ("first", "second"):
+        resources = build_site(tmp_path, overlay, token)[1]
+        name = only(resources, "Secret")["metadata"]["name"]
+        assert re.findall(r"hct-ray-token[\w-]*", json.dumps(resources)) == [name] * (3 if "kuberay" in overlay else 2)
+        names.add(name)
+    assert len(names) == 2
+
+
+def test_the_head_gets_its_storage_secret_as_files_that_follow_a_rotation():
+    pod = only(build("overlays/kuberay"), "RayCluster")["spec"]["headGroupSpec"]["template"]["spec"]
+    [container] = pod["containers"]
+    [volume] = [one["name"] for one in pod["volumes"] if one.get("secret", {}).get("secretName") == "hct-storage"]
+    [mount] = [one for one in container["volumeMounts"] if one["name"] == volume]
+    assert {"name": "HCT_SECRETS_DIR", "value": mount["mountPath"]} in container["env"]
+    assert "subPath" not in mount and "envFrom" not in container  # both keep the value that the pod started with

@@ -9,11 +9,9 @@ from pydantic import JsonValue, ValidationError
 from hct.arrays import Floats, Ints
 from hct.errors import InputError
 from hct.members import Member
-from hct.members.fitting import Fit
 from hct.members.search import OBJECTIVES, Objective, params_key, search_space
 from hct.presets import make_spec
 from hct.record import Record
-from hct.training import plan_fits
 from job.config.inputs import fetch_files
 from job.config.plan import Plan, make_plan
 from job.config.settings import Analysis, Settings
@@ -58,14 +56,6 @@ class Search:
     @property
     def objective(self) -> Objective:
         return OBJECTIVES[self.member.role]
-
-    @property
-    def fits(self) -> list[Fit]:
-        """What a trial trains: a run's first repeat of the member, on the folds that score trials."""
-        spec = self.plan.spec.model_copy(update={"members": (self.member,)})
-        return [
-            fit for fit in plan_fits(spec, self.plan.folds) if not fit.key.repeat and fit.key.fold < self.fold_count
-        ]
 
     @property
     def rows(self) -> Ints:

@@ -1,8 +1,11 @@
-"""A search's trials, on the job's own actors. Each is scored and stored as soon as its last fit ends."""
+"""A search's trials. Each is one call of `hct.training.cross_validate`, whose fits run on the job's own actors."""
 
 import logging
 import math
 import time
+from collections.abc import Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack
 from dataclasses import replace
 
 import numpy as np
@@ -10,8 +13,9 @@ import optuna
 
 from hct.errors import FitError
 from hct.members import Member
-from hct.members.fitting import Fit, FitKey, FoldData, fit_seed, prepare_fold
+from hct.members.fitting import Fit, FitKey, FitResult, FoldData, fit_seed, prepare_fold
 from hct.members.search import Proposer
+from hct.training import cross_validate
 from job.compute.cluster import actors_for
 from job.compute.tuning.search import Search, Trial, store_trial
 from job.store.checkpoints import Checkpoint
@@ -22,61 +26,97 @@ log = logging.getLogger(__name__)
 def run_trials(search: Search, stored: list[Trial], count: float, deadline: float) -> list[Trial]:
     """The stored trials and up to `count` new ones. Those unfinished at the `time.monotonic` deadline are dropped."""
     optuna.logging.disable_default_handler()
-    trials, planned = list(stored), search.fits
+    trials, data = list(stored), _encode(search)
     # A resumed search must not draw the same random numbers again.
     proposer = Proposer(search.member, fit_seed(search.plan.spec.seed, "", len(trials), 0))
     for trial in trials:
         proposer.learn(trial.member, trial.score)
 
-    ended: dict[str, dict[FitKey, Checkpoint | BaseException]] = {}  # the fits of each unfinished trial
+    running: dict[str, _Running] = {}  # by the name in their fits' keys
     proposed = 0
-    with actors_for(search.plan, [search.member], _encode(search)) as actors:
+    with actors_for(search.plan, [search.member], data) as actors, ExitStack() as stack:
+        stack.callback(lambda: [one.drop() for one in running.values()])
         while time.monotonic() < deadline:
             # One fit more than there is room for keeps the actors busy and lets an autoscaler see demand. With more
             # than that, proposals would be made before the scores that they could learn from.
-            while proposed < count and len(actors.unfinished) <= actors.places(planned[0]):
+            while proposed < count and len(actors.unfinished) <= actors.places(search.member):
                 if (candidate := proposer.propose()) is None:
                     count = proposed
                     break
                 proposed += 1
-                actors.add(_with_candidate(fit, candidate, proposed) for fit in planned)
-            if not actors.unfinished:
+                name = f"{candidate.name} #{proposed}"
+                running[name] = _Running(search, candidate)
+                # An equal and unlimited cost makes every actor take the fits in the order of their trials.
+                fits = running[name].begin(data)
+                actors.add(replace(fit, key=fit.key._replace(member=name), cost=math.inf) for fit in fits)
+            if not running:
                 break
             for fit, outcome in actors.step():
-                fits = ended.setdefault(fit.key.member, {})
-                fits[fit.key] = outcome
-                if len(fits) == len(planned):
-                    trials.append(_score(search, fit.member, ended.pop(fit.key.member)))
-                    store_trial(search, trials[-1])
-                    proposer.learn(fit.member, trials[-1].score)
+                if ended := running[fit.key.member].add(fit.key, outcome):
+                    del running[fit.key.member]
+                    store_trial(search, ended)
+                    trials.append(ended)
+                    proposer.learn(ended.member, ended.score)
                     _log_newest(search, trials)
     return trials
+
+
+class _Running:
+    """One trial. Its `cross_validate` waits for the fits in a thread, so that several trials can run at once."""
+
+    def __init__(self, search: Search, candidate: Member) -> None:
+        self._search, self._candidate = search, candidate
+        self._planned: Future[Sequence[Fit]] = Future()
+        self._trained: Future[dict[FitKey, FitResult]] = Future()
+        self._outcomes: dict[FitKey, Checkpoint | BaseException] = {}
+
+    def begin(self, data: Sequence[FoldData]) -> Sequence[Fit]:
+        """The fits that the trial waits for."""
+
+        def run_fits(fits: Sequence[Fit], _: object) -> dict[FitKey, FitResult]:
+            self._planned.set_result(fits)
+            return self._trained.result()
+
+        plan, once = self._search.plan, self._candidate.model_copy(update={"repeats": 1})
+        spec = plan.spec.model_copy(update={"members": (once,), "repeats": 1})
+        thread = ThreadPoolExecutor(1)
+        self._validated = thread.submit(cross_validate, spec, plan.folds, data, run_fits)
+        thread.shutdown(wait=False)
+        wait([self._planned, self._validated], return_when=FIRST_COMPLETED)  # type: ignore[arg-type,misc]
+        if not self._planned.done():
+            self._validated.result()  # raises what kept it from planning
+        return self._planned.result()
+
+    def add(self, key: FitKey, outcome: Checkpoint | BaseException) -> Trial | None:
+        """Take in one fit. With the last, return the finished trial."""
+        candidate = self._candidate
+        self._outcomes[key._replace(member=candidate.name)] = outcome
+        if len(self._outcomes) < len(self._planned.result()):
+            return None
+        results = {}
+        for one, ended in sorted(self._outcomes.items()):
+            if isinstance(ended, BaseException):
+                self.drop()
+                fault = f"{type(ended).__name__}: {ended}"
+                if self._search.is_start(candidate):
+                    raise FitError(f"Could not train {candidate.name} with its current parameters. {fault}") from ended
+                return Trial(member=candidate, score=None, error=fault, seconds=0)
+            results[one] = ended.result
+        self._trained.set_result(results)
+        fits = self._validated.result().of(candidate)
+        score = self._search.score(np.concatenate([fit.held_out for fit in fits]))
+        return Trial(member=candidate, score=score, seconds=round(sum(fit.seconds for fit in fits), 2))
+
+    def drop(self) -> None:
+        """End the thread, if it still waits."""
+        self._trained.cancel()
 
 
 def _encode(search: Search) -> list[FoldData]:
     """The folds, once for all trials. They go without the shuffled rows, which only a run's importances need."""
     plan = search.plan
-    folds = (prepare_fold(plan.inputs.cohort, plan.folds, fit.key.fold, plan.spec.seed) for fit in search.fits)
+    folds = (prepare_fold(plan.inputs.cohort, plan.folds, fold, plan.spec.seed) for fold in range(search.fold_count))
     return [replace(data, probes=replace(data.probes, inputs=data.held_out.take(slice(0)))) for data in folds]
-
-
-def _with_candidate(fit: Fit, candidate: Member, number: int) -> Fit:
-    """The fit with other parameters. An equal and unlimited cost makes every actor take fits in the order given."""
-    return replace(fit, key=fit.key._replace(member=f"{candidate.name} #{number}"), member=candidate, cost=math.inf)
-
-
-def _score(search: Search, candidate: Member, fits: dict[FitKey, Checkpoint | BaseException]) -> Trial:
-    results = []
-    for key in sorted(fits):
-        outcome = fits[key]
-        if isinstance(outcome, BaseException):
-            fault = f"{type(outcome).__name__}: {outcome}"
-            if search.is_start(candidate):
-                raise FitError(f"Could not train {candidate.name} with its current parameters. {fault}") from outcome
-            return Trial(member=candidate, score=None, error=fault, seconds=0)
-        results.append(outcome.result)
-    score = search.score(np.concatenate([result.held_out for result in results]))
-    return Trial(member=candidate, score=score, seconds=round(sum(result.seconds for result in results), 2))
 
 
 def _log_newest(search: Search, trials: list[Trial]) -> None:

@@ -1,8 +1,10 @@
 import tomllib
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
+from ray.exceptions import ActorDiedError, RayTaskError
 
 from hct.members.learners import LEARNERS
 from hct.presets import make_spec
@@ -25,11 +27,15 @@ params = { trees = 20 }
 """
 
 
+def patients(seed):
+    return synthetic_table(200, seed=seed)[["ID", "efs", "efs_time", "race_group", "donor_age", "age_at_hct"]]
+
+
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("job.compute.cluster.connect", lambda *_: pytest.fail("Ray was started"))
-    synthetic_table(200, seed=1).to_csv("train.csv", index=False)
+    patients(seed=1).to_csv("train.csv", index=False)
     (tmp_path / "job.toml").write_text(CONFIG)
     return tmp_path
 
@@ -80,7 +86,7 @@ def test_trials_are_tied_to_the_data_and_the_settings_that_bear_on_them(folder):
     (folder / "job.toml").write_text(CONFIG.replace("20", "21"))
     others.append(search().url)
     (folder / "job.toml").write_text(CONFIG)
-    synthetic_table(200, seed=2).to_csv("train.csv", index=False)
+    patients(seed=2).to_csv("train.csv", index=False)
     assert len({url, *others, search().url}) == 7
 
 
@@ -111,3 +117,89 @@ def test_the_configuration_holds_the_cohort_and_no_credentials(folder):
     assert "hush" not in text
     assert written.keys() == {"preset", "folds", "missing", "members"}
     assert (written["preset"], written["missing"]) == ("fast", {"efs": ["99"]})
+
+
+@pytest.fixture
+def guessing(fake_ray):
+    """Four CPUs whose fits predict a constant. The list holds each fit's parameters, and `fault` may raise."""
+    fake_ray.add_node(cpus=4)
+    empty, seen = fake_ray.fit, []
+
+    def fit(actor, member, data, seed):
+        seen.append(member.params)
+        fake_ray.fault(member)
+        return replace(empty(actor, member, data, seed), held_out=np.full(len(data.held_out), 0.5))
+
+    fake_ray.fit, fake_ray.fault = fit, lambda member: None
+    return seen
+
+
+def raises(error, when):
+    def fault(member):
+        if when(member):
+            raise error
+
+    return fault
+
+
+def test_trials_run_side_by_side_and_the_current_parameters_go_first(guessing, fake_ray):
+    busy = []
+    fake_ray.fault = lambda _: busy.append(len(fake_ray.on(fake_ray.machines[0])))
+    assert tune("--trials", "5", "--trial-folds", "1").exit_code == 0
+    assert (len(guessing), guessing[0], max(busy)) == (5, {"trees": 20}, 2)
+
+
+def test_a_lost_fit_is_trained_again_and_then_given_up(guessing, fake_ray):
+    fake_ray.fault = raises(ActorDiedError(), lambda _: len(guessing) == 1)
+    assert tune("--trials", "1").exit_code == 0 and len(guessing) == 3 + 1
+    fake_ray.actors.clear()
+    fake_ray.fault = raises(ActorDiedError(), lambda _: True)
+    result = tune("--trials", "2")
+    assert result.exit_code == 1 and "after losing its actor 4 times" in result.output
+
+
+def test_a_failed_trial_is_stored_unless_it_has_the_current_parameters(guessing, fake_ray):
+    error = RayTaskError("fit", "traceback", ValueError("diverged")).as_instanceof_cause()
+    fake_ray.fault = raises(error, lambda _: True)
+    result = tune("--trials", "1")
+    assert result.exit_code == 1 and "current parameters. ValueError: diverged" in result.output
+    assert load_trials(search()) == []
+
+    fake_ray.actors.clear()
+    fake_ray.fault = raises(error, lambda member: member.params != {"trees": 20})
+    assert tune("--trials", "2").exit_code == 0
+    assert {stored.error for stored in load_trials(search())} == {None, "ValueError: diverged"}
+
+
+def test_a_search_waits_for_a_node_as_a_run_does_and_no_longer_than_its_budget(fake_ray):
+    fake_ray.add_node(cpus=0)
+    result = tune("--resource-wait", "0.01")
+    assert result.exit_code == 1 and "No node offered" in result.output
+    result = tune("--budget", "0.5")
+    assert result.exit_code == 2 and "The budget ran out" in result.output
+
+
+@pytest.mark.parametrize(("name", "cause"), [("mine", 1), ("mine_relapse", 1), ("mine_nrm", 2)])
+def test_with_competing_events_a_member_is_tuned_for_one_cause(guessing, name, cause):
+    table = patients(seed=1)
+    table.assign(efs=table.efs * (1 + (table.index % 3 == 0))).to_csv("train.csv", index=False)
+    flags = {"config": "job.toml", "events": "1=relapse,2=nrm"}
+    result = tune("--events", flags["events"], "--member", name, "--trials", "2", "--write", "tuned.toml")
+    assert result.exit_code == 0, result.output
+
+    found = plan_search(load_settings(flags), name, None)
+    outcomes = found.plan.inputs.cohort.outcomes
+    oracle = np.where(outcomes.cause == cause, 0.99, 0.01)[found.rows]
+    assert found.member.cause == cause and found.score(oracle) < 0.02
+    tuned = load_settings({"config": "tuned.toml"})
+    assert tuned.members.keys() == {"mine"} and tuned.events == load_settings(flags).events
+
+
+def test_every_member_of_the_default_preset_can_be_tuned_and_is_then_trained(folder):
+    settings = load_settings({"train": "train.csv"})
+    for member in make_spec(settings).members:
+        if member.implementation.space:
+            found = plan_search(settings, member.name, None)
+            (folder / "tuned.toml").write_bytes(tuned_config(base_config(settings), member.name, found.member.params))
+            tuned = make_spec(load_settings({"config": "tuned.toml"})).for_cohort(found.plan.inputs.cohort)
+            assert found.member in tuned.members
