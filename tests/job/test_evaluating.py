@@ -1,0 +1,83 @@
+import json
+
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+from hct.cohort.parsing import Table, parse_cohort
+from hct.members import Member
+from hct.options import StudyOptions
+from hct.synthetic import competing_table
+from job.cli.main import main
+from job.predicting import Model
+from tests.training import train_on
+
+
+def table_of(rows, seed):
+    table = competing_table(rows, seed).rename(columns={"comorbidity_score": "hctci"})
+    return table.assign(hctci=table.hctci.clip(upper=4), centre=["Zürich", "Genève"] * (rows // 2))
+
+
+TRAINING, LATER = table_of(600, 0), table_of(300, 1)
+
+
+@pytest.fixture(scope="module")
+def bundle():
+    options = StudyOptions(features=("age_at_hct", "hctci", "dri_score"), time_column="intxrel", event_column="rel")
+    return train_on(
+        parse_cohort(Table.from_frame(TRAINING), options), [Member(name="cox", learner="cox", target="cox")]
+    ).bundle
+
+
+@pytest.fixture
+def evaluate(bundle, tmp_path, monkeypatch):
+    """Run the command on a table, with the trained model in place of a stored one. Gives its text and its file."""
+    monkeypatch.setattr("job.predicting.load_model", lambda run, **kinds: Model(run, bundle).told(**kinds))
+    monkeypatch.setattr("job.predicting.check_output", lambda *urls: None)
+    monkeypatch.chdir(tmp_path)
+
+    def run(table, *flags, code=0, output="out.json", encoding="utf-8"):
+        table.to_csv("in.csv", index=False, encoding=encoding)
+        result = CliRunner().invoke(main, ["evaluate", "--run", "r", "--input", "in.csv", "--output", output, *flags])
+        assert result.exit_code == code, result.output
+        assert (tmp_path / output).exists() == (code == 0)
+        return result.output, (tmp_path / output).read_text() if code == 0 else ""
+
+    return run
+
+
+def test_each_cause_is_written_and_printed_with_the_unit(evaluate):
+    text, written = evaluate(LATER)
+    events = {name: one["overall"]["events"] for name, one in json.loads(written)["causes"].items()}
+    assert events == {"rel": LATER.rel.sum(), "trm": LATER.trm.sum()}
+    assert "Score for death without relapse" in text
+    assert text.count("Observed over expected risk at 12 months") == 2
+
+
+def test_training_patients_are_refused_until_they_are_selected_away(evaluate):
+    assert "trained on these very patients" in evaluate(TRAINING[::-1], code=2)[0]
+    both = pd.concat([TRAINING.assign(era=1), LATER.assign(era=2)]).drop(columns="ID")
+    assert "trained on about" in evaluate(both, code=2)[0]
+    text, written = evaluate(both, "--where", "era=2")
+    assert "Rows left out: 600" in text
+    assert written == evaluate(LATER)[1]
+
+
+def test_repeated_patients_count_once(evaluate):
+    once, thrice = (json.loads(evaluate(table)[1]) for table in (LATER, pd.concat([LATER] * 3).drop(columns="ID")))
+    assert thrice == once | {"repeated": 600}
+
+
+def test_patients_without_an_answer_are_counted_until_the_kind_is_told(evaluate):
+    assert "cannot speak for any" in evaluate(LATER.assign(age_at_hct=744), code=2)[0]
+    beyond = LATER.assign(hctci=LATER.hctci.mask(LATER.index < 7, 5))
+    text, written = evaluate(beyond)
+    assert "Patients left out: 7" in text
+    assert (json.loads(written)["unanswered"], json.loads(written)["overall"]["patients"]) == (7, 293)
+    assert json.loads(evaluate(beyond, "--as-number", "hctci")[1])["overall"]["patients"] == 300
+
+
+def test_subgroups_of_a_table_in_another_encoding(evaluate):
+    assert "--encoding" in evaluate(LATER, code=2, encoding="cp1252")[0]
+    written = evaluate(LATER, "--encoding", "cp1252", "--subgroups", "centre", encoding="cp1252")[1]
+    assert [group["name"] for group in json.loads(written)["subgroups"]["centre"]] == ["Genève", "Zürich"]
