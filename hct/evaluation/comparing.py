@@ -113,8 +113,11 @@ def compare(outcomes: Outcomes, risk: Floats, established: Floats, known: Ints, 
         some, resamples = outcomes.take(rows), bootstrap.take(rows)
         return _difference(*(_concordance(some, each[rows], resamples) for each in (risk, established)))
 
+    own = harrell(outcomes, established)
+    if own is not None and not np.ptp(established):
+        own = Statistic(own.value, None)  # equal risks give 0.5 by definition, and not as an estimate
     return Comparison(
-        concordance=bootstrap.estimate(harrell(outcomes, established), "logit"),
+        concordance=bootstrap.estimate(own, "logit"),
         gain=gain(np.arange(len(outcomes))),
         unknown=len(outcomes) - len(known),
         gain_where_known=gain(known) if len(known) else None,

@@ -176,11 +176,15 @@ class _Fit:
             self.rows[self.kept[place]] = _estimated(terms[self.kept[place]], model.coefficients[place], errors[place])
         titles = {feature.name: feature.title for feature in cohort.study.features}
         for index, sources in redundant.items():
-            names = ", ".join(dict.fromkeys(titles[terms[source].feature] for source in sources))
+            feature = terms[index].feature
+            others = [source for source in sources if terms[source].feature != feature]
+            names = ", ".join(dict.fromkeys(titles[terms[source].feature] for source in others))
             note = f"It follows from {names}, so its own effect cannot be told." if names else CONSTANT
-            self.rows[index] = replace(terms[index].row, note=terms[index].row.note or note)
-            for source in sources:
-                note = f"It includes the effect of {titles[terms[index].feature]}, which cannot be told from it."
+            # Its fellow categories that take part would no longer be compared with their reference alone.
+            for own in {index, *sources} - set(others):
+                self.rows[own] = replace(terms[own].row, note=terms[own].row.note or note)
+            for source in others:
+                note = f"It includes the effect of {titles[feature]}, which cannot be told from it."
                 self.rows[source] = replace(self.rows[source], note=self.rows[source].note or note)
 
     def tests(self, feature: str) -> tuple[float | None, float | None]:

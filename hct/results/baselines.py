@@ -13,6 +13,7 @@ from hct.ensemble.calibration import Hazards, Polyline, knot_times
 from hct.ensemble.incidence import Baseline
 from hct.inspection.terms import MOST_CODES, Categories, Coding, Quantity
 from hct.members import Member
+from hct.metrics import concordance
 from hct.metrics.cox import fit_cox
 
 RIDGE = 1.0  # a normal prior of standard deviation 1 on a log hazard ratio, which only rare categories notice
@@ -56,10 +57,12 @@ def established_forecast(
     run against its held-out ones, and so make the score look worse than it is.
     """
     everyone, outcomes = training.established[score.name], training.outcomes.take(rows)
-    column = everyone.iloc[rows]
-    both = pd.concat([everyone, values], ignore_index=True)
-    if score.kind == "number":
-        both = both.clip(column.min(), column.max())
+    both = pd.concat([everyone.astype(object), values.astype(object)], ignore_index=True)
+    numbers = pd.to_numeric(both, errors="coerce")
+    if numbers[: len(everyone)].count() == everyone.count():  # numeric codes, even of categories, may be in order
+        seen = numbers[: len(everyone)].iloc[rows]
+        score, both = score.model_copy(update={"kind": "number"}), numbers.clip(seen.min(), seen.max())
+    column = both[: len(everyone)].iloc[rows]
     place, distinct = pd.factorize(both, use_na_sentinel=False)
 
     knots = np.union1d(knot_times(outcomes), horizons)
@@ -78,13 +81,20 @@ def established_forecast(
 
 
 def cross_fitted_forecast(cohort: Cohort, score: Feature, held_out: Iterable[Rows]) -> Forecast:
-    """Each fold's patients are predicted by a model of the other folds."""
+    """Each fold's patients are predicted by a model of the other folds.
+
+    A score that says nothing about a cause tends to come out worse than chance, because each fold's model learns the
+    other folds' noise. Beating that would prove nothing, so such a score counts as chance: all its risks are equal.
+    """
     horizons, causes = cohort.study.horizon_times, cohort.study.cause_count
     whole = Forecast(np.empty((len(cohort), causes)), np.empty((len(cohort), 1 + causes, len(horizons))))
     for held in held_out:
         rest = np.delete(np.arange(len(cohort)), held)
         part = established_forecast(cohort, score, cohort.established[score.name].iloc[held], horizons, rest)
         whole.risks[held], whole.probabilities[held] = part.risks, part.probabilities
+    for cause, risk in enumerate(whole.risks.T, start=1):
+        if (concordance(cohort.outcomes.subdistribution(cause), risk) or 0) < 0.5:
+            risk[:] = 0.5
     return whole
 
 

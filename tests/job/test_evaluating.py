@@ -78,6 +78,6 @@ def test_patients_without_an_answer_are_counted_until_the_kind_is_told(evaluate)
 
 
 def test_subgroups_of_a_table_in_another_encoding(evaluate):
-    assert "--encoding" in evaluate(LATER, code=2, encoding="cp1252")[0]
+    assert "not UTF-8" in evaluate(LATER, code=2, encoding="cp1252")[0]
     written = evaluate(LATER, "--encoding", "cp1252", "--subgroups", "centre", encoding="cp1252")[1]
     assert [group["name"] for group in json.loads(written)["subgroups"]["centre"]] == ["Genève", "Zürich"]

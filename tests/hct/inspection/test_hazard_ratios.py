@@ -101,6 +101,13 @@ def test_terms_that_cannot_be_estimated_say_why_and_leave_the_others_right():
     assert found["age", "per 1 unit"].low < np.exp(0.5) < found["age", "per 1 unit"].high
 
 
+def test_a_category_whose_meaning_collinearity_changes_gets_no_number():
+    rng = np.random.default_rng(0)
+    pair = rng.choice(["m-m", "f-m", "m-f", "f-f"], 400, p=[0.4, 0.2, 0.2, 0.2])  # the donor's sex, then the patient's
+    found = rows(hazard_ratios(cohort_of(draw(rng, np.zeros(400)), sex=[both[-1] for both in pair], pair=pair)))
+    assert {level for (_, level), row in found.items() if row.p is not None} == {"f", "f-m"}
+
+
 def test_a_quantity_that_orders_the_events_perfectly_gets_no_number():
     time = np.arange(1.0, 101)
     (row,) = hazard_ratios(cohort_of(Outcomes(time, time < 80), wait=time + 0.5)).features[0].ratios

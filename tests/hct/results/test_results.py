@@ -102,6 +102,12 @@ def test_the_folds_do_not_make_an_established_score_look_worse_than_it_is():
     assert concordance(cohort.outcomes, forecast(cohort).risks[:, 0]) == own
 
 
+def test_a_score_of_pure_noise_is_never_worse_than_chance():
+    cohorts = [scored_cohort(seed, score=np.arange(300) % 7) for seed in range(6)]
+    found = [concordance(cohort.outcomes, forecast(cohort).risks[:, 0]) for cohort in cohorts]
+    assert min(found) == 0.5
+
+
 def test_a_folds_outcomes_do_not_reach_its_own_established_risks():
     held = np.arange(300) % 5 == 0
     before = forecast(scored_cohort())
