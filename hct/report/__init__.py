@@ -1,5 +1,5 @@
-"""`report.html`: one self-contained page that says how good a run's model is, and for whom."""
+"""One self-contained page that says how good a model is and for whom, and its tables as CSV files."""
 
-from hct.report.page import Hold, Provenance, render_report, report_files
+from hct.report.page import Hold, Provenance, external_report_files, report_files
 
-__all__ = ["Hold", "Provenance", "render_report", "report_files"]
+__all__ = ["Hold", "Provenance", "external_report_files", "report_files"]

@@ -1,129 +1,235 @@
 """The first screen: a clinician's questions, answered in plain words that claim no more than the intervals allow."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 
 from scipy.special import ndtri
 
-from hct.evaluation import Estimate
+from hct.cohort.parsing.spelling import means_unknown
+from hct.evaluation import AtHorizon, Estimate, Gap
+from hct.inspection.effects import Effect
 from hct.metrics import MIN_EVENTS
-from hct.report.groups import GroupRow, Table
+from hct.report.characteristics import feature_title
+from hct.report.layout import Answer, Finding, sentences
+from hct.report.outcomes import observed_in
+from hct.report.performance import at_main_horizon, concordance_of, established_title
+from hct.report.predictors import feature_named, is_suspect, risk_at
+from hct.report.views import View
+from hct.report.words import PERCENT, listed, number, with_interval
+
+MAX_CAUSES = 3  # on the first screen
+NAMED_FEATURES = 3
 
 # The word for a concordance below each bound.
 _GRADES = ((0.6, "weakly"), (0.7, "moderately well"), (0.8, "well"), (float("inf"), "very well"))
 _CLOSE = 0.1  # how far observed over expected may be from 1 and still be called close
+_SLOPES = (0.8, 1.25)  # a calibration slope whose interval lies outside these is called wrong
+_COMMON = 0.05  # the share of patients that a level needs to be quoted on the first screen
+_TOO_FEW = "There are too few patients to tell."
+_UNMEASURED = Answer("That cannot be measured here.", "There are too few patients whose order of events is known.")
 
 
-@dataclass(frozen=True)
-class Finding:
-    question: str
-    answer: str
-    detail: str
+def finding(question: str, answer: Callable[[View], Answer], views: Sequence[View]) -> Finding:
+    """One answer for each cause. If all are the same, it is given once."""
+    found = [answer(view) for view in views[:MAX_CAUSES]]
+    if len(set(found)) == 1:
+        return Finding(question, found[:1])
+    return Finding(question, [replace(one, about=view.about) for one, view in zip(found, views, strict=False)])
 
 
-def with_interval(estimate: Estimate, spec: str = ".3f") -> str:
-    if estimate.low is None or estimate.high is None:
-        return f"{estimate.value:{spec}} (too few patients for an interval)"
-    return f"{estimate.value:{spec}} (95% interval {estimate.low:{spec}} to {estimate.high:{spec}})"
+def findings(views: Sequence[View]) -> list[Finding]:
+    """The questions that cross-validation and external validation share."""
+    found = [finding("How good is the model?", ranking, views)]
+    for name in views[0].evaluation.comparisons:
+        question = f"Does it beat the established score, {established_title(views[0].study, name)}?"
+        found.append(finding(question, partial(against_score, name=name), views))
+    return [
+        *found,
+        finding("Can its probabilities be trusted?", probabilities, views),
+        finding("For whom is it worst?", worst_group, views),
+        finding("Is it better than a penalized Cox model?", against_cox, views),
+    ]
 
 
-def findings(table: Table, has_cox: bool, when: str) -> tuple[Finding, ...]:
-    """`when` is the table's horizon in words."""
-    return (
-        Finding("How good is the model?", *_ranking(table.overall.concordance)),
-        Finding("For whom is it worst?", *_worst(table)),
-        Finding("Is it better than a Cox model?", *_against_cox(table, has_cox)),
-        Finding("Can its probabilities be trusted?", *_probabilities(table, when)),
-    )
-
-
-def _ranking(found: Estimate | None) -> tuple[str, str]:
-    if found is None:
-        return "That cannot be measured here.", "There are too few patients whose order of events is known."
-    detail = (
-        f"Of two patients, it picks the one whose event comes first {100 * found.value:.0f} times in 100; "
-        f"a coin would manage 50. Concordance {with_interval(found)}."
+def ranking(view: View) -> Answer:
+    if (found := concordance_of(view.evaluation.overall)) is None:
+        return _UNMEASURED
+    detail = sentences(
+        f"Of two patients, it picks the one whose event comes first {100 * found.value:.0f} times in 100; a coin would "
+        "manage 50."
+        if view.cause == 1
+        else None,
+        f"Concordance {with_interval(found)}.",
+        _spread(view),
     )
     if found.low is None:
-        return "There are too few patients to tell.", detail
+        return Answer(_TOO_FEW, detail)
     if found.low <= 0.5:
-        return "It is not shown to rank patients better than chance.", detail
-    return f"It ranks patients {next(word for bound, word in _GRADES if found.value < bound)}.", detail
+        return Answer("It is not shown to rank patients better than chance.", detail)
+    return Answer(f"It ranks patients {next(word for bound, word in _GRADES if found.value < bound)}.", detail)
 
 
-def _worst(table: Table) -> tuple[str, str]:
-    gap, unjudged = table.evaluation.gap, sum(row.pooled for row in table.groups)
-    if not table.groups:
-        return "No groups were compared.", "There is no group column, or all patients are in one group."
+def against_score(view: View, name: str) -> Answer:
+    found = view.evaluation.comparisons[name]
+    if found.concordance is None or found.gain is None or concordance_of(view.evaluation.overall) is None:
+        return _UNMEASURED
+    answer = _against("The score", found.concordance.value, found.gain)
+    known = found.gain_where_known
+    if found.unknown and known and _verdict(known) != answer.verdict:
+        detail = f"{answer.detail} Among the patients who have the score, it is {with_interval(known, '+.3f')}."
+        return Answer("That depends on the patients without a score.", detail)
+    return answer
+
+
+def against_cox(view: View) -> Answer:
+    found = view.evaluation.gain_over_cox
+    if found is None:
+        return Answer("Not compared.", "No Cox member of this model made predictions for these patients.")
+    if found.concordance is None or found.baseline_concordance is None or not concordance_of(view.evaluation.overall):
+        return _UNMEASURED
+    return _against("A Cox model of the same features", found.baseline_concordance, found.concordance)
+
+
+def worst_group(view: View) -> Answer:
+    gap, clearest = view.evaluation.gap, view.evaluation.clearest_gap
+    if not view.groups:
+        return Answer("No groups were compared.", "There is no group column, or all patients are in one group.")
     if gap is None:
-        return (
-            "The groups are too small to compare.",
-            f"A comparison needs two groups with at least {MIN_EVENTS} events each. "
+        return Answer(
+            "Groups could not be compared.",
+            f"That needs two known groups with at least {MIN_EVENTS} events each. "
             "The model may be worse for some groups than the overall figure suggests.",
         )
-    worst, best = table.group(gap.worst), table.group(gap.best)
-    assert worst.concordance and best.concordance  # a gap is between groups that have one
     if gap.difference.low is None:
         verdict = "There are too few patients to tell the gap from noise."
     else:
         verdict = "The gap is more than noise." if gap.beyond_noise else "But the gap could be noise."
-    detail = (
-        f"Concordance is {worst.concordance.value:.3f} in that group and {best.concordance.value:.3f} in the best, "
-        f"“{best.name}”: a gap of {with_interval(gap.difference)}."
+    unjudged = sum(group.pooled and not group.unknown for group in view.evaluation.groups)
+    detail = sentences(
+        _gap(view, gap),
+        clearest is not None and f"Another gap is more than noise. {_gap(view, clearest)}",
+        unjudged > 0 and f"{'One group has' if unjudged == 1 else 'Several groups have'} too few events to be judged.",
     )
-    if unjudged:
-        detail += f" {'One group has' if unjudged == 1 else 'Several groups have'} too few events to be judged."
-    return f"“{worst.name}”. {verdict}", detail
+    return Answer(f"“{view.groups[gap.worst].subset.name}”. {verdict}", detail)
 
 
-def _against_cox(table: Table, has_cox: bool) -> tuple[str, str]:
-    gain = table.evaluation.gain_over_cox
-    if not has_cox:
-        return "Not compared: this preset has no Cox member.", "The presets “standard” and “best” include one."
-    if gain is None:
-        return "Not compared.", "The Cox member made no predictions for these patients."
-    if gain.concordance is None or gain.baseline_concordance is None or table.overall.concordance is None:
-        return "That cannot be measured here.", "There are too few patients whose order of events is known."
-    found = gain.concordance
-    detail = (
-        f"Cox regression, the standard method, reaches a concordance of {gain.baseline_concordance:.3f} on the same "
-        f"patients. This model differs from it by {with_interval(found, '+.3f')}."
-    )
-    if found.low is None or found.high is None:
-        return "There are too few patients to tell.", detail
-    if found.low > 0:
-        return "Yes, by more than noise.", detail
-    return ("No, it is worse than Cox." if found.high < 0 else "Not clearly: the difference could be noise."), detail
-
-
-def _probabilities(table: Table, when: str) -> tuple[str, str]:
-    if table.horizon is None:
-        return "It gives none.", "Follow-up is too short for any horizon, so the model only ranks patients."
-    row, ratio = table.overall.at(table.horizon), _ratio(table.overall, table.horizon)
-    if row is None or ratio is None or row.metrics.observed is None:
-        return "There are too few patients to tell.", f"Too few had an event by {when}, or were followed without one."
-    detail = (
-        f"It expected an event by {when} in {row.metrics.expected.value:.0%} of patients, and "
-        f"{row.metrics.observed.value:.0%} had one. Observed over expected: {with_interval(ratio, '.2f')}."
-    )
+def probabilities(view: View) -> Answer:
+    if view.horizon is None:
+        return Answer("It gives none.", "Follow-up is too short for any horizon, so the model only ranks patients.")
+    at = at_main_horizon(view, view.everyone, view.evaluation.overall)
+    if at is None or at.observed is None or (ratio := at.observed_over_expected) is None:
+        return Answer(_TOO_FEW, f"The observed risk of {view.by(view.horizon)} rests on too few patients.")
+    detail = f"{_predicted_and_observed(view, at, at.observed)} Observed over expected: {with_interval(ratio, '.2f')}."
     if ratio.low is None or ratio.high is None:
-        return "There are too few patients to tell.", detail
-    if _off(ratio, 1):
-        return f"No: on average they are too {'hopeful' if ratio.value > 1 else 'gloomy'}.", detail
-    if off := [group.name for group in table.groups if _off(_ratio(group, table.horizon), len(table.groups))]:
-        names = f"“{off[0]}”" + (" and others" if len(off) > 1 else "")
-        return "Not in every group.", f"{detail} They are more than a tenth off for {names}."
+        return Answer(_TOO_FEW, detail)
+    if _is_off(ratio, 1):
+        return Answer(f"No: on average they are too {'hopeful' if ratio.value > 1 else 'gloomy'}.", detail)
+    if names := _groups_that_are_off(view):
+        return Answer("Not in every group.", f"{detail} They are more than a tenth off for {listed(names, 2)}.")
+    slope = at.calibration_slope
+    if (
+        slope
+        and slope.low is not None
+        and slope.high is not None
+        and (slope.high < _SLOPES[0] or slope.low > _SLOPES[1])
+    ):
+        verdict = f"Not for each patient: they are too {'extreme' if slope.value < 1 else 'alike'}."
+        return Answer(verdict, f"{detail} Calibration slope: {with_interval(slope, '.2f')}.")
     if ratio.low >= 1 - _CLOSE and ratio.high <= 1 + _CLOSE:
-        return "On average, they are close to what happened.", detail
-    return "No clear error on average, but the data leave room for one.", detail
+        return Answer("On average, they are close to what happened.", detail)
+    return Answer("No clear error on average, but the data leave room for one.", detail)
 
 
-def _ratio(group: GroupRow, horizon: float) -> Estimate | None:
-    row = group.at(horizon)
-    return None if row is None else row.metrics.observed_over_expected
+def in_new_patients(view: View) -> Answer:
+    """An external validation in brief."""
+    found = concordance_of(view.evaluation.overall)
+    gains = [
+        f"Gain over {established_title(view.study, name)}: {with_interval(one.gain, '+.3f')}."
+        for name, one in view.evaluation.comparisons.items()
+        if one.gain and found
+    ]
+    at = at_main_horizon(view, view.everyone, view.evaluation.overall)
+    risks = None
+    if at and at.observed:
+        risks = _predicted_and_observed(view, at, at.observed)
+        if _is_off(at.observed_over_expected, 1):
+            risks += " That difference is more than noise."
+    return Answer(
+        ranking(view).verdict, sentences(found is not None and f"Concordance {with_interval(found)}.", *gains, risks)
+    )
 
 
-def _off(ratio: Estimate | None, looks: int) -> bool:
+def raises_risk(view: View, effects: Sequence[Effect]) -> Answer:
+    """The features that move the predicted risk most, between values that many patients have."""
+    found = concordance_of(view.evaluation.overall)
+    if found is None or found.low is None or found.low <= 0.5:
+        return Answer("That is not clear here.", "The model is not shown to rank patients better than chance.")
+    spans = []
+    for effect in effects if view.horizon else ():
+        common = [one for one in effect.points if one.patients is None or one.patients >= _COMMON * len(view.cohort)]
+        known = [one for one in common if not is_suspect(view, effect.feature, one.label)]
+        points = sorted((risk_at(view, one), one.label) for one in known if not means_unknown(one.label))
+        if points and number(points[0][0], PERCENT) != number(points[-1][0], PERCENT):
+            spans.append((feature_title(feature_named(view, effect.feature)), points[0], points[-1]))
+    spans = sorted(spans, key=lambda span: span[1][0] - span[2][0])[:NAMED_FEATURES]
+    if view.horizon is None or not spans:
+        return Answer("See the hazard ratios below.", "No feature is seen to move a predicted probability here.")
+    moves = tuple(
+        f"{name}: {number(high, PERCENT)} with {high_label}, against {number(low, PERCENT)} with {low_label}."
+        for name, (low, low_label), (high, high_label) in spans
+    )
+    lead = f"Predicted risk by {view.study.time_in_words(view.horizon)}, other things being equal:"
+    return Answer(f"{spans[0][0]} matters most.", lead, moves)
+
+
+def _spread(view: View) -> str | None:
+    if view.horizon is None or not view.risk_groups:
+        return None
+    shares = [
+        f"{number(risk.value, PERCENT)} in the {course.subset.name.lower()}"
+        for course in (view.risk_groups[0], view.risk_groups[-1])
+        if (risk := observed_in(view, course, view.horizon))
+    ]
+    return f"The risk of {view.by(view.horizon)} was {listed(shares)}." if len(shares) == 2 else None
+
+
+def _predicted_and_observed(view: View, at: AtHorizon, observed: Estimate) -> str:
+    predicted, seen = number(at.expected.value, PERCENT), number(observed.value, PERCENT)
+    return f"Risk of {view.by(at.horizon)}: {predicted} predicted, {seen} observed."
+
+
+def _against(other: str, concordance: float, gain: Estimate) -> Answer:
+    detail = f"{other} reaches a concordance of {concordance:.3f}. This model's gain is {with_interval(gain, '+.3f')}."
+    return Answer(_verdict(gain), detail)
+
+
+def _verdict(gain: Estimate) -> str:
+    if gain.low is None or gain.high is None:
+        return _TOO_FEW
+    if gain.low > 0:
+        return "Yes, by more than noise."
+    return "No, it is worse." if gain.high < 0 else "Not clearly: the difference could be noise."
+
+
+def _gap(view: View, gap: Gap) -> str:
+    values = {group.name: group.concordance.value for group in view.evaluation.groups if group.concordance}
+    worst, best = (f"{values[name]:.3f} for “{view.groups[name].subset.name}”" for name in (gap.worst, gap.best))
+    return f"Concordance is {worst} and {best}: a gap of {with_interval(gap.difference)}."
+
+
+def _groups_that_are_off(view: View) -> list[str]:
+    known = [group for group in view.evaluation.groups if group.name in view.groups and not group.unknown]
+    found = ((view.groups[group.name], group) for group in known)
+    return [
+        f"“{course.subset.name}”"
+        for course, group in found
+        if (at := at_main_horizon(view, course, group)) and _is_off(at.observed_over_expected, len(known))
+    ]
+
+
+def _is_off(ratio: Estimate | None, looks: int) -> bool:
     """Whether observed over expected is far from 1, and by more than noise would give in so many looks (Bonferroni)."""
     if ratio is None or ratio.low is None or ratio.high is None:
         return False

@@ -1,128 +1,180 @@
-"""Charts of what happened to the patients: Kaplan-Meier curves and histograms. No step or bar holds a small count."""
+"""What happened to the patients: over time, by group, and by their predicted risk."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 
-from hct.arrays import Floats
-from hct.cohort import Outcomes
-from hct.members.targets import TARGETS
-from hct.metrics.kaplan_meier import kaplan_meier
-from hct.report.charts import STYLES, Axis, Chart, Series
-from hct.report.describing import Subset
-from hct.report.privacy import SMALLEST, Count, at_least, is_small, safe_cuts
+from hct.evaluation import Estimate, Performance
+from hct.report.charts import Axis, Chart
+from hct.report.curves import curve_charts, stacked_chart, time_axis
+from hct.report.histograms import time_histogram
+from hct.report.layout import Part, sentences
+from hct.report.privacy import WITHHELD, rounded_down
+from hct.report.subsets import QUARTERS, Course, Subset, course_of, courses_within
+from hct.report.tables import Cell, Column, Row, Table, absent, estimate_cell, estimate_column, number_cell, text_cell
+from hct.report.views import View
+from hct.report.words import PERCENT, capital, number, with_interval
 
-_CURVE_POINTS = 12  # per tick of the time axis
-_EVENTS_PER_CURVE = 30  # of the curves by predicted risk
-_RISK_BANDS = {
-    2: ("Lower-risk half", "Higher-risk half"),
-    3: ("Lowest-risk third", "Middle third", "Highest-risk third"),
-    4: ("Lowest-risk quarter", "Second quarter", "Third quarter", "Highest-risk quarter"),
-}
-
-
-@dataclass(frozen=True)
-class Survival:
-    """Curves, and for each the numbers at risk at the ticks of the time axis."""
-
-    chart: Chart
-    at_risk: tuple[tuple[Count, ...], ...]
+_GAPS = (
+    "To hide small counts, the points of a curve are at least 11 events apart, and end while 11 patients are still "
+    "followed. A line joins two points only if the estimate stays within one percentage point of it. "
+    "Elsewhere, the curve lies somewhere in the pale box."
+)
 
 
-def time_axis(times: Floats, covered: float, label: str) -> Axis:
-    """Over that share of the times, since a long thin tail would squeeze the part that matters."""
-    return Axis.of_time(min(float(np.quantile(times, covered)), _inner_range(times)[1]), label)
-
-
-def survival_charts(title: str, outcomes: Outcomes, subsets: Sequence[Subset], time: Axis) -> list[Survival]:
-    """As many charts as keep the curves distinct. A subset with too few patients or events gets no curve."""
-    drawn = [(one, curve) for one in subsets if (curve := _curve(outcomes.take(one.rows), time)) is not None]
-    charts, event_free = [], Axis(0, 1, 0.25, "Event-free", percent=True)
-    for start in range(0, len(drawn), STYLES):
-        some = drawn[start : start + STYLES]
-        series = tuple(Series("line", *curve, one.name, style) for style, (one, curve) in enumerate(some))
-        at_risk = tuple(
-            (one.size, *(at_least(int((outcomes.time[one.rows] >= tick).sum())) for tick in time.grid()[1:]))
-            for one, _ in some
+def outcome_parts(views: Sequence[View]) -> list[Part]:
+    first, time = views[0], time_axis(views[0])
+    study, courses = first.study, [first.everyone, *first.charted_groups]
+    if study.causes:
+        by_subset = zip(*([view.everyone, *view.charted_groups] for view in views), strict=True)
+        title, charts = "Cumulative incidence", _stacks(first, list(by_subset), time)
+        lead = (
+            "The share of patients who have had each event, by the Aalen-Johansen method. Only a patient's first event "
+            "counts, so the shares add up. Where every cause is drawn, the space above them is the share still "
+            "event-free."
         )
-        charts.append(Survival(Chart(title, time, event_free, series), at_risk))
-    return charts
+    else:
+        title = f"{capital(study.outcome_name)}: Kaplan-Meier curves" if study.outcome_name else "Kaplan-Meier curves"
+        charts = curve_charts("All patients", courses[:1], time, competing=False)
+        charts += curve_charts("By group", courses[1:], time, competing=False)
+        lead = f"The share of patients who are event-free: still without {first.event}."
+    tables = [_observed_table(view) for view in views if view.horizons]
+    return [
+        Part(title, lead if charts else "There are too few events to draw a curve.", charts=charts, note=_note(charts)),
+        Part(tables=[*tables, _at_risk_table(first, courses, time)], note="Numbers at risk are rounded down to tens."),
+    ]
 
 
-def risk_bands(outcomes: Outcomes, risk: Floats) -> list[Subset]:
-    """Equal shares of the patients, fewer when events are few. Tied patients stay together."""
-    names = _RISK_BANDS[int(np.clip(outcomes.event.sum() // _EVENTS_PER_CURVE, 2, 4))]
-    band = np.searchsorted(np.quantile(risk, np.arange(1, len(names)) / len(names)), risk)
-    members = [np.flatnonzero(band == at) for at in range(len(names))]
-    bands = [Subset(name, at_least(len(rows)), rows) for name, rows in zip(names, members, strict=True) if len(rows)]
-    return bands if len(bands) > 1 else []
+def time_parts(views: Sequence[View]) -> list[Part]:
+    """Adding up the bars of the events would give a withheld figure, so they are drawn only if there is none."""
+    outcomes, study = views[0].cohort.outcomes, views[0].study
+    charts = time_histogram("Follow-up of censored patients", outcomes.time[~outcomes.event], study, 1)
+    if not any(view.everyone.withheld for view in views):
+        charts = time_histogram("Time to event", outcomes.time[outcomes.event], study, 0) + charts
+    note = "Bars are widened until each holds at least 11 patients. The last bar includes what lies beyond it."
+    return [Part("Times of events and of censoring", charts=charts, note=note)] if charts else []
 
 
-def time_histograms(outcomes: Outcomes, unit: str) -> list[Chart]:
-    charts = []
-    parts = (("Time to event", outcomes.event), ("Follow-up of censored patients", ~outcomes.event))
-    for style, (title, rows) in enumerate(parts):
-        if rows.sum() >= SMALLEST:
-            axis = time_axis(outcomes.time[rows], 0.99, unit)
-            charts.append(_histogram(title, axis, [_bars(outcomes.time[rows], axis, "", style)]))
-    return charts
+def risk_group_parts(views: Sequence[View]) -> list[Part]:
+    return [part for view in views for part in _by_predicted_risk(view, views)]
 
 
-def target_histograms(outcomes: Outcomes, targets: Iterable[str]) -> list[Chart]:
-    """The Cox loss transforms nothing, and the event target only the weights of censored rows."""
-    charts = []
-    for name in dict.fromkeys(targets):
-        if TARGETS[name].loss == "cox":
-            continue
-        labels = TARGETS[name].labels(outcomes)
-        values, event, label = labels.y, outcomes.event[labels.used], "Value learned (higher is riskier)"
-        if TARGETS[name].role == "event":
-            values, event, label = labels.weight[~event], event[~event], "Weight of a censored patient (event: 1)"
-        parts = (values[event], "Event", 0), (values[~event], "Censored", 1)
-        if large := [part for part in parts if len(part[0]) >= SMALLEST]:
-            axis = Axis.over(*_inner_range(values), label)
-            series = [_bars(some, axis, kind, style) for some, kind, style in large]
-            charts.append(_histogram(f"Target “{name}”", axis, series))
-    return charts
-
-
-def _inner_range(values: Floats) -> tuple[float, float]:
-    """Without the 10 lowest and highest values, each of which is one patient's."""
-    ordered, skipped = np.sort(values), min(SMALLEST - 1, (len(values) - 1) // 2)
-    return float(ordered[skipped]), float(ordered[-1 - skipped])
-
-
-def _curve(outcomes: Outcomes, time: Axis) -> tuple[Floats, Floats] | None:
-    """The estimate at grid times that are 11 events apart, or none; it ends while 11 patients are still followed."""
-    if len(outcomes) < SMALLEST:
+def extremes_in_words(view: View) -> str | None:
+    """The observed and predicted risk of the lowest and the highest risk group, at the main horizon."""
+    if view.horizon is None or not view.risk_groups:
         return None
-    grid = time.grid(_CURVE_POINTS)
-    grid = grid[grid < np.sort(outcomes.time)[-SMALLEST]]
-    if len(grid) < 2:
+    clauses = []
+    for course in (view.risk_groups[0], view.risk_groups[-1]):
+        if (observed := observed_in(view, course, view.horizon)) is None:
+            return None
+        predicted = number(view.risk(view.horizon)[course.subset.rows].mean(), PERCENT)
+        name = course.subset.name.lower()
+        clauses.append(
+            f"In the {name}, the model predicted {predicted} and the observed risk was "
+            f"{with_interval(observed, PERCENT)}."
+        )
+    return sentences(*clauses)
+
+
+def observed_in(view: View, course: Course, horizon: float) -> Estimate | None:
+    return view.observed_risk(course.subset.rows, horizon) if horizon in course.shown else None
+
+
+def _by_predicted_risk(view: View, views: Sequence[View]) -> list[Part]:
+    title, time = view.titled("Patients by predicted risk"), time_axis(view)
+    if not view.risk_groups:
+        return [Part(title, "There are too few events, or too few distinct predictions, to form risk groups.")]
+    if view.study.causes and view.cause == 1:
+        subsets = [course.subset for course in view.risk_groups]
+        by_cause = (courses_within(one.everyone, subsets, view.horizons) for one in views)
+        charts = _stacks(view, list(zip(*by_cause, strict=True)), time)
+    else:
+        charts = curve_charts(view.titled("By predicted risk"), view.risk_groups, time, bool(view.study.causes))
+    lead = sentences(
+        f"Patients are split into quarters by their predicted risk of {view.by(view.horizon)}."
+        if view.horizon
+        else "Patients are split into quarters by their risk score.",
+        len(view.risk_groups) < 4 and "Quarters are pooled where one alone would reveal a small count.",
+        extremes_in_words(view),
+    )
+    tables = [_risk_group_table(view)] if view.horizons else []
+    return [Part(title, lead, charts=charts, tables=tables, note=_note(charts))]
+
+
+def _risk_group_table(view: View) -> Table:
+    rows = []
+    for horizon in view.study.horizons:
+        for course in _pooled_further(view, horizon.time) if horizon.time in view.horizons else ():
+            name, shown = course.subset.name, horizon.time in course.shown
+            predicted = number_cell(view.risk(horizon.time)[course.subset.rows].mean(), PERCENT)
+            observed = estimate_cell(observed_in(view, course, horizon.time), PERCENT) if shown else absent(WITHHELD)
+            cells = (predicted, observed, text_cell(course.subset.size))
+            rows.append(Row(name, cells, (horizon.name, name), under=f"Risk of {view.by(horizon.time)}"))
+    columns = (Column("Predicted", ("predicted",)), estimate_column("Observed", "observed"))
+    corner, patients = Column("Risk group", ("horizon", "risk_group")), Column("Patients", ("patients",))
+    return Table(f"{view.prefix}risk_groups", corner, (*columns, patients), rows, context=view.context())
+
+
+def _pooled_further(view: View, horizon: float) -> list[Course]:
+    """The risk groups, and then the halves of which both quarters are withheld, if the half can be shown."""
+    groups = list(view.risk_groups)
+    if len(groups) < QUARTERS:
+        return groups
+    halves = []
+    for name, quarters in (("Lower-risk half", groups[:2]), ("Higher-risk half", groups[2:])):
+        first, second = (quarter.subset for quarter in quarters)
+        both = Subset(name, first.size + second.size, np.union1d(first.rows, second.rows))
+        half = course_of(both, view.cohort.outcomes, view.cause, view.horizons)
+        if horizon in half.shown and all(horizon in quarter.withheld for quarter in quarters):
+            halves.append(half)
+    still_withheld = sum(horizon in quarter.withheld for quarter in groups) - 2 * len(halves)
+    return groups if still_withheld == 1 else groups + halves  # a lone one would follow by subtraction
+
+
+def _observed_table(view: View) -> Table:
+    """With competing events it gives a cause's incidence, and otherwise the share event-free, as the curves do."""
+    study, found = view.study, {group.name: group for group in view.evaluation.groups}
+    horizons = [horizon for horizon in study.horizons if horizon.time in view.horizons]
+
+    def cells(course: Course, performance: Performance) -> list[Cell]:
+        risks = {at.horizon: at.observed if study.causes else _complement(at.observed) for at in performance.horizons}
+        return [estimate_cell(risks[h.time], PERCENT) if h.time in course.shown else absent(WITHHELD) for h in horizons]
+
+    rows = [Row(view.everyone.subset.name, cells(view.everyone, view.evaluation.overall), total=True)]
+    rows += [Row(course.subset.name, cells(course, found[name])) for name, course in view.groups.items()]
+    field = "incidence" if study.causes else "event_free"
+    columns = [estimate_column(study.time_in_words(one.time), f"{field}_{one.name}") for one in horizons]
+    caption = f"Cumulative incidence of {view.event}" if study.causes else capital(study.outcome_name or "event-free")
+    return Table(f"{view.prefix}outcomes", Column("Group", ("group",)), columns, rows, caption, view.context())
+
+
+def _at_risk_table(view: View, courses: Sequence[Course], time: Axis) -> Table:
+    later = [(at, label) for at, label in time.ticks if at > 0]
+    columns = [Column("At the start", ("at_risk_0",))]
+    columns += [Column(view.study.time_in_words(at), (f"at_risk_{label}",)) for at, label in later]
+    rows = []
+    for course in courses:
+        left = (rounded_down(int((course.outcomes.time >= at).sum())) for at, _ in later)
+        rows.append(Row(course.subset.name, [text_cell(course.subset.size), *map(text_cell, left)]))
+    corner = Column("Group", ("group",))
+    return Table(f"{view.prefix}at_risk", corner, columns, rows, "Patients at risk", has_notes=False)
+
+
+def _stacks(view: View, by_subset: Sequence[Sequence[Course]], time: Axis) -> list[Chart]:
+    names = [view.study.cause_in_words(cause) for cause in range(1, view.study.cause_count + 1)]
+    return [chart for courses in by_subset if (chart := stacked_chart(courses, names, time))]
+
+
+def _note(charts: Sequence[Chart]) -> str:
+    """Only if some curve has a gap."""
+    series = [one for chart in charts for one in chart.series]
+    if all(len(one.runs()) == 1 for one in series):
+        return ""
+    return sentences(_GAPS, series[0].kind == "layer" and "A lone point is drawn as a narrow column.")
+
+
+def _complement(risk: Estimate | None) -> Estimate | None:
+    if risk is None:
         return None
-    so_far = np.searchsorted(np.sort(outcomes.time[outcomes.event]), grid[1:], side="right")
-    times = grid[safe_cuts(np.diff(so_far, prepend=0))]
-    if not len(times) or is_small(outcomes.event.sum()):
-        return None
-    return times, np.append(1.0, kaplan_meier(outcomes)(times[1:]))
-
-
-def _bars(values: Floats, axis: Axis, label: str, style: int) -> Series:
-    """Small bins are joined into wider bars, whose area is their share. The outer bars take what lies beyond them."""
-    edges = axis.grid(_bins_per_tick(axis))
-    counts = np.histogram(values.clip(axis.low, axis.high), edges)[0]
-    cuts = np.array(safe_cuts(counts))
-    heights = np.add.reduceat(counts, cuts[:-1]) / np.diff(cuts) / len(values)
-    return Series("bars", edges[cuts], heights, label, style)
-
-
-def _histogram(title: str, axis: Axis, series: Sequence[Series]) -> Chart:
-    tallest = max(float(one.y.max()) for one in series)
-    label = f"Share per bin of {axis.step / _bins_per_tick(axis):g}"
-    return Chart(title, axis, Axis.over(0, tallest, label, percent=True), tuple(series))
-
-
-def _bins_per_tick(axis: Axis) -> int:
-    """So that a bin's width is a round number too."""
-    return 6 if axis.step % 3 == 0 else 5
+    low, high = (None if end is None else 1 - end for end in (risk.high, risk.low))
+    return Estimate(value=1 - risk.value, low=low, high=high)

@@ -1,23 +1,27 @@
-"""Gathers what may be shown and fills the template, which is handed no patient's row."""
+"""Puts the sections in order, and writes them as one page and as CSV files."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from hct.arrays import Floats
-from hct.cohort import Cohort
-from hct.metrics import MIN_EVENTS
+from hct.cohort import Study
 from hct.record import Record
-from hct.report import describing, models, outcomes
-from hct.report.charts import STYLES, Axis, Chart
-from hct.report.describing import Subset
-from hct.report.findings import findings, with_interval
-from hct.report.groups import Table, tabulate
-from hct.report.privacy import count
-from hct.results import Results
+from hct.report import patients, predictors
+from hct.report.calibration import calibration_parts, decision_parts
+from hct.report.findings import finding, findings, in_new_patients, raises_risk
+from hct.report.layout import Part, Section, sentences, tables_of
+from hct.report.model import model_parts
+from hct.report.outcomes import outcome_parts, risk_group_parts, time_parts
+from hct.report.performance import comparison_parts, ranking_parts
+from hct.report.tables import Table, csv_files
+from hct.report.views import View, views_of
+from hct.report.words import capital, listed
+from hct.results import Results, Validation
 
-CHARTED_FEATURES = 20
+_TEMPLATES = Environment(
+    loader=PackageLoader("hct.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+)
 
 
 class Provenance(Record):
@@ -39,81 +43,174 @@ class Hold:
 
 
 @dataclass(frozen=True)
-class _Figures:
-    by_group: list[outcomes.Survival]
-    by_risk: list[outcomes.Survival]
-    times: list[Chart]
-    targets: list[Chart]
-    calibration: list[Chart]
-    decision: Chart | None
-    training: list[Chart]
+class _Page:
+    title: str
+    facts: Sequence[tuple[str, str]]  # what was predicted, for whom, and how that was tested
+    summary: Part
+    sections: Sequence[Section]
+    warning: str | None
+    provenance: Provenance
+    synthetic: str | None  # what was generated: "patients" or "model"
+    hold: Hold | None = None
 
 
 def report_files(results: Results, provenance: Provenance, hold: Hold | None = None) -> dict[str, bytes]:
-    """A run's report, by path in the run's folder."""
-    return {"report.html": render_report(results.cross_fitted.oof.cohort, results, provenance, hold).encode()}
+    """Write a run's report.
 
+    Parameters
+    ----------
+    results : Results
+        What `train` found.
+    provenance : Provenance
+        How to repeat the run.
+    hold : Hold, optional
+        Why the run was held back, if it was.
 
-def render_report(cohort: Cohort, results: Results, provenance: Provenance, hold: Hold | None = None) -> str:
-    """The whole of `report.html`. It holds no script, refers to no other file, and shows no count from 1 to 10."""
-    scores, features = results.scores, cohort.patients.features
-    inside = tabulate(scores.cross_validation, cohort.study.group_column)
-    outside = scores.outside_validation and tabulate(scores.outside_validation, cohort.study.group_column)
-    subsets = describing.shown_groups(cohort.patients.groups, inside)
-    has_cox = any(member.learner == "cox" for member in scores.members.values())
-    ranked = [one.feature for one in scores.importances[: describing.MAX_FEATURES]]
-    described = [name for name in ranked if name != cohort.study.group_column][: describing.DESCRIBED_FEATURES]
-    importances = scores.importances[:CHARTED_FEATURES]
-    drops = [one.concordance_drop or 0.0 for one in importances]
+    Returns
+    -------
+    dict of str to bytes
+        `report.html`, and each of its tables as `tables/NAME.csv`. The page holds no script and refers to no other
+        file. None of them shows a count of patients from 1 to 10.
+    """
+    scores, views = results.scores, views_of(results.cross_validation)
+    study, ranked = views[0].study, [one.feature for one in scores.importances] or _feature_names(views[0].study)
+    external = views_of(results.external, "external_") if results.external else []
+    flow, other_flow = patients.flows_of(views[0], external[0]) if external else (patients.flow_of(views[0]), None)
+    table_one = patients.characteristics_of(views[0], ranked)
 
-    def when(horizon: float | None) -> str:
-        """Only the generator's unit is known."""
-        return "" if horizon is None else f"{horizon:g} months" if scores.synthetic else f"time {horizon:g}"
-
-    pages = Environment(loader=PackageLoader("hct.report"), autoescape=True, undefined=StrictUndefined)
-    pages.filters["formatted"] = format
-    pages.globals.update(when=when, with_interval=with_interval, min_events=MIN_EVENTS, styles=STYLES)
-    return pages.get_template("report.html").render(
-        run=provenance,
-        hold=hold,
-        study=cohort.study,
-        scores=scores,
-        left_out=count(cohort.left_out),
-        inside=inside,
-        outside=outside,
-        findings=findings(inside, has_cox, when(inside.horizon)),
-        outside_findings=outside and findings(outside, has_cox, when(outside.horizon)),
-        columns=[(subset.name, subset.size) for subset in subsets],
-        max_groups=describing.MAX_GROUPS,
-        max_features=describing.MAX_FEATURES,
-        characteristics=describing.characteristics(features, described, subsets),
-        missing=describing.missing_values(features, ranked, subsets),
-        figures=_figures(cohort, results, inside, subsets),
-        importances=importances,
-        importance_axis=Axis(min([0, *drops]), max([1e-3, *drops]), 1),
+    cards = findings(views)
+    cards.insert(1, finding("What raises the risk?", lambda view: raises_risk(view, results.effects), views))
+    if external:
+        question = f"Does it hold in the {external[0].everyone.subset.size} {_new_patients(study)}?"
+        cards.insert(-2, finding(question, in_new_patients, external))
+    sections = [
+        Section("outcomes", "Outcomes", outcome_parts(views)),
+        Section("risk-groups", "Risk groups", risk_group_parts(views)),
+        Section("predictors", "What raises the risk", _predictor_parts(views, results)),
+        *_performance_sections(views, ", in cross-validation"),
+        Section("external", "External validation", _external_parts(external, other_flow, ranked)),
+        Section("patients", "Patients", [*patients.patient_parts(views, flow, table_one), *time_parts(views)]),
+        Section("model", "The model", model_parts(results)),
+        _limits(study),
+    ]
+    tested = sentences(
+        f"By {scores.folds}-fold cross-validation: each patient was predicted by models that never saw them",
+        study.cluster_column and f"or anyone with the same {study.cluster_column}",
     )
+    tested = sentences(f"{tested}.", bool(external) and f"Then on the {_new_patients(study)}.")
+    facts = _facts(views, table_one, ranked, tested)
+    synthetic, warning = "patients" if scores.synthetic else None, patients.suspects_in_words(views[0])
+    title = f"{_outcome(study)}: model report"
+    return _files(_Page(title, facts, Part(findings=cards), sections, warning, provenance, synthetic, hold))
 
 
-def _figures(cohort: Cohort, results: Results, table: Table, subsets: list[Subset]) -> _Figures:
-    known, horizon = cohort.outcomes, table.horizon
-    unit = "Months" if cohort.synthetic else "Time"
-    time = outcomes.time_axis(known.time, 0.9, unit)
-    risk: Floats = results.cross_fitted.risk()
-    calibration, decision = [], None
-    if horizon is not None:
-        event_free = results.cross_fitted.probabilities([horizon])[:, 0, 0]
-        risk = 1 - event_free  # unlike the risk score, it is comparable across groups
-        everyone = Subset(table.overall.name, table.overall.patients, np.arange(len(cohort)))
-        panels = subsets if len(subsets[0].rows) == len(cohort) else [everyone, *subsets]
-        calibration = models.calibration_charts(known, event_free, horizon, panels)
-        if (overall := table.overall.at(horizon)) is not None and not overall.withheld:
-            decision = models.decision_chart(known, event_free, horizon)
-    return _Figures(
-        by_group=outcomes.survival_charts("By group" if table.groups else table.overall.name, known, subsets, time),
-        by_risk=outcomes.survival_charts("By predicted risk", known, outcomes.risk_bands(known, risk), time),
-        times=outcomes.time_histograms(known, unit),
-        targets=outcomes.target_histograms(known, (member.target for member in results.scores.members.values())),
-        calibration=calibration,
-        decision=decision,
-        training=models.training_charts(results.histories),
+def external_report_files(validation: Validation, provenance: Provenance, synthetic_model: bool) -> dict[str, bytes]:
+    """Write the report of a stored model on an external cohort. The files are like those of `report_files`."""
+    views = views_of(validation)
+    study, names = views[0].study, _feature_names(views[0].study)
+    table_one = patients.characteristics_of(views[0], names)
+    sections = [
+        Section("outcomes", "Outcomes", outcome_parts(views)),
+        Section("risk-groups", "Risk groups", risk_group_parts(views)),
+        *_performance_sections(views, ""),
+        Section("patients", "Patients", patients.patient_parts(views, patients.flow_of(views[0]), table_one)),
+        _limits(study),
+    ]
+    facts = _facts(
+        views, table_one, names, "The finished model predicted these patients, and learned nothing from them."
     )
+    title, summary = f"{_outcome(study)}: external validation", Part(findings=findings(views))
+    synthetic, warning = "model" if synthetic_model else None, patients.suspects_in_words(views[0])
+    return _files(_Page(title, facts, summary, sections, warning, provenance, synthetic))
+
+
+def _files(page: _Page) -> dict[str, bytes]:
+    tables = tables_of(part for section in page.sections for part in section.parts)
+    return {"report.html": _TEMPLATES.get_template("report.html").render(page=page).encode(), **csv_files(tables)}
+
+
+def _feature_names(study: Study) -> list[str]:
+    return [feature.name for feature in study.features]
+
+
+def _outcome(study: Study) -> str:
+    return capital(study.outcome_name) if study.outcome_name else f"Time to the event in “{study.event_column}”"
+
+
+def _new_patients(study: Study) -> str:
+    return f"patients held back ({listed(study.test_where)})" if study.test_where else "patients of the test file"
+
+
+def _facts(views: Sequence[View], table_one: Table, ranked: Sequence[str], tested: str) -> list[tuple[str, str]]:
+    study, events = views[0].study, listed([f"of {view.event}" for view in views])
+    horizons = listed([study.time_in_words(time) for time in views[0].validation.horizons], 6)
+    predicted = sentences(
+        f"Each patient's risk {events}{f' by {horizons}' if horizons else ''}, from {len(study.features)} "
+        f"feature{'s' * (len(study.features) > 1)}.",
+        bool(study.causes) and "These events compete: only the first counts.",
+        study.time_unit is None and f"Times are in the unit of “{study.time_column}”, which was not stated.",
+    )
+    who = sentences(
+        patients.patients_in_words(views),
+        bool(study.where) and f"Selected by {listed(study.where)}.",
+        patients.characteristics_in_words(views[0], table_one, ranked),
+    )
+    return [("Predicted", predicted), ("Patients", who), ("Tested", tested)]
+
+
+def _performance_sections(views: Sequence[View], how: str) -> list[Section]:
+    return [
+        Section("ranking", f"Ranking{how}", [*ranking_parts(views), *comparison_parts(views)]),
+        Section("calibration", f"Calibration{how}", calibration_parts(views)),
+        Section("decisions", f"Decision curve{how}", decision_parts(views)),
+    ]
+
+
+def _predictor_parts(views: Sequence[View], results: Results) -> list[Part]:
+    importances = [cause.importances for cause in results.scores.causes.values()] or [results.scores.importances]
+    parts = [predictors.effect_part(view, results.effects) for view in views]
+    for view, model in zip(views, results.hazard_ratios, strict=True):
+        parts += predictors.hazard_ratio_parts(view, model)
+    return parts + [
+        predictors.importance_part(view, found) for view, found in zip(views, importances, strict=True) if found
+    ]
+
+
+def _external_parts(views: Sequence[View], flow: patients.Flow | None, ranked: Sequence[str]) -> list[Part]:
+    if flow is None:
+        lead = (
+            "This run had none. Hold back later years of the training table, give a test file with outcomes, or "
+            "evaluate the finished model on another cohort."
+        )
+        return [Part(lead=lead)]
+    lead = sentences(
+        f"The final model, on the {_new_patients(views[0].study)}.",
+        patients.patients_in_words(views),
+        "They played no part in training. How far this goes beyond cross-validation depends on how their time and "
+        "place differ from the training cohort's.",
+    )
+    return [
+        Part(lead=lead, findings=findings(views)),
+        *(part for section in _performance_sections(views, "") for part in section.parts),
+        *risk_group_parts(views),
+        *patients.patient_parts(views, flow, patients.characteristics_of(views[0], ranked)),
+    ]
+
+
+def _limits(study: Study) -> Section:
+    limits = [
+        "The results describe patients like these. Other centres, years and treatments can differ.",
+        "Intervals of performance reflect which patients were evaluated, with the predictions held fixed. Training "
+        "again would add variation.",
+        "A gap that could be noise is not proof of equal performance, least of all for small groups.",
+        "Censoring is assumed to say nothing about a patient's risk.",
+        "Features must be known when follow-up starts. Only the table's owner can vouch for that.",
+    ]
+    if not study.causes:
+        limits.append("No other event is taken to compete with this one.")
+    publishing = (
+        "This report follows the TRIPOD+AI items that the data can answer. A publication must add the source and "
+        "setting of the data, eligibility, treatments, how outcome and features were defined and assessed, the reasons "
+        "for the sample size, ethical approval, funding, registration, and patient involvement."
+    )
+    return Section("limits", "Limits", [Part(items=limits), Part(lead=publishing)])

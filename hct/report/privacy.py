@@ -1,6 +1,6 @@
-"""What may be shown of a number of patients: no count from 1 to 10, and nothing that subtraction turns into one."""
+"""The small-count rules: no count from 1 to 10 is shown, nor anything that subtraction would turn into one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,10 +25,13 @@ class Count:
     def __add__(self, other: "Count") -> "Count":
         return Count(self.low + other.low, self.high + other.high)
 
+    def __sub__(self, other: "Count") -> "Count":
+        return Count(max(0, self.low - other.high), self.high - other.low)
+
     def __str__(self) -> str:
         if self.exact:
             return f"{self.low:,}"
-        return f"<{SMALLEST}" if self.high < SMALLEST else f"{self.low:,} to {self.high:,}"
+        return f"<{max(SMALLEST, self.high + 1):,}" if self.low < SMALLEST else f"{self.low:,} to {self.high:,}"
 
 
 def is_small(patients: float) -> bool:
@@ -39,54 +42,63 @@ def count(patients: int) -> Count:
     return Count(1, SMALLEST - 1) if is_small(patients) else Count(patients, patients)
 
 
-def part(patients: int, whole: int, shown_whole: Count) -> Count:
-    """A count beside its whole, where the rest must not be given away either."""
-    rest = whole - patients
-    if is_small(whole):
-        return Count(0, SMALLEST - 1)
-    if whole == SMALLEST + 1 and patients and rest:  # if not "<11", it could only be 11, and the rest 1
-        return Count(1, shown_whole.high - 1)
-    if is_small(patients):
-        return count(patients)
-    if is_small(rest) or (rest == 0 and not shown_whole.exact):
-        return Count(max(1, shown_whole.low - SMALLEST + 1), shown_whole.high - shown_whole.exact)
-    return count(patients)
+def total_of(cells: Iterable[Count]) -> Count:
+    return sum(cells, Count(0, 0))
 
 
 def balance(cells: Sequence[Count], total: Count) -> tuple[list[Count], Count]:
-    """Cells beside their total. The largest becomes the range that the hidden ones leave it.
+    """Cells that stand beside their total, and that total.
 
-    Where the total would still settle the hidden cells, it becomes a range instead.
+    The largest cell is shown as a range, so that subtraction cannot reveal a hidden one. Where the total would still
+    reveal the hidden cells, the total is shown as a range instead.
     """
     if not total.exact or all(cell.exact for cell in cells):
         return list(cells), total
     shown = list(cells)
     largest = max(range(len(cells)), key=lambda at: cells[at].low * cells[at].exact)
     if cells[largest].exact and cells[largest].low:
-        others = _sum(shown[:largest] + shown[largest + 1 :])
-        shown[largest] = Count(max(SMALLEST, total.low - others.high), total.low - others.low)
-    if sum(not cell.exact for cell in shown) == 1 or total.low in (_sum(shown).low, _sum(shown).high):
-        return list(cells), _sum(cells)
+        left = total - total_of(shown[:largest] + shown[largest + 1 :])
+        shown[largest] = Count(max(SMALLEST, left.low), left.high)
+    reach = total_of(shown)
+    if sum(not cell.exact for cell in shown) == 1 or total.low in (reach.low, reach.high):
+        return list(cells), total_of(cells)
     return shown, total
 
 
-def share(patients: int, whole: int) -> str:
-    """A percentage, too coarse to tell the size of the whole."""
-    rest = whole - patients
-    if whole == SMALLEST + 1 and patients and rest:  # as in `part`
-        return WITHHELD
-    if is_small(patients):
-        return f"<{SMALLEST} patients"  # among percentages, a bare number would read as one
-    if is_small(rest) and patients:
-        return f"all but <{SMALLEST}"
-    step = 1 if whole >= 100 else 5
-    percent = step * round(100 * patients / whole / step)
-    return "under 1%" if percent == 0 and patients else "over 99%" if percent == 100 and rest else f"{percent}%"
+def cross_table(counts: Ints, sizes: Sequence[Count], total: Count) -> list[list[Count]]:
+    """A table of counts [levels, groups] as it may be shown. Each row starts with the count of all groups together.
+
+    `sizes` and `total` are the sizes of the groups and of the cohort, as the reader knows them. Every column but the
+    largest group's is balanced on its own. That group shows only what subtracting the others would tell anyway.
+    """
+    largest = int(counts.sum(axis=0).argmax())
+    everyone = _column(counts.sum(axis=1), total)
+    others = [_column(counts[:, at], size) for at, size in enumerate(sizes) if at != largest]
+
+    def by_subtraction(level: int) -> Count:
+        return everyone[level] - total_of(column[level] for column in others)
+
+    levels = range(len(counts))
+    settled = [level for level in levels if by_subtraction(level).exact]
+    if revealing := {level for level in settled if any(map(is_small, counts[level]))}:
+        if len(revealing) == 1:  # a lone withheld level would follow from the rest of its column
+            revealing.add(min(set(levels) - revealing, key=lambda level: counts[level].sum(), default=0))
+        for column in others:
+            for level in revealing:
+                column[level] = Count(0, max(everyone[level].high, SMALLEST - 1))
+    columns = [everyone, *others[:largest], [by_subtraction(level) for level in levels], *others[largest:]]
+    return [list(row) for row in zip(*columns, strict=True)]
 
 
-def at_least(patients: int) -> Count:
-    """Rounded down to tens, so that neighbours in a falling series do not differ by a known small count."""
-    return count(patients if patients < SMALLEST else max(SMALLEST, patients // 10 * 10))
+def _column(counts: Ints, size: Count) -> list[Count]:
+    """One group's counts. All are withheld if the group is small, or if its size would reveal a hidden count."""
+    cells, total = balance([count(patients) for patients in counts.tolist()], size)
+    return cells if total == size and counts.sum() >= SMALLEST else [Count(0, size.high)] * len(cells)
+
+
+def rounded_down(patients: int) -> str:
+    """To tens, so that neighbours in a falling series do not differ by a known small count: 27 becomes "20+"."""
+    return str(count(patients)) if patients < SMALLEST else f"{max(SMALLEST, patients // 10 * 10):,}+"
 
 
 def safe_cuts(*counts: Ints) -> list[int]:
@@ -106,5 +118,16 @@ def safe_cuts(*counts: Ints) -> list[int]:
     return cuts if cuts[-1] == last else []
 
 
-def _sum(cells: Sequence[Count]) -> Count:
-    return sum(cells, Count(0, 0))
+def far_apart(so_far: Ints, known: Sequence[Iterable[int]]) -> list[int]:
+    """Which of some running counts [candidates, series] may be shown, if the earlier candidates are preferred.
+
+    `known` has the counts of each series that are shown already. No two that are shown differ by a small count.
+    """
+    shown, chosen = [set(counts) for counts in known], []
+    for candidate, counts in enumerate(so_far.tolist()):
+        pairs = list(zip(counts, shown, strict=True))
+        if not any(is_small(abs(own - other)) for own, others in pairs for other in others):
+            chosen.append(candidate)
+            for own, others in pairs:
+                others.add(own)
+    return chosen

@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from bench.screenshot import chromium_command
-from tests.reports import MARKUP, awkward_report
+from tests.reports import COMPETING, MARKUP, NAMED, awkward_files
 
 pytestmark = pytest.mark.skipif(shutil.which("chromium") is None, reason="chromium is not on PATH")
 
@@ -55,6 +55,11 @@ class Tab:
         while not self.seen("Page.loadEventFired"):
             self.receive()
 
+    def show(self, page, media, width):
+        self.call("Emulation.setEmulatedMedia", media=media)
+        self.call("Emulation.setDeviceMetricsOverride", width=width, height=800, deviceScaleFactor=1, mobile=False)
+        self.open(page)
+
     def value(self, expression):
         return self.call("Runtime.evaluate", expression=expression, returnByValue=True)["result"]["value"]
 
@@ -75,10 +80,11 @@ def tab(tmp_path_factory):
             browser.terminate()
 
 
-@pytest.fixture(scope="module")
-def report(tmp_path_factory):
+@pytest.fixture(scope="module", params=[COMPETING, NAMED], ids=["competing causes", "one outcome"])
+def report(request, tmp_path_factory):
+    """A held run with external validation and rows left out."""
     page = tmp_path_factory.mktemp("report") / "report.html"
-    page.write_text(awkward_report(), encoding="utf-8")
+    page.write_bytes(awkward_files(request.param)["report.html"])
     return page
 
 
@@ -99,9 +105,50 @@ def test_no_request_and_no_console_error(tab, report):
 
 @pytest.mark.parametrize(("media", "width"), [("screen", 360), ("screen", 1280), ("print", 700)])
 def test_nothing_is_wider_than_a_phone_a_screen_or_a_sheet(tab, report, media, width):
-    tab.call("Emulation.setEmulatedMedia", media=media)
-    tab.call("Emulation.setDeviceMetricsOverride", width=width, height=800, deviceScaleFactor=1, mobile=False)
-    tab.open(report)
+    tab.show(report, media, width)
     assert tab.value("document.documentElement.scrollWidth") <= width
     widths = tab.value("[...document.querySelectorAll('svg.chart')].map(chart => chart.clientWidth)")
     assert len(widths) > 10 and min(widths) >= 200
+
+
+# For each table, at the start, after a short swipe and at the end: what a reader could not make out.
+TABLE_FAULTS = """
+[...document.querySelectorAll('.table')].flatMap(table => [0, 70, 9999].flatMap(swipe => {
+  const view = table.querySelector('.scroll'), faults = [];
+  view.scrollLeft = swipe;
+  const frame = view.getBoundingClientRect(), name = view.querySelector('th').getBoundingClientRect();
+  const scrolls = view.scrollWidth > view.clientWidth + 1;
+  if (scrolls != table.querySelector('.hint').checkVisibility()) faults.push('wrong hint');
+  if (Math.abs(name.left - frame.left) > 1) faults.push('names scroll away');
+  for (const cell of view.querySelectorAll('td')) {
+    const box = cell.getBoundingClientRect();
+    if ([name.right, frame.right].some(edge => box.left + 2 < edge && edge < box.right - 2)) faults.push('cut');
+    if (cell.scrollWidth > cell.clientWidth + 1) faults.push('overflows');
+  }
+  return [...new Set(faults)].map(fault => `${table.dataset.file}: ${fault}`);
+}))
+"""
+
+# Columns of a fixed height break as sheets of paper do, and a script can see where.
+PARTED_HEADINGS = """
+[700, 830, 1000].flatMap(height => {
+  document.body.style = `width: 700px; height: ${height}px; columns: 700px; column-gap: 0; column-fill: auto`;
+  const sheet = element => Math.floor((element.getClientRects()[0].left + 1) / 700);
+  const all = [...document.querySelectorAll('section > :is(h2, h3, p:not(.lead)), .cards, svg.chart, tbody tr')];
+  return all.filter((block, at) => block.matches('h2, h3') && all[at + 1] && sheet(block) != sheet(all[at + 1]))
+    .map(heading => heading.innerText);
+})
+"""
+
+
+@pytest.mark.parametrize("width", [390, 768, 1280])
+def test_no_figure_is_cut_and_a_table_that_scrolls_says_so_and_keeps_its_names(tab, report, width):
+    tab.show(report, "screen", width)
+    assert tab.value("document.querySelectorAll('.table').length") > 20
+    assert tab.value(TABLE_FAULTS) == []
+
+
+def test_in_print_a_heading_stays_with_its_first_chart_or_row(tab, report):
+    tab.show(report, "print", 700)
+    assert tab.value(PARTED_HEADINGS) == []
+    assert tab.value("document.documentElement.scrollWidth") > 5 * 700

@@ -1,0 +1,130 @@
+"""The report's tables. The page and the CSV files are written from the same objects, so they cannot disagree."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hct.cohort.parsing.spelling import FORMULA_START
+from hct.evaluation import Estimate
+from hct.report.charts import Axis, Strip
+from hct.report.words import PERCENT, number, percent_decimals
+
+UNDEFINED = "n/a"
+COLUMNS_ON_A_SHEET = 8  # a wider table is shown in pieces, so that each fits a printed page
+
+_FORMULA = re.compile(rf"^(?={FORMULA_START})(?!-\d+(\.\d+)?$)")  # a negative number is harmless
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str = ""
+    aside: str = ""  # in small type after the text, such as an interval
+    fields: tuple[str, ...] = ()  # in the CSV file; missing ones are empty
+    reason: str = ""  # why there is no figure; the CSV file gives it in its `note` column
+    strip: Strip | None = None  # a drawing in place of text
+
+
+@dataclass(frozen=True)
+class Column:
+    heading: str
+    fields: tuple[str, ...] = ()  # its columns in the CSV file
+    axis: Axis | None = None  # of the strips below it
+    on_page: bool = True
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    cells: Sequence[Cell]
+    keys: tuple[str, ...] = ()  # what names the row in the CSV file, if not `name`
+    under: str = ""  # a heading that neighbouring rows share, such as a feature above its levels
+    tag: str = ""
+    remark: str = ""  # after the name, and in the `note` column of the CSV file
+    total: bool = False
+
+
+@dataclass(frozen=True)
+class Table:
+    """Tables with the same `file` go into one CSV file, where their `context` tells them apart."""
+
+    file: str
+    corner: Column  # above the rows' names
+    columns: Sequence[Column]
+    rows: Sequence[Row]
+    caption: str = ""
+    context: tuple[tuple[str, str], ...] = ()  # the first columns of the CSV file, each with its one value
+    has_notes: bool = True  # whether the CSV file ends with a `note` column
+
+    def pieces(self) -> list["Table"]:
+        """The table as the page shows it."""
+        places = [at for at, column in enumerate(self.columns) if column.on_page]
+        return [
+            replace(
+                self,
+                columns=[self.columns[at] for at in some],
+                rows=[replace(row, cells=[row.cells[at] for at in some]) for row in self.rows],
+            )
+            for some in np.array_split(places, math.ceil(len(places) / COLUMNS_ON_A_SHEET))
+        ]
+
+    def header(self) -> list[str]:
+        fields = [field for column in (self.corner, *self.columns) for field in column.fields]
+        return [*(name for name, _ in self.context), *fields, *["note"] * self.has_notes]
+
+    def line(self, row: Row) -> list[str]:
+        line = [*(value for _, value in self.context), *(row.keys or (row.name,))]
+        for column, cell in zip(self.columns, row.cells, strict=True):
+            line += [*cell.fields, *[""] * (len(column.fields) - len(cell.fields))]
+        reasons = dict.fromkeys(filter(None, (row.remark, *(cell.reason for cell in row.cells))))
+        return line + ["; ".join(reasons)] * self.has_notes
+
+
+def text_cell(text: object) -> Cell:
+    """Words, or a count. The CSV file has a count without separators of thousands."""
+    return Cell(str(text), fields=(re.sub(r"(?<=\d),(?=\d{3})", "", str(text)),))
+
+
+def absent(reason: str = UNDEFINED) -> Cell:
+    return Cell(aside=reason, reason=reason)
+
+
+def number_cell(value: float | None, spec: str = ".3f") -> Cell:
+    return absent() if value is None else Cell(number(value, spec), fields=(_field(value, spec),))
+
+
+def estimate_cell(estimate: Estimate | None, spec: str = ".3f") -> Cell:
+    if estimate is None or estimate.low is None or estimate.high is None:
+        return number_cell(None if estimate is None else estimate.value, spec)
+    value, low, high = estimate.value, estimate.low, estimate.high
+    fields = tuple(_field(one, spec) for one in (value, low, high))
+    return Cell(number(value, spec), f"({number(low, spec)} to {number(high, spec)})", fields)
+
+
+def estimate_column(heading: str, field: str) -> Column:
+    return Column(heading, (field, f"{field}_low", f"{field}_high"))
+
+
+def csv_files(tables: Iterable[Table]) -> dict[str, bytes]:
+    """By path. An apostrophe comes before any text that a spreadsheet would run as a formula."""
+    lines: dict[str, list[Sequence[str]]] = {}
+    for table in tables:
+        lines.setdefault(table.file, [table.header()]).extend(map(table.line, table.rows))
+    files = {}
+    for name, rows in lines.items():
+        text = io.StringIO()
+        csv.writer(text).writerows([_FORMULA.sub("'", field) for field in row] for row in rows)
+        files[f"tables/{name}.csv"] = text.getvalue().encode()
+    return files
+
+
+def _field(value: float, spec: str) -> str:
+    """With the digits that the page shows, since more could reveal a count. A percentage becomes a proportion."""
+    if spec.endswith("%"):
+        decimals = percent_decimals(value) if spec == PERCENT else int(spec[1:-1])
+        return f"{float(number(value, spec)[:-1]) / 100:.{decimals + 2}f}"
+    return number(value, spec).lstrip("+").replace(",", "")

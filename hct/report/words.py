@@ -1,0 +1,55 @@
+"""Numbers and names as the report writes them."""
+
+from collections.abc import Sequence
+
+from hct.cohort import Study
+from hct.cohort.parsing.spelling import means_unknown
+from hct.evaluation import Estimate
+
+PERCENT = "%"  # a format for `number`, beside Python's own
+
+
+def number(value: float, spec: str = ".3f") -> str:
+    """A value that rounds to zero has no sign. Percentages are whole, except near 0 and 100."""
+    if spec == PERCENT:
+        return f"{value:z.{percent_decimals(value)}%}"
+    text = format(value, spec)
+    return text.lstrip("+-") if float(text.replace(",", "").rstrip("%")) == 0 else text
+
+
+def percent_decimals(value: float) -> int:
+    return 1 if 0 < value < 0.095 or 0.995 <= value < 1 else 0
+
+
+def with_interval(estimate: Estimate, spec: str = ".3f") -> str:
+    value = number(estimate.value, spec)
+    if estimate.low is None or estimate.high is None:
+        return f"{value} (too few patients for an interval)"
+    return f"{value} (95% interval {number(estimate.low, spec)} to {number(estimate.high, spec)})"
+
+
+def capital(text: str) -> str:
+    """Only the first letter changes, so that "aGVHD" and "ALL" stay as they are spelled."""
+    first_word = text.partition(" ")[0]
+    return text[:1].upper() + text[1:] if first_word.islower() else text
+
+
+def listed(items: Sequence[str], most: int = 30) -> str:
+    """For example "a, b and c", or "a, b and others" when there are more than `most`."""
+    shown = [*items[:most], "others"] if len(items) > most else items
+    return f"{', '.join(shown[:-1])} and {shown[-1]}" if len(shown) > 1 else "".join(shown)
+
+
+def level_name(label: str, column: str, study: Study) -> str:
+    """A group or subgroup. A bare code would read as a figure, so it is shown with its column."""
+    name = label if any(map(str.isalpha, label)) else f"{column} {label}"
+    return f"{name} (may mean unknown)" if study.is_unknown_group(label) and not means_unknown(label) else name
+
+
+def time_label(study: Study) -> str:
+    return study.time_unit.capitalize() if study.time_unit else "Time"
+
+
+def cause_key(study: Study, cause: int) -> str:
+    """What the `cause` column of a CSV file holds: the name that the other outputs use."""
+    return study.causes[cause - 1] if study.causes else study.event_column
