@@ -72,5 +72,22 @@ def fit_combiner(
         join = fit_formula(p, groups)
     else:
         p_and_r = (p, r) if event or timing else None
-        join = fit_stacker(p_and_r, by_role["direct"], outcomes, strata(outcomes, groups), seed)
+        mix = starting_mix([member for member in members if member.role == "direct"], predictions)
+        join = fit_stacker(p_and_r, by_role["direct"], mix, outcomes, strata(outcomes, groups), seed)
     return Combiner(event=event, timing=timing, join=join)
+
+
+def starting_mix(direct: Sequence[Member], predictions: Predictions) -> Floats:
+    """Weights that give each direct member its `share`, in standard deviations of risk. No outcome is used.
+
+    Log hazards are already on one scale, on which a member that found little signal varies little. They are therefore
+    averaged as they are, and only their mean is standardized.
+    """
+    if not direct:
+        return np.empty(0)
+    risks, shares = np.array([predictions[one.name] for one in direct]), np.array([one.share for one in direct], float)
+    shares = shares if shares.any() else np.ones(len(shares))
+    spreads, is_hazard = risks.std(axis=1), np.array([one.learns_hazard for one in direct])
+    if shares[is_hazard].any():
+        spreads[is_hazard] = np.average(risks[is_hazard], axis=0, weights=shares[is_hazard]).std()
+    return np.asarray(shares / np.where(spreads > 1e-9, spreads, 1))

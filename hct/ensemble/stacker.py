@@ -20,6 +20,7 @@ DEGREE = 4
 MOST_ROWS = 40_000  # are used for fitting
 PAIRS = 150_000
 SMOOTHING = 0.08  # width of the sigmoid that stands in for "ordered rightly", in standard deviations of the risk
+LEAST_EVENTS = 250  # with fewer, out-of-fold predictions are too noisy to choose weights by
 SHRINKAGE = 600  # events; well below this the risk stays at its simple start, and well above it the data decide
 LEAST_SHARE = 0.02  # of the risk's spread; a direct member with less is dropped
 ITERATIONS = 20
@@ -54,26 +55,31 @@ def formula_weights(s0: float) -> Floats:
 
 
 def fit_stacker(
-    p_and_r: tuple[Floats, Floats] | None, direct: dict[str, Floats], outcomes: Outcomes, strata: Ints, seed: int
+    p_and_r: tuple[Floats, Floats] | None,
+    direct: dict[str, Floats],
+    mix: Floats,
+    outcomes: Outcomes,
+    strata: Ints,
+    seed: int,
 ) -> Stacker:
-    """Start from equal shares of the formula and each direct risk, and climb the smoothed concordance.
+    """Start from the standardized formula plus the direct risks times `mix`, and climb the smoothed concordance.
 
-    A penalty on the distance from the start, which fades with the number of events, keeps small cohorts near it.
+    With few events the start is the answer. With more, a penalty on the distance from it fades as they grow.
     """
     rng = np.random.default_rng(seed)
     rows = np.sort(rng.permutation(len(outcomes))[:MOST_ROWS])
     terms = np.array([risk[rows] for risk in direct.values()]).reshape(len(direct), len(rows))
-    start = 1 / _spread(terms)
+    start = mix
     if p_and_r is not None:
         surface = surface_terms(p_and_r[0][rows], p_and_r[1][rows])
         formula = formula_weights(1 - p_and_r[0].mean())
-        terms, start = np.vstack([surface, terms]), np.append(formula / _spread(formula @ surface), start)
+        terms, start = np.vstack([surface, terms]), np.append(formula / _spread(formula @ surface), mix)
 
     centre, spread = terms.mean(axis=1), _spread(terms)
     terms = (terms - centre[:, None]) / spread[:, None]
     weights = start * spread / _spread(start * spread @ terms)
     earlier, later = sample_pairs(outcomes.take(rows), strata[rows], rng)
-    if len(earlier) and len(weights) > 1:
+    if outcomes.event.sum() >= LEAST_EVENTS and len(earlier) and len(weights) > 1:
         penalty = (SHRINKAGE / outcomes.event.sum()) ** 2
         objective = _Objective(terms, terms @ terms.T / len(rows), earlier, later, weights, penalty)
         bounds, options = [(0, None)] * len(weights), {"maxiter": ITERATIONS}

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from hct.arrays import Floats32
 from hct.cohort.encoding import Encoded
-from hct.members.learner import Task
+from hct.members.learner import Task, counted
 from hct.members.space import Choice, Space, Span
 from hct.record import Record
 
@@ -19,6 +19,7 @@ SLACK = 0.02  # of the best gain in held-back loss, that may be given up for mor
 LEAST_SHARE = 0.25  # of the trees; if the rows carry fewer, the shape is too rich for them
 LEAST_GAIN = 5  # in held-back loss, counted in average rows; chance alone gives less
 LEAST_ROWS = 50  # below this, held-back rows say nothing about size
+FEWEST_TREES = 60  # that `events_per_tree` leaves
 SMALL_SHAPE = {"trees": 600, "learning_rate": 0.025, "depth": 2, "column_share": 0.3, "l2": 20.0}
 
 # Beside the numbers: a column per level of each label and few-valued number; the same for labels only; or one column
@@ -34,10 +35,11 @@ class TreeParams(Record):
     l2: float = Field(10.0, ge=0)
     bins: int = Field(63, ge=2, le=254)
     inputs: Inputs = "one_hot"
+    events_per_tree: float = Field(0, ge=0)  # if not 0, a cohort with few events gets fewer than `trees`
     adapt: bool = True  # the above are the most; the training rows decide how much of it is used
 
     def describe(self) -> str:
-        return f"{self.trees} trees of depth {self.depth}"
+        return f"{counted(self.trees, 'tree')} of depth {self.depth}"
 
 
 T = TypeVar("T", bound=TreeParams)
@@ -67,6 +69,9 @@ def sized(params: T, task: Task, trial: Callable[[T, Task, Task], Sequence[float
     of the configured shape still help. If few do, the signal is weak or the cohort small: shallow trees take their
     place, on the scored rows only, and inner cross-validation counts them.
     """
+    if params.events_per_tree:
+        affordable = max(FEWEST_TREES, int(task.labels.events / params.events_per_tree))
+        params = params.model_copy(update={"trees": min(params.trees, affordable)})
     if not params.adapt:
         return params, task
     if task.labels.scored.sum() >= LEAST_ROWS:

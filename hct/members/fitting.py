@@ -12,13 +12,13 @@ from threadpoolctl import threadpool_limits
 
 from hct.arrays import Floats, Ints
 from hct.cohort import Cohort, Outcomes
+from hct.cohort.averaging import HeldOutStandIns, held_out_stand_ins
 from hct.cohort.encoding import Encoded, Encoder, fit_encoder
 from hct.errors import FitError
 from hct.members.learner import History, Task, pack_arrays, unpack_arrays
 from hct.members.member import Member
 from hct.members.probes import Probes, draw_probes
 from hct.members.targets import TARGETS
-from hct.members.terms import without_extremes
 from hct.record import Record
 
 
@@ -50,6 +50,7 @@ class FoldData:
     outcomes: Outcomes  # of `train`
     held_out: Encoded
     probes: Probes
+    stand_ins: HeldOutStandIns
 
 
 class FitFacts(Record):
@@ -103,7 +104,8 @@ def prepare_fold(cohort: Cohort, folds: Ints, fold: int, seed: int) -> FoldData:
     encoded = encoder.encode(features)
     held_out, rng = encoded.take(held), np.random.default_rng(fit_seed(seed, "", 0, fold))
     probes = draw_probes(encoder, list(features.columns), held_out, len(cohort), rng)
-    return FoldData(encoder, encoded.take(~held), cohort.outcomes.take(~held), held_out, probes)
+    stand_ins = held_out_stand_ins(encoder, features.loc[~held], features.loc[held])
+    return FoldData(encoder, encoded.take(~held), cohort.outcomes.take(~held), held_out, probes, stand_ins)
 
 
 def fit_seed(seed: int, member: str, repeat: int, fold: int) -> int:
@@ -125,19 +127,20 @@ def fit_member(member: Member, data: FoldData, seed: int, gpu: bool = False) -> 
     """Train, save, and predict with the saved model, so that a bundle gives exactly what was evaluated."""
     preload(member)
     if gpu and not gpu_usable(member):
-        raise FitError(f"member {member.name} asks for a GPU, but {member.learner} finds none that it can use")
+        raise FitError(f"Member {member.name} asks for a GPU, but {member.learner} finds none that it can use.")
     started = time.perf_counter()
     target = TARGETS[member.target]
     outcomes = member.outcomes_seen(data.outcomes)
     labels = target.labels(outcomes)
     inputs = data.train.with_flag(outcomes.event) if target.flags_events else data.train
     with threadpool_limits(member.threads):
-        task = Task(without_extremes(inputs.take(labels.used)), labels, seed, member.threads, gpu)
+        task = Task(inputs.take(labels.used), labels, seed, member.threads, gpu)
         fitted = member.implementation.fit(member.typed_params, task)
         predict = member.load(fitted.model, member.threads)
-        held_out, probes = predict(data.held_out), predict(data.probes.inputs)
+        held_out = data.stand_ins.corrected(predict(data.held_out), predict)
+        probes = np.concatenate([predict(batch) for batch in data.probes.batches()])
     if not all(np.isfinite(part).all() for part in (held_out, probes)):
-        raise FitError(f"member {member.name} predicted a value that is not finite")
+        raise FitError(f"Member {member.name} predicted a value that is not finite.")
     seconds = time.perf_counter() - started
     facts = FitFacts(seconds=seconds, device="gpu" if gpu else "cpu", size=fitted.size, history=fitted.history)
     return FitResult(fitted.model, held_out, probes, facts)

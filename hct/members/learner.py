@@ -74,6 +74,10 @@ class Learner(Generic[P]):
     library_bytes: int = 400_000_000  # of a process that has loaded the library
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
 def pack_arrays(arrays: Mapping[str, NDArray[Any]]) -> bytes:
     """A NumPy archive without pickles."""
     archive = io.BytesIO()

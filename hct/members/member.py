@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
-from pydantic import Field, PositiveInt, ValidationError, field_validator, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveInt, ValidationError, field_validator, model_validator
 
 from hct.arrays import Floats
 from hct.cohort import Outcomes
@@ -16,6 +16,7 @@ from hct.options import Device
 from hct.record import Record
 
 USUAL_COLUMNS = 57  # the width for which the learners state their cost
+OVERHEAD_ROWS, OVERHEAD_COLUMNS = 600, 10  # what a fit costs however small its table is
 PREDICT_CELLS = 500_000  # rows times columns at a time, which bounds the one-hot matrices
 BYTES_PER_CELL = 120  # a value becomes several terms, and a fit holds a few copies of them
 
@@ -28,6 +29,7 @@ class Member(Record):
     device: Device = "auto"
     threads: PositiveInt = 1
     repeats: PositiveInt = 1  # multiplies the run's
+    share: NonNegativeFloat = 1  # of a direct member, in the mix that the stacker starts from
     cause: PositiveInt = 1  # with competing events, the one that it learns
 
     @field_validator("name")
@@ -68,6 +70,10 @@ class Member(Record):
         return TARGETS[self.target].role
 
     @property
+    def learns_hazard(self) -> bool:
+        return TARGETS[self.target].loss == "cox"
+
+    @property
     def library(self) -> str:
         return self.implementation.library
 
@@ -80,12 +86,12 @@ class Member(Record):
 
         A hazard treats the other causes as censoring. For every other target, they rule this cause out for good.
         """
-        learns_hazard = TARGETS[self.target].loss == "cox"
-        return outcomes.cause_specific(self.cause) if learns_hazard else outcomes.subdistribution(self.cause)
+        return outcomes.cause_specific(self.cause) if self.learns_hazard else outcomes.subdistribution(self.cause)
 
     def cost(self, rows: int, columns: int = USUAL_COLUMNS) -> float:
         """Rough seconds for one fit: good for ordering fits and for a first guess at the time left."""
-        return self.implementation.cost(self.typed_params) * rows / 25_000 * columns / USUAL_COLUMNS / self.threads
+        size = (rows + OVERHEAD_ROWS) / 25_000 * (columns + OVERHEAD_COLUMNS) / (USUAL_COLUMNS + OVERHEAD_COLUMNS)
+        return self.implementation.cost(self.typed_params) * size / self.threads
 
     def memory(self, rows: int, columns: int) -> int:
         """Rough peak bytes of a process that trains one fit, its libraries included."""

@@ -1,38 +1,63 @@
 """Held-out rows with one column shuffled. Each fit predicts them, so that importance needs no model loaded twice."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hct.arrays import Ints
-from hct.cohort.encoding import Encoded, Encoder, stack
+from hct.arrays import Ints, Rows
+from hct.cohort.encoding import Encoded, Encoder
 
 PATIENTS = 2000  # over all folds
-MOST_CELLS = 120_000  # patients times features, which bounds the cost for wide tables
+MOST_PROBES = 120_000  # patients times features, which bounds the cost for wide tables
+BATCH_CELLS = 1_000_000
 
 
 @dataclass(frozen=True)
 class Probes:
-    """Held-out rows with one column shuffled. A row that the shuffle left as it was is not among them."""
+    """Each probe is a drawn patient with one feature taken from another patient, whose value differs.
+
+    Their rows are built a batch at a time, because all of them together grow with the square of the table's width.
+    """
 
     sample: Ints  # the held-out rows that were drawn
-    inputs: Encoded
+    rows: Encoded  # of `sample`
+    places: Ints  # [features, 2]: each feature's column in the numbers and in the codes; -1 if it has none
     position: Ints  # per probe: its place in `sample`
+    donor: Ints  # per probe: the place in `sample` that gives the value
     feature: Ints  # per probe: the column shuffled
+
+    def take(self, probes: Rows) -> "Probes":
+        return replace(self, position=self.position[probes], donor=self.donor[probes], feature=self.feature[probes])
+
+    @property
+    def inputs(self) -> Encoded:
+        """A row for each probe."""
+        rows = self.rows.take(self.position)
+        for values, source, column in zip(
+            (rows.numbers, rows.codes), (self.rows.numbers, self.rows.codes), self.places[self.feature].T, strict=True
+        ):
+            (probes,) = np.nonzero(column >= 0)
+            values[probes, column[probes]] = source[self.donor[probes], column[probes]]
+        return rows
+
+    def batches(self) -> Iterator[Encoded]:
+        size = max(1, BATCH_CELLS // len(self.places))
+        return (self.take(slice(start, start + size)).inputs for start in range(0, len(self.position) or 1, size))
 
 
 def draw_probes(
     encoder: Encoder, features: Sequence[str], held_out: Encoded, cohort_rows: int, rng: np.random.Generator
 ) -> Probes:
-    share = min(PATIENTS, MOST_CELLS / len(features)) / cohort_rows
+    share = min(PATIENTS, MOST_PROBES / len(features)) / cohort_rows
     sample = rng.permutation(len(held_out))[: int(np.ceil(share * len(held_out)))]
-    rows, parts, positions = held_out.take(sample), [], []
-    for feature in features:
-        swapped = encoder.swap(feature, rows, rows.take(rng.permutation(len(rows))))
-        same_numbers = (swapped.numbers == rows.numbers) | (np.isnan(swapped.numbers) & np.isnan(rows.numbers))
-        changed = np.flatnonzero(~same_numbers.all(axis=1) | (swapped.codes != rows.codes).any(axis=1))
-        parts.append(swapped.take(changed))
-        positions.append(changed)
-    shuffled = np.repeat(np.arange(len(features)), [len(changed) for changed in positions])
-    return Probes(sample, stack(parts), np.concatenate(positions), shuffled)
+    rows, positions, donors = held_out.take(sample), [], []
+    by_name = [{column.name: j for j, column in enumerate(part)} for part in (encoder.numbers, encoder.coded)]
+    places = np.array([[part.get(name, -1) for part in by_name] for name in features])
+    for number, code in places:
+        values = rows.codes[:, code] if code >= 0 else np.nan_to_num(rows.numbers[:, number], nan=np.inf)
+        shuffled = rng.permutation(len(rows))
+        positions.append(np.flatnonzero(values[shuffled] != values))
+        donors.append(shuffled[positions[-1]])
+    feature = np.repeat(np.arange(len(features)), [len(changed) for changed in positions])
+    return Probes(sample, rows, places, np.concatenate(positions), np.concatenate(donors), feature)

@@ -27,8 +27,14 @@ class Labels:
     weight: Floats
     scored: Bools  # the rows that resemble what will be predicted, and so can judge a model's size
 
+    event: Bools
+
+    @property
+    def events(self) -> int:
+        return int(self.event.sum())
+
     def take(self, rows: Rows) -> "Labels":
-        return replace(self, y=self.y[rows], weight=self.weight[rows], scored=self.scored[rows])
+        return replace(self, y=self.y[rows], weight=self.weight[rows], scored=self.scored[rows], event=self.event[rows])
 
     def level(self) -> float:
         """The best constant output."""
@@ -50,7 +56,7 @@ class Target:
         y, weight = self.values(outcomes)
         used = weight > 0
         scored = outcomes.event if self.flags_events else used
-        return Labels(self.loss, used, y, weight, scored).take(used)
+        return Labels(self.loss, used, y, weight, scored, outcomes.event).take(used)
 
 
 def ranks(values: Floats) -> Floats:

@@ -1,21 +1,9 @@
 """Numbers and categories as the terms of a regression or a network."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from hct.arrays import Floats32, Ints
 from hct.cohort.encoding import Encoded
-
-EXTREMES = 4  # values at each end of a continuous column that no learner sees
-
-
-def without_extremes(inputs: Encoded) -> Encoded:
-    """Winsorize the continuous columns, so that no bin edge or threshold in a model is a patient's extreme value."""
-    ordered, known = np.sort(inputs.numbers, axis=0), (~np.isnan(inputs.numbers)).sum(axis=0)  # NaN sorts last
-    cut, columns = np.minimum(EXTREMES, (known + 2) // 5), np.arange(len(known))
-    held = np.clip(inputs.numbers, ordered[cut, columns], ordered[known - 1 - cut, columns])
-    return replace(inputs, numbers=np.where(inputs.layout.is_continuous, held, inputs.numbers))
 
 
 def quantile_edges(numbers: Floats32, bins: int) -> Floats32:
@@ -34,6 +22,11 @@ def piecewise_linear(numbers: Floats32, edges: Floats32) -> Floats32:
     widths = np.diff(edges)
     through = (np.nan_to_num(numbers)[:, :, None] - edges[:, :-1]) / np.where(widths > 0, widths, np.inf)
     return np.asarray(np.clip(through, 0, 1), dtype=np.float32)
+
+
+def trends(inputs: Encoded) -> Floats32:
+    """Each number as a straight line, on which two standard deviations count like one flag."""
+    return np.asarray(np.clip(np.nan_to_num(inputs.numbers), -3, 3) / 2, dtype=np.float32)
 
 
 def unit_terms(inputs: Encoded, numbers: Floats32, edges: Floats32) -> Floats32:

@@ -7,12 +7,13 @@ from importlib.resources import files
 from typing import Any
 
 import numpy as np
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from hct.cohort import Cohort
 from hct.errors import InputError
 from hct.members import Member
 from hct.options import Method, MethodOptions
+from hct.presets.sizes import REASONS, Size, size_of
 from hct.record import Record, invalid, unknown
 
 LEAST_EVENTS = 20  # a competing cause with fewer gets no members, and every patient has the cohort's hazard of it
@@ -29,27 +30,47 @@ class Spec(Record):
     repeats: int
     seed: int
     refit: bool = False  # whether the bundle holds fits on all rows, in place of every fold's
+    # The members that are trained on some sizes of cohort only. `for_cohort` applies this, and explains it in `choice`.
+    sizes: dict[str, tuple[Size, ...]] = Field({}, exclude=True)
+    choice: tuple[str, ...] = Field((), exclude=True)
 
     def for_cohort(self, cohort: Cohort) -> "Spec":
-        """The spec to train this cohort with. With competing events, each member is there once for each cause."""
-        if not cohort.study.causes:
-            return self
+        """The spec to train this cohort with. With competing events, each cause gets members for its own events."""
+        causes = cohort.study.causes
         events = np.bincount(cohort.outcomes.cause, minlength=1 + cohort.study.cause_count)
-        members = (
-            member.model_copy(update={"name": f"{member.name}_{suffix}", "cause": cause})
-            for cause, suffix in enumerate(_suffixes(cohort.study.causes), start=1)
-            if cause == 1 or events[cause] >= LEAST_EVENTS
-            for member in self.members
-        )
-        return self.model_copy(update={"members": tuple(members)})
+        members, choice, used = [], [], set()
+        for cause, suffix in enumerate(_suffixes(causes) or ("",), start=1):
+            count = f"{events[cause]:,} events" + (f" of {causes[cause - 1]}" if causes else "")
+            if cause > 1 and events[cause] < LEAST_EVENTS:
+                choice.append(f"{count} are too few to learn from. Every patient gets the cohort's hazard of it.")
+                continue
+            size = size_of(events[cause])
+            for member in self._suited_to(size):
+                used.add(member.name)
+                name = f"{member.name}_{suffix}" if causes else member.name
+                members.append(member.model_copy(update={"name": name, "cause": cause}))
+            if self.sizes:
+                choice.append(f"{count} make {REASONS[size]}.")
+        if unused := [one.name for one in self.members if one.name not in used]:
+            choice.append(f"Left out: {', '.join(unused)}. To train one, name it under [members] in the configuration.")
+        return self.model_copy(update={"members": tuple(members), "sizes": {}, "choice": tuple(choice)})
+
+    def _suited_to(self, size: Size) -> tuple[Member, ...]:
+        """All members, if the user has switched off each one that suits."""
+        if self.combiner == "formula" and size == "small":
+            size = "medium"  # the formula needs event and timing members
+        suited = tuple(one for one in self.members if size in self.sizes.get(one.name, (size,)))
+        return suited or self.members
 
 
 def make_spec(options: MethodOptions) -> Spec:
-    """The preset, with the options that were given in place of its own."""
+    """The preset, with the options that were given in place of its own. A member that they name is always trained."""
     preset = tomllib.loads((files("hct.presets") / f"{options.preset}.toml").read_text())
+    sizes = {name: table.pop("sizes") for name, table in preset["members"].items() if "sizes" in table}
+    sizes = {name: suited for name, suited in sizes.items() if name not in options.members}
     members = _members(preset["members"], options)
     given = options.model_dump(include={"combiner", "folds", "repeats", "seed"}, exclude_none=True)
-    return Spec.model_validate(preset | given | {"members": members})
+    return Spec.model_validate(preset | given | {"members": members, "sizes": sizes})
 
 
 def _suffixes(causes: tuple[str, ...]) -> tuple[str, ...]:

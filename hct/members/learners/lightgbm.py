@@ -4,13 +4,17 @@ from typing import Any
 
 import numpy as np
 from pydantic import Field
+from scipy.special import expit
 
+from hct.arrays import Floats
+from hct.cohort.encoding import Encoded
 from hct.members.boosting import TREE_SPACE, TreeParams, patience, sized, tree_inputs
 from hct.members.learner import Fitted, Learner, Predictor, Task
 from hct.members.space import Choice, Span
 from hct.members.targets import Loss
 
 OBJECTIVES = {"squared": "l2", "logistic": "cross_entropy"}
+BLOCK_TREES = 150  # predicted at a time: they stay in the processor's cache, which halves the time
 
 
 class Params(TreeParams):
@@ -28,7 +32,14 @@ def load(params: Params, loss: Loss, model: bytes, threads: int) -> Predictor:
     import lightgbm
 
     booster = lightgbm.Booster(model_str=model.decode())
-    return lambda inputs: np.asarray(booster.predict(tree_inputs(params, inputs), num_threads=threads))
+
+    def predict(inputs: Encoded) -> Floats:
+        x, options = tree_inputs(params, inputs), {"raw_score": True, "num_threads": threads}
+        starts = range(0, booster.current_iteration(), BLOCK_TREES)
+        raw = sum(np.asarray(booster.predict(x, start, BLOCK_TREES, **options)) for start in starts)
+        return np.asarray(expit(raw) if loss == "logistic" else raw)
+
+    return predict
 
 
 def _trial(params: Params, train: Task, held_back: Task) -> list[float]:

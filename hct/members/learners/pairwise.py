@@ -12,7 +12,7 @@ from scipy.special import expit, logit
 
 from hct.arrays import Floats, Floats32, Ints
 from hct.cohort.encoding import Encoded
-from hct.members.learner import Fitted, Learner, Predictor, Task
+from hct.members.learner import Fitted, Learner, Predictor, Task, counted
 from hct.members.ridge import likeliest_prior, supported
 from hct.members.space import Span
 from hct.members.targets import Labels, Loss
@@ -20,7 +20,8 @@ from hct.members.terms import quantile_edges, unit_terms
 from hct.record import Record
 
 BLOCK_ROWS = 4096
-NEWTON_STEPS = 2  # per round; each round starts from the last one's coefficients
+MOST_TERMS = 600  # the products, and with them time and memory, grow with the square of this
+NEWTON_STEPS = 2  # in the first and last round; those between only choose products, and take one
 SHARES = np.geomspace(1e-5, 0.3, 20)  # of all products, that may have an effect
 
 
@@ -44,21 +45,25 @@ def fit(params: Params, task: Task) -> Fitted:
     edges, labels = quantile_edges(task.inputs.numbers, params.bins), task.labels
     terms = unit_terms(task.inputs, task.inputs.numbers, edges)
     kept = supported(terms)
-    terms = terms[:, kept]
+    terms, mean = terms[:, kept], expit(labels.level())
     means = terms.mean(axis=0, dtype=np.float64).astype(np.float32)
     terms -= means
-    pairs = np.empty((0, 2), dtype=np.int64)
+    residual = labels.weight * (labels.y - mean)
+    prior_sd = params.prior_sd or likeliest_prior(terms, residual, labels.weight * mean * (1 - mean))
+    if len(kept) > MOST_TERMS:  # keep those that are most correlated with the outcome
+        strength = np.abs(residual.astype(np.float32) @ terms) / np.sqrt(np.einsum("ij,ij->j", terms, terms))
+        strongest = np.sort(np.argsort(-strength, kind="stable")[:MOST_TERMS])
+        terms, kept, means = terms[:, strongest], kept[strongest], means[strongest]
 
+    pairs = np.empty((0, 2), dtype=np.int64)
     coefficients = np.append(labels.level(), np.zeros(len(kept)))
-    score, information = _derivatives(terms, pairs, labels, coefficients)
-    prior_sd, coefficients[1:] = likeliest_prior(score[1:], information[1:, 1:], params.prior_sd)
     variances = np.append(1.0, np.full(len(kept), prior_sd**2))
     for added in range(params.rounds + 1):
         if added:
             new, chance = _likeliest_pairs(params, terms, pairs, labels, coefficients)
             pairs, coefficients = np.vstack([pairs, new]), np.append(coefficients, np.zeros(len(new)))
             variances = np.append(variances, params.pair_sd**2 * np.maximum(chance, 1e-9))
-        for _ in range(NEWTON_STEPS):
+        for _ in range(NEWTON_STEPS if added in (0, params.rounds) else 1):
             score, information = _derivatives(terms, pairs, labels, coefficients)
             coefficients += np.linalg.solve(information + np.diag(1 / variances), score - coefficients / variances)
 
@@ -69,9 +74,8 @@ def fit(params: Params, task: Task) -> Fitted:
         pairs=pairs.tolist(),
         coefficients=coefficients.tolist(),
     )
-    return Fitted(
-        model.model_dump_json().encode(), f"{len(kept)} terms, {len(pairs)} products, prior sd {prior_sd:.2f}"
-    )
+    size = f"{counted(len(kept), 'term')}, {counted(len(pairs), 'product')}, prior sd {prior_sd:.2f}"
+    return Fitted(model.model_dump_json().encode(), size)
 
 
 def load(params: Params, loss: Loss, model: bytes, threads: int) -> Predictor:
@@ -138,7 +142,7 @@ LEARNER = Learner(
     losses=("logistic",),
     fit=fit,
     load=load,
-    cost=lambda params: 0.5 * (1 + params.rounds),
+    cost=lambda params: 0.35 * (1 + params.rounds),
     space={
         "rounds": Span(step=2, most=20),
         "pairs": Span(2, most=500),

@@ -7,7 +7,7 @@ from scipy.special import expit
 
 from hct.arrays import Floats
 from hct.cohort.encoding import Encoded
-from hct.members.learner import Fitted, Learner, P, Predictor, Task, pack_arrays, unpack_arrays
+from hct.members.learner import Fitted, Learner, P, Predictor, Task, counted, pack_arrays, unpack_arrays
 from hct.members.networks.network import NUMPY_OPS, Network
 from hct.members.space import Space
 from hct.members.targets import Loss
@@ -20,7 +20,7 @@ def network_learner(params: type[P], network: Network[P], cost: Callable[[P], fl
         from hct.members.networks import training
 
         weights, history = training.train(network, params, task)
-        return Fitted(pack_arrays(weights), f"{len(history.loss)} epochs", history)
+        return Fitted(pack_arrays(weights), counted(len(history.loss), "epoch"), history)
 
     def load(params: P, loss: Loss, model: bytes, threads: int) -> Predictor:
         weights = unpack_arrays(model)

@@ -19,7 +19,7 @@ def patients(rows, seed=0):
 
 
 def fitted(p, r, direct, outcomes):
-    return fit_stacker((p, r), direct, outcomes, np.zeros(len(p), dtype=np.int64), seed=0)
+    return fit_stacker((p, r), direct, np.ones(len(direct)), outcomes, np.zeros(len(p), dtype=np.int64), seed=0)
 
 
 def test_the_formula_by_hand():
