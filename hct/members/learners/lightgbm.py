@@ -34,9 +34,9 @@ def load(params: Params, loss: Loss, model: bytes, threads: int) -> Predictor:
     booster = lightgbm.Booster(model_str=model.decode())
 
     def predict(inputs: Encoded) -> Floats:
-        x, options = tree_inputs(params, inputs), {"raw_score": True, "num_threads": threads}
-        starts = range(0, booster.current_iteration(), BLOCK_TREES)
-        raw = sum(np.asarray(booster.predict(x, start, BLOCK_TREES, **options)) for start in starts)
+        x, starts = tree_inputs(params, inputs), range(0, booster.current_iteration(), BLOCK_TREES)
+        blocks = (booster.predict(x, start, BLOCK_TREES, raw_score=True, num_threads=threads) for start in starts)
+        raw = sum(map(np.asarray, blocks))
         return np.asarray(expit(raw) if loss == "logistic" else raw)
 
     return predict

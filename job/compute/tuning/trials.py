@@ -116,7 +116,7 @@ def _encode(search: Search) -> list[FoldData]:
     """The folds, once for all trials. They go without the shuffled rows, which only a run's importances need."""
     plan = search.plan
     folds = (prepare_fold(plan.inputs.cohort, plan.folds, fold, plan.spec.seed) for fold in range(search.fold_count))
-    return [replace(data, probes=replace(data.probes, inputs=data.held_out.take(slice(0)))) for data in folds]
+    return [replace(data, probes=data.probes.take(slice(0))) for data in folds]
 
 
 def _log_newest(search: Search, trials: list[Trial]) -> None:
