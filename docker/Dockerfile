@@ -1,6 +1,6 @@
 # One image for the job, the Ray head, the Ray workers and the submitter. From the root of the project:
 #   docker build -f docker/Dockerfile -t hct-job:cpu .
-#   docker build -f docker/Dockerfile -t hct-job:gpu --build-arg EXTRAS=gpu .
+#   docker build -f docker/Dockerfile -t hct-job-gpu:gpu --build-arg EXTRAS=gpu .
 
 # Debian with Python 3.11 or later. Every node of one Ray cluster needs the same version of Python.
 ARG BASE_IMAGE=python:3.11-slim-bookworm

@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow.compute as pc
 
 from hct.cohort.parsing import Table, limits
-from hct.cohort.parsing.spelling import name_key
+from hct.cohort.parsing.spelling import is_value, name_key
 from hct.errors import InputError
+from job.tables.source import Source
 
 HEADER_WITHIN = 50  # rows from the top
 
@@ -18,6 +19,7 @@ class Header:
     row: int  # from 0
     names: tuple[str, ...]
     fit: tuple[int, int]  # expected names, then names: the better of two readings of a file has more
+    values: int  # cells that look like data: numbers, dates, and text that recurs in the same column
 
 
 def find_header(rows: Sequence[Sequence[str]], expect: Collection[str]) -> Header | None:
@@ -29,12 +31,23 @@ def find_header(rows: Sequence[Sequence[str]], expect: Collection[str]) -> Heade
     hits = [len(wanted.intersection(map(name_key, row[: limits.MAX_COLUMNS]))) for row in rows]
     wide = next(index for index, count in enumerate(filled) if count > max(filled) / 2)
     best = hits.index(max(hits)) if any(hits) else wide
-    return Header(best, tuple(rows[best]), (hits[best], filled[best]))
+    below = [row for row in rows[best + 1 :] if row != rows[best]]
+    values = sum(
+        is_value(cell) or any(cell in row[index : index + 1] for row in below)
+        for index, cell in enumerate(rows[best][: limits.MAX_COLUMNS])
+        if cell.strip()
+    )
+    return Header(best, tuple(rows[best]), (hits[best], filled[best]), values)
 
 
-def check_width(name: str, columns: int) -> None:
-    if columns > limits.MAX_COLUMNS:
-        raise InputError(f"{name} has {columns:,} columns, and the limit is {limits.MAX_COLUMNS:,}. Drop unused ones.")
+def require_names(header: Header, source: Source) -> None:
+    """Refuse a header that is a patient's row, before any message can list its cells as the names of columns."""
+    expected = header.fit[0]
+    if expected <= 1 and header.values > expected:  # a patient's status may be "dead", like a column's name
+        raise InputError(
+            f"{source.name}: the header seems to be missing, for row {header.row + 1} holds values and not the names "
+            "of columns. Put a row of names above the first patient."
+        )
 
 
 def without_blank_rows(table: Table) -> Table:

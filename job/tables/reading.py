@@ -1,21 +1,55 @@
 """Opening a table in any supported format, whole or in chunks, within the stated limits."""
 
+import bz2
 import gzip
 import io
-from collections.abc import Collection, Iterable, Iterator
+import lzma
+import re
+import tempfile
+import zipfile
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import PurePosixPath
 from typing import IO, cast
 
 import numpy as np
 import pyarrow as pa
 
 from hct.cohort.parsing import Table, limits
+from hct.cohort.parsing.spelling import quoted
 from hct.errors import InputError
 from job.store import storage
-from job.tables.binary import parquet_pieces, sas_pieces, workbook_pieces
+from job.tables.binary import parquet_pieces, workbook_pieces
 from job.tables.delimited import text_pieces
+from job.tables.rds import r_pieces
+from job.tables.source import Source
+from job.tables.statistical import SAS, SPSS, STATA, XPORT, statistical_pieces
 
-_SAS_MAGIC = bytes(12) + b"\xc2\xea\x81\x60"
+# Each format by its first bytes, since a URL need not end in an extension. Anything else is text.
+_SIGNATURES = {
+    "parquet": rb"PAR1",
+    "zip": rb"PK(\x03\x04|\x05\x06)",  # a workbook is one too
+    "gzip": rb"\x1f\x8b",
+    "bzip2": rb"BZh\d1AY",
+    "xz": rb"\xfd7zXZ\0",
+    "sas": rb"\0{12}\xc2\xea\x81\x60",
+    "xport": rb"HEADER RECORD\*{7}LIB",
+    "spss": rb"\$FL[23]",
+    "stata": rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01",
+    "r": rb"(RD[XAB][23]\n)?(X\n\0\0\0[\x02\x03]|B\n[\x02\x03]\0\0\0|A\r?\n[23]\r?\n\d{6}\r?\n)",
+    "xls": rb"\xd0\xcf\x11\xe0",
+    "cport": rb"\*\*COMPRESSED\*\*",
+}
+_STATISTICAL = {"sas": SAS, "xport": XPORT, "spss": SPSS, "stata": STATA}
+_DECOMPRESSORS = {"gzip": gzip.open, "bzip2": bz2.open, "xz": lzma.open}
+_UNREAD = {
+    "xls": "an old Excel workbook (xls), or one with a password. Save it as xlsx, without a password, or as CSV",
+    "cport": "a file of SAS's PROC CPORT, which only SAS can read. Save it as sas7bdat, or with the XPORT engine",
+}
+_TABLE_NAME = re.compile(r"(?i).*\.(csv|tsv|parquet|xlsx|sas7bdat|xpt|z?sav|dta|rds|rda|rdata)(\.gz)?")
+_MOST_WRAPPINGS = 2  # such as a compressed .rds in a zip file
+_IN_MEMORY = 2**26  # bytes of a local copy; a larger one goes to a temporary file
 
 
 def read_table(url: str, expect: Collection[str] = (), encoding: str = "utf-8") -> Table:
@@ -25,73 +59,106 @@ def read_table(url: str, expect: Collection[str] = (), encoding: str = "utf-8") 
 
 def fetch(url: str) -> bytes:
     """The bytes of a table that is small enough to hold in memory."""
+    source = Source(storage.redact(url), max_bytes=limits.MAX_BYTES)
     with storage.open_url(url, "rb") as file:
-        _check_size(storage.redact(url), getattr(file, "size", None) or 0, limits.MAX_BYTES)  # where it is known
+        source.check_size(getattr(file, "size", None) or 0)  # where it is known
     return storage.read_bytes(url)
 
 
 def decode_table(data: bytes, name: str, expect: Collection[str] = (), encoding: str = "utf-8") -> Table:
-    return _joined(list(_pieces(io.BytesIO(data), name, expect, encoding, limits.MAX_ROWS, limits.MAX_BYTES)))
+    """The table in a file's bytes. `name` is the file's, for messages."""
+    return _joined(list(_pieces(io.BytesIO(data), Source(name, expect, encoding, limits.MAX_ROWS, limits.MAX_BYTES))))
 
 
 def read_chunks(url: str, expect: Collection[str], rows: int, encoding: str = "utf-8") -> Iterator[Table]:
     """The table in order, in chunks of about that many rows."""
+    source = Source(storage.redact(url), expect, encoding, limits.MAX_STREAMED_ROWS, limits.MAX_STREAMED_BYTES)
     from_web = url.startswith(("http://", "https://"))  # many web servers cannot send a file in parts
     with io.BytesIO(fetch(url)) if from_web else storage.open_url(url, "rb") as file:
         waiting: list[Table] = []
-        for piece in _pieces(
-            file, storage.redact(url), expect, encoding, limits.MAX_STREAMED_ROWS, limits.MAX_STREAMED_BYTES
-        ):
-            waiting.append(piece)
-            if sum(map(len, waiting)) >= rows:
-                yield _joined(waiting)
-                waiting = []
+        for piece in _pieces(file, source):
+            for part in piece.chunks(rows):
+                waiting.append(part)
+                if sum(map(len, waiting)) >= rows:
+                    yield _joined(waiting)
+                    waiting = []
         if waiting:
             yield _joined(waiting)
 
 
-def _pieces(
-    file: IO[bytes], name: str, expect: Collection[str], encoding: str, max_rows: int, max_bytes: int
-) -> Iterator[Table]:
+def _pieces(file: IO[bytes], source: Source) -> Iterator[Table]:
+    source.check_size(file.seek(0, io.SEEK_END))
     rows = size = 0
-    for piece in _decoded(file, name, expect, encoding, max_rows, max_bytes):
+    for piece in _decoded(file, source):
         if len(piece):
             yield replace(piece, start=rows)
         rows += len(piece)
         size += piece.data.nbytes
-        if rows > max_rows:
-            raise InputError(f"{name} has more than {max_rows:,} rows, which is the limit. Split it, or use a sample.")
-        _check_size(name, size, max_bytes)
+        source.check_rows(rows)
+        source.check_size(size)
     if not rows:
-        raise InputError(f"{name} has a header and no patients.")
+        raise InputError(f"{source.name} has a header and no patients.")
 
 
-def _decoded(
-    file: IO[bytes], name: str, expect: Collection[str], encoding: str, max_rows: int, max_bytes: int
-) -> Iterable[Table]:
-    """The format is told by the file's signature, since a URL need not end in an extension."""
-    _check_size(name, file.seek(0, io.SEEK_END), max_bytes)
+def _decoded(file: IO[bytes], source: Source, wrappings: int = 0) -> Iterator[Table]:
     file.seek(0)
-    signature = file.read(len(_SAS_MAGIC))
+    start = file.read(32)
     file.seek(0)
-    if signature.startswith(b"PAR1"):
-        return parquet_pieces(file, name, max_rows, max_bytes)
-    if signature.startswith(b"PK\x03\x04"):
-        return workbook_pieces(file, name, expect)
-    if signature == _SAS_MAGIC:
-        return sas_pieces(file, name)
-    if signature.startswith(b"\x1f\x8b"):
-        file = cast(IO[bytes], gzip.GzipFile(fileobj=file, mode="rb"))
-    if encoding != "utf-8":
-        file = io.BytesIO(file.read().decode(encoding).encode())
-    return text_pieces(file, name, expect, max_rows)
+    kind = next((kind for kind, signature in _SIGNATURES.items() if re.match(signature, start)), "text")
+    if wrappings > _MOST_WRAPPINGS:
+        raise InputError(f"{source.name} is an archive within archives. Unpack it first.")
+    if kind in _UNREAD:
+        raise InputError(f"{source.name} is {_UNREAD[kind]}.")
+    if kind == "text":
+        yield from text_pieces(file, source)
+    elif kind == "r":
+        yield from r_pieces(file, source)
+    elif kind in _DECOMPRESSORS:
+        with source.damage_reported(f"{kind} file"), _DECOMPRESSORS[kind](file) as unpacked:  # type: ignore[operator]
+            yield from _decoded(unpacked, source, wrappings + 1)
+    elif kind in _STATISTICAL:
+        with _local_copy(file, source) as copy:
+            yield from statistical_pieces(copy, source, _STATISTICAL[kind])
+    elif wrappings:  # the remaining formats are read out of order, which a compressed stream does slowly
+        with _local_copy(file, source) as copy:
+            yield from parquet_pieces(copy, source) if kind == "parquet" else _unzipped(copy, source, wrappings)
+    else:
+        yield from parquet_pieces(file, source) if kind == "parquet" else _unzipped(file, source, wrappings)
 
 
-def _check_size(name: str, size: int, limit: int) -> None:
-    if size > limit:
-        raise InputError(
-            f"{name} is larger than {limit / 2**30:g} GiB unpacked, which is the limit. Split it, or drop columns."
-        )
+def _unzipped(file: IO[bytes], source: Source, wrappings: int) -> Iterator[Table]:
+    with source.damage_reported("xlsx workbook or zip file"), zipfile.ZipFile(file) as archive:
+        if "[Content_Types].xml" in archive.namelist():
+            source.check_slow_size(sum(member.file_size for member in archive.infolist()), "a workbook")
+            yield from workbook_pieces(file, source)
+            return
+        member = _only_table(archive, source.name)
+        source.check_size(member.file_size)
+        with archive.open(member) as unpacked:
+            yield from _decoded(unpacked, source, wrappings + 1)
+
+
+def _only_table(archive: zipfile.ZipFile, name: str) -> zipfile.ZipInfo:
+    """The one file, or else the one with a table's extension. Hidden files, such as macOS adds, do not count."""
+    if "META-INF/manifest.xml" in archive.namelist():
+        raise InputError(f"{name} is an OpenDocument file. Save the table as xlsx or CSV.")
+    files = [one for one in archive.infolist() if not (one.is_dir() or PurePosixPath(one.filename).name[:1] == ".")]
+    tables = [one for one in files if _TABLE_NAME.fullmatch(one.filename)] or files
+    if len(tables) != 1:
+        listed = f" ({', '.join(quoted(one.filename) for one in tables[:5])})" if tables else ""
+        raise InputError(f"{name} holds {len(tables)} files that could be the table{listed}. Unzip it, and name one.")
+    if tables[0].flag_bits & 1:
+        raise InputError(f"{name} has a password. Unzip it first.")
+    return tables[0]
+
+
+@contextmanager
+def _local_copy(file: IO[bytes], source: Source) -> Iterator[IO[bytes]]:
+    with tempfile.SpooledTemporaryFile(_IN_MEMORY) as copy:
+        while block := file.read(2**22):
+            copy.write(block)
+            source.check_size(copy.tell())
+        yield cast(IO[bytes], copy)
 
 
 def _joined(pieces: list[Table]) -> Table:

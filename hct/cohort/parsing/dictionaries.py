@@ -3,8 +3,12 @@
 import logging
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from hct.cohort.dictionary import Dictionary, Entry, Kind
 from hct.cohort.parsing.spelling import label_key, means_unknown, name_key, quoted, tidy
@@ -26,6 +30,8 @@ _QUANTITY = re.compile(r"continuous|quantit\w+|scale|discrete|count")
 _CATEGORY = re.compile(r"categor\w+|nominal|ordinal|binary|dichotomous|boolean|factor|char(acter)?|string|text")
 _STORED_AS_NUMBER = re.compile(r"numeric(al)?|number|int(eger)?|float|double|decimal")  # as codes are, too
 _TIME_UNITS = {"days": "days?", "weeks": "weeks?|wks?", "months": "months?|mos?", "years": "years?|yrs?"}
+# CIBMTR's descriptions are the row headings of a paper's first table: "Age, median (range)", "Sex - no. (%)".
+_TABLE_SHELL = re.compile(r"(?i) ?[,-]? ?\b((median|mean) ?\((range|min ?- ?max|iqr|sd)\)|(no\.?|n) ?\(%\))")
 # A code and its label in one cell, as in "1=Male; 2=Female".
 _CODE_IN_LIST = re.compile(r"(?:^|[,;|\n])\s*(-?\d+(?:\.\d+)?)\s*=\s*")
 
@@ -55,9 +61,16 @@ def parse_dictionary(table: Table) -> Dictionary:
     return Dictionary({key: _entry(rows, table.name) for key, rows in by_column.items()})
 
 
-def entry_from_labels(description: str, codes: Sequence[tuple[str, str]], unknown: Collection[str] = ()) -> Entry:
-    """A column of an SPSS, Stata, SAS or R file: its label, its (code, label) pairs and its user-missing codes."""
-    return _described("the file's labels", description, "", "", codes, unknown)
+def entry_from_labels(
+    values: pa.Array, description: str, labels: Mapping[Any, str] | None = None, missing: Collection[Any] = ()
+) -> Entry:
+    """A column of an SPSS, Stata, SAS or R file, from its label, its value labels and its user-missing codes."""
+    codes = [(str(code), label) for code, label in (labels or {}).items() if str(code) != "nan"]
+    entry = _described("the file's labels", description, "", "", codes, [str(code) for code in missing])
+    # These labels were written for this very column, so its codes for unknown are certain.
+    entry = replace(entry, unknown=entry.unknown + entry.perhaps_unknown, perhaps_unknown=())
+    # A quantity can have labels too, at its ends: an age of 90 for "90 or older".
+    return replace(entry, kind=None) if codes and len(pc.unique(values).drop_null()) > 2 * len(codes) else entry
 
 
 def _rows(table: Table) -> list[_Row]:
@@ -107,7 +120,7 @@ def _described(
     """Published dictionaries have cells filled down from the row above, so a label must be unambiguous to count."""
     unclear = _contradictory(codes)
     words = {label_key(code): _without_code(code, label) for code, label in codes if label_key(code) not in unclear}
-    certain = tuple(map(label_key, missing))
+    certain = tuple(dict.fromkeys(map(label_key, missing)))
     called_unknown = tuple(code for code, label in words.items() if means_unknown(label) and code not in certain)
     known = {code: label for code, label in words.items() if label and code not in certain + called_unknown}
     kind = _kind(label_key(type_), len(known))
@@ -115,7 +128,7 @@ def _described(
     labels = {code: label for code, label in known.items() if uses[label_key(label)] == 1}
     return Entry(
         source=source,
-        description=tidy(description),
+        description=_TABLE_SHELL.sub("", tidy(description)),
         kind=kind,
         labels={} if kind == "number" else labels,
         unknown=certain + called_unknown if kind == "label" else certain,

@@ -1,4 +1,4 @@
-"""The sizes past which a table is refused. docs/data.md states them."""
+"""The sizes past which a table is refused. docs/files.md states them."""
 
 MAX_COLUMNS = 2_000
 MAX_LEVELS = 1_000  # distinct labels in a feature
@@ -12,5 +12,5 @@ MAX_BYTES = 2 * 2**30
 MAX_STREAMED_ROWS = 20_000_000
 MAX_STREAMED_BYTES = 20 * 2**30
 
-# Unpacked. A workbook is read a cell at a time, far more slowly than the other formats.
-MAX_WORKBOOK_BYTES = 512 * 2**20
+# Unpacked. Workbooks and R's files are read a cell at a time, far more slowly than the other formats.
+MAX_SLOW_BYTES = 512 * 2**20

@@ -1,6 +1,5 @@
 """Which cells are unknown, which are numbers, and whether a column is one of numbers or of labels."""
 
-import shlex
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -9,11 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hct.arrays import Bools, Floats
-from hct.cohort.parsing.spelling import label_key
+from hct.cohort.parsing.spelling import UNKNOWN_WORDS, label_key
 from hct.cohort.parsing.table import Cells, matches
+from hct.errors import setting
 
 # How R, SAS, pandas, databases and spreadsheets write a missing value. "None" and "N/A" can be labels.
-_BLANKS = ("", "na", "nan", ".", "<na>", "#n/a", "null")
+_BLANKS = ("", "na", "nan", ".", "<na>", "#n/a", "null", "#null!")
+# These are missing among numbers only. SAS and Stata write their special missing values as .A to .Z.
+_NO_NUMBER = r"(?i)^(n/a|n\.a\.|not (done|tested|measured|assessed|evaluated|applicable)|\.[a-z_])$"
 _NUMBER = r"(?i)^[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|inf|infinity)$"
 _THOUSANDS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 and 1.234 each have two readings
 _GROUPED = r"^[+-]?\d{1,3}([.,' \x{a0}\x{202f}]\d{3})+([.,]\d+)?$"
@@ -61,24 +63,29 @@ class Reading:
         return values[cells.codes]
 
     def _refuse_ambiguous(self) -> None:
+        """1,234 and 1.234 are read as decimals only on good evidence, and no odd cell of another column is any."""
         table = self.cells.table
-        if not self.cells.from_text:
+        either = self.is_number & matches(self.text, _THOUSANDS)
+        if not (self.cells.from_text and either.any()):
             return
-        comma = self.is_number & matches(self.text, ",")
-        point = self.is_number & matches(self.text, r"\.")
-        either = matches(self.text, _THOUSANDS)
-        point_is_decimal = (point & ~either).any()
+        comma, point = (self.is_number & matches(self.text, mark) for mark in (",", r"\."))
+        clear_commas, clear_points = (comma & ~either).sum(), (point & ~either).sum()
+        # A column with thousands separators has plain numbers just below 1,000. One with three decimals rarely does.
+        hundreds = (self.is_number & matches(self.text, r"^[+-]?[1-9]\d\d$")).sum()
         problem = "a mark that could be a decimal mark or a thousands separator"
         advice = "Save the numbers with one kind of decimal mark and no thousands separator."
-        if (comma & either).any() and (point_is_decimal or not table.has_decimal_commas):
-            self.cells.refuse(comma & either, problem, advice)
-        if point.any() and not point_is_decimal and table.has_decimal_commas:
+        if (comma & either).any():
+            marks = table.decimal_marks
+            file_uses_commas = "." not in marks and ("," in marks or table.separator == ";")
+            if clear_points or hundreds > clear_commas or not (clear_commas or file_uses_commas):
+                self.cells.refuse(comma & either, problem, advice)
+        if not clear_points and (hundreds > 1 or comma.any() or "," in table.decimal_marks):
             self.cells.refuse(point, problem, advice)
 
 
 def read_numbers(cells: Cells, missing: Collection[str] = ()) -> Reading:
     text = pc.replace_substring(cells.values, "\N{MINUS SIGN}", "-")
-    known = ~unknown(cells, missing) & ~matches(text, "(?i)^n/a$")
+    known = ~unknown(cells, missing) & ~matches(text, _NO_NUMBER) & ~matches(text, UNKNOWN_WORDS)
     is_number = known & matches(text, _NUMBER)
     return Reading(cells, text, is_number, known & ~is_number)
 
@@ -92,4 +99,7 @@ def unknown(cells: Cells, missing: Collection[str]) -> Bools:
 
 
 def missing_option(cells: Cells, chosen: Bools) -> str:
-    return f"train with --missing {shlex.quote(f'{cells.name}={label_key(cells.first(chosen))[:60]}')}"
+    """Advice to declare the first of the chosen values a code for unknown."""
+    first = int(cells.codes[chosen[cells.codes].argmax()])
+    code = label_key(cells.values[first].as_py())[:60] if cells.quotable(chosen)[first] else "CODE"
+    return f"train with {setting('missing', f'{cells.name}={code}')}"

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 # A spreadsheet runs text that starts with one of these, unless an apostrophe comes first.
 FORMULA_START = r"[=+\-@\t\r]"
@@ -10,9 +11,11 @@ _DECIMAL = re.compile(r"(-?[0-9]+)[.,]([0-9]+)")
 # Invisible characters, and the dashes and quotes that word processors put in.
 _PLAIN = str.maketrans("\u2013\u2014\u2212\u2018\u2019\u201c\u201d", "---''\"\"", "\0\u200b\ufeff")
 _ID_DECORATION = re.compile(rf"^'(?={FORMULA_START})|(?<=[0-9])\.0+$")
-_UNKNOWN = re.compile(
+_VALUE = re.compile(r"[+-]?[.,]?\d[\d.,:/ -]*")
+_UNKNOWN = (
     r"missing( data| value)?|unk(nown)?|not (known|reported|recorded|available|stated|specified|collected)|no data|\?+"
 )
+UNKNOWN_WORDS = rf"(?i)^[(<\[]?({_UNKNOWN})( ?([/,]|or) ?({_UNKNOWN}))*\.?[)>\]]?$"
 
 
 def tidy(text: str) -> str:
@@ -29,9 +32,15 @@ def label_key(text: str) -> str:
 
 def means_unknown(text: str) -> bool:
     """Whether a label says only that the value is not known: "Missing", or "Unknown / not reported"."""
-    return all(_UNKNOWN.fullmatch(part.strip()) for part in re.split(r"[/,]| or ", label_key(text).strip("()<>[]")))
+    return bool(re.match(UNKNOWN_WORDS, tidy(text)))
 
 
+def is_value(text: str) -> bool:
+    """Whether a cell is a number or a date, and so unlikely to be the name of a column."""
+    return bool(_VALUE.fullmatch(text.strip()))
+
+
+@lru_cache(maxsize=8192)
 def name_key(name: str) -> str:
     return label_key(name).replace(" ", "_")
 

@@ -12,11 +12,16 @@ import pyarrow.compute as pc
 
 from hct.arrays import Bools, Ints
 from hct.cohort.dictionary import Dictionary, Entry
-from hct.cohort.parsing.spelling import name_key, quoted
+from hct.cohort.parsing.spelling import is_value, name_key, quoted
 from hct.errors import InputError
 
 ROWS_SHOWN = 5
 NAMES_SHOWN = 80
+# A message quotes a cell if many patients share its value, or if it is one of a few short slips.
+SHARED_BY = 11  # patients
+FEW_SLIPS = 5  # distinct values
+SHORT_SLIP = 24  # characters
+MARKS_WITHIN = 1_000  # rows from the top, in which the decimal mark is looked for
 _TEXT = (pa.string(), pa.large_string())
 
 
@@ -72,6 +77,11 @@ class Table:
         absent = [name for name in names if not self.has(name)]
         if not absent:
             return
+        if not any(map(self.has, names)) and sum(map(is_value, self.names)) > len(self.names) / 10:
+            raise InputError(
+                f"{self.name} has no column {', '.join(map(quoted, absent))}. The header seems to be missing: some of "
+                "its columns are named by numbers or dates. Give every column its name."
+            )
         close = difflib.get_close_matches(name_key(absent[0]), self._keys, n=1, cutoff=0.8)
         guess = f" (is it {quoted(self.names[self._keys.index(close[0])])}?)" if close and len(absent) == 1 else ""
         present = [name for name in self.names if name]
@@ -95,19 +105,18 @@ class Table:
             values = _as_text(encoded.dictionary)
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
             raise InputError(
-                f"{self.name}, column {quoted(name)}: values of type {column.type} are neither numbers nor text."
+                f"{self.name}, column {quoted(name)}: values of type {column.type} are neither numbers nor text. "
+                "Save the column as plain numbers, dates or text."
             ) from error
         codes = encoded.indices.to_numpy().astype(np.int64)
         is_date = pa.types.is_date(column.type) or pa.types.is_timestamp(column.type)
         return Cells(self, self.names[matches[0]], values, codes, column.type in _TEXT, is_date)
 
     @cached_property
-    def has_decimal_commas(self) -> bool:
-        """Whether some cell is a number whose comma cannot be a thousands separator."""
-        number = r"\d+,\d+" if self.separator == ";" else r"\d+,(\d{1,2}|\d{4,})|(0|\d{4,}),\d+"
-        pattern = rf"^\s*-?({number})\s*$"
-        texts = (column for column in self.data.columns if column.type in _TEXT)
-        return any(matches(pc.unique(column).drop_null(), pattern).any() for column in texts)
+    def decimal_marks(self) -> frozenset[str]:
+        """The marks that some column clearly uses as its decimal mark in most rows. Odd cells have no say."""
+        columns = [column[:MARKS_WITHIN].combine_chunks() for column in self.data.columns if column.type in _TEXT]
+        return frozenset(mark for mark in ".," if any(_mostly_decimals(column, mark) for column in columns))
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,9 +138,13 @@ class Cells:
         """One for each row."""
         return list(self.values.take(self.codes).to_pylist())
 
-    def first(self, chosen: Bools) -> str:
-        """The first cell that holds one of the chosen values."""
-        return str(self.values[int(self.codes[chosen[self.codes].argmax()])].as_py())
+    def quotable(self, bad: Bools) -> Bools:
+        """Which distinct values a message about the `bad` ones may quote. Logs are shared, and must show no patient.
+
+        Many different bad values are not slips but other data, such as names or dates of birth.
+        """
+        is_short: Bools = pc.utf8_length(self.values).to_numpy() <= SHORT_SLIP
+        return bad & ((self.counts >= SHARED_BY) | (is_short & (bad.sum() <= FEW_SLIPS)))
 
     def refuse(self, bad: Bools, problem: str, advice: str) -> None:
         """Raise if any of the distinct values is `bad`."""
@@ -142,15 +155,22 @@ class Cells:
         found = np.flatnonzero(bad)
         if not len(found):
             return
+        quotable = self.quotable(np.bincount(self.codes[found], minlength=len(self.values)) > 0)
         places = ", ".join(
-            f"row {self.table.rows[row]} ({quoted(self.values[int(self.codes[row])].as_py())})"
-            for row in found[:ROWS_SHOWN]
+            f"row {row} ({quoted(self.values[code].as_py())})" if quotable[code] else f"row {row}"
+            for row, code in zip(self.table.rows[found[:ROWS_SHOWN]], self.codes[found].tolist(), strict=False)
         )
         more = f" and {len(found) - ROWS_SHOWN:,} more" if len(found) > ROWS_SHOWN else ""
         raise self.error(f"{problem} in {places}{more}. {advice}")
 
     def error(self, message: str) -> InputError:
         return InputError(f"{self.table.name}, column {quoted(self.name)}: {message}")
+
+
+def _mostly_decimals(column: pa.Array, mark: str) -> bool:
+    """Whether most cells, and more than one, are numbers in which this mark cannot be a thousands separator."""
+    decimal = rf"^\s*-?(\d+[{mark}](\d{{1,2}}|\d{{4,}})|(0|\d{{4,}})[{mark}]\d+)\s*$"
+    return bool(matches(column.drop_null(), decimal).sum() > max(len(column) / 2, 1))
 
 
 def matches(texts: pa.Array, pattern: str) -> Bools:

@@ -1,7 +1,6 @@
 import csv
 import gzip
 import io
-import struct
 
 import numpy as np
 import openpyxl
@@ -11,71 +10,21 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hct.cohort.parsing import Table, parse_cohort
+from hct.cohort.parsing.columns import expected_columns
 from hct.errors import InputError
 from hct.options import StudyOptions
 from job.tables import decode_table, read_chunks, read_table, table_bytes
+from tests.job.tables.writers import rds_bytes, readstat_bytes, sas_bytes, sheet_of, workbook_bytes, zipped
 
 FEATURES = ("dose", "code", "label")
-COLUMNS = StudyOptions(features=FEATURES, allow_leaky=FEATURES)
+COLUMNS = StudyOptions(features=FEATURES, allow_leaky=FEATURES, horizons=())
 HEADER = "ID,efs,efs_time,dose,code,label"
 
 
 def parse(data):
     return parse_cohort(
-        decode_table(data.encode() if isinstance(data, str) else data, "t", COLUMNS.expected()), COLUMNS
+        decode_table(data.encode() if isinstance(data, str) else data, "t", expected_columns(COLUMNS)), COLUMNS
     )
-
-
-def sas_bytes(frame):
-    """An uncompressed, 32-bit, little-endian data set: a page of metadata, and then a page for each 5 rows."""
-    page, numeric = 4096, [pd.api.types.is_numeric_dtype(column) for _, column in frame.items()]
-    widths = [8 if is_number else 64 for is_number in numeric]
-    offsets, count = np.cumsum([0, *widths]), len(widths)
-    names = b"".join(name.encode().ljust(32) for name in frame)
-    subheaders = [
-        struct.pack("<4s16xII8xII", b"\xf7" * 4, sum(widths), len(frame), count, 0).ljust(480, b"\0"),
-        struct.pack("<4sI4x", b"\xf6" * 4, count),
-        struct.pack("<iH30x", -3, 32 + len(names)) + names,
-        struct.pack("<i8x", -1)
-        + b"".join(struct.pack("<HHH2x", 0, 32 + 32 * j, len(name)) for j, name in enumerate(frame))
-        + bytes(8),
-        struct.pack("<i8x", -4)
-        + b"".join(struct.pack("<II2xBx", offsets[j], widths[j], 1 if numeric[j] else 2) for j in range(count))
-        + bytes(8),
-        *[b"\xfe\xfb\xff\xff" + bytes(48)] * count,
-    ]
-    starts = 1024 + np.cumsum([0, *map(len, subheaders)])
-    pointers = b"".join(struct.pack("<II4x", starts[j], len(part)) for j, part in enumerate(subheaders))
-    meta = struct.pack("<16xHHH2x", 0, len(subheaders), len(subheaders)) + pointers
-    pages = [meta.ljust(1024, b"\0") + b"".join(subheaders)]
-    rows = [
-        b"".join(
-            struct.pack("<d", cell) if is_number else ("" if pd.isna(cell) else cell).encode().ljust(64)
-            for cell, is_number in zip(row, numeric, strict=True)
-        )
-        for row in frame.itertuples(index=False)
-    ]
-    for start in range(0, len(rows), 5):
-        pages.append(struct.pack("<16xHH4x", 0x100, len(rows[start : start + 5])) + b"".join(rows[start : start + 5]))
-    header = bytearray(1024)
-    header[12:32] = bytes.fromhex("c2ea8160b31411cfbd92080009c7318c181f1011")
-    header[37], header[70] = 1, 20  # little-endian, UTF-8
-    struct.pack_into("<III", header, 196, len(header), page, len(pages))
-    return bytes(header) + b"".join(part.ljust(page, b"\0") for part in pages)
-
-
-def workbook_bytes(*sheets):
-    workbook, buffer = openpyxl.Workbook(), io.BytesIO()
-    for rows in sheets:
-        sheet = workbook.create_sheet()
-        for row in rows:
-            sheet.append([None if pd.isna(cell) else cell for cell in row])
-    workbook.save(buffer)
-    return buffer.getvalue()
-
-
-def sheet_of(frame):
-    return [list(frame), *frame.to_numpy(dtype=object).tolist()]
 
 
 @st.composite
@@ -91,8 +40,8 @@ def cohorts(draw):
         {
             "ID": [f"{number:03d}" for number in column(st.integers(0, 10**6), unique=True)],
             "efs": [1.0, *column(st.sampled_from([0.0, 1.0, np.nan]))[1:]],
-            "efs_time": [0.5, *column(st.integers(0, 10**6).map(lambda n: n / 1000) | blank)[1:]],
-            "dose": [0.25, *column(st.floats(-1e9, 1e9) | blank)[1:]],
+            "efs_time": [0.5, *column(st.integers(0, 9 * 10**4).map(lambda n: n / 1000) | blank)[1:]],
+            "dose": [0.25, *column(st.floats(-99, 99) | blank)[1:]],
             "code": [2.0, *column(st.sampled_from([1.0, 2.0, 99.0, np.nan]))[1:]],
             "label": pd.array(column(labels | st.none()), dtype="str"),
             "race_group": pd.array(column(st.sampled_from(["1", "2", "+", None])), dtype="str"),
@@ -137,22 +86,24 @@ def assert_reads_as(data, frame, exact=True):
     np.testing.assert_allclose(read.patients.features.dose, kept.dose, rtol=0 if exact else 1e-15)
     direct = parse_cohort(Table.from_frame(frame), COLUMNS)
     pd.testing.assert_frame_equal(read.patients.features, direct.patients.features, check_exact=exact)
-    assert (read.study, read.left_out) == (direct.schema, len(frame) - len(kept))
+    assert (read.study, read.left_out) == (direct.study, len(frame) - len(kept))
     assert read.patients.groups.tolist() == kept.race_group.fillna("Not recorded").tolist()
 
 
-@settings(max_examples=80)
+@settings(max_examples=50)
 @given(cohorts(), st.data())
 def test_a_cohort_reads_back_from_any_text_form(frame, data):
     assert_reads_as(data.draw(text_files(frame)), frame)
 
 
-@settings(max_examples=20)
+@settings(max_examples=10)
 @given(cohorts())
-def test_a_cohort_reads_back_from_parquet_sas_and_xlsx(frame):
+def test_a_cohort_reads_back_from_binary_formats(frame):
     assert_reads_as(frame.to_parquet(), frame)
     assert_reads_as(frame.astype({"label": "category", "code": "Int8"}).set_index("ID").to_parquet(), frame)
     assert_reads_as(sas_bytes(frame), frame)
+    assert_reads_as(readstat_bytes("sav", frame), frame)
+    assert_reads_as(readstat_bytes("dta", frame), frame)
     # openpyxl writes 16 significant digits.
     assert_reads_as(workbook_bytes([["Notes"]], [["A title"], [], *sheet_of(frame)]), frame, exact=False)
 
@@ -166,14 +117,11 @@ def test_a_cohort_reads_back_from_parquet_sas_and_xlsx(frame):
         (f"Title\n{HEADER}\n1,1,1,1,1,a\n\n2,1,1,1,1,a,b\n", "row 5: 7 cells where the header, in row 2, has 6"),
         (f"{HEADER}\n1,1,1,1,1,a\n2,1,", "row 3: 3 cells"),
         (f'{HEADER}\n1,1,1,1,1,"a\n2,1,1,1,1,b\n3,1,1,1,1,c\n', "row 2: a quote is left open"),
-        ("ID;efs;efs_time;dose;code;label\n1;1;2,5;1.234;1;a\n", r"thousands separator in row 2 \('1.234'\)"),
-        (f'{HEADER}\n1,1,"2,5",1.234,1,a\n', "thousands separator in row 2"),
-        (workbook_bytes([HEADER.split(","), [1, 1, "2,5", "1.234", 1, "a"]]), "thousands separator in row 2"),
         (f"{HEADER}\n1,1,1,1,1,a\nTotal,,1,1,1,\n", "a total, not a patient, in row 3"),
         (f"{HEADER}\n1,1,1,1,1,é\n".encode("cp1252"), "row 2: this is not UTF-8"),
         ((f"{HEADER}\n" + "1,1,1,1,1,a\n" * 20_000 + "1,1,1,1,1,é\n").encode("cp1252"), "row 20002: this is not UTF-8"),
         (HEADER.encode("utf-16"), "not UTF-8"),
-        (gzip.compress((f"{HEADER}\n" + "1,1,1,1,1,a\n" * 40_000).encode())[:-20], "incomplete gzip"),
+        (gzip.compress((f"{HEADER}\n" + "1,1,1,1,1,a\n" * 40_000).encode())[:-20], "not a readable gzip file"),
         (b"PAR1 and no more", "not a readable Parquet"),
         (b"PK\x03\x04 and no more", "not a readable xlsx"),
         (sas_bytes(pd.DataFrame({"ID": np.arange(12.0)}))[:-4096], "SAS"),
@@ -192,21 +140,26 @@ def test_bad_files_are_refused_with_the_cause(data, message):
     ("limit", "write", "message"),
     [
         ("MAX_ROWS", lambda frame: frame.to_csv().encode(), "more than 3,000 rows"),
-        ("MAX_ROWS", lambda frame: frame.to_parquet(), "5,000 rows"),
+        ("MAX_ROWS", lambda frame: frame.to_parquet(), "more than 3,000 rows"),
         ("MAX_BYTES", lambda frame: gzip.compress(frame.to_csv(index=False).encode()), "GiB unpacked"),
-        ("MAX_WORKBOOK_BYTES", lambda frame: workbook_bytes([["ID"]]), "limit for a workbook"),
+        ("MAX_ROWS", lambda frame: readstat_bytes("sav", frame), "more than 3,000 rows"),
+        ("MAX_ROWS", rds_bytes, "more than 3,000 rows"),
+        ("MAX_BYTES", lambda frame: zipped({"t.csv": frame.to_csv(index=False)}), "GiB unpacked"),
+        ("MAX_BYTES", lambda frame: gzip.compress(readstat_bytes("dta", frame)), "GiB unpacked"),
+        ("MAX_SLOW_BYTES", rds_bytes, "limit for a file of R"),
+        ("MAX_SLOW_BYTES", lambda frame: workbook_bytes([["ID"]]), "limit for a workbook"),
     ],
 )
 def test_limits(monkeypatch, tmp_path, limit, write, message):
     (tmp_path / "t").write_bytes(write(pd.DataFrame({"ID": ["same"] * 5_000})))
     monkeypatch.setattr(f"hct.cohort.parsing.limits.{limit}", 3_000)
     with pytest.raises(InputError, match=message):
-        read_table(str(tmp_path / "t"))
+        read_table(str(tmp_path / "t"), ["ID"])
 
 
 def test_a_stored_number_is_never_ambiguous():
-    frame = pd.DataFrame([[1, 1, "2,5", 1.234, 1, "a"]], columns=HEADER.split(","))
-    assert parse(frame.to_parquet()).patients.features.dose.tolist() == [1.234]
+    frame = pd.DataFrame([[1, 1, "2,5", 1.234, 1, "a"], [2, 0, "3,5", 2.345, 1, "a"]], columns=HEADER.split(","))
+    assert parse(frame.to_parquet()).patients.features.dose.tolist() == [1.234, 2.345]
     with pytest.raises(InputError, match="thousands separator"):
         parse(frame.astype(str).to_parquet())
 

@@ -1,0 +1,115 @@
+import json
+
+import pandas as pd
+import pytest
+
+from hct.cohort.dictionary import Entry
+from hct.errors import InputError
+from job.tables import decode_dictionary, decode_table
+from tests.job.tables.writers import readstat_bytes, sheet_of, workbook_bytes
+
+HEADINGS = ["Variable", "Description", "Type", "Value", "Label"]
+ROWS = [
+    ["Sex", "Sex - no. (%)", "Categorical", 1, "Male"],
+    ["Sex", "Sex - no. (%)", "Categorical", 2, "Female"],
+    ["Sex", "Sex - no. (%)", "Categorical", 99, "Not reported"],
+    ["hb", "Hémoglobine, median (range)", "Continuous", 99, "Missing"],
+    ["fu", "Follow-up (days)", "Continuous", None, None],
+]
+SOURCE = "the dictionary"
+ENTRIES = {
+    "sex": Entry(SOURCE, "Sex", "label", {"1": "Male", "2": "Female"}, unknown=("99",)),
+    "hb": Entry(SOURCE, "Hémoglobine", "number", perhaps_unknown=("99",)),
+    "fu": Entry(SOURCE, "Follow-up (days)", "number", unit="days"),
+}
+
+
+def as_json(rows):
+    objects = [{key: cell for key, cell in zip(HEADINGS, row, strict=True) if cell is not None} for row in rows]
+    return json.dumps(objects, ensure_ascii=False)
+
+
+def entry(*rows):
+    return decode_dictionary(as_json([["x", *row] for row in rows]).encode(), "d").entries["x"]
+
+
+def test_the_same_rows_in_any_format_give_one_dictionary():
+    frame = pd.DataFrame(ROWS, columns=HEADINGS)
+    merged = frame.copy()
+    merged.loc[1:2, ["Variable", "Description", "Type"]] = None  # as merged cells are read
+    files = [
+        (as_json(ROWS).encode(), "utf-8"),
+        (as_json(ROWS).encode("utf-8-sig"), "utf-8"),
+        (as_json(ROWS).encode("utf-16"), "utf-16"),
+        (as_json(ROWS).encode("cp1252"), "cp1252"),
+        (frame.rename(columns=str.upper).to_csv(index=False, sep=";").encode("cp1252"), "cp1252"),
+        (f"[Draft] dictionary\n{frame.to_csv(index=False)}".encode(), "utf-8"),
+        (frame.to_parquet(), "utf-8"),
+        (workbook_bytes([["Data dictionary"], *sheet_of(merged)]), "utf-8"),
+    ]
+    for data, encoding in files:
+        assert decode_dictionary(data, "d", encoding).entries == ENTRIES
+
+
+def test_the_competitions_layout_gives_kinds_and_units():
+    text = (
+        "variable,description,type,values\n"
+        "tbi,TBI,Categorical,\"['No TBI'\n 'TBI, single' 'TBI, fractionated' 'TBI, unknown dose' nan]\"\n"
+        'efs_time,"Time to event-free survival, months",Numerical,\n'
+        "graft,Graft,,1=Bone marrow; 2=Blood; 9=Unknown\n"
+    )
+    assert decode_dictionary(text.encode(), "d").entries == {
+        "tbi": Entry(SOURCE, "TBI", "label"),
+        "efs_time": Entry(SOURCE, "Time to event-free survival, months", "number", unit="months"),
+        "graft": Entry(SOURCE, "Graft", "label", {"1": "Bone marrow", "2": "Blood"}, unknown=("9",)),
+    }
+
+
+def test_cells_that_were_filled_down_give_no_labels():
+    assert entry(["", "Categorical", "5", "<60"], ["", "Categorical", "5", "60+"]).labels == {}
+    assert entry(["", "Categorical", 1, "NMA"], ["", "Categorical", 2, "NMA"]).labels == {}
+    assert entry(["", "Continuous", 7, "70+"]) == Entry(SOURCE, kind="number")
+
+
+def test_labelled_codes_are_a_category_however_they_are_stored():
+    coded = entry(["", "Num", 1, '1 "90-100"'], ["", "Num", 2, "2 “<90”"])
+    assert (coded.kind, coded.labels) == ("label", {"1": "90-100", "2": "<90"})
+    assert entry(["", "Num", None, None]).kind is None
+
+
+@pytest.mark.parametrize(
+    ("description", "unit"),
+    [
+        ("Age, median (range), yrs", "years"),
+        ("Survival in weeks", "weeks"),
+        ("Days from transplant to death", "days"),
+        ("Year of transplant", ""),
+        ("Follow-up, censored at 100 days", ""),
+        ("Follow-up in days (months)", ""),
+    ],
+)
+def test_a_unit_is_taken_only_where_the_description_states_it(description, unit):
+    assert entry([description, "Continuous", None, None]).unit == unit
+
+
+def test_a_dictionary_overrules_a_files_labels_and_keeps_the_rest():
+    labels = {"sex": {1: "M", 2: "F", 3: "Other", 9: "Missing"}}
+    table = decode_table(readstat_bytes("sav", pd.DataFrame({"sex": [1, 2]}), variable_value_labels=labels), "t")
+    sex = table.described_by(decode_dictionary(as_json(ROWS).encode(), "d")).entry("SEX")
+    assert (sex.labels, sex.unknown) == ({"1": "Male", "2": "Female", "3": "Other"}, ("99", "9"))
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (as_json(ROWS)[:-9].encode(), "not valid JSON"),
+        (as_json(ROWS).encode("cp1252"), "encoding='windows-1252'"),
+        (b'{"sex": {"1": "Male"}}', "should be a list of rows"),
+        (b"[]", "not a data dictionary"),
+        (b"id,age,sex\n1,50,2\n", "not a data dictionary"),
+        (b"Variable,Type\n,Continuous\n", "describes no column"),
+    ],
+)
+def test_what_is_not_a_dictionary_is_refused(data, message):
+    with pytest.raises(InputError, match=message):
+        decode_dictionary(data, "d")
