@@ -143,8 +143,9 @@ class Cells:
 
         Many different bad values are not slips but other data, such as names or dates of birth.
         """
-        is_short: Bools = pc.utf8_length(self.values).to_numpy() <= SHORT_SLIP
-        return bad & ((self.counts >= SHARED_BY) | (is_short & (bad.sum() <= FEW_SLIPS)))
+        is_short = pc.utf8_length(self.values).to_numpy() <= SHORT_SLIP
+        quotable: Bools = bad & ((self.counts >= SHARED_BY) | (is_short & (bad.sum() <= FEW_SLIPS)))
+        return quotable
 
     def refuse(self, bad: Bools, problem: str, advice: str) -> None:
         """Raise if any of the distinct values is `bad`."""
