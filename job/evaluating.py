@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import replace
+from importlib.metadata import version
 
 from hct.bundle import Bundle
 from hct.cohort import Cohort, Feature, Study
@@ -11,8 +12,10 @@ from hct.cohort.parsing.columns import baseline_columns, outcome_columns
 from hct.cohort.parsing.selection import condition_codes, split_rows
 from hct.errors import InputError, setting
 from hct.evaluation import Evaluation
+from hct.report import Provenance, external_report_files
 from hct.results import Validation, validate_externally
-from job.predicting import Novelty
+from job.predicting import Model, Novelty
+from job.store.runs import checksum, read_manifest
 
 log = logging.getLogger(__name__)
 
@@ -63,6 +66,18 @@ def evaluate_model(
         times = ", ".join(map(cohort.study.time_in_words, dropped))
         log.warning("Follow-up in %s is too short for these horizons, which are dropped: %s.", table.name, times)
     return validation
+
+
+def external_report(model: Model, validation: Validation, command: str, table: bytes) -> bytes:
+    """The page that `hct-job evaluate` writes in place of JSON. `table` is the input file."""
+    provenance = Provenance(
+        run_id=read_manifest(model.run).run_id,
+        command=command,
+        version=version("hct-job"),
+        input_hashes={"input": checksum(table)},
+        libraries={name: version(name) for name in ("numpy", "pandas", "scipy", "scikit-learn")},
+    )
+    return external_report_files(validation, provenance, model.bundle.synthetic)["report.html"]
 
 
 def _cohort(table: Table, study: Study, where: tuple[str, ...], subgroups: tuple[str, ...]) -> Cohort:

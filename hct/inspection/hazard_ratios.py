@@ -24,7 +24,7 @@ LARGEST_ERROR = 20.0  # of a log hazard ratio, for a category or a standard devi
 
 TOO_FEW = f"Too few events: it takes {LEAST_EVENTS} here, and as many to compare them with."
 CONSTANT = "It does not vary among the patients at risk."
-SEPARATED = "No finite estimate: it separates the patients with early events from the others."
+SEPARATED = "No finite estimate: alone or with other terms, it separates the early events from the other patients."
 
 
 @dataclass(frozen=True)
@@ -176,16 +176,24 @@ class _Fit:
             self.rows[self.kept[place]] = _estimated(terms[self.kept[place]], model.coefficients[place], errors[place])
         titles = {feature.name: feature.title for feature in cohort.study.features}
         for index, sources in redundant.items():
-            feature = terms[index].feature
-            others = [source for source in sources if terms[source].feature != feature]
-            names = ", ".join(dict.fromkeys(titles[terms[source].feature] for source in others))
-            note = f"It follows from {names}, so its own effect cannot be told." if names else CONSTANT
-            # Its fellow categories that take part would no longer be compared with their reference alone.
-            for own in {index, *sources} - set(others):
-                self.rows[own] = replace(terms[own].row, note=terms[own].row.note or note)
-            for source in others:
-                note = f"It includes the effect of {titles[feature]}, which cannot be told from it."
-                self.rows[source] = replace(self.rows[source], note=self.rows[source].note or note)
+            self._mark_collinear(terms, index, sources, titles)
+
+    def _mark_collinear(self, terms: Sequence[_Term], index: int, sources: list[int], titles: dict[str, str]) -> None:
+        """One term follows from its `sources`, so their estimates have taken in its effect.
+
+        Where they are of one earlier feature, that feature's estimates still have a meaning, and get a note. Any
+        other source's estimate depends on which term happened to be dropped, and is withheld.
+        """
+        involved = list(dict.fromkeys(terms[term].feature for term in (index, *sources)))
+        for term in (index, *sources):
+            row, feature = terms[term].row, terms[term].feature
+            others = ", ".join(titles[name] for name in involved if name != feature)
+            if involved[1:] == [feature]:
+                note = f"It includes the effect of {others}, which cannot be told from it."
+                self.rows[term] = replace(self.rows[term], note=self.rows[term].note or note)
+            else:
+                note = f"It follows from {others}, so its own effect cannot be told." if others else CONSTANT
+                self.rows[term] = replace(row, note=row.note or note)
 
     def tests(self, feature: str) -> tuple[float | None, float | None]:
         """The p-values of no effect and of proportional hazards, over the feature's terms that have an estimate."""

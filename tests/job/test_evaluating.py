@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -34,6 +35,7 @@ def evaluate(bundle, tmp_path, monkeypatch):
     """Run the command on a table, with the trained model in place of a stored one. Gives its text and its file."""
     monkeypatch.setattr("job.predicting.load_model", lambda run, **kinds: Model(run, bundle).told(**kinds))
     monkeypatch.setattr("job.predicting.check_output", lambda *urls: None)
+    monkeypatch.setattr("job.evaluating.read_manifest", lambda run: SimpleNamespace(run_id="stored"))
     monkeypatch.chdir(tmp_path)
 
     def run(table, *flags, code=0, output="out.json", encoding="utf-8"):
@@ -81,3 +83,10 @@ def test_subgroups_of_a_table_in_another_encoding(evaluate):
     assert "not UTF-8" in evaluate(LATER, code=2, encoding="cp1252")[0]
     written = evaluate(LATER, "--encoding", "cp1252", "--subgroups", "centre", encoding="cp1252")[1]
     assert [group["name"] for group in json.loads(written)["subgroups"]["centre"]] == ["Genève", "Zürich"]
+
+
+def test_an_html_output_is_a_report_of_each_cause(evaluate):
+    page = evaluate(LATER, "--where", "age_at_hct>=1", output="OUT.HTML")[1]
+    assert page.lower().startswith("<!doctype html>")
+    assert "death without relapse" in page
+    assert "hct-job evaluate --run r --input in.csv --output OUT.HTML --where" in page

@@ -1,6 +1,9 @@
 """`hct-job evaluate`."""
 
 import logging
+import shlex
+from collections.abc import Mapping
+from pathlib import PurePosixPath
 from typing import Any
 
 import click
@@ -8,7 +11,8 @@ import click
 from hct.options import Conditions, KindOptions, Names, option
 from hct.record import Record
 from job.cli.options import flags_of
-from job.config.settings import Reading
+from job.config.settings import Reading, flag
+from job.store.redaction import redact
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +34,7 @@ def evaluate(run: str, source: str, output: str, **flags: Any) -> None:
     from hct.cohort.parsing.columns import study_columns
     from job.cli.summary import print_validation
     from job.config.sources import from_flags
-    from job.evaluating import ExternalEvaluation, evaluate_model
+    from job.evaluating import ExternalEvaluation, evaluate_model, external_report
     from job.predicting import check_output, load_model
     from job.store import storage
     from job.store.runs import json_bytes
@@ -41,6 +45,19 @@ def evaluate(run: str, source: str, output: str, **flags: Any) -> None:
     bundle, data = model.bundle, fetch(source)
     table = decode_table(data, storage.redact(source), study_columns(bundle.study), from_flags(Reading, flags).encoding)
     validation = evaluate_model(bundle, table, selecting.where, selecting.subgroups)
-    storage.write_bytes(output, json_bytes(ExternalEvaluation.of(validation, bundle.synthetic)))
+    if PurePosixPath(output.partition("?")[0] if "://" in output else output).suffix.lower() in (".html", ".htm"):
+        command = _command({"run": model.run, "input": source, "output": output, **flags})
+        storage.write_bytes(output, external_report(model, validation, command, data))
+    else:
+        storage.write_bytes(output, json_bytes(ExternalEvaluation.of(validation, bundle.synthetic)))
     print_validation(validation, bundle.synthetic)
     log.info("Wrote the evaluation to %s.", storage.redact(output))
+
+
+def _command(given: Mapping[str, str | tuple[str, ...] | None]) -> str:
+    """This command as it could be typed again, without any credentials that its URLs hold."""
+    words = ["hct-job", "evaluate"]
+    for key, values in given.items():
+        for value in [values] if isinstance(values, str) else values or ():
+            words += [flag(key), redact(value)]
+    return shlex.join(words)
