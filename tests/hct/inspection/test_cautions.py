@@ -1,0 +1,70 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from hct.cohort import Feature, Patients, Study
+from hct.cohort.encoding import fit_encoder
+from hct.inspection.cautions import Screen
+from hct.inspection.drift import is_measured, profile
+from hct.options import KindOptions
+
+
+def screened(train, new):
+    """The patients `new`, as judged by a model of `train` that was told nothing about its columns."""
+    train, new = (pd.DataFrame(frame) for frame in (train, new))
+    kinds = {name: "number" if pd.api.types.is_numeric_dtype(column) else "label" for name, column in train.items()}
+    types = {name: float if kind == "number" else "category" for name, kind in kinds.items()}
+    features = tuple(Feature(name=name, kind=kind) for name, kind in kinds.items())
+    study = Study(id_column="id", time_column="t", event_column="e", group_column=None, features=features)
+    train, ids = train.astype(types), np.arange(len(train))
+    return Screen(study, profile(Patients(ids, train, ids)), [fit_encoder(train)], KindOptions())(new.astype(types))
+
+
+@pytest.mark.parametrize(
+    ("counts", "measured"),
+    [
+        ({0: 50, 1: 400, 2: 100, 3: 30, 4: 6, 5: 3, 7: 1, 12: 1}, True),  # a count
+        ({0.5: 40, 1.0: 40, 1.5: 40}, True),
+        ({0: 200, 1: 120, 2: 80, 3: 60, 4: 30}, False),  # too short to tell from codes
+        ({1: 300, 2: 20, 3: 400, 4: 90, 5: 30, 6: 100, 7: 2, 8: 1}, False),
+        ({10: 300, 20: 200, 40: 90, 50: 40, 80: 20, 100: 8, 150: 2, 900: 1}, False),
+        ({1: 80, 2: 80, 6.1: 20, 6.2: 10, 8: 20}, False),  # codes with subdivisions
+    ],
+)
+def test_only_evident_quantities_need_no_declaration(counts, measured):
+    assert is_measured(np.array(list(counts), float), np.array(list(counts.values()))) == measured
+
+
+@pytest.mark.parametrize(
+    ("name", "low", "high", "value", "answered"),
+    [
+        ("age_days", 7_000, 27_000, 20_000, True),
+        ("stage_score", 1, 90, 130, True),  # not an age
+        ("donor_age", 18, 60, 130, False),
+        ("age", 0, 18, 60, False),
+        ("haemoglobin", 80, 160, 12, False),
+        ("haemoglobin", 8, 16, 120, False),
+        ("haemoglobin", 8, 16, 5, True),
+        ("z_score", -2, 2, -4, True),
+    ],
+)
+def test_other_units_get_no_answer_and_unusual_values_do(name, low, high, value, answered):
+    assert screened({name: np.linspace(low, high, 200)}, {name: [value]}).answered.tolist() == [answered]
+
+
+def test_blanks_are_measured_against_a_sparse_training_table():
+    rng = np.random.default_rng(0)
+    train = pd.DataFrame(np.where(rng.random((300, 10)) < 0.6, np.nan, rng.random((300, 10)))).add_prefix("x")
+    found = screened(train, pd.DataFrame([[0.5] * 4 + [np.nan] * 6, [0.5] + [np.nan] * 9], columns=train.columns))
+    assert found.answered.tolist() == [True, False]
+    assert found.cautions[0] == "More than half of the features are blank."
+
+
+def test_every_held_out_row_of_the_benchmark_tables_is_answered(reference_data):
+    paths = sorted((reference_data / "benchmark").glob("*.folds.csv"))
+    assert len(paths) == 15
+    for path in paths:
+        table = pd.read_csv(str(path).replace(".folds", "")).drop(columns=["time", "status"])
+        folds = pd.read_csv(path).sort_values("ID").fold.to_numpy()
+        for fold in set(folds):
+            assert screened(table[folds != fold], table[folds == fold]).answered.all(), path.name
