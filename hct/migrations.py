@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from hct.cohort.competition import KNOWN_FEATURES
+from hct.cohort.competition import KNOWN_QUANTITIES
 from hct.cohort.horizons import bare_horizon
+from hct.cohort.parsing.spelling import name_key
 from hct.inspection.drift import is_measured
 
 FORMAT_VERSION = 2
@@ -21,7 +22,7 @@ def _from_format_1(old: dict[str, Any]) -> dict[str, Any]:
     calibration = dict(old["calibration"])
     limit, calibration["cumulative_hazard"] = calibration.pop("limit"), calibration.pop("clock")
     features = [
-        feature | {"declared": feature["kind"] == "number" and feature["name"] in KNOWN_FEATURES}
+        feature | {"declared": feature["kind"] == "number" and name_key(feature["name"]) in KNOWN_QUANTITIES}
         for feature in old["table"]["features"]
     ]
     return {

@@ -145,6 +145,7 @@ def held_out_cautions(cohort: Cohort, folds: Ints, encoders: Sequence[Encoder]) 
 def _of_number(column: _Column, values: Floats, new: Bools) -> Iterator[Finding]:
     name, limits = column.marginal.name, column.limits
     if limits is None:
+        yield Finding(~np.isnan(values), f"{name} is ignored, because hardly any training patient had a value.")
         return
     beyond = _outside(values, limits.usual)
     impossible = _outside(values, limits.possible)

@@ -3,6 +3,7 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,11 +11,16 @@ import pytest
 from click.testing import CliRunner
 
 from hct.cohort.competition import KNOWN_FEATURES
+from hct.cohort.parsing import Table, parse_cohort
 from hct.errors import InputError
-from hct.synthetic import synthetic_table
+from hct.members import Member
+from hct.options import StudyOptions
+from hct.synthetic import competing_table, synthetic_table
 from job import load_model
 from job.cli.main import main
+from job.predicting import Model
 from job.store import storage
+from tests.training import FEATURES, train_on
 
 
 @pytest.fixture(scope="module")
@@ -114,6 +120,33 @@ def test_vary_writes_each_patient_under_each_category(command, model, tmp_path):
     assert "--vary needs a feature with two or more" in command("predict", patients, output, "--vary", "ID", code=2)
     assert "exclude each other" in command("predict", patients, output, "--vary", "graft_type", "--explain", code=2)
     assert "--as-number names 'x'" in command("predict", patients, output, "--as-number", "x", code=2)
+
+
+def test_a_model_of_format_1_is_screened_and_can_be_told_its_columns(command, tmp_path):
+    old, output = Path(__file__).parents[1] / "releases/format1/output/registry", tmp_path / "p.csv"
+    rows = [(50, 90, 10), (744, 90, 10), (50, 90, 30), (50, 90, None), (50, 20, 10)]
+    patients = pd.DataFrame(rows, columns=["age", "kps", "disease"]).assign(agvhd24=0, sex=1)
+    assert "--as-label disease if it holds codes" in command("predict", patients, output, run=old)
+    assert pd.read_csv(output).prediction.notna().tolist() == [True, False, False, True, False]
+    command("predict", patients, output, "--as-label", "disease", "--as-number", "kps", run=old)
+    written = pd.read_csv(output)
+    assert written.prediction.notna().tolist() == [True, False, True, True, True]
+    assert written.caution.notna().tolist() == [False, True, True, True, True]
+    assert written.event_free_24[2] == written.event_free_24[3]
+    told = load_model(old, as_number=["kps"]).predict(patients, as_label="disease")
+    np.testing.assert_allclose(told.prediction, written.prediction)
+
+
+def test_incidences_and_drivers_of_competing_events():
+    outcome = {"time_column": "intxrel", "event_column": "rel", "competing_column": "trm"}
+    cohort = parse_cohort(Table.from_frame(competing_table(400, seed=1)), StudyOptions(features=FEATURES, **outcome))
+    model = Model("", train_on(cohort, [Member(name="cox", learner="cox", target="cox")], folds=2).bundle)
+    patients = competing_table(3, seed=2).assign(age_at_hct=[40, 50, -1], dri_score=["High", "Unheard of", "High"])
+    incidences, predicted = model.incidences(patients, [0, 6, 12]), model.predict(patients, explain=True)
+    total = model.curves(patients, [0, 6, 12]) + incidences["rel"] + incidences["trm"]
+    np.testing.assert_allclose(total, [[1] * 3, [1] * 3, [np.nan] * 3])
+    np.testing.assert_allclose(incidences["trm", 12], predicted.incidence_trm_12)
+    assert (predicted.driver_1_effect != predicted.driver_trm_1_effect).all()
 
 
 def test_a_late_error_leaves_the_old_output(command, monkeypatch, tmp_path):

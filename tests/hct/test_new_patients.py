@@ -91,11 +91,11 @@ def test_an_unseen_value_of_a_quantity_counts_as_the_nearest(told, column, unsee
 
 
 @pytest.mark.parametrize(("column", "value"), [("hctci", 9), ("kps", 30), ("disease", 40)])
-def test_an_unseen_value_of_an_undeclared_number_gets_a_rank_and_no_prediction(bundle, flags, column, value):
+def test_an_unseen_value_of_an_undeclared_number_gets_a_rank_and_no_prediction(bundle, column, value):
     answers = bundle.answer(patients(bundle, {column: value}))
     assert answers.table().drop(columns=["ID", "caution"]).isna().all(axis=None)
-    assert f"--as-number {column}" in answers.cautions[0]
-    assert f"--as-label {column}" in answers.cautions[0]
+    assert f"as_number={column!r}" in answers.cautions[0]
+    assert f"as_label={column!r}" in answers.cautions[0]
     assert answers.submission().prediction.notna().all()
 
 
@@ -188,7 +188,7 @@ def test_training_patients_are_noticed_and_others_are_not(bundle, table):
 
 def test_a_bundle_can_be_copied_after_predicting(told):
     before = predict(told, {"hctci": 9})
-    for twin in (copy.deepcopy(told), pickle.loads(pickle.dumps(told))):  # noqa: S301
+    for twin in (copy.deepcopy(told), pickle.loads(pickle.dumps(told))):
         pd.testing.assert_frame_equal(predict(twin, {"hctci": 9}), before)
 
 
