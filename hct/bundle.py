@@ -210,7 +210,7 @@ class Bundle:
 
     def screen(self, patients: Patients) -> Screening:
         """Which patients the model can speak for, and with what cautions. No model is run."""
-        return self._screen(patients.features)
+        return self._screen(patients)
 
     def overlap(self, cohort: Cohort) -> int:
         """About how many of these patients the model was trained on: 0 if none is evident."""

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from hct.cohort.competition import KNOWN_QUANTITIES
+from hct.cohort.conventions import time_unit
 from hct.cohort.horizons import bare_horizon
 from hct.cohort.parsing.spelling import name_key
 from hct.inspection.drift import is_measured
@@ -25,10 +26,12 @@ def _from_format_1(old: dict[str, Any]) -> dict[str, Any]:
         feature | {"declared": feature["kind"] == "number" and name_key(feature["name"]) in KNOWN_QUANTITIES}
         for feature in old["table"]["features"]
     ]
+    horizons = [bare_horizon(time) for time in old["horizons"]]
+    unit = time_unit(name_key(old["table"]["time_column"]))
     return {
         **{key: old[key] for key in ("synthetic", "members", "repeats", "encoders")},
         "profile": old["profile"] | {"marginals": [_with_span(one, old) for one in old["profile"]["marginals"]]},
-        "study": old["table"] | {"features": features, "horizons": [bare_horizon(time) for time in old["horizons"]]},
+        "study": old["table"] | {"features": features, "horizons": horizons, "time_unit": unit},
         "ensemble": {"causes": [{"combiner": old["combiner"], "calibration": calibration}], "limit": limit},
     }
 

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from hct.arrays import Bools, Floats, Ints, Texts
-from hct.cohort import Cohort, Feature, Study
+from hct.cohort import Cohort, Feature, Patients, Study
 from hct.cohort.averaging import Unknown
 from hct.cohort.encoding import FEW_PATIENTS, FEW_VALUES, Columns, Encoder, nearest
 from hct.cohort.parsing.spelling import name_key, quoted
@@ -89,9 +89,12 @@ class Screen:
             limits, blanks = limits_of(marginal), round(marginal.shares[-1] * profile.patients)
             kind = _kind(feature, marginal, limits, told.get(feature.name))
             self._columns.append(_Column(marginal, kind, labels[feature.name], blanks >= FEW_PATIENTS, limits))
+        conditions = " and ".join(study.where)
+        self._outside_cohort = f"The model was trained only on patients with {conditions}, and this is not one."
         self._usually_known = sum(1 - marginal.shares[-1] for marginal in profile.marginals)
 
-    def __call__(self, features: pd.DataFrame) -> Screening:
+    def __call__(self, patients: Patients) -> Screening:
+        features = patients.features
         findings: list[Finding] = []
         columns, unknown, moved = Columns.of(features), [], {}
         lacking, blanks = np.zeros(len(features)), np.zeros(len(features))
@@ -117,6 +120,8 @@ class Screen:
             lacking += blank | new
             blanks += blank
         findings += self._of_whole_row(blanks, lacking)
+        if patients.outside_cohort is not None:
+            findings.append(Finding(patients.outside_cohort, self._outside_cohort))
         found = tuple(finding for finding in findings if finding.rows.any())
         return Screening(features.assign(**moved) if moved else features, tuple(unknown), found)
 

@@ -132,7 +132,7 @@ def test_a_model_of_format_1_is_screened_and_can_be_told_its_columns(command, tm
     written = pd.read_csv(output)
     assert written.prediction.notna().tolist() == [True, False, True, True, True]
     assert written.caution.notna().tolist() == [False, True, True, True, True]
-    assert written.event_free_24[2] == written.event_free_24[3]
+    assert written.prediction[2] == pytest.approx(written.prediction[3])
     told = load_model(old, as_number=["kps"]).predict(patients, as_label="disease")
     np.testing.assert_allclose(told.prediction, written.prediction)
 

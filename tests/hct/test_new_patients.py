@@ -151,6 +151,13 @@ def test_declarations_that_contradict_the_model_are_refused(bundle, kinds, messa
         bundle.told(KindOptions(**kinds))
 
 
+def test_a_patient_from_outside_the_selected_cohort_gets_a_caution(table):
+    bundle = train_on(cohort_of(table.assign(graft=table.index % 2), where="graft=1"), COX, folds=2).bundle
+    found = predict(bundle, {"graft": 1}, {"graft": 0})
+    assert found.caution.isna().tolist() == [True, False]
+    assert "only on patients with graft=1" in found.caution[1]
+
+
 def test_a_fold_that_never_saw_a_code_has_no_say_in_its_prediction(table):
     rare = table.copy()
     rare.loc[::30, "disease"] = 51  # all in the first fold, so that its training part has none

@@ -17,7 +17,8 @@ def screened(train, new):
     features = tuple(Feature(name=name, kind=kind) for name, kind in kinds.items())
     study = Study(id_column="id", time_column="t", event_column="e", group_column=None, features=features)
     train, ids = train.astype(types), np.arange(len(train))
-    return Screen(study, profile(Patients(ids, train, ids)), [fit_encoder(train)], KindOptions())(new.astype(types))
+    screen = Screen(study, profile(Patients(ids, train, ids)), [fit_encoder(train)], KindOptions())
+    return screen(Patients(ids[: len(new)], new.astype(types), ids[: len(new)]))
 
 
 @pytest.mark.parametrize(
