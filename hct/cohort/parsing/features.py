@@ -1,6 +1,7 @@
 """A feature: its kind, its labels, and its values."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import pandas as pd
@@ -91,9 +92,9 @@ def _kind(cells: Cells, missing: Collection[str], options: KindOptions) -> tuple
         return "label", "option"
     if key in keys(options.as_number):
         return "number", "option"
-    if kind := cells.table.entry(cells.name).kind:
-        return kind, "dictionary"
-    reading = read_numbers(cells, missing)
+    entry, reading = cells.table.entry(cells.name), read_numbers(cells, missing)
+    if entry.kind:
+        return "number" if _is_score(entry.labels) and not reading.is_word.any() else entry.kind, "dictionary"
     is_numeric = reading.is_numeric()
     # Another table may use one of the competition's names in its own way, so the values must agree with the name.
     if key in (*KNOWN_QUANTITIES, *YEAR_COLUMNS):
@@ -101,3 +102,10 @@ def _kind(cells: Cells, missing: Collection[str], options: KindOptions) -> tuple
     if key in KNOWN_FEATURES and np.count_nonzero(reading.is_number) <= FEW_NUMBERS:
         return "label", "convention"
     return "number" if is_numeric else "label", "values"
+
+
+def _is_score(labels: Mapping[str, str]) -> bool:
+    """Whether categories are labelled with their own numbers, as in 0, 1, 2 and 3+. They are then an ordered scale."""
+    return len(labels) > 2 and all(
+        re.fullmatch(rf"(>= ?|≥ ?)?{re.escape(code)}( ?\+| or (more|higher))?", words) for code, words in labels.items()
+    )

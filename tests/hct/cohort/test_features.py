@@ -39,6 +39,16 @@ def test_kinds_come_from_the_option_then_the_dictionary_then_the_name():
         parse(CLEAN, as_number="kps", as_label="KPS")
 
 
+def test_categories_that_are_labelled_with_their_numbers_are_a_scale():
+    dictionary = coded("hctci", "", {0: "0", 1: "1", 2: "2", 6: "6+"}) + coded(
+        "disease", "", {10: "1", 20: "2", 50: "3"}
+    )
+    assert [one.kind for one in parse(CLEAN, dictionary, features="hctci,disease").study.features] == [
+        "number",
+        "label",
+    ]
+
+
 def test_the_competitions_columns_are_known():
     assert {one.source for one in cohort_of(synthetic_table(200, seed=0), None).study.features} == {"convention"}
 
