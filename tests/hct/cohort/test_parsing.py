@@ -119,7 +119,7 @@ def test_what_makes_a_column_of_labels():
     assert list(feature(["0", "1.0", "1", "3+"] * 5).cat.categories) == ["0", "1", "3+"]
     assert list(feature(["AML", "ALL", "AML", 9]).cat.categories) == ["9", "all", "aml"]
     assert list(feature([1, 2, 3, "other"], as_label=("X",)).cat.categories) == ["1", "2", "3", "other"]
-    for stray in ([*[1, 2] * 50, "<1"], [*range(30), *["not done"] * 60]):
+    for stray in ([*[1, 2] * 50, "<1"], [*range(30), *["pending"] * 60]):
         with pytest.raises(InputError, match="not a number"):
             feature(stray)
 
