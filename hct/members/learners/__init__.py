@@ -9,5 +9,4 @@ from hct.members.learner import Learner
 LEARNERS: dict[str, Learner[Any]] = {
     module.name: importlib.import_module(f"{__name__}.{module.name}").LEARNER
     for module in pkgutil.iter_modules(__path__)
-    if module.name != "base"
 }

@@ -1,3 +1,0 @@
-from hct.members.learner import History
-
-__all__ = ["History"]
