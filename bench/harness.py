@@ -25,6 +25,7 @@ DATA = Path(os.environ["REFERENCE_DATA"]).resolve()
 COMPETITION = DATA / "competition"
 WORK = Path(os.environ.get("BENCH_FOLDER", "runs/bench")).resolve()  # what is here is not measured again
 JOB = (sys.executable, "-m", "job")
+RELEASE_PYTHON = os.environ.get("RELEASE_PYTHON")  # of an environment that holds the release to compare with
 
 
 @dataclass(frozen=True)
@@ -71,15 +72,24 @@ def measure(name: str, command: Sequence[object], *, memory: bool = False) -> Me
     return Measured(folder, **json.loads(record.read_text()))
 
 
-def run(name: str, *options: object, memory: bool = False) -> Measured:
-    return measure(name, [*JOB, "run", "--local", "--run-id", "run", *options], memory=memory)
+def python(name: str, *arguments: object, memory: bool = False, release: bool = False) -> Measured:
+    """This checkout's Python, or the release's, which -E keeps from finding this checkout through PYTHONPATH."""
+    if release:
+        return measure(f"release-{name}", [RELEASE_PYTHON, "-E", *arguments], memory=memory)
+    return measure(name, [sys.executable, *arguments], memory=memory)
 
 
-def competition_run(preset: str, folds: str, *options: object) -> Measured:
+def run(name: str, *options: object, memory: bool = False, release: bool = False) -> Measured:
+    return python(name, "-m", "job", "run", "--local", "--run-id", "run", *options, memory=memory, release=release)
+
+
+def competition_run(preset: str, folds: str, *options: object, release: bool = False) -> Measured:
     """`folds` names one of the published splits."""
     files = {"--train": "train.csv", "--test": "test.csv", "--fold-file": f"{folds}.csv"}
     inputs = [part for flag, file in files.items() for part in (flag, COMPETITION / file)]
-    return run("".join(map(str, (preset, "-", folds, *options))), "--preset", preset, *inputs, *options)
+    return run(
+        "".join(map(str, (preset, "-", folds, *options))), "--preset", preset, *inputs, *options, release=release
+    )
 
 
 def synthetic_file(rows: int) -> Path:
@@ -94,8 +104,8 @@ def synthetic_run(rows: int) -> Measured:
     return run(f"fast-{rows}", "--preset", "fast", "--train", synthetic_file(rows), memory=True)
 
 
-def script(name: str, file: str, *arguments: object) -> Measured:
-    return measure(name, [sys.executable, Path(__file__).with_name(file).resolve(), *arguments])
+def script(name: str, file: str, *arguments: object, release: bool = False) -> Measured:
+    return python(name, Path(__file__).with_name(file).resolve(), *arguments, release=release)
 
 
 def peer(model: str, name: str, features: pd.DataFrame, outcomes: Outcomes, folds: pd.Series) -> Measured:

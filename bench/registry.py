@@ -33,26 +33,45 @@ class Trial:
         return concordance(self.outcomes, model.oof["prediction"].to_numpy(float))
 
 
-def trial(name: str, study: dict[str, str], table: pd.DataFrame, time: str, event: str) -> Trial:
-    columns = {"id": study["id"], "time": time, "event": event, "group": study["group"]}
-    options = [part for role, column in columns.items() for part in (f"--{role}-column", column)]
-    unknown = [f"{event}=99", *(f"{time}={value!r}" for value in set(table[time]) if value < 0)]
-    options += [part for code in unknown for part in ("--missing", code)]
-    ours = run(f"{name}-{event}", "--train", FOLDER / f"{name}.csv", "--features", study["features"], *options)
+@dataclass(frozen=True)
+class Endpoint:
+    """One outcome of one study."""
 
-    kept = table.set_index(study["id"]).loc[ours.oof[study["id"]]].reset_index()
-    features, outcomes = kept[study["features"].split(",")], outcomes_of(kept, time, event)
-    features = features.astype({column: "str" for column in features if features[column].nunique() <= FEW_VALUES})
-    cox, forest = (peer(model, f"{name}-{event}", features, outcomes, ours.oof["fold"]) for model in ("cox", "forest"))
-    return Trial(f"{name}, {'overall' if event == study['event'] else 'event-free'}", ours, outcomes, cox, forest)
+    study: str
+    columns: dict[str, str]  # the study's entry in studies.json
+    time: str
+    event: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.study}, {'overall' if self.event == self.columns['event'] else 'event-free'}"
+
+    def table(self) -> pd.DataFrame:
+        return pd.read_csv(FOLDER / f"{self.study}.csv", dtype={self.columns["id"]: "str"})
+
+    def run(self, *, release: bool = False) -> Measured:
+        roles = {"id": self.columns["id"], "time": self.time, "event": self.event, "group": self.columns["group"]}
+        options = [part for role, column in roles.items() for part in (f"--{role}-column", column)]
+        unknown = [f"{self.event}=99", *(f"{self.time}={at!r}" for at in set(self.table()[self.time]) if at < 0)]
+        options += [part for code in unknown for part in ("--missing", code)]
+        options += ["--train", FOLDER / f"{self.study}.csv", "--features", self.columns["features"]]
+        return run(f"{self.study}-{self.event}", *options, release=release)
 
 
-def trials() -> Iterator[Trial]:
+def endpoints() -> Iterator[Endpoint]:
     for name, study in json.loads((FOLDER / "studies.json").read_text()).items():
-        table = pd.read_csv(FOLDER / f"{name}.csv", dtype={study["id"]: "str"})
-        yield trial(name, study, table, study["time"], study["event"])
-        if {"dfs", "intxrel"} <= set(table):
-            yield trial(name, study, table, "intxrel", "dfs")
+        yield Endpoint(name, study, study["time"], study["event"])
+        if {"dfs", "intxrel"} <= set(pd.read_csv(FOLDER / f"{name}.csv", nrows=0)):
+            yield Endpoint(name, study, "intxrel", "dfs")
+
+
+def trial(endpoint: Endpoint) -> Trial:
+    ours, study, name = endpoint.run(), endpoint.columns, f"{endpoint.study}-{endpoint.event}"
+    kept = endpoint.table().set_index(study["id"]).loc[ours.oof[study["id"]]].reset_index()
+    features, outcomes = kept[study["features"].split(",")], outcomes_of(kept, endpoint.time, endpoint.event)
+    features = features.astype({column: "str" for column in features if features[column].nunique() <= FEW_VALUES})
+    cox, forest = (peer(model, name, features, outcomes, ours.oof["fold"]) for model in ("cox", "forest"))
+    return Trial(endpoint.name, ours, outcomes, cox, forest)
 
 
 def row(one: Trial) -> tuple[object, ...]:
@@ -65,7 +84,7 @@ def row(one: Trial) -> tuple[object, ...]:
 
 
 def main() -> None:
-    done = list(trials())
+    done = list(map(trial, endpoints()))
     header = ("Study", "Patients", "hct-job", "Cox", "Forest", "Minus Cox", "Brier against Cox", "O/E", "Seconds")
     print_table(header, map(row, done))
     gains = [one.concordance(one.ours) - one.concordance(one.cox) for one in done if len(one.outcomes) >= LARGE]

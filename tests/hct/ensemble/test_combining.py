@@ -5,8 +5,10 @@ from scipy.special import expit
 
 from hct.cohort import Outcomes
 from hct.ensemble.blend import fit_blend
+from hct.ensemble.combiner import fit_combiner, starting_mix
 from hct.ensemble.formula import expected_rank, fit_formula
 from hct.ensemble.stacker import fit_stacker, formula_weights, sample_pairs, surface_terms
+from hct.members import Member
 from hct.metrics import concordance
 
 
@@ -80,3 +82,21 @@ def test_sampled_pairs_are_comparable_and_within_strata():
     assert len(earlier) > 1000
     assert outcomes.event[earlier].all() and (outcomes.time[earlier] < outcomes.time[later]).all()
     assert (strata[earlier] == strata[later]).all()
+
+
+def hazard_members(**shares):
+    return [Member(name=name, learner="cox", target="cox", share=share) for name, share in shares.items()]
+
+
+def test_few_events_keep_the_mix_of_log_hazards_whatever_the_outcomes_say():
+    _, _, direct, outcomes = patients(200)
+    predictions = {"a": direct["known"], "b": 0.1 * direct["backwards"], "baseline": 2 * direct["known"]}
+    members, groups = hazard_members(a=1, b=0.5, baseline=0), np.full(200, "", dtype=object)
+    weights = fit_combiner(members, predictions, outcomes, groups, "stacker", 0).direct
+    assert list(weights) == ["a", "b"] and weights["a"] == approx(2 * weights["b"])
+
+
+def test_members_that_all_have_no_share_are_mixed_equally():
+    direct = patients(50)[2]
+    first, second = starting_mix(hazard_members(known=0, backwards=0), direct)
+    assert first == second > 0

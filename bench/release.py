@@ -1,0 +1,153 @@
+"""Speed, size and accuracy beside an earlier release, each with its target.
+
+REFERENCE_DATA=DIR RELEASE_PYTHON=OTHER/.venv/bin/python python bench/release.py [NAME ...]
+
+The names are those of `BENCHMARKS`; without any, all are run. Without RELEASE_PYTHON only this checkout is measured.
+"""
+
+import json
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import neutral
+import numpy as np
+import pandas as pd
+import registry
+from harness import (
+    COMPETITION,
+    RELEASE_PYTHON,
+    WORK,
+    Measured,
+    competition,
+    competition_run,
+    print_table,
+    python,
+    run,
+    script,
+    synthetic_file,
+)
+
+PREDICTED_COPIES = 4  # of the competition table: 115,200 rows
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    value: float
+    target: str = ""
+    digits: int = 4  # after the decimal point
+
+
+def standard(release: bool) -> Iterator[Figure]:
+    done = competition_run("standard", "folds7", release=release)
+    yield Figure("`standard` on folds7, score", done.scores.score, "At least 0.6963")
+    yield Figure("`standard` on folds7, seconds", done.seconds, "2.5 times sooner", 0)
+
+
+def predict(release: bool) -> Iterator[Figure]:
+    path = WORK / "many-patients.csv"
+    if not path.exists():
+        WORK.mkdir(parents=True, exist_ok=True)
+        patients = pd.concat([competition().drop(columns=["efs", "efs_time"])] * PREDICTED_COPIES)
+        patients.assign(ID=np.arange(len(patients))).to_csv(path, index=False)
+    options = ["--run", competition_run("standard", "folds7", release=release).run, "--input", path]
+    done = python("predict", "-m", "job", "predict", *options, "--output", "predictions.parquet", release=release)
+    yield Figure("`predict`, 115,200 rows, seconds", done.seconds, "4 times sooner", 1)
+
+
+def size(release: bool) -> Iterator[Figure]:
+    files = (competition_run("standard", "folds7", release=release).run / "model").iterdir()
+    yield Figure("`model/`, MB", sum(path.stat().st_size for path in files) / 1e6, "4 times smaller", 1)
+
+
+def one_patient(release: bool) -> Iterator[Figure]:
+    model = competition_run("standard", "folds7", release=release).run
+    done = script("one-patient", "one_patient.py", model, COMPETITION / "test.csv", release=release)
+    seconds = json.loads((done.folder / "seconds.json").read_text())
+    yield Figure("One patient from a loaded model, ms", 1000 * seconds["later"], "10 times sooner", 1)
+    yield Figure("The first patient, ms", 1000 * seconds["first"], digits=0)
+
+
+def small(release: bool) -> Iterator[Figure]:
+    done = next(one for one in registry.endpoints() if one.study == "LK1901").run(release=release)
+    yield Figure("`standard` on 155 patients, seconds", done.seconds, "2 times sooner", 1)
+
+
+def best(release: bool) -> Iterator[Figure]:
+    done = competition_run("best", "folds10", release=release)
+    yield Figure("`best` on folds10, score", done.scores.score, "At least 0.6970")
+    yield Figure("`best` on folds10, seconds", done.seconds, "At most 1,200", 0)
+
+
+def tables(release: bool) -> Iterator[Figure]:
+    mean, on_small, least = neutral.summary(neutral.gains(release=release))
+    yield Figure("15 tables, mean gain over Cox", mean, "At least 0.0095")
+    yield Figure("Those under 1,000 rows", on_small, "At least 0.004")
+    yield Figure("The worst table", least, "At least -0.010")
+
+
+def studies(release: bool) -> Iterator[Figure]:
+    for endpoint in registry.endpoints():
+        if len(endpoint.table()) >= registry.LARGE:
+            scores = endpoint.run(release=release).scores
+            brier = scores.cross_validation.overall.integrated_brier.value
+            yield Figure(f"{endpoint.name}, concordance", scores.concordance, "No loss beyond 0.001")
+            yield Figure(f"{endpoint.name}, Brier score", brier, "No worse", 5)
+
+
+def wide(release: bool) -> Iterator[Figure]:
+    yield Figure("500 x 1,000, GB", _wide_run(1000, release).gigabytes, "Under 2", 2)
+
+
+def columns(release: bool) -> Iterator[Figure]:
+    narrow, broad = (_wide_run(count, release).seconds for count in (100, 1000))
+    yield Figure("500 x 100, seconds", narrow, digits=1)
+    yield Figure("Ten times the columns, times as long", broad / narrow, "At most 12", 1)
+
+
+def rows(release: bool) -> Iterator[Figure]:
+    few, many = (
+        run(f"standard-{count}", "--train", synthetic_file(count), release=release).seconds for count in (2880, 28_800)
+    )
+    yield Figure("2,880 synthetic rows, seconds", few, digits=1)
+    yield Figure("Ten times the rows, times as long", many / few, "At most 12", 1)
+
+
+def _wide_run(count: int, release: bool) -> Measured:
+    path, names = WORK / f"wide-{count}.csv", [f"x{j}" for j in range(count)]
+    if not path.exists():
+        _write_wide(path, names)
+    return run(f"wide-{count}", "--train", path, "--features", ",".join(names), memory=True, release=release)
+
+
+def _write_wide(path: Path, names: list[str]) -> None:
+    """500 patients with continuous columns, which cost the most. The first five bear on the hazard."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(500, len(names))).round(3), columns=names)
+    onset, end = 12 * rng.exponential(np.exp(-table[names[:5]].sum(axis=1) / 2)), rng.uniform(6, 60, len(table))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    table.assign(efs=(onset < end).astype(int), efs_time=np.minimum(onset, end)).to_csv(path, index_label="ID")
+
+
+BENCHMARKS: dict[str, Callable[[bool], Iterator[Figure]]] = {
+    one.__name__: one
+    for one in (standard, predict, size, one_patient, small, wide, columns, rows, studies, tables, best)
+}
+
+
+def compared(name: str) -> Iterator[tuple[str, ...]]:
+    now = list(BENCHMARKS[name](False))
+    before = [one.value for one in BENCHMARKS[name](True)] if RELEASE_PYTHON else [np.nan] * len(now)
+    for figure, then in zip(now, before, strict=True):
+        ratio = f"{then / figure.value:.1f}" if " times " in figure.target else ""
+        cells = (f"{then:.{figure.digits}f}", f"{figure.value:.{figure.digits}f}", ratio)
+        yield figure.name, *(cell.replace("nan", "") for cell in cells), figure.target
+
+
+if __name__ == "__main__":
+    names = sys.argv[1:] or list(BENCHMARKS)
+    if unknown := set(names) - set(BENCHMARKS):
+        raise SystemExit(f"No benchmark is named {min(unknown)}. Choose from {', '.join(BENCHMARKS)}.")
+    print_table(("", "The release", "Now", "Ratio", "Target"), (row for name in names for row in compared(name)))
