@@ -120,9 +120,9 @@ def _body(file: _AsUtf8, source: Source, separator: str, header: Header) -> Iter
             raise InputError(f"{name} cannot be read past row {header.row + done}. Is a quote left open?") from None
         row = ragged[0]
         raise InputError(
-            f"{name}, row {header.row + row.number}: {row.actual_columns} cells where the header, in row "
-            f"{header.row + 1}, has {row.expected_columns}. Put quotes around any cell that holds "
-            f"{separator!r}, remove notes and totals, and check that the file is complete."
+            f"{name}, row {header.row + row.number}: the header, in row {header.row + 1}, has "
+            f"{row.expected_columns} cells and this row has {row.actual_columns}. Put quotes around any cell that "
+            f"holds {separator!r}, remove notes and totals, and check that the file is complete."
         ) from None  # Arrow's message holds the row
 
 

@@ -12,13 +12,13 @@ from hct.errors import InputError
 from job.tables.reading import decode_table
 from job.tables.source import Source
 
-_JSON_START = re.compile(r'\ufeff?\s*(\[\s*[\[{\]]|\{\s*["}])')
+_JSON_START = re.compile(r'(?m)^\ufeff?\s*(\[\s*[\[{\]]|\{\s*["}])')
 
 
 def decode_dictionary(data: bytes, name: str, encoding: str = "utf-8") -> Dictionary:
     """The dictionary in a file's bytes. `name` is the file's, for messages."""
     source = Source(name, DICTIONARY_COLUMNS, encoding)
-    if _JSON_START.match(data[:1024].decode(encoding, errors="ignore")):
+    if _JSON_START.search(data[:1024].decode(encoding, errors="ignore")):
         return parse_dictionary(_json_table(data, source))
     return parse_dictionary(decode_table(data, name, DICTIONARY_COLUMNS, encoding))
 

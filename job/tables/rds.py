@@ -69,8 +69,8 @@ class _Object:
 def r_pieces(file: IO[bytes], source: Source) -> Iterator[Table]:
     from rdata.parser import parse_data
 
-    data = file.read(limits.MAX_SLOW_BYTES + 1)
-    source.check_slow_size(len(data), "a file of R")
+    data = file.read(limits.MAX_R_BYTES + 1)
+    source.check_format_size(len(data), limits.MAX_R_BYTES, "a file of R")
     with source.damage_reported("file of R"), warnings.catch_warnings(action="ignore"):
         parsed = parse_data(data)
         stated = parsed.extra.encoding

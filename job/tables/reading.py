@@ -129,7 +129,8 @@ def _decoded(file: IO[bytes], source: Source, wrappings: int = 0) -> Iterator[Ta
 def _unzipped(file: IO[bytes], source: Source, wrappings: int) -> Iterator[Table]:
     with source.damage_reported("xlsx workbook or zip file"), zipfile.ZipFile(file) as archive:
         if "[Content_Types].xml" in archive.namelist():
-            source.check_slow_size(sum(member.file_size for member in archive.infolist()), "a workbook")
+            size = sum(member.file_size for member in archive.infolist())
+            source.check_format_size(size, limits.MAX_WORKBOOK_BYTES, "a workbook")
             yield from workbook_pieces(file, source)
             return
         member = _only_table(archive, source.name)

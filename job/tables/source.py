@@ -45,10 +45,10 @@ class Source:
                 "or drop columns."
             )
 
-    def check_slow_size(self, size: int, kind: str) -> None:
-        if size > limits.MAX_SLOW_BYTES:
+    def check_format_size(self, size: int, limit: int, kind: str) -> None:
+        if size > limit:
             raise InputError(
-                f"{self.name} unpacks to more than {limits.MAX_SLOW_BYTES // 2**20} MiB, which is the limit for "
+                f"{self.name} unpacks to more than {limit // 2**20} MiB, which is the limit for "
                 f"{kind}. Save it as CSV or Parquet."
             )
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.deploy.processes import BIN, ROOT, SANDBOX
+from tests.deploy.processes import ROOT, SANDBOX
 
 IMAGE = "localhost/hct-job"
 
@@ -117,9 +117,4 @@ def test_it_holds_the_pinned_versions(buildah, container):
     installed = buildah.run(container, shlex.join(["python", "-c", listing])).lower().replace("_", "-").split()
     pinned = {line.split()[0] for line in (ROOT / "constraints.txt").read_text().splitlines()}
     assert {package.split("==")[0] for package in installed if package not in pinned} == {"hct-job"}
-
-
-def test_the_requirements_of_the_other_builds_resolve():
-    resolve = [BIN / "uv", "pip", "compile", "--quiet", "pyproject.toml", "-c", "constraints.txt", "--extra=gpu,gs,az"]
-    resolved = subprocess.check_output(resolve, cwd=ROOT, text=True)
-    assert all(package in resolved for package in ("nvidia-cudnn", "gcsfs==", "adlfs=="))
+    assert not [package for package in installed if package.startswith("nvidia")]

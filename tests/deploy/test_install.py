@@ -43,4 +43,34 @@ def test_a_new_installation_runs_the_demo(source, tmp_path):
     run = tmp_path / "runs" / json.loads((tmp_path / "runs" / "latest.json").read_text())["run_id"]
     assert json.loads((run / "scores.json").read_text())["score"] > 0.6
     assert (run / "report.html").stat().st_size > 0
+    assert not list(scripts.parent.glob("lib/*/site-packages/nvidia*"))
     shutil.rmtree(scripts.parent)  # gigabytes, which pytest would keep
+
+
+def chosen(*options):
+    """The packages that `make install` and the image's build would install."""
+    command = [BIN / "uv", "pip", "compile", "--quiet", "--no-header", "--no-annotate", "-c", "constraints.txt"]
+    lines = subprocess.check_output([*command, "pyproject.toml", *options], cwd=ROOT, text=True).splitlines()
+    return {line.partition("==")[0] for line in lines}
+
+
+@pytest.mark.parametrize(
+    ("platform", "extras", "builds"),
+    [
+        ("x86_64-manylinux_2_36", "dev", {"tensorflow-cpu", "xgboost-cpu"}),
+        ("x86_64-manylinux_2_36", "dev,gpu,gs,az", {"tensorflow", "xgboost", "nvidia-cudnn-cu12"}),
+        ("aarch64-manylinux_2_36", "gs", {"tensorflow", "xgboost-cpu"}),
+        ("aarch64-apple-darwin", "az", {"tensorflow", "xgboost"}),
+    ],
+)
+def test_each_platform_gets_one_build_of_each_library(platform, extras, builds):
+    packages = chosen(f"--python-platform={platform}", f"--extra={extras}")
+    assert {name for name in packages if name.startswith(("tensorflow", "xgboost", "nvidia-cudnn"))} == builds
+
+
+@pytest.mark.parametrize("python", ["3.11", "3.12", "3.13", "3.14"])
+def test_the_pins_fit_each_version_of_python(python):
+    """Without pyproject.toml's overrides, which pip and the users of a wheel do not have."""
+    assert "tensorflow-cpu" in chosen(
+        "--no-config", f"--python-version={python}", "--python-platform=x86_64-manylinux_2_36"
+    )

@@ -27,8 +27,8 @@ _HEADINGS = {
 DICTIONARY_COLUMNS = tuple(heading for headings in _HEADINGS.values() for heading in headings)
 
 _QUANTITY = re.compile(r"continuous|quantit\w+|scale|discrete|count")
-_CATEGORY = re.compile(r"categor\w+|nominal|ordinal|binary|dichotomous|boolean|factor|char(acter)?|string|text")
-_STORED_AS_NUMBER = re.compile(r"numeric(al)?|number|int(eger)?|float|double|decimal")  # as codes are, too
+_CATEGORY = re.compile(r"categor\w+|nominal|binary|dichotomous|boolean|factor|char(acter)?|string|text")
+_QUANTITY_UNLESS_LABELLED = re.compile(r"numeric(al)?|number|ordinal")
 _TIME_UNITS = {"days": "days?", "weeks": "weeks?|wks?", "months": "months?|mos?", "years": "years?|yrs?"}
 # CIBMTR's descriptions are the row headings of a paper's first table: "Age, median (range)", "Sex - no. (%)".
 _TABLE_SHELL = re.compile(r"(?i) ?[,-]? ?\b((median|mean) ?\((range|min ?- ?max|iqr|sd)\)|(no\.?|n) ?\(%\))")
@@ -128,12 +128,12 @@ def _described(
     labels = {code: label for code, label in known.items() if uses[label_key(label)] == 1}
     return Entry(
         source=source,
-        description=_TABLE_SHELL.sub("", tidy(description)),
+        description=_TABLE_SHELL.sub("", _one_line(description)),
         kind=kind,
         labels={} if kind == "number" else labels,
         unknown=certain + called_unknown if kind == "label" else certain,
         perhaps_unknown=() if kind == "label" else called_unknown,
-        unit=(_time_unit(unit) or tidy(unit)) if unit else _time_unit(description),
+        unit=(_time_unit(unit) or _one_line(unit)) if unit else _time_unit(description),
     )
 
 
@@ -142,14 +142,19 @@ def _kind(type_: str, labelled_codes: int) -> Kind | None:
         return "number"
     if _CATEGORY.match(type_) or labelled_codes > 1:
         return "label"
-    return "number" if _STORED_AS_NUMBER.match(type_) else None
+    return "number" if _QUANTITY_UNLESS_LABELLED.match(type_) else None
 
 
 def _without_code(code: str, label: str) -> str:
     """Some labels are written as in a SAS format, with their code: `5 "50-59"`."""
-    label = tidy(label)
-    repeated = re.fullmatch(rf'{re.escape(tidy(code))} ?=? ?"(.*)"', label)
+    label = _one_line(label)
+    repeated = re.fullmatch(rf'{re.escape(tidy(code))} ?=? ?["“](.*)["”]', label)
     return repeated[1] if repeated else label
+
+
+def _one_line(text: str) -> str:
+    """Without control characters and stray spaces. `tidy` would also turn 10⁶ into 106."""
+    return " ".join(re.sub(r"\x1b\[[\d;]*m|[\x00-\x1f\x7f-\x9f]", " ", text).split())
 
 
 def _time_unit(text: str) -> str:

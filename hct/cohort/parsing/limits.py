@@ -13,4 +13,5 @@ MAX_STREAMED_ROWS = 20_000_000
 MAX_STREAMED_BYTES = 20 * 2**30
 
 # Unpacked. Workbooks and R's files are read a cell at a time, far more slowly than the other formats.
-MAX_SLOW_BYTES = 512 * 2**20
+MAX_WORKBOOK_BYTES = 512 * 2**20
+MAX_R_BYTES = 128 * 2**20  # each string takes hundreds of bytes while the file is parsed

@@ -74,12 +74,12 @@ class Reading:
         hundreds = (self.is_number & matches(self.text, r"^[+-]?[1-9]\d\d$")).sum()
         problem = "a mark that could be a decimal mark or a thousands separator"
         advice = "Save the numbers with one kind of decimal mark and no thousands separator."
-        if (comma & either).any():
-            marks = table.decimal_marks
-            file_uses_commas = "." not in marks and ("," in marks or table.separator == ";")
-            if clear_points or hundreds > clear_commas or not (clear_commas or file_uses_commas):
-                self.cells.refuse(comma & either, problem, advice)
-        if not clear_points and (hundreds > 1 or comma.any() or "," in table.decimal_marks):
+        file_uses_commas = table.separator == ";" or "," in table.decimal_marks
+        commas_are_decimal = clear_commas or (file_uses_commas and "." not in table.decimal_marks)
+        if clear_points or hundreds > clear_commas or not commas_are_decimal:
+            self.cells.refuse(comma & either, problem, advice)
+        points_are_decimal = table.decimal_marks == {"."} or not file_uses_commas
+        if not clear_points and (hundreds > 1 or comma.any() or not points_are_decimal):
             self.cells.refuse(point, problem, advice)
 
 

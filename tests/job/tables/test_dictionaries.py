@@ -77,6 +77,10 @@ def test_labelled_codes_are_a_category_however_they_are_stored():
     assert entry(["", "Num", None, None]).kind is None
 
 
+def test_a_description_keeps_its_symbols_and_loses_control_characters():
+    assert entry(["\x1b[32mCD34 dose,\n10⁶/kg", "", None, None]).description == "CD34 dose, 10⁶/kg"
+
+
 @pytest.mark.parametrize(
     ("description", "unit"),
     [
@@ -105,6 +109,7 @@ def test_a_dictionary_overrules_a_files_labels_and_keeps_the_rest():
         (as_json(ROWS)[:-9].encode(), "not valid JSON"),
         (as_json(ROWS).encode("cp1252"), "encoding='windows-1252'"),
         (b'{"sex": {"1": "Male"}}', "should be a list of rows"),
+        (f"// exported today\n{as_json(ROWS)}".encode(), "not valid JSON"),
         (b"[]", "not a data dictionary"),
         (b"id,age,sex\n1,50,2\n", "not a data dictionary"),
         (b"Variable,Type\n,Continuous\n", "describes no column"),

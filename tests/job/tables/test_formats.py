@@ -240,7 +240,7 @@ def headless(frame):
         (lambda frame: headless(frame[["id", "donor"]]), "header seems to be missing"),
         (lambda frame: workbook_bytes(sheet_of(frame)[1:]), "header seems to be missing"),
         (lambda frame: pd.read_csv(io.BytesIO(headless(frame))).to_parquet(), "header seems to be missing"),
-        (lambda frame: csv_bytes(frame).replace(b"P0003,", b"P0003,Doe,"), "row 5: 7 cells"),
+        (lambda frame: csv_bytes(frame).replace(b"P0003,", b"P0003,Doe,"), "row 5: .* this row has 7"),
         (lambda frame: csv_bytes(frame.assign(time=frame.id)), "column 'time'.* row 2"),
     ],
 )

@@ -36,6 +36,7 @@ def test_other_words_among_numbers_are_refused():
         (["875", "1,908", "95"], ";", None),
         (["2,100", "1,908", "3,500"], ",", None),
         (["875", "1.908", "412"], "\t", None),
+        (["2.100", "1.908", "3.500"], ";", None),
         (["2,5", "1.908", "3"], ";", None),
         (["2.5", "1,908", "3,5"], ";", None),
         (["2.100", "1.908", "3"], ",", [2.1, 1.908, 3]),
@@ -55,6 +56,7 @@ def test_an_odd_cell_in_another_column_changes_nothing(cells, separator, numbers
 def test_the_decimal_mark_of_whole_columns_settles_three_decimals():
     commas, points = ["37,7", "41,2"], ["37.7", "41.2"]
     assert reading(["1,908", "2,100"], "\t", age=commas).numbers().tolist() == [1.908, 2.1]
+    assert reading(["1.908", "2.100"], ";", age=points).numbers().tolist() == [1.908, 2.1]
     for cells, separator, ages in ((["1.908", "2.100"], "\t", commas), (["1,908", "2,100"], ";", points)):
         with pytest.raises(InputError, match="thousands separator"):
             reading(cells, separator, age=ages).numbers()

@@ -114,8 +114,11 @@ def test_a_cohort_reads_back_from_binary_formats(frame):
         ("", "is empty"),
         (HEADER, "a header and no patients"),
         (f"Title\n\n{HEADER}\n1,1,1,1,1,a\n\n  \n2,1,-1,1,1,a\n", "negative time in row 7 "),
-        (f"Title\n{HEADER}\n1,1,1,1,1,a\n\n2,1,1,1,1,a,b\n", "row 5: 7 cells where the header, in row 2, has 6"),
-        (f"{HEADER}\n1,1,1,1,1,a\n2,1,", "row 3: 3 cells"),
+        (
+            f"Title\n{HEADER}\n1,1,1,1,1,a\n\n2,1,1,1,1,a,b\n",
+            "row 5: the header, in row 2, has 6 cells and this row has 7",
+        ),
+        (f"{HEADER}\n1,1,1,1,1,a\n2,1,", "row 3: .* this row has 3"),
         (f'{HEADER}\n1,1,1,1,1,"a\n2,1,1,1,1,b\n3,1,1,1,1,c\n', "row 2: a quote is left open"),
         (f"{HEADER}\n1,1,1,1,1,a\nTotal,,1,1,1,\n", "a total, not a patient, in row 3"),
         (f"{HEADER}\n1,1,1,1,1,é\n".encode("cp1252"), "row 2: this is not UTF-8"),
@@ -146,8 +149,8 @@ def test_bad_files_are_refused_with_the_cause(data, message):
         ("MAX_ROWS", rds_bytes, "more than 3,000 rows"),
         ("MAX_BYTES", lambda frame: zipped({"t.csv": frame.to_csv(index=False)}), "GiB unpacked"),
         ("MAX_BYTES", lambda frame: gzip.compress(readstat_bytes("dta", frame)), "GiB unpacked"),
-        ("MAX_SLOW_BYTES", rds_bytes, "limit for a file of R"),
-        ("MAX_SLOW_BYTES", lambda frame: workbook_bytes([["ID"]]), "limit for a workbook"),
+        ("MAX_R_BYTES", rds_bytes, "limit for a file of R"),
+        ("MAX_WORKBOOK_BYTES", lambda frame: workbook_bytes([["ID"]]), "limit for a workbook"),
     ],
 )
 def test_limits(monkeypatch, tmp_path, limit, write, message):
