@@ -107,6 +107,9 @@ class Screen:
                 values = columns.numbers[name]
                 blank, seen = np.isnan(values), nearest(values, marginal.seen) if marginal.seen else values
                 new = ~blank & (seen != values)
+                if column.kind != "quantity" and not marginal.binned:
+                    rare = ~blank & ~new & ~np.isin(values, marginal.numbers)
+                    findings.append(Finding(rare, f"{name} has a value that only a few training patients had."))
                 if column.kind != "category":
                     findings += _of_number(column, values, new)
                     if new.any():

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hct.cohort.encoding import MOST_CODES
 from hct.cohort.parsing.spelling import name_key
 from hct.inspection.drift import Marginal
 
@@ -16,7 +17,7 @@ LATER_YEARS = 5  # that need no caution
 AGES = (0, 120)
 YOUNGER, OLDER = 15, 25  # years outside the training ages. A model of adults cannot speak for a small child
 
-_AGE = re.compile(r"(^|[^a-z]|dnr|don|donor|pt|patient|recipient)age(?!nt)")
+_AGE = re.compile(r"(^|[^a-z]|dnr|don|donor|pt|patient|recipient)age(?!nt|.*(day|week|mo))")  # in years
 # Scales with fixed ends, by the usual names of their columns.
 _SCALES = (
     (re.compile(r"kps|karno|lansky"), (0, 100)),
@@ -54,7 +55,7 @@ def limits_of(marginal: Marginal) -> Limits | None:
     if within(YEARS):
         return Limits((min(low, usual[0]), high + LATER_YEARS), YEARS, YEARS, is_year=True)
     # A few small whole numbers under such a name are age groups, or the groups of a scale.
-    if _AGE.search(name) and within(AGES) and (marginal.measured or high > len(marginal.seen) > 10):
+    if _AGE.search(name) and within(AGES) and (marginal.measured or len(marginal.seen) > MOST_CODES):
         return Limits(usual, (low - YOUNGER, high + OLDER), AGES, is_age=True)
     for pattern, scale in _SCALES:
         if pattern.search(name) and within(scale) and high > scale[1] / 10:

@@ -53,6 +53,12 @@ def test_other_units_get_no_answer_and_unusual_values_do(name, low, high, value,
     assert screened({name: np.linspace(low, high, 200)}, {name: [value]}).answered.tolist() == [answered]
 
 
+def test_a_rare_code_is_answered_with_a_caution():
+    found = screened({"disease": [10] * 50 + [20] * 50 + [40]}, {"disease": [10, 40, 30]})
+    assert found.answered.tolist() == [True, True, False]
+    assert found.cautions[:2].tolist() == [None, "disease has a value that only a few training patients had."]
+
+
 def test_blanks_are_measured_against_a_sparse_training_table():
     rng = np.random.default_rng(0)
     train = pd.DataFrame(np.where(rng.random((300, 10)) < 0.6, np.nan, rng.random((300, 10)))).add_prefix("x")
