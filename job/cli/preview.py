@@ -49,6 +49,8 @@ def print_plan(plan: Plan, complete: bool) -> None:
         f"combined by the {plan.spec.combiner}. "
         f"Horizons: {', '.join(one.name for one in cohort.study.horizons) or 'none'}."
     )
+    for sentence in plan.spec.choice:
+        say(sentence)
     show_table(
         ["Member", "Learner", "Target", "Device", "Threads", "Fits"],
         [[one.name, one.learner, one.target, one.device, one.threads, fits[one.name]] for one in plan.spec.members],

@@ -135,7 +135,7 @@ def _in_words(name: str, description: str) -> str:
 def _named(table: Table, study: Study, stated_cause: str | None) -> Study:
     """The outcome and its event in words, as far as anything says what they are."""
     description = table.entry(study.event_column).description
-    known = conventions.endpoint(name_key(study.event_column)) or conventions.endpoint(name_key(description))
+    known = _known_endpoint(table, study)
     source: Source
     if study.causes:
         words = [study.cause_in_words(number) for number in range(1, len(study.causes) + 1)]
@@ -169,28 +169,33 @@ def _meanings(table: Table, study: Study, events: bool) -> set[str]:
 
 
 def _sign_of_competition(table: Table, study: Study, outcomes: Outcomes, options: OutcomeOptions) -> str | None:
-    name, description = name_key(study.event_column), label_key(table.entry(study.event_column).description)
     if any(_ANY_DEATH.search(words) for words in _meanings(table, study, events=False)):
         return "a code for death counts as censoring"
-    known = conventions.endpoint(name) or conventions.endpoint(name_key(description))
-    meanings = _meanings(table, study, events=True)
-    stated = [label_key(entry.partition("=")[2]) for entry in options.events]
-    says = ", ".join(filter(None, (*dict.fromkeys(stated), *sorted(meanings))))
-    if len(meanings) > 1:  # several codes, joined into one event on purpose
-        can_die_first = False
-    elif known:
-        can_die_first = known.competes
-    else:
-        texts = (name, description, says)
-        is_inclusive = any(_INCLUDES_DEATH.search(text) for text in texts) or bool(meanings & set(DEATH_WORDS))
-        stated_known = conventions.endpoint(name_key(stated[0])) if stated else None
-        can_die_first = not is_inclusive and any(_NOT_FATAL.search(text) for text in texts)
-        can_die_first = stated_known.competes if stated_known else can_die_first
-    if can_die_first:
+    known = _known_endpoint(table, study)
+    if _death_can_come_first(table, study, options):
         return "follow-up can end in another way before this event, and no competing event is named"
     if known and known.event == "death after GVHD":
         return None
-    return _dead_when_censored(table, study, outcomes, includes_death=known is not None)
+    return _dead_when_censored(table, study, outcomes, includes_death=known is not None and not known.competes)
+
+
+def _known_endpoint(table: Table, study: Study) -> conventions.Endpoint | None:
+    description = table.entry(study.event_column).description
+    return conventions.endpoint(name_key(study.event_column)) or conventions.endpoint(name_key(description))
+
+
+def _death_can_come_first(table: Table, study: Study, options: OutcomeOptions) -> bool:
+    """Judged by the name that the user gave to the event, or else by its column's name, description and labels."""
+    meanings = _meanings(table, study, events=True)
+    if len(meanings) > 1 and any(map(_ANY_DEATH.search, meanings)):  # a composite outcome, such as relapse or death
+        return False
+    cause = options.events[0].partition("=")[2] if options.events else ""
+    if known := conventions.endpoint(name_key(cause)) or _known_endpoint(table, study):
+        return known.competes
+    texts = [label_key(text) for text in (cause, study.event_column, table.entry(study.event_column).description)]
+    if meanings & set(DEATH_WORDS) or any(map(_INCLUDES_DEATH.search, (*texts, *meanings))):
+        return False
+    return any(map(_NOT_FATAL.search, (*texts, *meanings)))
 
 
 def _dead_when_censored(table: Table, study: Study, outcomes: Outcomes, includes_death: bool) -> str | None:

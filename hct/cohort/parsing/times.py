@@ -18,6 +18,7 @@ from hct.options import StudyOptions, TimeUnit
 EARLIEST_SERIAL = 7_000  # 1979 in SAS, and 19 years as a duration in days
 MOST_MONTHS = 720  # nobody has been followed for 60 years after a transplant
 LONG_MONTHS = 300  # nor a tenth of a cohort for 25 years
+UNUSUAL_MONTHS = 180  # possible, but then somebody must say that the unit is months
 CUT_OFFS_IN_DAYS = (100, 180, 365)
 
 log = logging.getLogger(__name__)
@@ -122,6 +123,8 @@ def _too_long_for_months(times: Floats) -> str | None:
 def _sign_of_another_unit(name: str, times: Floats) -> str | None:
     if (named := conventions.unit_in_name(name_key(name))) not in (None, "months"):
         return f"the column's name says {named}"
+    if not named and np.quantile(times, 0.9) > UNUSUAL_MONTHS:
+        return f"that would be more than {UNUSUAL_MONTHS // 12} years for a tenth of the patients"
     if not named and times.max() in CUT_OFFS_IN_DAYS and (times == times.max()).mean() >= 0.1:
         return f"it is cut off at {times.max():g}, as follow-up in days often is"
     return None

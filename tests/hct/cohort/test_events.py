@@ -107,6 +107,7 @@ def test_rows_with_two_causes_are_refused():
     [
         (FLAGGED.drop(columns=["trm", "dead"]), {"event_column": "rel"}, ()),
         (FLAGGED.drop(columns=["rel", "dead"]), {"event_column": "trm"}, ()),
+        (status(0, 2, 3).rename(columns={"status": "agvhd"}), {"event_column": "agvhd", "events": "2,3"}, ()),
         (status(0, 1, 0), {"event_column": "status"}, [("status", "Grade 2-4 acute GVHD")]),
         (status(0, 1, 2), {"event_column": "status", "events": "1=relapse", "censored": "0,2"}, ()),
         (status("alive", "x", "dead"), {"event_column": "status", "events": "x", "censored": "alive,dead"}, ()),

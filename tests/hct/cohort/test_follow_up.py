@@ -37,6 +37,7 @@ def test_the_default_horizons_are_the_same_times_in_every_unit(unit, days):
     [
         ("time", DAYS.time),
         ("efs_time", DAYS.time),
+        ("time", DAYS.time / 6),
         ("time", DAYS.time.clip(upper=365)),
         ("time", DAYS.time.clip(upper=100)),
         ("os_years", CLEAN.time / 12),
