@@ -43,6 +43,8 @@ def test_a_new_installation_runs_the_demo(source, tmp_path):
     run = tmp_path / "runs" / json.loads((tmp_path / "runs" / "latest.json").read_text())["run_id"]
     assert json.loads((run / "scores.json").read_text())["score"] > 0.6
     assert (run / "report.html").stat().st_size > 0
+    unused_by_the_demo = "import pyreadstat, rdata, tensorflow"
+    subprocess.run([*SANDBOX, scripts / "python", "-c", unused_by_the_demo], env=env, check=True)
     assert not list(scripts.parent.glob("lib/*/site-packages/nvidia*"))
     shutil.rmtree(scripts.parent)  # gigabytes, which pytest would keep
 
