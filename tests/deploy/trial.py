@@ -13,12 +13,12 @@ from tests.deploy.kubernetes import build, only, pod_templates
 from tests.deploy.processes import ROOT, Process, bare_environment
 from tests.deploy.servers import KEY, SECRET, TOKEN
 
-FOLDS, REPEATS = 3, 3
+FOLDS, REPEATS = 2, 3
 MEMBERS = {
     "cpu_only": {"learner": "lightgbm", "target": "event", "params": {"trees": 10, "adapt": False}},
     "may_use_gpu": {"learner": "xgboost", "target": "joint_timing", "params": {"trees": 10, "adapt": False}},
 }
-FITS = FOLDS * REPEATS * len(MEMBERS)
+FITS = (FOLDS + 1) * REPEATS * len(MEMBERS)  # the default preset also fits each member on all rows
 RUN_ID = "trial"
 DRIVER = (sys.executable, "-P", ROOT / "tests/deploy/driver.py")
 
