@@ -18,6 +18,7 @@ MARKER_SPACING = 40  # along a line, in the drawing's units
 LINE_WIDTH = 0.01  # as a share of the plot's height: how far a straight line may be from the value that it stands for
 
 _MONTH_STEPS = (3, 6, 12, 24, 36, 60)
+_COLUMN_WIDTH = 5  # in the drawing's units
 _DIGIT_WIDTH = 0.026  # as a share of the plot's width
 
 
@@ -135,11 +136,12 @@ class Chart:
             return "".join(_through([points[at] for at in run]) for run in runs)
         base, shapes = self._points(series.x, series.base), []
         for run in series.runs():
-            if len(run) > 1:
+            if points[run[-1]][0] - points[run[0]][0] >= _COLUMN_WIDTH:
                 shapes.append(_through([*(points[at] for at in run), *(base[at] for at in reversed(run))]) + "Z")
             else:  # a lone estimate is a narrow column
-                (x, top), (_, foot) = points[run[0]], base[run[0]]
-                shapes.append(f"M{x - 3:.1f} {foot}V{top}h6V{foot}Z")
+                at = next((at for at in run if series.x[at] in dict(self.x.marks)), run[-1])
+                (x, top), (_, foot) = points[at], base[at]
+                shapes.append(f"M{x - _COLUMN_WIDTH / 2:.1f} {foot}V{top}h{_COLUMN_WIDTH}V{foot}Z")
         return "".join(shapes)
 
     def gap_boxes(self, series: Series) -> str:

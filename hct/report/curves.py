@@ -4,21 +4,23 @@ Every point is the estimate itself. Two points are joined only where the estimat
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from hct.arrays import Bools, Floats
+from hct.arrays import Floats
+from hct.cohort import Study
 from hct.metrics import aalen_johansen
 from hct.report.charts import STYLES, Axis, Chart, Series, true_segments
+from hct.report.layout import sentences
 from hct.report.privacy import SMALLEST, far_apart
 from hct.report.subsets import Course
 from hct.report.views import View
-from hct.report.words import capital, listed, time_label
+from hct.report.words import capital, listed, survivors, time_label
 
-_EVENT_FREE = Axis(0, 1, 0.25, "Event-free", percent=True)
 _INCIDENCE = Axis(0, 1, 0.25, "Cumulative incidence", percent=True)
 _POINTS_PER_TICK = 24
-_LAYER_EVENTS = 2 * SMALLEST  # a cause with fewer would leave the other layers of its chart hardly a point
+_LAYER_EVENTS = 2 * SMALLEST  # a cause with fewer would leave the layers above it hardly a point
 
 
 def time_axis(view: View) -> Axis:
@@ -38,71 +40,79 @@ def time_axis(view: View) -> Axis:
     return longer if set(marks) <= set(longer.ticks) else up_to(last)
 
 
-def curve_charts(title: str, courses: Sequence[Course], time: Axis, competing: bool) -> list[Chart]:
+def curve_charts(title: str, courses: Sequence[Course], time: Axis, study: Study) -> list[Chart]:
     """Kaplan-Meier curves or, if causes compete, one cause's incidences. As many charts as keep the curves distinct."""
-    share = _INCIDENCE if competing else _EVENT_FREE
     lines: list[Series] = []
     for course in courses:
-        times, (risk,), joined = _estimates([course], time)
-        if risk.any():
-            name, style, values = course.subset.name, len(lines) % STYLES, risk if competing else 1 - risk
-            lines.append(Series("line", times, values, name, style, joined=joined, monotone=True))
+        curve = _top_layer([course], _safe_times([course], time, np.empty(0)), course.subset.name)
+        if curve.y.any():
+            values = curve.y if study.causes else 1 - curve.y
+            lines.append(replace(curve, kind="line", y=values, base=None, style=len(lines) % STYLES))
+    share = _INCIDENCE if study.causes else replace(_INCIDENCE, label=capital(survivors(study)))
     return [Chart(title, time, share, lines[start : start + STYLES]) for start in range(0, len(lines), STYLES)]
 
 
 def stacked_chart(courses: Sequence[Course], names: Sequence[str], time: Axis) -> Chart | None:
-    """One subset's cumulative incidences, from its course for each cause. The first cause is at the bottom."""
-    drawn = [course for course in courses[:STYLES] if course.events >= _LAYER_EVENTS]
-    if not drawn:
-        return None
-    times, tops, joined = _estimates(drawn, time)
-    if not tops.any():
-        return None
-    bases = np.vstack([np.zeros(len(times)), tops[:-1]])
-    layers = [
-        Series("layer", times, top, capital(names[course.cause - 1]), course.cause - 1, (), joined, base, monotone=True)
-        for course, top, base in zip(drawn, tops, bases, strict=True)
-    ]
-    causes = {course.cause for course in drawn}
-    omitted = [name for cause, name in enumerate(names, start=1) if cause not in causes]
-    return Chart(courses[0].subset.name, time, _INCIDENCE, layers, f"Not drawn: {listed(omitted)}." if omitted else "")
+    """One subset's cumulative incidences, from its course for each cause. The first cause is at the bottom.
+
+    A layer can be shown only at times when those below it can, so the rarest causes go on top.
+    """
+    enough = [course for course in courses[:STYLES] if course.events >= _LAYER_EVENTS]
+    drawn = sorted(enough, key=lambda course: (course.cause != 1, -course.events))
+    layers: list[Series] = []
+    times = np.empty(0)
+    for height in range(len(drawn), 0, -1):
+        times = _safe_times(drawn[:height], time, times)
+        layer = _top_layer(drawn[:height], times, capital(names[drawn[height - 1].cause - 1]))
+        if layer.y.any():
+            layers.insert(0, layer)
+    styles = {layer.style for layer in layers}
+    omitted = [name for style, name in enumerate(names) if style not in styles]
+    shorter = [names[layer.style] for layer in layers if layer.x[-1] < layers[0].x[-1]]
+    note = sentences(
+        bool(shorter) and f"Drawn only for earlier times: {listed(shorter)}.",
+        bool(omitted) and f"Not drawn: {listed(omitted)}.",
+    )
+    return Chart(courses[0].subset.name, time, _INCIDENCE, layers, note) if layers else None
 
 
-def _estimates(courses: Sequence[Course], time: Axis) -> tuple[Floats, Floats, Bools]:
-    """The times that may be shown, the stacked incidences then [causes, times], and which neighbours are joined."""
-    outcomes, times = courses[0].outcomes, _safe_times(courses, time)
+def _top_layer(courses: Sequence[Course], times: Floats, label: str) -> Series:
+    """The last cause's incidence, stacked on those of the others."""
+    outcomes = courses[0].outcomes
     curves = [aalen_johansen(outcomes, course.cause) for course in courses]
 
-    def stacked(at: Floats) -> Floats:
-        return np.cumsum([curve(at) for curve in curves], axis=0, dtype=np.float64)
+    def edges(at: Floats) -> Floats:
+        """[2, times]: the layer's base and its top."""
+        return np.cumsum([np.zeros(len(at)), *(curve(at) for curve in curves)], axis=0, dtype=np.float64)[-2:]
 
-    tops = stacked(times)
-    if len(times) < 2:
-        return times, tops, np.zeros(0, dtype=bool)
-    # A line is farthest from a step function just before a step, or at it.
-    steps = np.unique(outcomes.time[outcomes.event])
-    checked = np.append(np.nextafter(steps, -np.inf), steps)
-    layers = zip(tops, stacked(checked), strict=True)
-    joined = np.all([true_segments(times, top, checked, truth, _INCIDENCE) for top, truth in layers], axis=0)
+    (base, top), joined = edges(times), np.ones(len(times[1:]), dtype=bool)
+    if len(joined):
+        # A line is farthest from a step function just before a step, or at it.
+        steps = np.unique(outcomes.time[outcomes.event])
+        checked = np.append(np.nextafter(steps, -np.inf), steps)
+        for edge, truth in zip((base, top), edges(checked), strict=True):
+            joined &= true_segments(times, edge, checked, truth, _INCIDENCE)
     for horizon in (horizon for course in courses for horizon in course.withheld):
         joined &= (horizon < times[:-1]) | (times[1:] < horizon)
-    return times, tops, joined
+    return Series(
+        "layer", times, top, label, courses[-1].cause - 1, joined=joined, base=base, monotone=len(courses) <= 2
+    )
 
 
-def _safe_times(courses: Sequence[Course], time: Axis) -> Floats:
-    """The horizons that the tables show, and times of a grid.
+def _safe_times(courses: Sequence[Course], time: Axis, chosen: Floats) -> Floats:
+    """The times that are `chosen` already, the horizons that the tables show, and times of a grid.
 
     For each cause, their counts of events are equal or at least 11 apart. Those of the grid also keep that distance
     from every horizon that a table withholds.
     """
     withheld = [horizon for course in courses for horizon in course.withheld]
-    times = np.setdiff1d(np.append(time.grid(_POINTS_PER_TICK).round(9), courses[0].shown), withheld)
+    times = np.setdiff1d(np.concatenate([time.grid(_POINTS_PER_TICK).round(9), courses[0].shown, chosen]), withheld)
     times = times[courses[0].followed(times)]
     so_far = np.stack([course.events_by(times) for course in courses], axis=1)
-    known = [[0, *course.events_by(course.shown).tolist()] for course in courses]
+    known = [[0, *course.events_by([*course.shown, *chosen]).tolist()] for course in courses]
     allowed = np.ones(len(times), dtype=bool)
     for course, counts, shown in zip(courses, so_far.T, known, strict=True):
         hidden = course.events_by(course.withheld)[course.followed(course.withheld)]
         allowed &= np.isin(counts, shown) | (np.abs(counts[:, None] - hidden) >= SMALLEST).all(axis=1)
-    chosen: Floats = times[allowed][far_apart(so_far[allowed], known)]
-    return chosen
+    safe: Floats = times[allowed][far_apart(so_far[allowed], known)]
+    return safe

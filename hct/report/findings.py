@@ -10,6 +10,7 @@ from scipy.special import ndtri
 from hct.cohort.parsing.spelling import means_unknown
 from hct.evaluation import AtHorizon, Estimate, Gap
 from hct.inspection.effects import Effect
+from hct.inspection.importance import Importance
 from hct.metrics import MIN_EVENTS
 from hct.report.characteristics import feature_title
 from hct.report.layout import Answer, Finding, sentences
@@ -161,27 +162,33 @@ def in_new_patients(view: View) -> Answer:
     )
 
 
-def raises_risk(view: View, effects: Sequence[Effect]) -> Answer:
-    """The features that move the predicted risk most, between values that many patients have."""
+def raises_risk(view: View, effects: Sequence[Effect], importances: Sequence[Importance]) -> Answer:
+    """The effects of the features on which the model's ranking of held-out patients depends most."""
     found = concordance_of(view.evaluation.overall)
     if found is None or found.low is None or found.low <= 0.5:
         return Answer("That is not clear here.", "The model is not shown to rank patients better than chance.")
-    spans = []
-    for effect in effects if view.horizon else ():
-        common = [one for one in effect.points if one.patients is None or one.patients >= _COMMON * len(view.cohort)]
-        known = [one for one in common if not is_suspect(view, effect.feature, one.label)]
-        points = sorted((risk_at(view, one), one.label) for one in known if not means_unknown(one.label))
-        if points and number(points[0][0], PERCENT) != number(points[-1][0], PERCENT):
-            spans.append((feature_title(feature_named(view, effect.feature)), points[0], points[-1]))
-    spans = sorted(spans, key=lambda span: span[1][0] - span[2][0])[:NAMED_FEATURES]
-    if view.horizon is None or not spans:
-        return Answer("See the hazard ratios below.", "No feature is seen to move a predicted probability here.")
-    moves = tuple(
-        f"{name}: {number(high, PERCENT)} with {high_label}, against {number(low, PERCENT)} with {low_label}."
-        for name, (low, low_label), (high, high_label) in spans
-    )
-    lead = f"Predicted risk by {view.study.time_in_words(view.horizon)}, other things being equal:"
-    return Answer(f"{spans[0][0]} matters most.", lead, moves)
+    by_feature = {effect.feature: effect for effect in effects}
+    helpful = [one.feature for one in importances if (one.concordance_drop or 0) > 0]
+    titles = {name: feature_title(feature_named(view, name)) for name in helpful[: len(effects) + 1]}
+    if not helpful:
+        return Answer("No single feature stands out.", "Shuffling any one of them costs the model nothing.")
+    verdict = f"{titles[helpful[0]]} matters most."
+    spans = ((title, _span(view, by_feature[name])) for name, title in titles.items() if name in by_feature)
+    points = tuple(f"{title}: {span}." for title, span in spans if span)[:NAMED_FEATURES]
+    if view.horizon is None or not points:
+        return Answer(verdict, "The hazard ratios below give each feature's direction.")
+    return Answer(verdict, f"Predicted risk by {view.study.time_in_words(view.horizon)}, other things equal:", points)
+
+
+def _span(view: View, effect: Effect) -> str | None:
+    """The highest and the lowest predicted risk, among known values that many patients have."""
+    common = [one for one in effect.points if one.patients is None or one.patients >= _COMMON * len(view.cohort)]
+    known = [one for one in common if not (is_suspect(view, effect.feature, one.label) or means_unknown(one.label))]
+    ordered = sorted(known, key=lambda one: risk_at(view, one))
+    risks, word = [number(risk_at(view, one), PERCENT) for one in ordered], "at" if effect.kind == "range" else "with"
+    if len(set(risks)) < 2:
+        return None
+    return f"{risks[-1]} {word} {ordered[-1].label}, against {risks[0]} {word} {ordered[0].label}"
 
 
 def _spread(view: View) -> str | None:

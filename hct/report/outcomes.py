@@ -13,12 +13,12 @@ from hct.report.privacy import WITHHELD, rounded_down
 from hct.report.subsets import QUARTERS, Course, Subset, course_of, courses_within
 from hct.report.tables import Cell, Column, Row, Table, absent, estimate_cell, estimate_column, number_cell, text_cell
 from hct.report.views import View
-from hct.report.words import PERCENT, capital, number, with_interval
+from hct.report.words import PERCENT, capital, number, survivors, with_interval
 
 _GAPS = (
     "To hide small counts, the points of a curve are at least 11 events apart, and end while 11 patients are still "
     "followed. A line joins two points only if the estimate stays within one percentage point of it. "
-    "Elsewhere, the curve lies somewhere in the pale box."
+    "Elsewhere, there is a gap, and a pale box shows where the curve can lie."
 )
 
 
@@ -30,14 +30,14 @@ def outcome_parts(views: Sequence[View]) -> list[Part]:
         title, charts = "Cumulative incidence", _stacks(first, list(by_subset), time)
         lead = (
             "The share of patients who have had each event, by the Aalen-Johansen method. Only a patient's first event "
-            "counts, so the shares add up. Where every cause is drawn, the space above them is the share still "
+            "counts, so the shares add up. At times when every cause is drawn, the space above them is the share still "
             "event-free."
         )
     else:
         title = f"{capital(study.outcome_name)}: Kaplan-Meier curves" if study.outcome_name else "Kaplan-Meier curves"
-        charts = curve_charts("All patients", courses[:1], time, competing=False)
-        charts += curve_charts("By group", courses[1:], time, competing=False)
-        lead = f"The share of patients who are event-free: still without {first.event}."
+        charts = curve_charts("All patients", courses[:1], time, study)
+        charts += curve_charts("By group", courses[1:], time, study)
+        lead = f"The share of patients who are still {survivors(study)}."
     tables = [_observed_table(view) for view in views if view.horizons]
     return [
         Part(title, lead if charts else "There are too few events to draw a curve.", charts=charts, note=_note(charts)),
@@ -89,7 +89,7 @@ def _by_predicted_risk(view: View, views: Sequence[View]) -> list[Part]:
         by_cause = (courses_within(one.everyone, subsets, view.horizons) for one in views)
         charts = _stacks(view, list(zip(*by_cause, strict=True)), time)
     else:
-        charts = curve_charts(view.titled("By predicted risk"), view.risk_groups, time, bool(view.study.causes))
+        charts = curve_charts(view.titled("By predicted risk"), view.risk_groups, time, view.study)
     lead = sentences(
         f"Patients are split into quarters by their predicted risk of {view.by(view.horizon)}."
         if view.horizon
@@ -144,7 +144,9 @@ def _observed_table(view: View) -> Table:
     rows += [Row(course.subset.name, cells(course, found[name])) for name, course in view.groups.items()]
     field = "incidence" if study.causes else "event_free"
     columns = [estimate_column(study.time_in_words(one.time), f"{field}_{one.name}") for one in horizons]
-    caption = f"Cumulative incidence of {view.event}" if study.causes else capital(study.outcome_name or "event-free")
+    caption = (
+        f"Cumulative incidence of {view.event}" if study.causes else capital(study.outcome_name or survivors(study))
+    )
     return Table(f"{view.prefix}outcomes", Column("Group", ("group",)), columns, rows, caption, view.context())
 
 

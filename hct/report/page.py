@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from hct.cohort import Study
+from hct.inspection.importance import Importance
 from hct.record import Record
 from hct.report import patients, predictors
 from hct.report.calibration import calibration_parts, decision_parts
-from hct.report.findings import finding, findings, in_new_patients, raises_risk
-from hct.report.layout import Part, Section, sentences, tables_of
+from hct.report.findings import MAX_CAUSES, finding, findings, in_new_patients, raises_risk
+from hct.report.layout import Answer, Part, Section, sentences, tables_of
 from hct.report.model import model_parts
 from hct.report.outcomes import outcome_parts, risk_group_parts, time_parts
 from hct.report.performance import comparison_parts, ranking_parts
@@ -78,8 +79,11 @@ def report_files(results: Results, provenance: Provenance, hold: Hold | None = N
     flow, other_flow = patients.flows_of(views[0], external[0]) if external else (patients.flow_of(views[0]), None)
     table_one = patients.characteristics_of(views[0], ranked)
 
+    def drivers(view: View) -> Answer:
+        return raises_risk(view, results.effects, _importances(results, view))
+
     cards = findings(views)
-    cards.insert(1, finding("What raises the risk?", lambda view: raises_risk(view, results.effects), views))
+    cards.insert(1, finding("What raises the risk?", drivers, views))
     if external:
         question = f"Does it hold in the {external[0].everyone.subset.size} {_new_patients(study)}?"
         cards.insert(-2, finding(question, in_new_patients, external))
@@ -98,7 +102,7 @@ def report_files(results: Results, provenance: Provenance, hold: Hold | None = N
         study.cluster_column and f"or anyone with the same {study.cluster_column}",
     )
     tested = sentences(f"{tested}.", bool(external) and f"Then on the {_new_patients(study)}.")
-    facts = _facts(views, table_one, ranked, tested)
+    facts = _facts(views, table_one, ranked, tested, study.where)
     synthetic, warning = "patients" if scores.synthetic else None, patients.suspects_in_words(views[0])
     title = f"{_outcome(study)}: model report"
     return _files(_Page(title, facts, Part(findings=cards), sections, warning, provenance, synthetic, hold))
@@ -141,18 +145,21 @@ def _new_patients(study: Study) -> str:
     return f"patients held back ({listed(study.test_where)})" if study.test_where else "patients of the test file"
 
 
-def _facts(views: Sequence[View], table_one: Table, ranked: Sequence[str], tested: str) -> list[tuple[str, str]]:
+def _facts(
+    views: Sequence[View], table_one: Table, ranked: Sequence[str], tested: str, where: Sequence[str] = ()
+) -> list[tuple[str, str]]:
     study, events = views[0].study, listed([f"of {view.event}" for view in views])
     horizons = listed([study.time_in_words(time) for time in views[0].validation.horizons], 6)
     predicted = sentences(
         f"Each patient's risk {events}{f' by {horizons}' if horizons else ''}, from {len(study.features)} "
         f"feature{'s' * (len(study.features) > 1)}.",
         bool(study.causes) and "These events compete: only the first counts.",
+        len(views) > MAX_CAUSES and f"The answers here are for the first {MAX_CAUSES}; the sections below cover all.",
         study.time_unit is None and f"Times are in the unit of “{study.time_column}”, which was not stated.",
     )
     who = sentences(
         patients.patients_in_words(views),
-        bool(study.where) and f"Selected by {listed(study.where)}.",
+        bool(where) and f"Selected by {listed(where)}.",
         patients.characteristics_in_words(views[0], table_one, ranked),
     )
     return [("Predicted", predicted), ("Patients", who), ("Tested", tested)]
@@ -166,14 +173,17 @@ def _performance_sections(views: Sequence[View], how: str) -> list[Section]:
     ]
 
 
+def _importances(results: Results, view: View) -> Sequence[Importance]:
+    """There are none for a cause that is too rare to have members."""
+    causes = view.study.causes
+    return (results.scores.causes[causes[view.cause - 1]] if causes else results.scores).importances
+
+
 def _predictor_parts(views: Sequence[View], results: Results) -> list[Part]:
-    importances = [cause.importances for cause in results.scores.causes.values()] or [results.scores.importances]
     parts = [predictors.effect_part(view, results.effects) for view in views]
     for view, model in zip(views, results.hazard_ratios, strict=True):
         parts += predictors.hazard_ratio_parts(view, model)
-    return parts + [
-        predictors.importance_part(view, found) for view, found in zip(views, importances, strict=True) if found
-    ]
+    return parts + [predictors.importance_part(one, found) for one in views if (found := _importances(results, one))]
 
 
 def _external_parts(views: Sequence[View], flow: patients.Flow | None, ranked: Sequence[str]) -> list[Part]:

@@ -17,7 +17,7 @@ from hct.report.words import listed
 MAX_FEATURES = 100  # in Table 1
 BRIEF_FEATURES = 4  # on the first screen
 
-_TELLING = re.compile(r"(?i)age|sex$|gender$|(prim_)?disease(_hct)?$")  # what a reader first asks of a cohort
+_TELLING = re.compile(r"(?i)age(?!nt)|sex$|gender$|(prim_)?disease(_hct)?$")  # what a reader first asks of a cohort
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def patient_parts(views: Sequence[View], flow: Flow, table: Table) -> list[Part]
     rows = [Row(flow.start, [text_cell(flow.rows)])]
     rows += [Row(f"Left out: {reason[0].lower()}{reason[1:]}", [text_cell(size)]) for reason, size in flow.steps]
     rows.append(Row("Patients in the cohort", [text_cell(flow.patients)], total=True))
-    rows += [Row(f"Of those, with {one.event}", [text_cell(event_counts(one, [])[0])]) for one in views]
+    rows += [Row(f"Events among them: {one.event}", [text_cell(event_counts(one, [])[0])]) for one in views]
     steps = Table(f"{view.prefix}flow", Column("Step", ("step",)), [Column("Rows", ("rows",))], rows, has_notes=False)
     lead = sentences(
         bool(view.groups) and f"Groups are those of “{study.group_title}”.",
@@ -99,8 +99,9 @@ def characteristics_in_words(view: View, table: Table, ranked: Sequence[str]) ->
     """Age, sex and disease where the columns' names show them, then the first of `ranked`, and the largest group."""
     place = {name: at for at, name in enumerate(ranked)}
 
-    def order(feature: Feature) -> tuple[bool, int]:
-        return not _TELLING.match(feature.name), place[feature.name]
+    def order(feature: Feature) -> tuple[bool, bool, int]:
+        is_year = feature.name.lower().startswith("year")  # the years are given already
+        return not _TELLING.match(feature.name), is_year, place[feature.name]
 
     found = (in_brief(view.cohort, one, table) for one in sorted(view.study.features, key=order)[: 2 * BRIEF_FEATURES])
     facts = [fact for fact in found if fact][:BRIEF_FEATURES]
@@ -111,12 +112,15 @@ def characteristics_in_words(view: View, table: Table, ranked: Sequence[str]) ->
 
 
 def suspects_in_words(view: View) -> str | None:
-    found = [f"{one.code} in {one.column}" for one in view.cohort.suspect_codes]
-    if not found:
+    columns: dict[str, list[str]] = {}
+    for one in view.cohort.suspect_codes:
+        columns.setdefault(one.code, []).append(one.column)
+    if not columns:
         return None
+    found = "; ".join(f"{code} in {listed(names, 12)}" for code, names in columns.items())
     return (
         "Some values look like codes for unknown, but were not declared as such, so the model took them as they are: "
-        f"{listed(found, 12)}."
+        f"{found}."
     )
 
 

@@ -181,6 +181,7 @@ def _ranking_note(view: View) -> str:
         bool(view.groups) and "The dashed line marks all patients.",
         any(group.pooled for group in found.groups if view.groups)
         and f"A group with under {MIN_EVENTS} events is mostly noise, and is never named lowest.",
+        any(group.unknown for group in found.groups) and "Patients of unknown group are never named lowest.",
         "Uno's concordance corrects for censoring.",
         f"It counts events before {when(found.uno_until)}. The integrated Brier score is the mean squared error of the "
         f"probabilities from {when(round(found.brier_span[0], 2))} to {when(found.brier_span[1])}; lower is better."

@@ -26,7 +26,9 @@ _EVENTS_PER_TERM = 10  # the usual rule of thumb for a Cox model
 def effect_part(view: View, effects: Sequence[Effect]) -> Part:
     study, title = view.study, view.titled("Effects on the predicted risk")
     corner = Column("Feature", ("feature", "description", "level"))
-    columns = [Column(f"Risk by {study.time_in_words(one.time)}", (f"risk_{one.name}",)) for one in study.horizons]
+    places = [study.horizon_times.index(time) for time in view.horizons]  # the main one first, beside its dots
+    horizons = [study.horizons[at] for at in places]
+    columns = [Column(f"Risk by {study.time_in_words(one.time)}", (f"risk_{one.name}",)) for one in horizons]
     if view.horizon is None or not effects:
         empty = Table("effects", corner, columns, (), context=view.context(), has_notes=False)
         return Part(title, "Effects need probabilities, and a feature with two common values.", tables=[empty])
@@ -37,7 +39,7 @@ def effect_part(view: View, effects: Sequence[Effect]) -> Part:
         name = feature_title(feature_named(view, effect.feature))
         for point in effect.points:
             strip = Strip(axis, Estimate(value=risk_at(view, point), low=None, high=None))
-            cells = [Cell(strip=strip), *(number_cell(risk, ".1%") for risk in point.risks[view.cause - 1])]
+            cells = [Cell(strip=strip), *(number_cell(point.risks[view.cause - 1][at], ".1%") for at in places)]
             level = _marked(view, effect.feature, point.label)
             rows.append(Row(level, cells, (effect.feature, name, level), under=name))
         if effect.kind == "range":

@@ -13,9 +13,9 @@ import pandas as pd
 from hct.arrays import Bools, Floats, Ints, Texts
 from hct.cohort import Outcomes
 from hct.report.privacy import SMALLEST, Count, balance, count, far_apart, safe_cuts
+from hct.report.words import percent_decimals
 
 QUARTERS = 4
-_ROUNDING_HIDES = 100 * SMALLEST  # from this many patients, a whole percent is more than a small count
 _RISK_GROUPS = {
     (0, 1): "Lowest-risk quarter",
     (1, 2): "Second quarter",
@@ -79,9 +79,11 @@ def courses_within(whole: Course, subsets: Sequence[Subset], horizons: Sequence[
     A lone withheld figure would follow from the whole and the other subsets, so the smallest of those is withheld too.
     """
     courses = [course_of(subset, whole.outcomes, whole.cause, horizons) for subset in subsets]
-    if len(whole.outcomes) >= _ROUNDING_HIDES:
-        return courses
     for horizon in whole.shown:
+        patients = len(whole.outcomes)
+        last_digit = 0.01 / 10 ** percent_decimals(whole.events_by([horizon])[0] / patients)
+        if 2 * last_digit * patients >= SMALLEST:  # rounding leaves the difference of two risks open by that many
+            continue
         shown = [at for at, course in enumerate(courses) if horizon in course.shown]
         if shown and len(shown) == len(courses) - 1 and all(subset.size.exact for subset in subsets):
             at = min(shown, key=lambda at: len(subsets[at].rows))

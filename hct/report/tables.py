@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from string import ascii_lowercase
 
 import numpy as np
 
@@ -44,7 +45,7 @@ class Row:
     keys: tuple[str, ...] = ()  # what names the row in the CSV file, if not `name`
     under: str = ""  # a heading that neighbouring rows share, such as a feature above its levels
     tag: str = ""
-    remark: str = ""  # after the name, and in the `note` column of the CSV file
+    remark: str = ""  # a footnote on the page; the CSV file gives it in its `note` column
     total: bool = False
 
 
@@ -71,6 +72,12 @@ class Table:
             )
             for some in np.array_split(places, math.ceil(len(places) / COLUMNS_ON_A_SHEET))
         ]
+
+    @property
+    def footnotes(self) -> dict[str, str]:
+        """Each distinct remark, with its mark. The marks are letters, so that none reads as a figure."""
+        remarks = dict.fromkeys(row.remark for row in self.rows if row.remark)
+        return {remark: ascii_lowercase[at % 26] * (1 + at // 26) for at, remark in enumerate(remarks)}
 
     def header(self) -> list[str]:
         fields = [field for column in (self.corner, *self.columns) for field in column.fields]

@@ -50,6 +50,11 @@ def time_label(study: Study) -> str:
     return study.time_unit.capitalize() if study.time_unit else "Time"
 
 
+def survivors(study: Study) -> str:
+    """What the patients on a Kaplan-Meier curve are."""
+    return "alive" if study.event_name == "death" else "without the event"
+
+
 def cause_key(study: Study, cause: int) -> str:
     """What the `cause` column of a CSV file holds: the name that the other outputs use."""
     return study.causes[cause - 1] if study.causes else study.event_column

@@ -134,7 +134,7 @@ PARTED_HEADINGS = """
 [700, 830, 1000].flatMap(height => {
   document.body.style = `width: 700px; height: ${height}px; columns: 700px; column-gap: 0; column-fill: auto`;
   const sheet = element => Math.floor((element.getClientRects()[0].left + 1) / 700);
-  const all = [...document.querySelectorAll('section > :is(h2, h3, p:not(.lead)), .cards, svg.chart, tbody tr')];
+  const all = [...document.querySelectorAll('section > :is(h2, h3, p:not(.lead), ul, pre), .cards, .chart, tbody tr')];
   return all.filter((block, at) => block.matches('h2, h3') && all[at + 1] && sheet(block) != sheet(all[at + 1]))
     .map(heading => heading.innerText);
 })

@@ -60,7 +60,7 @@ def test_the_first_screen_says_what_was_predicted_for_whom_and_how_well(results,
     assert "Is it better than a penalized Cox model? Yes, by more than noise." in words
     assert "Does it hold in the 290 patients of the test file?" in words
     assert "not a validated clinical tool" in words
-    assert not re.search("synthetic|held back|event-free survival|standard method", text(page).lower())
+    assert not re.search("synthetic|held back|event-free|standard method", text(page).lower())
 
 
 def test_without_a_unit_or_a_name_the_words_are_neutral():

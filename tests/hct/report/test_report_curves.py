@@ -21,6 +21,7 @@ from hct.report.views import views_of
 from tests.reports import COMPETING, COX, NAMED, PROVENANCE, csv_rows, make_cohort, make_results, section, validation_of
 
 MONTHS = Axis(0, 36, 6)
+SURVIVAL = make_cohort({"A": 30}).study
 
 
 def incidence(outcomes, cause, times):
@@ -70,7 +71,7 @@ def assert_discreet(series, course):
 @pytest.mark.parametrize("seed", range(30))
 def test_a_kaplan_meier_curve_is_true_at_every_point_and_along_every_line(seed):
     course = whole(outcomes := random_outcomes(seed))
-    charts = curve_charts("", [course], MONTHS, competing=False)
+    charts = curve_charts("", [course], MONTHS, SURVIVAL)
     assert charts or not course.events_by(course.shown).any()
     for chart in charts:
         assert_true(chart.series[0], lambda times: 1 - incidence(outcomes, 1, times))
@@ -93,13 +94,13 @@ def test_stacked_incidences_are_true_and_hide_each_causes_small_counts(seed):
 
 def test_one_causes_curve_is_its_cumulative_incidence():
     outcomes = make_cohort({"A": 400}, study=COMPETING).outcomes
-    (chart,) = curve_charts("", [whole(outcomes, 2)], MONTHS, competing=True)
+    (chart,) = curve_charts("", [whole(outcomes, 2)], MONTHS, make_cohort({"A": 30}, study=COMPETING).study)
     assert_true(chart.series[0], lambda times: incidence(outcomes, 2, times))
 
 
 def test_a_large_cohorts_curve_has_no_gap():
     outcomes = make_cohort({"A": 8000}).outcomes
-    (chart,) = curve_charts("", [whole(outcomes)], MONTHS, competing=False)
+    (chart,) = curve_charts("", [whole(outcomes)], MONTHS, SURVIVAL)
     assert chart.series[0].joined.all() and chart.series[0].x[0] == 0 and chart.series[0].x[-1] > 35
 
 
@@ -228,7 +229,7 @@ def test_a_lone_withheld_risk_takes_a_neighbour_with_it():
 @pytest.mark.parametrize("seed", range(10))
 def test_bars_hold_every_patient_and_no_small_count(seed):
     times = random_outcomes(seed).time
-    (chart,) = time_histogram("", times, make_cohort({"A": 30}).study, 0)
+    (chart,) = time_histogram("", times, SURVIVAL, 0)
     (bars,) = chart.series
     patients = bars.y * np.diff(bars.x) / float(chart.y.label.split()[-1]) * len(times)
     assert patients.sum() == pytest.approx(len(times))
