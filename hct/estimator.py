@@ -39,6 +39,7 @@ _IN_PLACE_OF = {
     "as_label": "the dtype `category`",
     "as_number": "a numeric dtype",
     "missing": "NaN in its place",
+    "dictionary": "a recoded `X`",
 }
 
 

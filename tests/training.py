@@ -22,6 +22,8 @@ MEMBERS = (
     Member(name="xgboost_cox", learner="xgboost", target="cox", params=TREES),
     Member(name="lightgbm_km", learner="lightgbm", target="kaplan_meier", params=TREES),
     Member(name="mlp", learner="mlp", target="log_rank", params={"layers": [16], "batch": 64}),
+    Member(name="additive", learner="additive", target="cox"),
+    Member(name="forest", learner="forest", target="cox", params={"trees": 20}),
     Member(name="cox", learner="cox", target="cox"),
 )
 

@@ -8,13 +8,11 @@ from hct.arrays import Floats, Texts
 from hct.cohort import Outcomes
 from hct.cohort.horizons import check_supported, follow_up_limit
 from hct.ensemble.blend import Predictions
-from hct.ensemble.calibration import Calibration, fit_calibration
+from hct.ensemble.calibration import Calibration, Hazards, fit_calibration
 from hct.ensemble.combiner import Combiner
 from hct.ensemble.incidence import Baseline, fit_baseline
 from hct.errors import InputError
 from hct.record import Record
-
-MOST_RIVALS = 2  # other causes whose risks inform a cause's hazard
 
 
 class CauseModel(Record):
@@ -22,7 +20,9 @@ class CauseModel(Record):
 
     combiner: Combiner
     calibration: Calibration
-    rivals: tuple[int, ...] = ()  # the other causes whose risks are among the calibration's signals
+
+    def hazards(self, predictions: Predictions, groups: Texts) -> Hazards:
+        return self.calibration.hazards(_signals(self.combiner, predictions, groups))
 
 
 class Ensemble(Record):
@@ -59,14 +59,7 @@ class Ensemble(Record):
             raise InputError(f"Cannot predict at time {at[~(at >= 0)][0]:g}. Ask for times of 0 or more.")
         if not extrapolate:
             check_supported(at, self.limit)
-        combiners = self.combiners
-        risks = {cause: combiner.risk(predictions, groups) for cause, combiner in combiners.items()}
-        hazards = [
-            model.calibration.hazards(_signals(model.combiner, predictions, risks, cause, model.rivals))
-            if model
-            else None
-            for cause, model in enumerate(self.causes, start=1)
-        ]
+        hazards = [model.hazards(predictions, groups) if model else None for model in self.causes]
         if self.baseline:
             return self.baseline.probabilities(hazards, len(groups), at)
         assert hazards[0]  # the first cause always has a model
@@ -86,21 +79,15 @@ def fit_ensemble(
 
     `start`, an ensemble of similar rows, saves iterations and does not change the result.
     """
-    risks = {cause: combiner.risk(predictions, groups) for cause, combiner in combiners.items()}
-    commonest = sorted(combiners, key=lambda cause: -np.count_nonzero(outcomes.cause == cause))
     models: list[CauseModel | None] = [None] * causes
     for cause, combiner in combiners.items():
-        rivals = tuple(other for other in commonest if other != cause)[:MOST_RIVALS]
         nearby = start.causes[cause - 1] if start else None
-        signals = _signals(combiner, predictions, risks, cause, rivals)
+        signals = _signals(combiner, predictions, groups)
         calibration = fit_calibration(signals, outcomes.cause_specific(cause), nearby.calibration if nearby else None)
-        models[cause - 1] = CauseModel(combiner=combiner, calibration=calibration, rivals=rivals)
+        models[cause - 1] = CauseModel(combiner=combiner, calibration=calibration)
     baseline = fit_baseline(outcomes, causes) if causes > 1 else None
     return Ensemble(causes=tuple(models), baseline=baseline, limit=follow_up_limit(outcomes))
 
 
-def _signals(
-    combiner: Combiner, predictions: Predictions, risks: dict[int, Floats], cause: int, rivals: tuple[int, ...]
-) -> Floats:
-    """[patients, signals]. A low risk of one cause may only mean that another comes first, so the rivals count too."""
-    return np.column_stack([combiner.signals(predictions, risks[cause]), *(risks[rival] for rival in rivals)])
+def _signals(combiner: Combiner, predictions: Predictions, groups: Texts) -> Floats:
+    return combiner.signals(predictions, combiner.risk(predictions, groups))

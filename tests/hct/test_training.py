@@ -101,6 +101,7 @@ def encoded_by_all_rows(cohort, folds, fold, seed):
         encoder=everyone.encoder,
         train=everyone.train.take(folds != fold),
         probes=everyone.probes,
+        stand_ins=everyone.stand_ins,
         held_out=everyone.train.take(folds == fold),
     )
 
@@ -175,12 +176,12 @@ def test_a_tiny_cohort_with_one_feature_runs_to_the_end(features, censoring):
     if not censoring:
         cohort = replace(cohort, outcomes=Outcomes(cohort.outcomes.time, np.ones(30, dtype=bool)))
     oof = train_on(cohort, folds=2).oof
-    assert np.isfinite(oof.drop(columns="ID").to_numpy()).all()
+    assert np.isfinite(oof.drop(columns=["ID", "caution"]).to_numpy()).all()
 
 
 @pytest.mark.parametrize("preset", ["fast", "standard", "best", "mlp", "factorized"])
 def test_every_preset_learns(preset):
     rows = 8000 if preset == "mlp" else 600  # the published MLP is not sized to the cohort: 4 epochs in batches of 512
     settings, cohort = make_spec(MethodOptions(preset=preset)), cohort_of(synthetic_table(rows, seed=0))
-    scores = train_on(cohort, settings.members, combiner=settings.combiner, folds=2).scores
+    scores = train_on(cohort, settings.for_cohort(cohort).members, combiner=settings.combiner, folds=2).scores
     assert scores.concordance > 0.58
