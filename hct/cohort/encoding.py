@@ -34,7 +34,7 @@ class Labels:
 
     def lookup(self, entries: Sequence[object], missing: object) -> NDArray[Any]:
         """For each row, its category's entry."""
-        return np.array([*entries, missing])[self.codes]
+        return np.array([*entries, missing]).take(self.codes)
 
 
 @dataclass(frozen=True)
