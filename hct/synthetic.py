@@ -171,7 +171,7 @@ def _draw_patients(rng: np.random.Generator, rows: int, first_id: int) -> pd.Dat
 def _draw_outcomes(rng: np.random.Generator, chances: Floats, log_medians: Floats) -> tuple[Ints, Floats]:
     """Each patient's cause, which is 0 for censoring, and time."""
     rows, causes = chances.shape
-    destined = (rng.random(rows)[:, None] >= np.cumsum(chances, axis=1)).sum(axis=1)  # `causes` stands for cured
+    destined = (rng.random((rows, 1)) >= np.cumsum(chances, axis=1)).sum(axis=1)  # `causes` stands for cured
     log_median = log_medians[np.arange(rows), np.minimum(destined, causes - 1)]
     onset = np.where(destined < causes, np.exp(rng.normal(log_median, _SIGMA)), np.inf)
     follow_up = 2 + rng.gamma(2.5, 16, rows)

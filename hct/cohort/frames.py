@@ -24,7 +24,11 @@ def as_cohort(X: Features, y: Targets, groups: ArrayLike | None, options: StudyO
     outcomes, features = as_outcomes(y, len(frame)), tuple(frame.columns)
     quantities = tuple(frame.select_dtypes("number").columns)
     id_column, time_column, event_column = (_unused(name, frame) for name in ("row", "duration", "event"))
-    added = {id_column: np.arange(len(frame)), time_column: outcomes.time, event_column: outcomes.event.astype(int)}
+    added: dict[str, ArrayLike] = {
+        id_column: np.arange(len(frame)),
+        time_column: outcomes.time,
+        event_column: outcomes.event.astype(int),
+    }
     group_column = None
     if groups is not None:
         values = _as_groups(groups, len(frame))
@@ -65,6 +69,7 @@ def as_patients(X: Features, groups: ArrayLike | None, study: Study) -> Patients
 
 
 def as_outcomes(y: Targets, patients: int) -> Outcomes:
+    columns: list[pd.Series | NDArray[Any]]
     if isinstance(y, pd.DataFrame) and {"event", "duration"} <= set(y.columns):
         columns = [y["event"], y["duration"]]
     elif isinstance(y, np.ndarray) and y.dtype.names and len(y.dtype.names) == 2:

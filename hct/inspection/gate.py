@@ -221,8 +221,12 @@ def _latest_model(latest: Baseline, patients: Patients, outcomes: Outcomes, adde
     for who, rows in (("the new table's", np.arange(len(patients))), ("the added", added)):
         rows = np.random.default_rng(0).permutation(rows)[:SCORED_PATIENTS]
         ranked = outcomes.take(rows).subdistribution(1)
-        now = concordance(ranked, latest.risk(patients.take(rows))) if ranked.event.any() else None
+        if not ranked.event.any():
+            continue
+        now = concordance(ranked, latest.risk(patients.take(rows)))
         error = np.hypot(_standard_error(overall.events), _standard_error(int(ranked.event.sum())))
+        # Patients who were in the cross-validation too bring less noise than an independent sample would.
+        error *= np.sqrt(max(0.25, np.isin(rows, added).mean()))
         if now is not None and before - now > max(LEAST_DIFFERENCE, (before - 0.5) / 2, CHANCE * error):
             yield (
                 f"The latest model has a concordance of {now:.3f} on {who} patients, against {before:.3f} in its own "

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hct.arrays import Ints, Rows
 from hct.cohort.encoding import Encoded, Encoder
@@ -34,12 +36,14 @@ class Probes:
     def inputs(self) -> Encoded:
         """A row for each probe."""
         rows = self.rows.take(self.position)
-        for values, source, column in zip(
-            (rows.numbers, rows.codes), (self.rows.numbers, self.rows.codes), self.places[self.feature].T, strict=True
-        ):
-            (probes,) = np.nonzero(column >= 0)
-            values[probes, column[probes]] = source[self.donor[probes], column[probes]]
+        in_numbers, in_codes = self.places[self.feature].T
+        self._copy_from_donors(self.rows.numbers, rows.numbers, in_numbers)
+        self._copy_from_donors(self.rows.codes, rows.codes, in_codes)
         return rows
+
+    def _copy_from_donors(self, source: NDArray[Any], values: NDArray[Any], column: Ints) -> None:
+        (probes,) = np.nonzero(column >= 0)
+        values[probes, column[probes]] = source[self.donor[probes], column[probes]]
 
     def batches(self) -> Iterator[Encoded]:
         size = max(1, BATCH_CELLS // len(self.places))

@@ -35,7 +35,7 @@ def test_the_manifests_settings_are_valid_as_shipped(trial, shipped_settings):
 
 def test_the_cronjob_logs_json_lines(reference):
     events = [json.loads(line).get("event") for line in reference.log.splitlines()]
-    assert (events.count("fit"), events[-1]) == (FITS, "result")
+    assert (events.count("fit"), events[-2:]) == (FITS, ["result", "latest"])
 
 
 def test_ray_job_submit_with_the_rayjobs_entrypoint(trial, cluster, config, reference):

@@ -6,8 +6,10 @@ Computation, 1992). What the training rows give no evidence for is shrunk away, 
 """
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from hct.arrays import Bools, Floats, Floats32, Ints
@@ -37,10 +39,10 @@ def fit(params: Params, task: Task) -> Fitted:
     sets, rng = RiskSets.of(task.labels, params.early), np.random.default_rng(task.seed)
     lines = _lines(task.inputs)
     spread = np.sqrt(lines.var(axis=0, dtype=np.float64).sum()) or 1.0
-    saved = {
+    saved: dict[str, NDArray[Any]] = {
         "edges": quantile_edges(task.inputs.continuous, params.bins),
         # A term that is constant in training must not move a new patient's waves.
-        "frequencies": rng.normal(size=(lines.shape[1], params.waves)) / spread * lines.any(axis=0)[:, None],
+        "frequencies": rng.normal(size=(lines.shape[1], params.waves)) / spread * lines.any(axis=0, keepdims=True).T,
         "phases": rng.uniform(0, 2 * np.pi, params.waves),
         "amplitude": np.array(params.interactions * spread * np.sqrt(2 / params.waves)),
     }

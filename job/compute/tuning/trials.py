@@ -35,7 +35,6 @@ def run_trials(search: Search, stored: list[Trial], count: float, deadline: floa
     running: dict[str, _Running] = {}  # by the name in their fits' keys
     proposed = 0
     with actors_for(search.plan, [search.member], data) as actors, ExitStack() as stack:
-        stack.callback(lambda: [one.drop() for one in running.values()])
         while time.monotonic() < deadline:
             # One fit more than there is room for keeps the actors busy and lets an autoscaler see demand. With more
             # than that, proposals would be made before the scores that they could learn from.
@@ -46,6 +45,7 @@ def run_trials(search: Search, stored: list[Trial], count: float, deadline: floa
                 proposed += 1
                 name = f"{candidate.name} #{proposed}"
                 running[name] = _Running(search, candidate)
+                stack.callback(running[name].drop)
                 # An equal and unlimited cost makes every actor take the fits in the order of their trials.
                 fits = running[name].begin(data)
                 actors.add(replace(fit, key=fit.key._replace(member=name), cost=math.inf) for fit in fits)
@@ -82,7 +82,7 @@ class _Running:
         thread = ThreadPoolExecutor(1)
         self._validated = thread.submit(cross_validate, spec, plan.folds, data, run_fits)
         thread.shutdown(wait=False)
-        wait([self._planned, self._validated], return_when=FIRST_COMPLETED)  # type: ignore[arg-type,misc]
+        wait([self._planned, self._validated], return_when=FIRST_COMPLETED)  # type: ignore[arg-type]
         if not self._planned.done():
             self._validated.result()  # raises what kept it from planning
         return self._planned.result()

@@ -107,6 +107,14 @@ def test_a_fault_is_named(table, words):
     assert words in reasons(table)
 
 
+def test_shifted_outcomes_show_in_a_small_cohort_with_a_weak_model():
+    small = OLD[:600]
+    latest = replace(baseline(small), evaluation=evaluation(cohort(small), change=-0.14))
+    shifted = small.assign(efs=np.roll(small.efs, 1), efs_time=np.roll(small.efs_time, 1))
+    assert reasons(small, latest, change=-0.14) == ""
+    assert "The latest model has a concordance" in reasons(shifted, latest, change=-0.14)
+
+
 def test_a_feature_that_the_user_left_out_is_not_missed():
     assert reasons(OLD.drop(columns="dri_score"), same_features=False) == ""
 
