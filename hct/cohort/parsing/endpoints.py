@@ -18,7 +18,7 @@ from hct.cohort.parsing.events import (
 )
 from hct.cohort.parsing.spelling import label_key, name_key, quoted
 from hct.cohort.parsing.table import Table
-from hct.cohort.parsing.times import follow_up_dates, read_times
+from hct.cohort.parsing.times import follow_up_dates, read_times, warn_of_negative_times
 from hct.cohort.parsing.unknowns import codes_for, unknown_codes
 from hct.cohort.parsing.values import row_numbers
 from hct.cohort.study import Source
@@ -75,6 +75,8 @@ def read_outcomes(table: Table, study: Study) -> tuple[Outcomes, Bools]:
             "Give the others their last follow-up and a code for no event, and state unusual codes with "
             f"{setting('events')} and {setting('censored')}."
         )
+    if not kept.all():
+        warn_of_negative_times(table, study)
     return Outcomes(time[kept], cause[kept] > 0, cause[kept]), kept
 
 

@@ -9,8 +9,9 @@ from hct.cohort import Study, conventions
 from hct.cohort.parsing.dates import DateColumns, is_date, read_dates
 from hct.cohort.parsing.numbers import read_numbers
 from hct.cohort.parsing.spelling import name_key, quoted
-from hct.cohort.parsing.table import Cells, Table
+from hct.cohort.parsing.table import ROWS_SHOWN, Cells, Table
 from hct.cohort.parsing.unknowns import codes_for, is_no_measurement
+from hct.cohort.parsing.values import row_numbers
 from hct.cohort.study import DAYS, Source
 from hct.errors import InputError, setting
 from hct.options import StudyOptions, TimeUnit
@@ -20,6 +21,8 @@ MOST_MONTHS = 720  # nobody has been followed for 60 years after a transplant
 LONG_MONTHS = 300  # nor a tenth of a cohort for 25 years
 UNUSUAL_MONTHS = 180  # possible, but then somebody must say that the unit is months
 CUT_OFFS_IN_DAYS = (100, 180, 365)
+# CIBMTR computes its intervals from reported dates, and its published files keep the odd one that comes out negative.
+STRAY_NEGATIVES = 0.01  # of the rows
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +43,10 @@ def read_times(table: Table, study: Study) -> Floats:
     times = reading.numbers(" Patients whose time is unknown are left out.")
     if len(known := times[~np.isnan(times)]) and _are_dates(known):
         raise _dates_as_time(cells)
-    if (negative := times < 0).any():
+    negative = times < 0
+    if name_key(cells.name).startswith("intx") and negative.sum() <= STRAY_NEGATIVES * len(times):
+        times = np.where(negative, np.nan, times)
+    elif negative.any():
         where = setting("where", f"{cells.name}>=0")
         advice = f"Correct it or, if the time is unknown, train with {where} to leave those patients out"
         cells.refuse_rows(negative, "a negative time", f"{advice} ({negative.sum():,}).")
@@ -49,6 +55,19 @@ def read_times(table: Table, study: Study) -> Floats:
         if is_last and is_no_measurement(cells, str(code), missing):
             cells.refuse_rows(times == code, "a time far beyond all others", _leave_out(cells, times, code))
     return times
+
+
+def warn_of_negative_times(table: Table, study: Study) -> None:
+    """Name the rows that `read_times` leaves out, though they have a time."""
+    cells = table.cells(study.time_column)
+    if len(rows := table.rows[row_numbers(cells, codes_for(study.missing, cells.name)) < 0]):
+        log.warning(
+            "%s, column %s: the time is negative in row %s%s. Such patients are left out, as having an unknown time.",
+            table.name,
+            quoted(cells.name),
+            ", ".join(map(str, rows[:ROWS_SHOWN])),
+            f" and {len(rows) - ROWS_SHOWN:,} more" if len(rows) > ROWS_SHOWN else "",
+        )
 
 
 def follow_up_dates(table: Table, study: Study) -> DateColumns:

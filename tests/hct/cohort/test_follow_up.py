@@ -148,3 +148,16 @@ def test_a_code_for_unknown_is_not_a_time():
 def test_a_later_table_in_another_unit_is_refused(unit):
     with pytest.raises(InputError, match="not in the unit of the training table"):
         parse_external(table_of(DAYS), parse(CLEAN, time_unit=unit).study)
+
+
+def test_a_stray_negative_registry_interval_is_left_out_and_counted(caplog):
+    def with_negatives(count, name="intxsurv"):
+        return parse(CLEAN.assign(**{name: CLEAN.time.mask(CLEAN.index < count, -6.3)}), time_column=name)
+
+    cohort = with_negatives(1)
+    assert [(step.removed, step.remaining) for step in cohort.flow] == [(0, 300), (1, 299)]
+    assert same_outcomes(cohort.outcomes, parse(CLEAN[1:]).outcomes)
+    assert "'intxsurv': the time is negative in row 1" in caplog.text
+    for count, name in ((4, "intxsurv"), (1, "time")):
+        with pytest.raises(InputError, match="a negative time"):
+            with_negatives(count, name)
