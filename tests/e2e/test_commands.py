@@ -14,7 +14,7 @@ from tests.studies import registry
 def invoke(tmp_path, monkeypatch):
     """Call a command in this process, in an empty folder. Starting Ray fails the test."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("job.compute.fitting.connect", lambda *_: pytest.fail("Ray was started"))
+    monkeypatch.setattr("job.compute.fitting.actors_for", lambda *_: pytest.fail("Ray was started"))
     return lambda *arguments: CliRunner().invoke(main, list(map(str, arguments)))
 
 

@@ -195,7 +195,7 @@ def test_evaluate_drops_the_horizons_that_follow_up_cannot_support(command, mode
     later = later.assign(efs=later.efs * (later.efs_time < 15), efs_time=later.efs_time.clip(upper=15))
     later.loc[0, "efs_time"] = np.nan
     log = command("evaluate", later, tmp_path / "e.json")
-    assert "dropped: 24." in log
+    assert "dropped: 24 months." in log
     written, known = json.loads((tmp_path / "e.json").read_text()), later[1:]
     assert (written["left_out"], written["dropped_horizons"], written["overall"]["patients"]) == (1, [24], 399)
     assert [at["horizon"] for at in written["overall"]["horizons"]] == [6, 12]

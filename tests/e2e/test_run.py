@@ -1,6 +1,7 @@
 import hashlib
 import ipaddress
 import json
+import re
 import shutil
 import signal
 from unittest.mock import Mock
@@ -101,7 +102,10 @@ def test_manifest(tiny, tiny_run):
 
 def test_the_log_holds_no_library_noise(tiny_run):
     lines = tiny_run[0].log.splitlines()
-    assert [line for line in lines if not line.startswith(("Run ", "9 fits", "Combining", *MEMBERS))] == []
+    own = re.compile(
+        rf"Run |9 fits|Combining|{'|'.join(MEMBERS)}|Warning: \d+ of 40 patients|  \d+: \w+ has a category"
+    )
+    assert [line for line in lines if not own.match(line)] == []
     assert sum(" left." in line for line in lines) == 9
 
 
