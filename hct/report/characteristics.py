@@ -12,7 +12,7 @@ from hct.metrics.kaplan_meier import censoring_curve
 from hct.report.privacy import SMALLEST, WITHHELD, Count, cross_table, total_of
 from hct.report.subsets import Subset
 from hct.report.tables import Cell, Column, Row, Table, text_cell
-from hct.report.words import capital
+from hct.report.words import capital, in_a_sentence
 
 MAX_LEVELS = 30  # of one feature; the rarest are pooled
 FEW_VALUES = 10  # a quantity with no more values than this is shown value by value
@@ -70,7 +70,7 @@ def in_brief(cohort: Cohort, feature: Feature, table: Table) -> str | None:
         if row.keys[0] == feature.name and cell.aside and row.name == _MEDIAN:
             return f"{row.under}: median {cell.text}"
         if row.keys[0] == feature.name and cell.aside and row.name in commonest:
-            return f"{row.under}: {row.name} {cell.aside}"
+            return f"{row.under}: {in_a_sentence(row.name)} in {cell.aside.strip('()')}"
     return None
 
 

@@ -145,10 +145,13 @@ class Chart:
         return "".join(shapes)
 
     def gap_boxes(self, series: Series) -> str:
+        """A layer's box reaches down to its base, so that a gap does not look like an incidence of 0."""
         if not series.monotone:
             return ""
-        points = self._points(series.x, series.y)
-        ends = ((points[run[0] - 1], points[run[0]]) for run in series.runs()[1:])
+        starts, points = (
+            self._points(series.x, y) for y in (series.y if series.base is None else series.base, series.y)
+        )
+        ends = ((starts[run[0] - 1], points[run[0]]) for run in series.runs()[1:])
         return "".join(f"M{x} {y}H{next_x}V{next_y}H{x}Z" for (x, y), (next_x, next_y) in ends)
 
     def markers(self, series: Series) -> list[tuple[float, float]]:

@@ -76,6 +76,13 @@ def stacked_chart(courses: Sequence[Course], names: Sequence[str], time: Axis) -
     return Chart(courses[0].subset.name, time, _INCIDENCE, layers, note) if layers else None
 
 
+def first_cause_chart(title: str, stacks: Sequence[Chart]) -> list[Chart]:
+    """The stacks' bottom layers as lines, side by side. They have the same points, so they reveal nothing more."""
+    layers = [(stack.title, stack.series[0]) for stack in stacks if stack.series[0].style == 0]
+    lines = [replace(one, kind="line", base=None, label=name, style=at) for at, (name, one) in enumerate(layers)]
+    return [replace(stacks[0], title=title, series=lines, note="")] if len(lines) > 1 else []
+
+
 def _top_layer(courses: Sequence[Course], times: Floats, label: str) -> Series:
     """The last cause's incidence, stacked on those of the others."""
     outcomes = courses[0].outcomes

@@ -8,7 +8,7 @@ from functools import partial
 from scipy.special import ndtri
 
 from hct.cohort.parsing.spelling import means_unknown
-from hct.evaluation import AtHorizon, Estimate, Gap
+from hct.evaluation import AtHorizon, Comparison, Estimate, Gap
 from hct.inspection.effects import Effect
 from hct.inspection.importance import Importance
 from hct.metrics import MIN_EVENTS
@@ -18,7 +18,7 @@ from hct.report.outcomes import observed_in
 from hct.report.performance import at_main_horizon, concordance_of, established_title
 from hct.report.predictors import feature_named, is_suspect, risk_at
 from hct.report.views import View
-from hct.report.words import PERCENT, listed, number, with_interval
+from hct.report.words import PERCENT, in_a_sentence, listed, number, with_interval
 
 MAX_CAUSES = 3  # on the first screen
 NAMED_FEATURES = 3
@@ -77,6 +77,8 @@ def against_score(view: View, name: str) -> Answer:
     if found.concordance is None or found.gain is None or concordance_of(view.evaluation.overall) is None:
         return _UNMEASURED
     answer = _against("The score", found.concordance.value, found.gain)
+    if _is_chance(found):
+        answer = replace(answer, detail=f"{answer.detail} For this outcome the score is no better than chance.")
     known = found.gain_where_known
     if found.unknown and known and _verdict(known) != answer.verdict:
         detail = f"{answer.detail} Among the patients who have the score, it is {with_interval(known, '+.3f')}."
@@ -126,7 +128,7 @@ def probabilities(view: View) -> Answer:
     if ratio.low is None or ratio.high is None:
         return Answer(_TOO_FEW, detail)
     if _is_off(ratio, 1):
-        return Answer(f"No: on average they are too {'hopeful' if ratio.value > 1 else 'gloomy'}.", detail)
+        return Answer(f"No: on average they are too {_direction(ratio)}.", detail)
     if names := _groups_that_are_off(view):
         return Answer("Not in every group.", f"{detail} They are more than a tenth off for {listed(names, 2)}.")
     slope = at.calibration_slope
@@ -143,23 +145,28 @@ def probabilities(view: View) -> Answer:
     return Answer("No clear error on average, but the data leave room for one.", detail)
 
 
-def in_new_patients(view: View) -> Answer:
-    """An external validation in brief."""
-    found = concordance_of(view.evaluation.overall)
+def in_new_patients(view: View, internal: View) -> Answer:
+    """An external validation in brief, set against the same cause's cross-validation."""
+    found, before = (concordance_of(one.evaluation.overall) for one in (view, internal))
+    if found is None:
+        return _UNMEASURED
+    verdict = ranking(view).verdict
+    if before is not None and found.low is not None and found.low > 0.5:
+        has_fallen = _has_fallen(found, before)
+        verdict = "It ranks them less well than in cross-validation." if has_fallen else "No clear loss in ranking."
     gains = [
-        f"Gain over {established_title(view.study, name)}: {with_interval(one.gain, '+.3f')}."
+        f"Gain over {established_title(view.study, name)}{', itself no better than chance' * _is_chance(one)}: "
+        f"{with_interval(one.gain, '+.3f')}."
         for name, one in view.evaluation.comparisons.items()
-        if one.gain and found
+        if one.gain
     ]
-    at = at_main_horizon(view, view.everyone, view.evaluation.overall)
-    risks = None
+    at, risks = at_main_horizon(view, view.everyone, view.evaluation.overall), None
     if at and at.observed:
-        risks = _predicted_and_observed(view, at, at.observed)
-        if _is_off(at.observed_over_expected, 1):
-            risks += " That difference is more than noise."
-    return Answer(
-        ranking(view).verdict, sentences(found is not None and f"Concordance {with_interval(found)}.", *gains, risks)
-    )
+        risks, ratio = _predicted_and_observed(view, at, at.observed), at.observed_over_expected
+        if ratio and _is_off(ratio, 1):
+            verdict += f" Its risks are too {_direction(ratio)}."
+    against = f", against {before.value:.3f} in cross-validation" if before else ""
+    return Answer(verdict, sentences(f"Concordance {with_interval(found)}{against}.", *gains, risks))
 
 
 def raises_risk(view: View, effects: Sequence[Effect], importances: Sequence[Importance]) -> Answer:
@@ -188,7 +195,10 @@ def _span(view: View, effect: Effect) -> str | None:
     risks, word = [number(risk_at(view, one), PERCENT) for one in ordered], "at" if effect.kind == "range" else "with"
     if len(set(risks)) < 2:
         return None
-    return f"{risks[-1]} {word} {ordered[-1].label}, against {risks[0]} {word} {ordered[0].label}"
+    lowest, highest = (
+        one.label if effect.kind == "range" else in_a_sentence(one.label) for one in (ordered[0], ordered[-1])
+    )
+    return f"{risks[-1]} {word} {highest}, against {risks[0]} {word} {lowest}"
 
 
 def _spread(view: View) -> str | None:
@@ -218,6 +228,22 @@ def _verdict(gain: Estimate) -> str:
     if gain.low > 0:
         return "Yes, by more than noise."
     return "No, it is worse." if gain.high < 0 else "Not clearly: the difference could be noise."
+
+
+def _is_chance(comparison: Comparison) -> bool:
+    """Whether an established score is not shown to beat chance, so that a gain over it proves little."""
+    own = comparison.concordance
+    return own is not None and (own.value if own.low is None else own.low) <= 0.5
+
+
+def _has_fallen(later: Estimate, before: Estimate) -> bool:
+    """By more than noise. The two cohorts are independent, so their errors add as squares (Newcombe, 1998)."""
+    noise = math.hypot((later.high or 1) - later.value, before.value - (before.low or 0))
+    return before.value - later.value > noise
+
+
+def _direction(observed_over_expected: Estimate) -> str:
+    return "hopeful" if observed_over_expected.value > 1 else "gloomy"
 
 
 def _gap(view: View, gap: Gap) -> str:

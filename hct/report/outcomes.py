@@ -6,7 +6,7 @@ import numpy as np
 
 from hct.evaluation import Estimate, Performance
 from hct.report.charts import Axis, Chart
-from hct.report.curves import curve_charts, stacked_chart, time_axis
+from hct.report.curves import curve_charts, first_cause_chart, stacked_chart, time_axis
 from hct.report.histograms import time_histogram
 from hct.report.layout import Part, sentences
 from hct.report.privacy import WITHHELD, rounded_down
@@ -19,6 +19,10 @@ _GAPS = (
     "To hide small counts, the points of a curve are at least 11 events apart, and end while 11 patients are still "
     "followed. A line joins two points only if the estimate stays within one percentage point of it. "
     "Elsewhere, there is a gap, and a pale box shows where the curve can lie."
+)
+_WITHHELD = (
+    "A risk is withheld if it is under 11 events from none or from another horizon's, if under 11 patients are still "
+    "followed, or if subtracting it would reveal another that is withheld."
 )
 
 
@@ -87,7 +91,8 @@ def _by_predicted_risk(view: View, views: Sequence[View]) -> list[Part]:
     if view.study.causes and view.cause == 1:
         subsets = [course.subset for course in view.risk_groups]
         by_cause = (courses_within(one.everyone, subsets, view.horizons) for one in views)
-        charts = _stacks(view, list(zip(*by_cause, strict=True)), time)
+        stacks = _stacks(view, list(zip(*by_cause, strict=True)), time)
+        charts = [*first_cause_chart(view.titled("By predicted risk"), stacks), *stacks]
     else:
         charts = curve_charts(view.titled("By predicted risk"), view.risk_groups, time, view.study)
     lead = sentences(
@@ -98,7 +103,8 @@ def _by_predicted_risk(view: View, views: Sequence[View]) -> list[Part]:
         extremes_in_words(view),
     )
     tables = [_risk_group_table(view)] if view.horizons else []
-    return [Part(title, lead, charts=charts, tables=tables, note=_note(charts))]
+    note = sentences(any(course.withheld for course in view.risk_groups) and _WITHHELD, _note(charts))
+    return [Part(title, lead, charts=charts, tables=tables, note=note)]
 
 
 def _risk_group_table(view: View) -> Table:
@@ -172,7 +178,7 @@ def _note(charts: Sequence[Chart]) -> str:
     series = [one for chart in charts for one in chart.series]
     if all(len(one.runs()) == 1 for one in series):
         return ""
-    return sentences(_GAPS, series[0].kind == "layer" and "A lone point is drawn as a narrow column.")
+    return sentences(_GAPS, series[-1].kind == "layer" and "In a stack, a lone point is drawn as a narrow column.")
 
 
 def _complement(risk: Estimate | None) -> Estimate | None:

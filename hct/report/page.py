@@ -86,7 +86,7 @@ def report_files(results: Results, provenance: Provenance, hold: Hold | None = N
     cards.insert(1, finding("What raises the risk?", drivers, views))
     if external:
         question = f"Does it hold in the {external[0].everyone.subset.size} {_new_patients(study)}?"
-        cards.insert(-2, finding(question, in_new_patients, external))
+        cards.insert(-2, finding(question, lambda view: in_new_patients(view, views[view.cause - 1]), external))
     sections = [
         Section("outcomes", "Outcomes", outcome_parts(views)),
         Section("risk-groups", "Risk groups", risk_group_parts(views)),

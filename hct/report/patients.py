@@ -17,7 +17,10 @@ from hct.report.words import listed
 MAX_FEATURES = 100  # in Table 1
 BRIEF_FEATURES = 4  # on the first screen
 
-_TELLING = re.compile(r"(?i)age(?!nt)|sex$|gender$|(prim_)?disease(_hct)?$")  # what a reader first asks of a cohort
+# What a reader first asks of a cohort, as the start of a column's name or description.
+_TELLING = re.compile(
+    r"(?i)age(?!nt)|(patient |recipient )?(age\b|sex$|gender$)|(prim(ary)?.)?disease(.?(hct|gr?p|group|type))?$"
+)
 
 
 @dataclass(frozen=True)
@@ -96,12 +99,12 @@ def patients_in_words(views: Sequence[View]) -> str:
 
 
 def characteristics_in_words(view: View, table: Table, ranked: Sequence[str]) -> str:
-    """Age, sex and disease where the columns' names show them, then the first of `ranked`, and the largest group."""
+    """Age, sex and disease where names or descriptions show them, then the first of `ranked`, and the largest group."""
     place = {name: at for at, name in enumerate(ranked)}
 
     def order(feature: Feature) -> tuple[bool, bool, int]:
         is_year = feature.name.lower().startswith("year")  # the years are given already
-        return not _TELLING.match(feature.name), is_year, place[feature.name]
+        return not any(map(_TELLING.match, (feature.name, feature.title))), is_year, place[feature.name]
 
     found = (in_brief(view.cohort, one, table) for one in sorted(view.study.features, key=order)[: 2 * BRIEF_FEATURES])
     facts = [fact for fact in found if fact][:BRIEF_FEATURES]
@@ -120,7 +123,7 @@ def suspects_in_words(view: View) -> str | None:
     found = "; ".join(f"{code} in {listed(names, 12)}" for code, names in columns.items())
     return (
         "Some values look like codes for unknown, but were not declared as such, so the model took them as they are: "
-        f"{found}."
+        f"{found}. If they do mean unknown, declare them or give the data dictionary, and train again."
     )
 
 

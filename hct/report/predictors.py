@@ -146,7 +146,8 @@ def _ratio_cells(ratio: HazardRatio, axis: Axis) -> tuple[Cell, Cell, Cell]:
         return Cell(), absent("not estimated"), Cell()
     if is_small(ratio.patients):
         return Cell(), absent(WITHHELD), Cell()
-    texts = [number(one, ".2f" if one >= 0.1 else ".2g") for one in (value, low, high)]
+    decimals = 2 if high - low >= 0.03 else 3  # a quantity's ratio for one unit can be very near 1
+    texts = [number(one, f".{decimals}f" if one >= 0.1 else ".2g") for one in (value, low, high)]
     cell = Cell(texts[0], f"({texts[1]} to {texts[2]})", tuple(f"{one:.6g}" for one in (value, low, high)))
     return Cell(strip=Strip(axis, Estimate(value=value, low=low, high=high), 1)), cell, _p_cell(ratio.p)
 

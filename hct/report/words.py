@@ -46,6 +46,11 @@ def level_name(label: str, column: str, study: Study) -> str:
     return f"{name} (may mean unknown)" if study.is_unknown_group(label) and not means_unknown(label) else name
 
 
+def in_a_sentence(level: str) -> str:
+    """A bare code would read as a figure."""
+    return f"the value {level}" if level.removeprefix("-").replace(".", "").isdigit() else level
+
+
 def time_label(study: Study) -> str:
     return study.time_unit.capitalize() if study.time_unit else "Time"
 

@@ -155,6 +155,7 @@ def test_competing_causes_each_get_their_own_figures():
     assert "risk of relapse and of death" in first_screen(page)
     assert "Kaplan-Meier curves" not in page and 'class="line' not in section(page, "outcomes")
     assert [section(page, name).count('<g class="layer') for name in ("outcomes", "risk-groups")] == [3 * 2, 4 * 2]
+    assert section(page, "risk-groups").count('<g class="line') == 2 * 4  # the quarters side by side, for each cause
     for name, cause in results.scores.causes.items():
         row = next(row for row in csv_rows(files, "outcomes") if row["cause"] == name)
         assert row["incidence_12"] == f"{cause.cross_validation.overall.horizons[1].observed.value:.2f}"
@@ -290,3 +291,41 @@ def test_one_of_several_groups_is_called_miscalibrated_only_on_strong_evidence(r
 def test_a_gap_within_noise_is_called_so(results):
     gap = results.scores.cross_validation.gap.model_copy(update={"beyond_noise": False})
     assert findings.worst_group(changed(results, gap=gap)).verdict == "“Medium”. But the gap could be noise."
+
+
+@pytest.mark.parametrize(("low", "said"), [(0.45, True), (None, True), (0.52, False)])
+def test_a_score_that_is_no_better_than_chance_is_called_so(results, low, said):
+    own = estimate(low, 0.55 if low else 0.5, low and 0.6)
+    score = Comparison(concordance=own, gain=estimate(0.1, 0.15, 0.2), unknown=0, gain_where_known=None)
+    view = changed(results, comparisons={"hctci": score})
+    for answer in (findings.against_score(view, "hctci"), findings.in_new_patients(view, view)):
+        assert ("no better than chance" in answer.detail) == said
+
+
+@pytest.mark.parametrize(
+    ("later", "ratio", "verdict"),
+    [
+        ((0.62, 0.68, 0.74), 1.0, "No clear loss in ranking."),
+        ((0.55, 0.6, 0.65), 1.0, "It ranks them less well than in cross-validation."),
+        ((0.45, 0.6, 0.75), 1.0, "It is not shown to rank patients better than chance."),
+        ((0.62, 0.68, 0.74), 0.7, "No clear loss in ranking. Its risks are too gloomy."),
+    ],
+)
+def test_external_validation_is_judged_against_cross_validation(results, later, ratio, verdict):
+    overall = at_12(
+        results.scores.cross_validation.overall, observed_over_expected=estimate(0.9 * ratio, ratio, 1.1 * ratio)
+    )
+    internal, external = (
+        changed(results, overall=overall.model_copy(update={"concordance": estimate(*ends)}))
+        for ends in ((0.68, 0.7, 0.72), later)
+    )
+    answer = findings.in_new_patients(external, internal)
+    assert answer.verdict == verdict and "0.700 in cross-validation" in answer.detail
+
+
+def test_a_bare_code_does_not_read_as_a_figure():
+    cohort = make_cohort({"A": 400})
+    cohort.patients.features["signal"] = 1.0 + (cohort.patients.features["signal"] > -0.3)
+    words = first_screen(make_report(cohort, members=(COX,)))
+    assert re.search(r"signal: the value 2 in \d+%", words)
+    assert re.search(r"signal: \d+% with the value 2, against \d+% with the value 1", words)

@@ -10,7 +10,7 @@ import pytest
 from hct.cohort import Horizon, Outcomes
 from hct.report import report_files
 from hct.report.calibration import calibration_charts, decision_chart
-from hct.report.charts import Axis
+from hct.report.charts import Axis, Chart, Series
 from hct.report.curves import curve_charts, stacked_chart
 from hct.report.histograms import time_histogram
 from hct.report.outcomes import risk_group_parts
@@ -90,6 +90,13 @@ def test_stacked_incidences_are_true_and_hide_each_causes_small_counts(seed):
         assert_true(layer, lambda times: sum(incidence(outcomes, cause, times) for cause in below))
         assert layer.y - layer.base == pytest.approx(incidence(outcomes, below[-1], layer.x))
         assert_discreet(layer, courses[layer.style])
+
+
+def test_a_gap_in_a_layer_is_shaded_down_to_its_base_and_does_not_look_like_zero():
+    times, top = np.array([0.0, 36]), np.array([0.25, 0.5])
+    layer = Series("layer", times, top, joined=np.array([False]), base=np.zeros(2), monotone=True)
+    chart = Chart("", MONTHS, Axis(0, 1, 0.25), [layer])
+    assert chart.gap_boxes(layer) == f"M58.0 {chart.down(0)}H342.0V{chart.down(0.5)}H58.0Z"
 
 
 def test_one_causes_curve_is_its_cumulative_incidence():

@@ -105,6 +105,13 @@ def test_hazard_ratios_have_their_columns_and_say_why_one_is_absent(view):
     assert "The effect changes over time for: donor." in tests.lead
 
 
+def test_a_ratio_near_1_gets_the_digits_that_tell_its_interval_apart(view):
+    features = (FeatureRatios("age", (HazardRatio("per 1 year", 285, 140, False, 0.9978, 0.9947, 1.0009, 0.16),)),)
+    model = HazardRatios(patients=300, events=140, terms=1, features=features, proportional_p=None)
+    ratio = hazard_ratio_parts(view, model)[0].tables[0].rows[0].cells[1]
+    assert (ratio.text, ratio.aside) == ("0.998", "(0.995 to 1.001)")
+
+
 def test_every_table_of_the_page_is_a_csv_file_with_the_same_figures(files):
     page = files["report.html"].decode()
     tables = re.findall(r'(?s)data-file="(\w+)".*?</thead>(.*?)</table>', page)
