@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from hct.cohort.competition import TIME_COLUMN
 from hct.options import TimeUnit
 
+UNKNOWN_FLAG = "99"  # in the flag of an event whose time is an `intx*` column
+TRANSPLANT_DATE_COLUMNS = r"(tx|hs?ct|sct|bmt|transplant)_?(date|dt)|(date|dt)_?(of_)?(tx|hs?ct|sct|bmt|transplant)"
 YEAR_COLUMNS = ("yeartx", "year_hct", "txyear", "tx_year", "year_tx", "transplant_year", "year_of_transplant")
 DEATH_COLUMNS = r"dead|death|died|deceased|(is|os)_?(dead|event|status)|os|(vital|death|dead)_?(status|event|flag)"
 SURVIVAL_TIME_COLUMNS = r"intxsurv|(os|surv|survival|death|dead)_?(time|days|months|years)|time_(to_)?(death|os)"
@@ -53,6 +55,14 @@ _ENDPOINTS = (
 # These names are as often a baseline count or history. They are outcomes only beside an event time of their own.
 _ALSO_BASELINE = r"anc|platelet|infect(ion)?"
 _BASELINE = r"proph|prhrx|ppx|prior|prev|hist|diag|dx|(^|_)pre($|_|tx|hct)"
+_OTHER_LATER_COLUMNS = (
+    DEATH_COLUMNS,
+    SURVIVAL_TIME_COLUMNS,
+    r"(.*_)?([ac]|acute_|chronic_)gvhd.*",
+    r"d100.*|(grp)?cod|cause_of_death|[cl]?rfs|[cl]fs|engraft(ed|ment)|(anc|neutrophil|platelet)_(recovery|engraftment)",
+    r"([deprl]fs|grfs|[tn]rm)_?(time|days|months|years|date|event|flag|status)",
+    r"([deprl]fs|grfs|[tn]rm|os|dead|death|rel|relapse)_?\d+_?(d|days|m|mo|months|y|yrs?|years?)",  # by a landmark
+)
 
 
 def endpoint(name: str) -> Endpoint | None:
@@ -70,12 +80,14 @@ def competitors(event: str) -> tuple[str, ...]:
         return (f"rel{found[1]}", f"relapse{found[1]}")
     # Studies leave out the grades of acute GVHD where they are 2 to 4.
     other_spelling = {"agvhd24": ("dwoagvhd",), "agvhd": ("dwoagvhd24",), "dwoagvhd": ("agvhd24",)}.get(event, ())
-    return (event[3:] if event.startswith("dwo") else f"dwo{event}", *other_spelling)
+    if event.startswith("dwo"):
+        return (event[3:].lstrip("_"), *other_spelling)
+    return (f"dwo{event}", f"dwo_{event}", *other_spelling)
 
 
 def time_columns(event: str) -> tuple[str, ...]:
     """The names that CIBMTR may give to the time of this event, the likeliest first."""
-    own = event.removeprefix("dwo")
+    own = event.removeprefix("dwo").lstrip("_")
     usual = known.time_column if (known := endpoint(event)) else None
     suffix = re.sub(r"\D", "", own)
     names = [f"intx{own}", *([usual + suffix, usual] if usual else [])]
@@ -93,6 +105,16 @@ def unit_in_name(name: str) -> TimeUnit | None:
     return next((unit for unit, words in spellings.items() if re.search(words, re.sub(r"\W", "_", name))), None)
 
 
+def is_interval(name: str) -> bool:
+    """Whether a column is one of CIBMTR's times from the transplant to an event."""
+    return name.startswith("intx") and not name.startswith("intxdx")
+
+
+def without_unit(name: str) -> str:
+    """The usual name of an interval that is marked as days: `intxanc` for `intxanc_days`."""
+    return re.sub(r"_?(days?|weeks|months|years)$|_d$", "", name)
+
+
 def time_unit(name: str) -> TimeUnit | None:
     if name == TIME_COLUMN or name.startswith("intx"):
         return unit_in_name(name) or "months"
@@ -106,8 +128,7 @@ def sounds_baseline(name: str) -> bool:
 
 def is_after_transplant(name: str) -> bool:
     if name.startswith("intx"):
-        return not name.startswith("intxdx")
+        return is_interval(name)
     if sounds_baseline(name) or re.fullmatch(_ALSO_BASELINE, name):
         return False
-    later = r"[ac]gvhd.*|d100.*|(grp)?cod|cause_of_death|[cl]r?fs|efs_time"
-    return endpoint(name) is not None or bool(re.fullmatch(f"{later}|{DEATH_COLUMNS}|{SURVIVAL_TIME_COLUMNS}", name))
+    return endpoint(name) is not None or any(re.fullmatch(names, name) for names in _OTHER_LATER_COLUMNS)

@@ -33,6 +33,10 @@ _BASELINE = re.compile(
     rf"prophyla|prevent|planned|prior|previous|history|cyclophosphamide|\bcy\b|predicted|expected|\b(score|index)\b"
     rf"|(from|at|since|and) diagnosis|diagnosis (to|and)|(before |pre.?|\bat (time of )?|\bto ){_TRANSPLANT}|\brisk$"
 )
+# These outweigh the words of `_BASELINE`, as in "Time from diagnosis to death" and "Karnofsky score at day 100".
+_SURELY_LATER = re.compile(
+    r"^(?!.*(planned|prophyla|predicted|risk))(death\b|.*(to death|at last (follow|contact)|at day \+?\d\d))"
+)
 _TIME_WORDS = r"(time|t|days?|weeks?|months?|mos?|years?|yrs?|date|dt|onset)"
 
 
@@ -50,14 +54,16 @@ def _reason(
     key, description = name_key(name), table.entry(name).description
     if conventions.is_after_transplant(key):
         return "comes from after the transplant, by its name"
-    if _BASELINE.search(label_key(description)):
-        return None
-    if _LATER.search(label_key(description)):
+    words = label_key(description)
+    if _SURELY_LATER.search(words) or (_LATER.search(words) and not _BASELINE.search(words)):
         return f"comes from after the transplant, by its description ({quoted(description)})"
-    if conventions.sounds_baseline(key):
+    if _BASELINE.search(words) or conventions.sounds_baseline(key):
         return None
-    if table.has(f"intx{key}"):
-        return f"has an event time of its own, {quoted(f'intx{key}')}"
+    for other in columns:
+        if conventions.without_unit(other) in (f"intx{key}", f"intx_{key}"):
+            return f"has an event time of its own, {quoted(other)}"
+        if other in (f"dwo{key}", f"dwo_{key}"):
+            return f"has a competing event of its own, {quoted(other)}"
     if flags := _flags(table, study, name):
         own = (other for other in columns if _is_time_of(other, key) and _is_later(table, study, other))
         matching = (other for other, times in event_times.items() if _goes_with(flags, *times))
@@ -92,12 +98,12 @@ def _is_later(table: Table, study: Study, name: str) -> bool:
     numbers = row_numbers(cells)
     if len(known := numbers[~np.isnan(numbers)]) and "date" not in name_key(name) and np.median(known) < 1900:
         return bool((known >= 0).mean() >= 0.9)
-    if study.dates is None:
+    named = (other for other in table.names if re.fullmatch(conventions.TRANSPLANT_DATE_COLUMNS, name_key(other)))
+    transplanted, order = (study.dates.start_column, study.dates.order) if study.dates else (next(named, None), None)
+    if transplanted is None:
         return False
     try:
-        start, own = read_dates(
-            [(table.cells(study.dates.start_column), ()), (cells, ())], study.dates.order, False
-        ).days
+        start, own = read_dates([(table.cells(transplanted), ()), (cells, ())], order, insist=False).days
     except InputError:  # the column is not in use, so it need not be readable
         return False
     return bool((own > start).sum() > (own <= start).sum())

@@ -34,7 +34,7 @@ def fact_sources(study: Study, options: StudyOptions) -> dict[str, Source]:
     for name, codes in study.missing.items():
         outcome = study.event_column if name in study.competing_columns else name
         stated = {code for column in (name, outcome, EVERY_COLUMN) for code in codes_for(options.missing, column)}
-        sources[f"missing.{name_key(name)}"] = "option" if stated & set(codes) else "dictionary"
+        sources.setdefault(f"missing.{name_key(name)}", "option" if stated & set(codes) else "dictionary")
     return sources
 
 

@@ -14,6 +14,7 @@ from hct.cohort.parsing.events import (
     code_keys,
     describe_codes,
     flag_codes,
+    has_only_registry_codes,
     read_causes,
 )
 from hct.cohort.parsing.spelling import label_key, name_key, quoted
@@ -28,6 +29,7 @@ from hct.options import OutcomeOptions
 _NOT_FATAL = re.compile(r"relapse|progression|recurrence|gvhd|graft.(versus|vs|failure)|engraftment|recovery|infection")
 _INCLUDES_DEATH = re.compile(r"survival|free|(or|and|/|,)[ _]?(death|dead|died)|(death|dead|died)[ _]?(or|after|/|,)")
 _ANY_DEATH = re.compile(r"death|dead|died|deceased|mortality|\b[tn]rm\b")
+_DENIED = re.compile(r"\b(no|not|neither|without) \w+( n?or \w+|/\w+)?")  # "no relapse or death"
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +38,9 @@ def describe_outcome(table: Table, roles: Study, options: OutcomeOptions) -> Stu
     """Add to a study's columns what their codes mean."""
     cells = table.cells(roles.event_column)
     missing = {cells.name: unknown_codes(cells, options.missing)}
+    is_registry_flag = conventions.is_interval(name_key(roles.time_column)) and has_only_registry_codes(cells)
+    if by_convention := is_registry_flag and not (missing[cells.name] or options.events or options.censored):
+        missing[cells.name] = (conventions.UNKNOWN_FLAG,)
     codes, causes, codes_source = describe_codes(cells, missing[cells.name], options)
     competing, causes_source = _competing_columns(table, roles, options, len(causes))
     for name in competing:  # a patient whose event is unknown has the same code in the competing column
@@ -49,6 +54,8 @@ def describe_outcome(table: Table, roles: Study, options: OutcomeOptions) -> Stu
     if "" in words or len(set(map(str.casefold, words))) < len(causes) + len(flagged):
         raise InputError(f"Causes need different names, of letters and digits: not {', '.join((*causes, *flagged))}.")
     sources: dict[str, Source] = {**roles.sources, "event_codes": codes_source}
+    if by_convention:
+        sources |= {f"missing.{name_key(name)}": "convention" for name in (cells.name, *competing)}
     flags = {name: own for name in competing if (own := flag_codes(table.cells(name)))}
     described = {"event_codes": codes, "competing_columns": competing, "flag_codes": flags, "missing": missing}
     if len(words) > 1:
@@ -94,12 +101,14 @@ def check_outcome(table: Table, study: Study, outcomes: Outcomes, options: Outco
     ):
         raise cells.error(
             f"{sign}. Counting a competing event as censoring would overstate the risk. Name its flag with "
-            f"{setting('competing_column')}, or its code as in {setting('events', '1=relapse,2=nrm')}. If nothing "
-            f"competes with the event, state that with {setting('no_competing_event')}."
+            f"{setting('competing_column')}, or its code as in {setting('events', '1=relapse,2=nrm')}. A table with "
+            "neither needs a column that flags death without the event. Only if nothing competes with the event, state "
+            f"that with {setting('no_competing_event')}."
         )
     time, own = name_key(study.time_column), conventions.time_columns(name_key(cells.name))
     right = next(filter(table.has, own), None) if conventions.endpoint(name_key(cells.name)) else None
-    if right and time in ("intxsurv", "intxrel") and time not in own:
+    is_in_same_unit = conventions.without_unit(time) == time
+    if right and conventions.is_interval(time) and is_in_same_unit and time not in own:
         differs = np.abs(row_numbers(table.cells(right)) - outcomes.time) > 0.1
         if differs[outcomes.event].mean() > 0.05:
             raise cells.error(
@@ -171,7 +180,7 @@ def _meanings(table: Table, study: Study, events: bool) -> set[str]:
 
 
 def _sign_of_competition(table: Table, study: Study, outcomes: Outcomes, options: OutcomeOptions) -> str | None:
-    if any(_ANY_DEATH.search(words) for words in _meanings(table, study, events=False)):
+    if any(_ANY_DEATH.search(_DENIED.sub("", words)) for words in _meanings(table, study, events=False)):
         return "a code for death counts as censoring"
     known = _known_endpoint(table, study)
     if _death_can_come_first(table, study, options):

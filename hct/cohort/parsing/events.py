@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from hct.arrays import Floats
-from hct.cohort import Study
+from hct.cohort import Study, conventions
 from hct.cohort.parsing.numbers import unknown
 from hct.cohort.parsing.spelling import label_key, means_unknown, name_key, quoted
 from hct.cohort.parsing.table import ROWS_SHOWN, Cells, Table
@@ -23,7 +23,9 @@ _WORDS = {
     **dict.fromkeys(("censoring", "censored", "no event", "alive", "living"), 0),
 }
 USUAL_CODES = _FLAGS | _WORDS
-_INVERTED_NAMES = r"(is_)?(alive|survived|censor|censored|cnsr)"  # in these columns, 1 may well mean no event
+# In these columns, 1 may well mean no event.
+_NO_EVENT = r"(alive|survived|cens|censor|censored|censoring|cnsr)"
+_INVERTED_NAMES = rf"(is_)?{_NO_EVENT}(_.*)?|.*_{_NO_EVENT}|(event|relapse|disease|progression).free"
 _INVERTED_DESCRIPTIONS = r"(patient |still )?(alive|censored)( at [a-z -]+)?\??"
 
 
@@ -57,6 +59,11 @@ def describe_codes(
     return {}, (), "convention"
 
 
+def has_only_registry_codes(cells: Cells) -> bool:
+    """Whether a column is coded as CIBMTR codes its flags: 0, 1 and 99."""
+    return set(code_keys(cells, ())) <= {"", "0", "1", conventions.UNKNOWN_FLAG}
+
+
 def flag_codes(cells: Cells) -> dict[str, int]:
     """A column's codes by their labels, such as 1 "No" and 2 "Yes". Empty if the usual codes say the same."""
     labels = {code: code_key(label) for code, label in cells.table.entry(cells.name).labels.items()}
@@ -79,7 +86,8 @@ def read_causes(table: Table, study: Study) -> Floats:
         raise InputError(
             f"{table.name}: {' and '.join(quoted(str(name)) for name in names)} contradict each other, since both are "
             f"flagged in row {rows}{more}. Competing events exclude each other: flag only the one that came first. "
-            "A death after a relapse, for example, counts as a relapse."
+            "A death after a relapse, for example, counts as a relapse. If the order is not known, make both cells "
+            "blank, which leaves the patient out."
         )
     # One flagged event rules out the others. Censoring needs every column to say no.
     joined: Floats = np.where((columns > 0).any(axis=1), np.nansum(columns, axis=1), columns.sum(axis=1))

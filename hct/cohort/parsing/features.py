@@ -1,5 +1,6 @@
 """A feature: its kind, its labels, and its values."""
 
+import logging
 import re
 from collections.abc import Collection, Mapping
 
@@ -13,10 +14,10 @@ from hct.cohort.conventions import YEAR_COLUMNS
 from hct.cohort.dictionary import Kind
 from hct.cohort.parsing.columns import keys
 from hct.cohort.parsing.limits import MAX_LEVELS
-from hct.cohort.parsing.numbers import FEW_NUMBERS, read_numbers
+from hct.cohort.parsing.numbers import FEW_NUMBERS, Reading, read_numbers
 from hct.cohort.parsing.spelling import label_key, name_key, quoted
 from hct.cohort.parsing.table import Cells
-from hct.cohort.parsing.values import commonest_spellings, read_labels
+from hct.cohort.parsing.values import commonest_spellings, distinct_numbers, read_labels
 from hct.cohort.study import FEW_PATIENTS, Source
 from hct.errors import setting
 from hct.options import KindOptions
@@ -24,6 +25,8 @@ from hct.options import KindOptions
 FREE_TEXT_LEVELS = 50  # more labels than this, most of them used once, are names, dates or notes
 
 Values = Floats | pd.Categorical
+
+log = logging.getLogger(__name__)
 
 
 def describe_feature(name: str, cells: Cells, missing: Collection[str], options: KindOptions) -> tuple[Feature, Values]:
@@ -37,7 +40,7 @@ def describe_feature(name: str, cells: Cells, missing: Collection[str], options:
         source=source,
         description=entry.description,
         unit=entry.unit,
-        labels=dict(entry.labels),
+        labels={} if entry.kind and source == "values" else dict(entry.labels),
     )
     as_label = setting("as_label", cells.name)
     if kind == "number":
@@ -93,6 +96,14 @@ def _kind(cells: Cells, missing: Collection[str], options: KindOptions) -> tuple
     if key in keys(options.as_number):
         return "number", "option"
     entry, reading = cells.table.entry(cells.name), read_numbers(cells, missing)
+    if entry.kind == "label" and _are_fractions(reading):
+        log.warning(
+            "%s calls %s a category, but its values are fractions, so it is read as a quantity. %s overrules this.",
+            entry.source.capitalize(),
+            quoted(cells.name),
+            setting("as_label", cells.name),
+        )
+        return "number", "values"
     if entry.kind:
         return "number" if _is_score(entry.labels) and not reading.is_word.any() else entry.kind, "dictionary"
     is_numeric = reading.is_numeric()
@@ -102,6 +113,12 @@ def _kind(cells: Cells, missing: Collection[str], options: KindOptions) -> tuple
     if key in KNOWN_FEATURES and np.count_nonzero(reading.is_number) <= FEW_NUMBERS:
         return "label", "convention"
     return "number" if is_numeric else "label", "values"
+
+
+def _are_fractions(reading: Reading) -> bool:
+    """Whether a column holds measurements. Published dictionaries may list a quantity's groups under its name."""
+    fractions = np.count_nonzero(distinct_numbers(reading.cells) % 1 > 0)
+    return bool(fractions > max(FREE_TEXT_LEVELS, len(reading.text) / 2) and not reading.is_word.any())
 
 
 def _is_score(labels: Mapping[str, str]) -> bool:

@@ -1,5 +1,6 @@
 """Which cells are unknown, which are numbers, and whether a column is one of numbers or of labels."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -101,5 +102,7 @@ def unknown(cells: Cells, missing: Collection[str]) -> Bools:
 def missing_option(cells: Cells, chosen: Bools) -> str:
     """Advice to declare the first of the chosen values a code for unknown."""
     first = int(cells.codes[chosen[cells.codes].argmax()])
-    code = label_key(cells.values[first].as_py())[:60] if cells.quotable(chosen)[first] else "CODE"
+    code = label_key(cells.values[first].as_py())[:60]
+    if not cells.quotable(chosen)[first] or re.match(_NUMBER, code):  # that code would match real values too
+        code = "CODE"
     return f"train with {setting('missing', f'{cells.name}={code}')}"

@@ -8,6 +8,7 @@ from functools import lru_cache
 FORMULA_START = r"[=+\-@\t\r]"
 
 _DECIMAL = re.compile(r"(-?[0-9]+)[.,]([0-9]+)")
+_EXPONENT = re.compile(r"-?[0-9](\.[0-9]+)?[eE][+-][0-9]{2}")
 # Invisible characters, and the dashes and quotes that word processors put in.
 _PLAIN = str.maketrans("\u2013\u2014\u2212\u2018\u2019\u201c\u201d", "---''\"\"", "\0\u200b\ufeff")
 _ID_DECORATION = re.compile(rf"^'(?={FORMULA_START})|(?<=[0-9])\.0+$")
@@ -21,6 +22,8 @@ UNKNOWN_WORDS = rf"(?i)^[(<\[]?({_UNKNOWN})( ?([/,]|or) ?({_UNKNOWN}))*\.?[)>\]]
 def tidy(text: str) -> str:
     """In plain characters without stray spaces, and with a number in its shortest form: `2.0` is `2`."""
     text = " ".join(unicodedata.normalize("NFKC", text).translate(_PLAIN).split())
+    if _EXPONENT.fullmatch(text):
+        text = f"{float(text):.15g}"
     if number := _DECIMAL.fullmatch(text):
         return f"{number[1]}.{number[2]}".rstrip("0").rstrip(".")
     return text

@@ -17,6 +17,7 @@ from hct.errors import InputError, setting
 from hct.options import StudyOptions, TimeUnit
 
 EARLIEST_SERIAL = 7_000  # 1979 in SAS, and 19 years as a duration in days
+LIFETIME = 120  # years
 MOST_MONTHS = 720  # nobody has been followed for 60 years after a transplant
 LONG_MONTHS = 300  # nor a tenth of a cohort for 25 years
 UNUSUAL_MONTHS = 180  # possible, but then somebody must say that the unit is months
@@ -44,7 +45,7 @@ def read_times(table: Table, study: Study) -> Floats:
     if len(known := times[~np.isnan(times)]) and _are_dates(known):
         raise _dates_as_time(cells)
     negative = times < 0
-    if name_key(cells.name).startswith("intx") and negative.sum() <= STRAY_NEGATIVES * len(times):
+    if conventions.is_interval(name_key(cells.name)) and negative.sum() <= STRAY_NEGATIVES * len(times):
         times = np.where(negative, np.nan, times)
     elif negative.any():
         where = setting("where", f"{cells.name}>=0")
@@ -90,7 +91,12 @@ def describe_unit(table: Table, study: Study, times: Floats, options: StudyOptio
         (conventions.time_unit(name_key(study.time_column)), "convention"),
     ]
     unit, source = next((claim for claim in claims if claim[0]), claims[-1])
-    if unit not in (None, "months"):
+    if unit and unit != "months":
+        if times.max() * DAYS[unit] > LIFETIME * DAYS["years"]:
+            raise table.cells(study.time_column).error(
+                f"follow-up cannot be in {unit}: that would be more than {LIFETIME} years for some patients. State its "
+                f"unit with {setting('time_unit')}."
+            )
         return unit, source
     doubt = _too_long_for_months(times) or (None if unit else _sign_of_another_unit(study.time_column, times))
     needs_unit = options.horizons is None or any(isinstance(horizon, str) for horizon in options.horizons)

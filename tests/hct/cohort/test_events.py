@@ -49,11 +49,28 @@ def test_calling_the_survivors_unknown_is_refused():
         parse(status(1, 2, 2), event_column="status", missing="status=2")
 
 
-def test_a_column_whose_1_may_mean_no_event_needs_its_codes_stated():
-    frame = CLEAN.assign(alive=1 - CLEAN.dead)
+@pytest.mark.parametrize("name", ["alive", "OS_CNSR", "censor_flag", "cens", "Alive at last contact", "event_free"])
+def test_a_column_whose_1_may_mean_no_event_needs_its_codes_stated(name):
+    frame = CLEAN.assign(**{name: 1 - CLEAN.dead})
     with pytest.raises(InputError, match="--events and --censored"):
-        parse(frame, event_column="alive")
-    assert same_outcomes(parse(frame, event_column="alive", events="0").outcomes, parse(CLEAN).outcomes)
+        parse(frame, event_column=name)
+    assert same_outcomes(parse(frame, event_column=name, events="0").outcomes, parse(CLEAN).outcomes)
+
+
+def test_99_in_a_registry_flag_is_unknown_by_convention():
+    frame = FLAGGED.assign(intxrel=CLEAN.time)
+    frame.loc[:2, ["rel", "trm"]] = 99
+    cohort = parse(frame, event_column="rel", time_column=None)
+    assert (cohort.left_out, cohort.outcomes.cause.tolist()) == (3, CLEAN.status[3:].tolist())
+    assert cohort.study.sources["missing.rel"] == "convention"
+    with pytest.raises(InputError, match=r"--missing rel=99 leaves those patients out \(3\)"):
+        parse(frame, event_column="rel", time_column="time")
+
+
+@pytest.mark.parametrize("label", ["No relapse or death", "Not dead", "Alive without relapse or death"])
+def test_a_label_that_denies_death_is_no_code_for_death(label):
+    labels = coded("dfs", "", {0: label, 1: "Relapse or death"})
+    assert parse(CLEAN.assign(dfs=CLEAN.dead), labels, event_column="dfs").outcomes.event.sum() == CLEAN.dead.sum()
 
 
 @pytest.mark.parametrize(
@@ -75,7 +92,13 @@ def test_a_column_whose_1_may_mean_no_event_needs_its_codes_stated():
         ),
         *(
             (FLAGGED.set_axis([*CLEAN, *names], axis="columns"), {"event_column": names[0]}, names)
-            for names in [("trm", "rel"), ("rel24", "trm24"), ("agvhd24", "dwoagvhd"), ("CGVHD", "DWOCGVHD")]
+            for names in [
+                ("trm", "rel"),
+                ("rel24", "trm24"),
+                ("agvhd24", "dwoagvhd"),
+                ("CGVHD", "DWOCGVHD"),
+                ("gf", "dwo_gf"),
+            ]
         ),
     ],
 )
@@ -150,6 +173,10 @@ def test_an_event_goes_with_its_own_time():
     assert parse(frame, event_column="rel", time_column=None).study.time_column == "intxrel"
     with pytest.raises(InputError, match="--time-column intxrel"):
         parse(frame, event_column="rel", time_column="intxsurv")
+    with pytest.raises(InputError, match="--time-column intxrel"):
+        parse(frame.assign(intxcgvhd=CLEAN.time / 2), event_column="rel", time_column="intxcgvhd")
+    in_days = parse(frame.assign(intxrel_days=CLEAN.time * 30), event_column="rel", time_column="intxrel_days")
+    assert in_days.study.time_unit == "days"
 
 
 def test_the_outcome_is_named_only_where_something_says_what_it_is():

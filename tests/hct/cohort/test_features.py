@@ -108,3 +108,23 @@ def test_refusing_free_text_shows_none_of_it():
     with pytest.raises(InputError, match="a label of their own") as error:
         parse(CLEAN.assign(disease="Smith " + CLEAN.id))
     assert "smith" not in str(error.value).lower()
+
+
+def test_fractions_are_a_quantity_though_the_dictionary_lists_their_groups(caplog):
+    frame = registry()
+    age = parse(frame, coded("age", "Age", {1: "Under 50", 2: "50 or older"})).study.features[0]
+    assert (age.kind, age.source, age.labels) == ("number", "values", {})
+    assert "calls 'age' a category" in caplog.text
+
+
+def test_codes_match_in_exponent_notation():
+    frame = registry()
+    disease = parse(frame, coded("disease", "", {"1.0e+01": "AML", "2.0E+01": "ALL"})).study.features[3]
+    assert disease.labels == {"10": "AML", "20": "ALL"}
+
+
+def test_no_advice_calls_a_real_value_unknown():
+    frame = registry().astype({"hctci": str})
+    frame.loc[0, "hctci"] = "\N{FULLWIDTH DIGIT TWO}"
+    with pytest.raises(InputError, match="hctci=CODE"):
+        parse(frame)

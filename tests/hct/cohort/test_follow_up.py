@@ -161,3 +161,9 @@ def test_a_stray_negative_registry_interval_is_left_out_and_counted(caplog):
     for count, name in ((4, "intxsurv"), (1, "time")):
         with pytest.raises(InputError, match="a negative time"):
             with_negatives(count, name)
+
+
+@pytest.mark.parametrize(("unit", "times"), [("years", DAYS.time), ("weeks", DAYS.time * 7)])
+def test_a_stated_unit_that_gives_more_than_a_lifetime_is_refused(unit, times):
+    with pytest.raises(InputError, match=f"cannot be in {unit}.*--time-unit"):
+        parse(CLEAN.assign(time=times), time_unit=unit)

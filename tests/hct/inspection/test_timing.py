@@ -21,7 +21,14 @@ def check(name, description="", option="features", allowed=(), **columns):
     ("name", "description", "columns"),
     [
         *((name, "", {}) for name in ("rel", "REL24", "trm", "agvhd24", "cgvhd", "dwogf", "intxanc", "d100agvhd34")),
+        *((name, "", {}) for name in ("max_agvhd", "Acute GVHD grade", "pfs_time", "trm_100d", "anc_recovery")),
         ("x", "Grade 2-4 acute GVHD", {}),
+        ("x", "Time from diagnosis to death", {}),
+        ("x", "Death prior to engraftment", {}),
+        ("x", "Karnofsky score at day 100", {}),
+        ("anc", "", {"intxanc_days": ONSET * 30}),
+        ("vod", "", {"dwovod": 0}),
+        ("cmv", "", {"cmv_date": np.where(FLAG, "2012-03-01", ""), "tx_date": "2012-01-15"}),
         ("x", "Time from HCT to neutrophil recovery", {}),
         ("x", "CMV reactivation after transplant", {}),
         ("x", "Relapse/progression", {}),
@@ -32,7 +39,7 @@ def check(name, description="", option="features", allowed=(), **columns):
     ],
 )
 def test_a_column_from_after_the_transplant_is_refused_unless_allowed(name, description, columns):
-    with pytest.raises(InputError, match=rf"'{name}' .*--allow-leaky {name}\."):
+    with pytest.raises(InputError, match=rf"'{name}' .*--allow-leaky '?{name}'?\."):
         check(name, description, **columns)
     check(name, description, allowed=[name], **columns)
 
@@ -54,6 +61,9 @@ def test_scores_and_subgroups_must_be_known_at_the_transplant_too(option):
         ("x", "Relapse risk", {}),
         ("prior_auto", "", {"prior_auto_months": 12.0 * FLAG}),
         ("mrd", "", {"mrd_date": "2011-01-01"}),
+        ("mrd", "", {"mrd_date": "2011-01-01", "tx_date": "2011-01-15"}),
+        ("x", "Predicted risk of death at day 100", {}),
+        ("relapse_status", "", {}),
         ("tbi", "", {"tbi_dose": np.where(FLAG, 0.01, np.nan)}),
     ],
 )
