@@ -93,8 +93,8 @@ def validate_externally(bundle: Bundle, cohort: Cohort, training: Cohort | None 
 
 
 def _validate(cohort: Cohort, predictions: _Predictions, seed: int) -> Validation:
-    groups = _without_rare_names(cohort.patients.groups, cohort.study)
-    subgroups = {name: _without_rare_names(labels, cohort.study) for name, labels in cohort.subgroups.items()}
+    groups = without_rare_names(cohort.patients.groups, cohort.study)
+    subgroups = {name: without_rare_names(labels, cohort.study) for name, labels in cohort.subgroups.items()}
     cohort = replace(cohort, patients=replace(cohort.patients, groups=groups), subgroups=subgroups)
     at_horizons = np.searchsorted(evaluation_times(cohort.outcomes, predictions.horizons), predictions.horizons)
     return Validation(
@@ -148,7 +148,7 @@ def _comparisons(
     }
 
 
-def _without_rare_names(groups: Texts, study: Study) -> Texts:
+def without_rare_names(groups: Texts, study: Study) -> Texts:
     """A label that only a few patients have could identify them, unless the study's description has it anyway."""
     public = {*study.groups, *study.group_labels.values()}.union(*(one.labels.values() for one in study.subgroups))
     codes, names = pd.factorize(groups)

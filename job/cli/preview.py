@@ -10,6 +10,7 @@ from hct.cohort.parsing.numbers import FEW_NUMBERS
 from hct.cohort.parsing.spelling import name_key
 from hct.cohort.parsing.unknowns import codes_for
 from hct.cohort.study import Source
+from hct.results.validation import without_rare_names
 from job.cli.logs import json_line
 from job.cli.terminal import say, show_table
 from job.config.plan import Plan
@@ -42,7 +43,8 @@ def print_plan(plan: Plan, complete: bool) -> None:
     _print_study(cohort)
     if (test := plan.inputs.test) is not None:
         say(f"Test: {len(test):,} patients, {'with' if plan.inputs.external else 'without'} outcomes.")
-    patients, events = Counter(cohort.patients.groups), Counter(cohort.patients.groups[cohort.outcomes.event])
+    groups = without_rare_names(cohort.patients.groups, cohort.study)
+    patients, events = Counter(groups), Counter(groups[cohort.outcomes.event])
     show_table(["Group", "Patients", "Events"], [[name, patients[name], events[name]] for name in sorted(patients)])
     say(
         f"Plan: preset {settings.preset}, {plan.spec.folds} folds, {len(plan.fits)} fits, seed {settings.seed}, "

@@ -105,6 +105,13 @@ def check_outcome(table: Table, study: Study, outcomes: Outcomes, options: Outco
             "neither needs a column that flags death without the event. Only if nothing competes with the event, state "
             f"that with {setting('no_competing_event')}."
         )
+    if options.censored and not options.no_competing_event and len(_meanings(table, study, events=False)) > 1:
+        log.warning(
+            "Several codes of %s count as censoring. If one of them is an event that rules out the others, such as "
+            "death from another cause, the risk is overstated: give it a cause, as in %s.",
+            quoted(cells.name),
+            setting("events", "1=relapse,2=nrm"),
+        )
     time, own = name_key(study.time_column), conventions.time_columns(name_key(cells.name))
     right = next(filter(table.has, own), None) if conventions.endpoint(name_key(cells.name)) else None
     is_in_same_unit = conventions.without_unit(time) == time

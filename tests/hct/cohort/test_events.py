@@ -190,3 +190,12 @@ def test_the_outcome_is_named_only_where_something_says_what_it_is():
     assert names(status("alive", "dead", "dead"), event_column="status") == ("Overall survival", "death")
     assert names(status(0, 1, 1), ("status", "Treatment failure"), event_column="status")[0] == "Treatment failure"
     assert names(FLAGGED, event_column="rel") == ("Relapse and death without relapse", "relapse")
+
+
+def test_several_codes_for_censoring_get_a_warning_unless_nothing_competes(caplog):
+    options = {"event_column": "status", "events": "1", "censored": "0,2"}
+    parse(status(0, 1, 2), **options, no_competing_event=True)
+    parse(status(0, 1, 0), **options)
+    assert "count as censoring" not in caplog.text
+    parse(status(0, 1, 2), **options)
+    assert "Several codes of 'status' count as censoring" in caplog.text
