@@ -13,6 +13,7 @@ from job.config.identity import users_changes
 from job.config.inputs import Files, fetch_files
 from job.config.plan import Plan, make_plan
 from job.config.settings import Settings
+from job.errors import StorageError
 from job.gating import judge
 from job.outputs import describe_run, describe_start, output_files
 from job.store import promotion, pruning, publishing, runs, storage
@@ -71,10 +72,11 @@ def _promote(settings: Settings, run_id: str, manifest: Manifest, plan: Callable
 
 
 def _clean_up(settings: Settings, run_id: str, manifest: Manifest) -> None:
-    publishing.delete_fits(storage.join(settings.output, run_id), manifest)
-    if settings.keep:
-        try:
+    """A fault here is only a warning, because the exit code must say whether the run went live or was held."""
+    try:
+        publishing.delete_fits(storage.join(settings.output, run_id), manifest)
+        if settings.keep:
             for deleted in pruning.prune(settings.output, settings.keep, spare=[run_id]):
                 log.info("Deleted the old run %s.", deleted)
-        except InputError as error:  # the exit code is to speak of tonight's run
-            log.warning("%s", error)
+    except (InputError, StorageError) as error:
+        log.warning("The run is complete, but old files were left in place. %s", error)

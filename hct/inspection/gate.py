@@ -68,7 +68,8 @@ def objections(
     same_features : bool
         Whether the user asked for the same features as before. If so, one that is absent was lost from the table.
     same_table : bool
-        Whether both runs read the same bytes. A rise in the score is then due to the settings, and is not suspect.
+        Whether both runs read the same bytes. A change in a feature or a rise in the score is then due to the
+        settings, such as a new data dictionary, and is not suspect.
     """
     present = {feature.name.casefold() for feature in cohort.study.features}
     left_out = set() if same_features else {f.name for f in latest.study.features if f.name.casefold() not in present}
@@ -84,11 +85,11 @@ def objections(
         *_event_rate(latest, outcomes, outcomes.take(added)),
     ]
     for marginal in latest.profile.marginals:
-        if marginal.name in important - left_out:
+        if marginal.name in important - left_out and not same_table:
             reasons += _feature(marginal, trained_on, patients.features[marginal.name], added)
     same_groups = cohort.study.group_column == latest.study.group_column
     reasons += _score(latest.evaluation, evaluation, same_groups, may_rise=same_table and same_features)
-    if not important & left_out:
+    if not (same_table or important & left_out):
         reasons += _latest_model(latest, patients, outcomes, added)
     return tuple(reasons)
 
@@ -211,25 +212,26 @@ def _standard_error(events: int) -> float:
 def _latest_model(latest: Baseline, patients: Patients, outcomes: Outcomes, added: Ints) -> Iterator[str]:
     """The latest model must keep at least half of its cross-validated advantage over chance.
 
-    It flatters itself on the patients that it was trained on, so only a fall counts. The added patients are then
-    scored by themselves, or the others would hide a fault in their rows.
+    It flatters itself on the patients that it was trained on, so only a fall counts. The added patients are scored by
+    themselves, or the others would hide a fault in their rows.
     """
     overall = latest.evaluation.overall
     if overall.concordance is None:
         return
     before = overall.concordance.value
-    for who, rows in (("the new table's", np.arange(len(patients))), ("the added", added)):
+    kept = np.setdiff1d(np.arange(len(patients)), added)
+    # On its own patients, chance acts only through the events that have come or gone since its cross-validation.
+    fewer, more = sorted((overall.events, int((outcomes.cause[kept] == 1).sum())))
+    for who, rows, new_share in (("its own", kept, 1 - fewer / max(more, 1)), ("the added", added, 1.0)):
         rows = np.random.default_rng(0).permutation(rows)[:SCORED_PATIENTS]
         ranked = outcomes.take(rows).subdistribution(1)
         if not ranked.event.any():
             continue
         now = concordance(ranked, latest.risk(patients.take(rows)))
-        error = np.hypot(_standard_error(overall.events), _standard_error(int(ranked.event.sum())))
-        # Patients who were in the cross-validation too bring less noise than an independent sample would.
-        error *= np.sqrt(max(0.25, np.isin(rows, added).mean()))
+        error = np.hypot(_standard_error(overall.events), _standard_error(int(ranked.event.sum()))) * np.sqrt(new_share)
         if now is not None and before - now > max(LEAST_DIFFERENCE, (before - 0.5) / 2, CHANCE * error):
             yield (
-                f"The latest model has a concordance of {now:.3f} on {who} patients, against {before:.3f} in its own "
+                f"The latest model has a concordance of {now:.3f} on {who} patients, against {before:.3f} in its "
                 "cross-validation. The outcomes may be miscoded, or may not belong to their rows."
             )
             return

@@ -10,7 +10,9 @@ import pytest
 import tomli_w
 from click.testing import CliRunner
 
+from hct.errors import InputError
 from job.cli.main import main
+from job.store import storage
 from tests.job.nights import DAMAGED, FIRST, GROWN, PATIENTS, SETTINGS
 
 FORMAT_1 = Path(__file__).parents[1] / "releases/format1"
@@ -94,6 +96,15 @@ def test_a_latest_run_that_cannot_be_read_holds_the_next(two_nights, output):
     (output / two_nights[2] / "model/recipe.json").write_text("{}")
     assert "The latest run cannot be read" in night(output, PATIENTS, code=3)
     assert latest(output) == two_nights[2]
+
+
+@pytest.mark.parametrize(("table", "code"), [(PATIENTS, 0), (FIRST[:500], 3)], ids=["passed", "held"])
+def test_a_refusal_to_delete_does_not_hide_what_became_of_the_run(output, monkeypatch, table, code):
+    def refuse(url):
+        raise InputError(f"Cannot delete {url}: Access Denied.")
+
+    monkeypatch.setattr(storage, "remove", refuse)
+    assert "Access Denied" in night(output, table, code=code)
 
 
 def test_the_latest_may_be_of_format_1(tmp_path):

@@ -39,7 +39,6 @@ def evaluation(of, change=0.0):
 
 def baseline(table=OLD):
     old = cohort(table)
-    assert concordance(old.outcomes, true_risk(old.patients)) == pytest.approx(0.7, abs=0.05)
     limit = follow_up_limit(old.outcomes)
     return Baseline(
         study=old.study,
@@ -67,6 +66,11 @@ def cut_at(table, time):
 
 def with_added(**changes):
     return pd.concat([OLD, NEW[:300].assign(**changes)])
+
+
+def test_the_truth_has_the_concordance_that_the_baseline_claims():
+    old = cohort(OLD)
+    assert concordance(old.outcomes, true_risk(old.patients)) == pytest.approx(0.7, abs=0.05)
 
 
 @pytest.mark.parametrize(
@@ -107,8 +111,9 @@ def test_a_fault_is_named(table, words):
     assert words in reasons(table)
 
 
-def test_shifted_outcomes_show_in_a_small_cohort_with_a_weak_model():
-    small = OLD[:600]
+@pytest.mark.parametrize("patients", [200, 600])
+def test_shifted_outcomes_show_in_a_small_cohort_with_a_weak_model(patients):
+    small = OLD[:patients]
     latest = replace(baseline(small), evaluation=evaluation(cohort(small), change=-0.14))
     shifted = small.assign(efs=np.roll(small.efs, 1), efs_time=np.roll(small.efs_time, 1))
     assert reasons(small, latest, change=-0.14) == ""
@@ -117,6 +122,13 @@ def test_shifted_outcomes_show_in_a_small_cohort_with_a_weak_model():
 
 def test_a_feature_that_the_user_left_out_is_not_missed():
     assert reasons(OLD.drop(columns="dri_score"), same_features=False) == ""
+
+
+def test_the_same_table_may_be_read_in_another_way():
+    labelled = OLD.assign(dri_score=OLD.dri_score.cat.rename_categories("Label of {}".format), karnofsky_score=np.nan)
+    assert "dri_score have changed" in reasons(labelled)
+    assert reasons(labelled, same_table=True) == ""
+    assert "the risk" in reasons(OLD.assign(efs=OLD.efs * (np.arange(len(OLD)) % 2)), same_table=True)
 
 
 def test_a_jump_is_as_suspect_as_a_fall_unless_the_table_is_the_same():
