@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 
 def prune(output: str, keep: int, *, dry_run: bool = False, spare: Collection[str] = ()) -> Iterator[str]:
     """Delete all but the `keep` newest complete runs, the latest and those in `spare`. Yields each one's name."""
+    if not storage.list_names(output) or runs.find_manifest(output):
+        raise InputError(f"{storage.redact(output)} is no output folder. Name the folder that holds the runs.")
     history, complete = read_history(output), _complete_runs(output)
     _latest_names(history)  # refuses a folder whose latest run cannot be read
     for run_id, files in _half_deleted(history).items():

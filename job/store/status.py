@@ -1,5 +1,6 @@
 """Where stored runs stand."""
 
+import math
 from datetime import datetime
 from typing import Literal
 
@@ -33,7 +34,7 @@ class Status(Record):
 
 
 def find_statuses(url: str) -> list[Status]:
-    """The run in `url`. For an output folder: runs that are unfinished or newer than the latest, then the latest."""
+    """The run in `url`. For an output folder: newer runs than the latest by age, unfinished ones, then the latest."""
     if status := _status(url):
         output, name = storage.split(url)
         try:
@@ -47,6 +48,7 @@ def find_statuses(url: str) -> list[Status]:
     statuses = [_with_standing(status, name, history) for name, status in found.items() if status]
     if not statuses:
         raise InputError(f"There is no run in {storage.redact(url)}. Name a run's folder, or an output folder.")
+    statuses.sort(key=lambda one: one.manifest.finished_at.timestamp() if one.manifest else math.inf)
     if (live := history.live) is None:
         return statuses
     newer = [one for one in statuses if one.manifest is None or one.manifest.finished_at > live.run.finished_at]

@@ -66,6 +66,8 @@ def test_a_damaged_export_is_held_and_the_reason_is_everywhere(two_nights, outpu
         assert reason in text
         assert f"hct-job promote --run {output / held['run_id']}" in text
 
+    assert job("status", "--run", output).count("Score alone") == 1  # the latest run's tables alone
+
     assert reason in night(output, table, code=3)
     job("promote", "--run", output / held["run_id"])
     night(output, table)
@@ -83,6 +85,11 @@ def test_a_rollback_outlasts_the_next_nights_and_pruning(two_nights, output):
 
     night(output, PATIENTS, "--keep", 1)
     assert {path.name for path in output.iterdir()} == {latest(output), "latest.json", "_decisions"}
+
+
+def test_prune_refuses_a_folder_that_is_no_output_folder(two_nights, output):
+    for folder in (output / "misspelt", output / two_nights[2]):
+        assert "output folder" in job("prune", "--output", folder, "--keep", 1, code=2)
 
 
 def test_another_study_becomes_the_latest_and_a_changed_list_of_features_is_no_other(two_nights, output):

@@ -13,11 +13,12 @@ def status(url: str, as_json: bool) -> None:
 
     For an output folder: its latest run, since when and why, and any runs that are unfinished or newer.
     """
-    from job.cli.standing import print_status
+    from job.cli.standing import print_statuses
     from job.store.status import find_statuses
 
-    for found in find_statuses(url):
-        if as_json:
-            click.echo(json.dumps(found.model_dump(mode="json", exclude={"url", "manifest"})))
-        else:
-            print_status(found)
+    statuses = find_statuses(url)
+    if not as_json:
+        print_statuses(statuses)
+        return
+    for found in statuses:
+        click.echo(json.dumps(found.model_dump(mode="json", exclude={"url", "manifest"})))

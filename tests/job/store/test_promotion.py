@@ -44,6 +44,13 @@ def test_a_held_run_stays_held_until_it_is_promoted(tmp_path):
     assert (night(tmp_path, "b"), latest(tmp_path)) == ("aside", "c")
 
 
+def test_status_lists_runs_in_the_order_in_which_they_finished(tmp_path):
+    nights(tmp_path, "m")
+    start(tmp_path, "b-running")
+    assert night(tmp_path, "z", reasons=BAD) == night(tmp_path, "a", reasons=BAD) == "held"
+    assert standings(tmp_path) == [("z", "held"), ("a", "held"), ("b-running", None), ("m", "latest")]
+
+
 def test_the_minimum_score_is_the_one_now_given(tmp_path):
     assert (night(tmp_path, "a", min_score=0.9), latest(tmp_path)) == ("held", None)
     assert "below --min-score 0.9" in find_statuses(str(tmp_path))[0].reasons[0]
@@ -61,7 +68,7 @@ def test_a_rollback_holds_until_there_are_new_data(tmp_path, by_hand):
     assert night(tmp_path, "b") == night(tmp_path, "b-renamed", data="b") == "aside"
     shutil.rmtree(tmp_path / "b")
     assert night(tmp_path, "b") == "aside"
-    assert standings(tmp_path) == [("b", "rolled back"), ("b-renamed", "rolled back"), ("a", "latest")]
+    assert standings(tmp_path) == [("b-renamed", "rolled back"), ("b", "rolled back"), ("a", "latest")]
     assert ("by hand" in find_statuses(str(tmp_path))[-1].reasons[0]) == by_hand
     nights(tmp_path, "c")
     assert (night(tmp_path, "b-again", data="b"), latest(tmp_path)) == ("aside", "c")
