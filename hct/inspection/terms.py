@@ -46,7 +46,9 @@ class Categories:
 
     def holders(self, column: pd.Series) -> Bools:
         """[patients, categories]"""
-        return np.column_stack([column.isin(values) if values else column.isna() for values in self.values])
+        place, distinct = pd.factorize(column, use_na_sentinel=False)
+        held: Bools = np.column_stack([distinct.isin(values) if values else distinct.isna() for values in self.values])
+        return held[place]
 
     def design(self, column: pd.Series) -> Floats:
         """[patients, terms]"""
