@@ -20,7 +20,7 @@ from hct.report.words import capital, listed, survivors, time_label
 
 _INCIDENCE = Axis(0, 1, 0.25, "Cumulative incidence", percent=True)
 _POINTS_PER_TICK = 24
-_LAYER_EVENTS = 2 * SMALLEST  # a cause with fewer would leave the layers above it hardly a point
+_LAYER_EVENTS = 2 * SMALLEST  # a later cause with fewer would leave the layers above it hardly a point
 
 
 def time_axis(view: View) -> Axis:
@@ -57,7 +57,7 @@ def stacked_chart(courses: Sequence[Course], names: Sequence[str], time: Axis) -
 
     A layer can be shown only at times when those below it can, so the rarest causes go on top.
     """
-    enough = [course for course in courses[:STYLES] if course.events >= _LAYER_EVENTS]
+    enough = [course for course in courses[:STYLES] if course.cause == 1 or course.events >= _LAYER_EVENTS]
     drawn = sorted(enough, key=lambda course: (course.cause != 1, -course.events))
     layers: list[Series] = []
     times = np.empty(0)

@@ -18,7 +18,7 @@ from hct.report.words import PERCENT, capital, number, survivors, with_interval
 _GAPS = (
     "To hide small counts, the points of a curve are at least 11 events apart, and end while 11 patients are still "
     "followed. A line joins two points only if the estimate stays within one percentage point of it. "
-    "Elsewhere, there is a gap, and a pale box shows where the curve can lie."
+    "Elsewhere, there is a gap, and a pale box shows where the curve or the layer can lie."
 )
 _WITHHELD = (
     "A risk is withheld if it is under 11 events from none or from another horizon's, if under 11 patients are still "

@@ -119,6 +119,13 @@ def test_a_rare_cause_is_named_and_not_drawn():
     assert chart.note == "Not drawn: graft failure."
 
 
+def test_the_first_cause_is_drawn_wherever_its_table_has_a_figure():
+    cause = np.repeat([1, 2, 0], [15, 60, 100])
+    outcomes = Outcomes(np.where(cause, np.arange(175) % 5 + 0.5, 50), cause > 0, cause)
+    chart = stacked_chart([whole(outcomes, 1), whole(outcomes, 2)], ["relapse", "death"], MONTHS)
+    assert [layer.label for layer in chart.series] == ["Relapse", "Death"]
+
+
 @dataclass
 class Drawing:
     """One figure of the page, in the units of its axes."""
