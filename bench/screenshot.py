@@ -37,7 +37,7 @@ def main(report: Path, output: Path) -> None:
         raise click.ClickException("chromium is not on PATH.")
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         shot = Path(folder, "report.png")
-        arguments = ["--window-size=1120,800", f"--screenshot={shot}", report.resolve().as_uri()]
+        arguments = ["--window-size=1120,740", f"--screenshot={shot}", report.resolve().as_uri()]
         subprocess.run([*chromium_command(Path(folder, "profile")), *arguments], capture_output=True, check=True)
         picture = shot.read_bytes()
     if len(picture) > MAX_BYTES:

@@ -192,13 +192,13 @@ def _span(view: View, effect: Effect) -> str | None:
     common = [one for one in effect.points if one.patients is None or one.patients >= _COMMON * len(view.cohort)]
     known = [one for one in common if not (is_suspect(view, effect.feature, one.label) or means_unknown(one.label))]
     ordered = sorted(known, key=lambda one: risk_at(view, one))
-    risks, word = [number(risk_at(view, one), PERCENT) for one in ordered], "at" if effect.kind == "range" else "with"
+    risks = [number(risk_at(view, one), PERCENT) for one in ordered]
     if len(set(risks)) < 2:
         return None
-    lowest, highest = (
-        one.label if effect.kind == "range" else in_a_sentence(one.label) for one in (ordered[0], ordered[-1])
-    )
-    return f"{risks[-1]} {word} {highest}, against {risks[0]} {word} {lowest}"
+    feature = feature_named(view, effect.feature)
+    is_quantity = effect.kind == "range" or (feature.kind == "number" and feature.declared)
+    levels = [f"at {one.label}" if is_quantity else f"with {in_a_sentence(one.label)}" for one in ordered]
+    return f"{risks[-1]} {levels[-1]}, against {risks[0]} {levels[0]}"
 
 
 def _spread(view: View) -> str | None:
