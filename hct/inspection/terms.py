@@ -9,7 +9,8 @@ from hct.arrays import Bools, Floats
 from hct.cohort import Feature
 from hct.cohort.study import DAYS
 
-MOST_CODES = 20  # whole numbers with at most this many values are taken for codes, unless declared a quantity
+MOST_CODES = 20  # numbers with at most this many values may be codes, unless declared a quantity
+PATIENTS_PER_CODE = 5  # on average; with fewer, numbers that have decimals are measurements
 MOST_CATEGORIES = 30  # the rarer ones share one term
 MISSING, OTHER = "Missing", "All other categories"
 
@@ -88,10 +89,16 @@ class Quantity:
 Coding = Categories | Quantity
 
 
+def may_be_codes(feature: Feature, column: pd.Series) -> bool:
+    """Whether undeclared numbers have few values that are whole or, like the codes 9.1 and 9.2, much repeated."""
+    values = column.dropna().unique()
+    if feature.declared or len(values) > MOST_CODES:
+        return False
+    return bool((values % 1 == 0).all() or column.count() >= PATIENTS_PER_CODE * len(values))
+
+
 def coding_of(feature: Feature, column: pd.Series, event: Bools) -> Coding:
     """Categories are right for codes and for quantities alike, so a number that may be either gets them."""
-    if feature.kind == "number" and (count := column.nunique()) > 2:
-        may_be_codes = not feature.declared and count <= MOST_CODES and (column.dropna() % 1 == 0).all()
-        if not may_be_codes:
-            return Quantity.of(feature, column)
+    if feature.kind == "number" and column.nunique() > 2 and not may_be_codes(feature, column):
+        return Quantity.of(feature, column)
     return Categories.of(feature, column, event)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from hct.arrays import Floats, Ints
 from hct.cohort import Cohort, Feature, Outcomes
+from hct.inspection.terms import may_be_codes
 from hct.metrics.kaplan_meier import censoring_curve
 from hct.report.privacy import SMALLEST, WITHHELD, Count, cross_table, total_of
 from hct.report.subsets import Subset
@@ -16,7 +17,6 @@ from hct.report.words import capital, in_a_sentence
 
 MAX_LEVELS = 30  # of one feature; the rarest are pooled
 FEW_VALUES = 10  # a quantity with no more values than this is shown value by value
-FEW_CODES = 20  # likewise a whole number that may be a code
 
 _MEDIAN = "Median (quartiles)"
 
@@ -104,11 +104,7 @@ def quartiles(values: Floats) -> tuple[str, ...]:
 
 def is_continuous(feature: Feature, column: pd.Series) -> bool:
     """Whether a median describes the column. It does not describe codes."""
-    if feature.kind == "label":
-        return False
-    values = column.dropna().unique()
-    may_be_codes = not feature.declared and bool((values % 1 == 0).all())
-    return len(values) > (FEW_CODES if may_be_codes else FEW_VALUES)
+    return feature.kind == "number" and column.nunique() > FEW_VALUES and not may_be_codes(feature, column)
 
 
 def _describe(

@@ -7,6 +7,7 @@ import pytest
 from hct.cohort import Cohort, Feature, Outcomes, Patients, Study
 from hct.cohort.parsing import Table, parse_cohort
 from hct.inspection.hazard_ratios import CONSTANT, SEPARATED, TOO_FEW, hazard_ratios
+from hct.inspection.terms import Categories, Quantity, coding_of
 from hct.options import StudyOptions
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -135,3 +136,12 @@ def test_the_published_hazard_ratio_of_myeloablative_conditioning(reference_data
     options = StudyOptions(time_column="intxsurv", event_column="dead", features=("condintmod", "ageres", "karnofcat"))
     row = hazard_ratios(parse_cohort(table, options)).features[0].ratios[1]
     assert [row.hazard_ratio, row.low, row.high] == pytest.approx([2.235, 1.550, 3.221], abs=0.001)  # lifelines'
+
+
+@pytest.mark.parametrize(
+    ("repeats", "declared", "kind"), [(20, False, Categories), (20, True, Quantity), (1, False, Quantity)]
+)
+def test_codes_with_decimals_get_no_ratio_per_unit(repeats, declared, kind):
+    column = pd.Series([1, 2, 3, 4, 9.1, 9.2, 99] * repeats)
+    feature = Feature(name="sex_match", kind="number", declared=declared)
+    assert isinstance(coding_of(feature, column, np.ones(len(column), dtype=bool)), kind)
