@@ -19,7 +19,7 @@ from job.store.runs import SCORES, VERDICT, checksum, json_bytes
 from job.tables import table_bytes
 
 _LIBRARIES = ("numpy", "pandas", "scipy", "scikit-learn", "pyarrow", "ray")
-_LEARNERS = ("tensorflow", "keras", "xgboost", "catboost", "lightgbm", "lifelines")
+_LEARNERS = ("tensorflow", "keras", "xgboost", "catboost", "lightgbm")
 
 
 def output_files(plan: Plan, results: Results, verdict: Verdict) -> dict[str, bytes]:
