@@ -35,6 +35,8 @@ _IN_PLACE_OF = {
     "features": "`X`",
     "time_column": "`y`",
     "event_column": "`y`",
+    "events": "1 or more in `y` is an event",
+    "censored": "0 is censoring",
     "group_column": "`groups`",
     "as_label": "the dtype `category`",
     "as_number": "a numeric dtype",

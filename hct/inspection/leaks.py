@@ -10,6 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 from hct.arrays import Bools, Floats, Ints
 from hct.cohort import Cohort, Outcomes
+from hct.cohort.conventions import YEAR_COLUMNS
 from hct.cohort.parsing import Table
 from hct.cohort.parsing.columns import keys
 from hct.cohort.parsing.selection import split_rows
@@ -52,6 +53,14 @@ def refuse_leaks(
         reasons = filter(None, map(partial(leak, column), judged))
         if name not in leaks and name_key(str(name)) not in exempt and (reason := next(reasons, None)):
             leaks[str(name)] = reason
+    for name in leaks.keys() & set(features.columns):
+        if name_key(name) in YEAR_COLUMNS:
+            # Follow-up ends on one day for all who are censored, so the year gives their times away.
+            raise InputError(
+                f"{source}: the year of transplant {quoted(name)} {leaks[name]}, as it does when censoring is coded as "
+                f"the event. Check what the event's codes mean ({setting('events')}, {setting('censored')}). If they "
+                "are right, leave the year out of the features."
+            )
     if leaks:
         listed = "; ".join(f"{quoted(name)} {reason}" for name, reason in leaks.items())
         raise InputError(

@@ -69,3 +69,12 @@ def test_registry_baselines_pass_and_their_other_outcomes_do_not(reference_data,
             parse(frame, outcome, features + other)
     with pytest.raises(InputError, match="none of the competition's features"):
         parse(frame, survival, None)
+
+
+def test_a_flipped_event_flag_is_not_blamed_on_the_year_of_transplant():
+    frame = synthetic_table(600, seed=1)
+    censored_at_export = np.where(frame.efs == 0, 12 * (2021 - frame.year_hct), frame.efs_time)
+    flipped = Table.from_frame(frame.assign(efs=1 - frame.efs, efs_time=censored_at_export))
+    with pytest.raises(InputError, match=r"'year_hct' .* censoring is coded as the event.*--censored") as refusal:
+        checked(flipped, StudyOptions(features=("age_at_hct", "year_hct")))
+    assert "--allow-leaky" not in str(refusal.value)
