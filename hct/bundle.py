@@ -226,7 +226,8 @@ class Bundle:
         probabilities = np.zeros((len(patients), 1 + len(causes), len(times)))
         weights = np.zeros(len(patients))
         for batch in stand_ins(screening.features, screening.unknown):
-            predictions, groups = self.member_predictions(batch.features), patients.groups[batch.patient]
+            columns = patients.columns if batch.features is patients.features else Columns.of(batch.features)
+            predictions, groups = self.member_predictions(columns), patients.groups[batch.patient]
             for name, values in predictions.items():
                 batch.add(values, to=members[name])
             batch.add(np.column_stack([ensemble.risk(predictions, groups, cause) for cause in causes]), to=risks)
@@ -270,11 +271,10 @@ class Bundle:
         """The effects of the first few `features` on the training cohort, whose out-of-fold risk is `risk`."""
         return feature_effects(lambda patients: self.answer(patients).probabilities, cohort, risk, features)
 
-    def member_predictions(self, features: pd.DataFrame) -> Predictions:
+    def member_predictions(self, columns: Columns) -> Predictions:
         """Each member's mean over its folds and repeats. The rows are taken as they are, without screening."""
         recipe = self.recipe
-        means = {member.name: np.zeros(len(features)) for member in recipe.members}
-        columns = Columns.of(features)
+        means = {member.name: np.zeros(columns.rows) for member in recipe.members}
         encoded, shares = [encoder.encode(columns) for encoder in recipe.encoders], self._fold_shares(columns)
         for member, repeat, fold in recipe.fits():
             path = model_path(member, repeat, fold)

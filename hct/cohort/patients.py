@@ -1,10 +1,12 @@
 """Validated patients: the types that everything past the reader can trust."""
 
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 
 import pandas as pd
 
 from hct.arrays import Bools, Floats, Ints, Rows, Texts
+from hct.cohort.encoding import Columns
 from hct.cohort.outcomes import Outcomes
 from hct.cohort.study import Study
 
@@ -24,6 +26,10 @@ class Patients:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    @cached_property
+    def columns(self) -> Columns:
+        return Columns.of(self.features)
 
     def take(self, rows: Rows) -> "Patients":
         outside = None if self.outside_cohort is None else self.outside_cohort[rows]

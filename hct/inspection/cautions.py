@@ -96,7 +96,7 @@ class Screen:
     def __call__(self, patients: Patients) -> Screening:
         features = patients.features
         findings: list[Finding] = []
-        columns, unknown, moved = Columns.of(features), [], {}
+        columns, unknown, moved = patients.columns, [], {}
         lacking, blanks = np.zeros(len(features)), np.zeros(len(features))
         for column in self._columns:
             marginal, name = column.marginal, column.marginal.name

@@ -84,9 +84,8 @@ class DriftCounter:
         self._counts = [np.zeros(len(marginal.shares), np.int64) for marginal in training.marginals]
 
     def add(self, patients: Patients) -> None:
-        columns = Columns.of(patients.features)
         for marginal, counts in zip(self._training.marginals, self._counts, strict=True):
-            counts += np.bincount(marginal.cells(columns), minlength=len(counts))
+            counts += np.bincount(marginal.cells(patients.columns), minlength=len(counts))
 
     def drifted(self) -> tuple[Drift, ...]:
         """The columns that are far from training, and further than sampling could explain; the furthest first."""

@@ -12,11 +12,12 @@ from hct.members.learner import Task, counted
 from hct.members.space import Choice, Space, Span
 from hct.record import Record
 
-PILOT_SPEED = 6  # the pilot takes steps this many times as long, and as many times fewer
+PILOT_SPEED = 6  # the pilot takes steps this many times as long
+PILOT_WORTH = 9  # trees, for each useful step: long steps overfit sooner than short ones, and the pilot sees fewer rows
 PILOT_RATE = 0.3  # but no longer than this: longer ones stall on rows that can carry many trees
 PATIENCE = 40  # trees without progress that end a trial fit
 SLACK = 0.02  # of the best gain in held-back loss, that may be given up for more trees
-LEAST_SHARE = 0.25  # of the trees; if the rows carry fewer, the shape is too rich for them
+LEAST_SHARE = 0.375  # of the trees; if the rows carry fewer, the shape is too rich for them
 LEAST_GAIN = 5  # in held-back loss, counted in average rows; chance alone gives less
 LEAST_ROWS = 50  # below this, held-back rows say nothing about size
 FEWEST_TREES = 60  # that `events_per_tree` leaves
@@ -75,15 +76,14 @@ def sized(params: T, task: Task, trial: Callable[[T, Task, Task], Sequence[float
     if not params.adapt:
         return params, task
     if task.labels.scored.sum() >= LEAST_ROWS:
-        steps = int(np.ceil(params.trees / PILOT_SPEED))
+        steps = int(np.ceil(params.trees / PILOT_WORTH))
         rate = max(params.learning_rate, min(params.learning_rate * PILOT_SPEED, PILOT_RATE))
         pilot = params.model_copy(update={"trees": steps, "learning_rate": rate})
         held_back = task.parts(5)[0]
         losses = trial(pilot, task.take(~held_back), task.take(held_back))
         share = useful_trees(losses) / steps
         if share >= LEAST_SHARE and (losses[0] - min(losses)) * held_back.sum() >= LEAST_GAIN * losses[0]:
-            # Long steps overfit sooner than short ones, and the pilot saw fewer rows.
-            return params.model_copy(update={"trees": int(np.ceil(params.trees * min(1, 1.5 * share)))}), task
+            return params.model_copy(update={"trees": int(np.ceil(params.trees * share))}), task
 
     small = params.model_copy(update=SMALL_SHAPE | {"trees": min(params.trees, SMALL_SHAPE["trees"])})
     task = task.take(task.labels.scored)

@@ -148,7 +148,7 @@ def test_a_refit_bundles_one_fit_on_all_rows_and_leaves_cross_validation_as_it_i
     assert refit.bundle.recipe.encoders == (fit_encoder(cohort.patients.features),)
     assert len(refit.bundle.models) == 1
     assert (
-        np.corrcoef(*(one.bundle.member_predictions(new.features)["pairwise_event"] for one in (refit, results)))[0, 1]
+        np.corrcoef(*(one.bundle.member_predictions(new.columns)["pairwise_event"] for one in (refit, results)))[0, 1]
         > 0.98
     )
 

@@ -66,8 +66,7 @@ class Reading:
     def _refuse_ambiguous(self) -> None:
         """1,234 and 1.234 are read as decimals only on good evidence, and no odd cell of another column is any."""
         table = self.cells.table
-        either = self.is_number & matches(self.text, _THOUSANDS)
-        if not (self.cells.from_text and either.any()):
+        if not (self.cells.from_text and (either := self.is_number & matches(self.text, _THOUSANDS)).any()):
             return
         comma, point = (self.is_number & matches(self.text, mark) for mark in (",", r"\."))
         clear_commas, clear_points = (comma & ~either).sum(), (point & ~either).sum()
@@ -86,9 +85,11 @@ class Reading:
 
 def read_numbers(cells: Cells, missing: Collection[str] = ()) -> Reading:
     text = pc.replace_substring(cells.values, "\N{MINUS SIGN}", "-")
-    known = ~unknown(cells, missing) & ~matches(text, _NO_NUMBER) & ~matches(text, UNKNOWN_WORDS)
+    known = ~unknown(cells, missing)
     is_number = known & matches(text, _NUMBER)
-    return Reading(cells, text, is_number, known & ~is_number)
+    if (is_word := known & ~is_number).any():
+        is_word &= ~matches(text, _NO_NUMBER) & ~matches(text, UNKNOWN_WORDS)
+    return Reading(cells, text, is_number, is_word)
 
 
 def unknown(cells: Cells, missing: Collection[str]) -> Bools:

@@ -15,6 +15,7 @@ from hct.members.targets import Loss
 
 OBJECTIVES = {"squared": "l2", "logistic": "cross_entropy"}
 BLOCK_TREES = 150  # predicted at a time: they stay in the processor's cache, which halves the time
+FEW_ROWS = 20  # for these, the extra calls would cost more than the cache saves
 
 
 class Params(TreeParams):
@@ -34,8 +35,9 @@ def load(params: Params, loss: Loss, model: bytes, threads: int) -> Predictor:
     booster = lightgbm.Booster(model_str=model.decode())
 
     def predict(inputs: Encoded) -> Floats:
-        x, starts = tree_inputs(params, inputs), range(0, booster.current_iteration(), BLOCK_TREES)
-        blocks = (booster.predict(x, start, BLOCK_TREES, raw_score=True, num_threads=threads) for start in starts)
+        x, trees = tree_inputs(params, inputs), booster.current_iteration()
+        size = BLOCK_TREES if len(x) > FEW_ROWS else trees
+        blocks = (booster.predict(x, at, size, raw_score=True, num_threads=threads) for at in range(0, trees, size))
         raw = sum(map(np.asarray, blocks))
         return np.asarray(expit(raw) if loss == "logistic" else raw)
 
