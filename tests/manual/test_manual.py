@@ -53,7 +53,7 @@ def test_the_examples_run(page, tables, tmp_path, request):
             script.append(text)
         elif language == "sh":
             script.append(f"subprocess.run(['bash', '-exc', {text!r}], check=True)")
-        elif named := re.match(r"# (\S+\.toml)\n", text):
+        elif named := re.match(r"# (\w+\.toml)\n", text):
             script.append(f"pathlib.Path({named[1]!r}).write_text({text!r})")
     (tmp_path / "page.py").write_text("\n".join(script))
     run([sys.executable, tmp_path / "page.py"], folder)
