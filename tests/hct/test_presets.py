@@ -30,7 +30,8 @@ def names(spec):
 def test_more_events_bring_richer_members_and_the_choice_is_explained():
     small, medium, large = chosen(499), chosen(500), chosen(10_000)
     assert names(small) == SMALL
-    assert names(medium) == SMALL | {"pairwise_event", "lightgbm_timing"}
+    assert names(medium) - SMALL == {"pairwise_event", "catboost_event", "lightgbm_timing", "xgboost_deep_cox"}
+    assert SMALL - names(medium) == {"xgboost_cox"}
     assert "denoiser_event" in names(large) and "forest" not in names(large)
     assert small.choice[0].startswith("499 events make a small cohort") and "denoiser_event" in small.choice[1]
 
