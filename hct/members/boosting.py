@@ -13,8 +13,8 @@ from hct.members.space import Choice, Space, Span
 from hct.record import Record
 
 PILOT_SPEED = 6  # the pilot takes steps this many times as long
-PILOT_WORTH = 9  # trees, for each useful step: long steps overfit sooner than short ones, and the pilot sees fewer rows
 PILOT_RATE = 0.3  # but no longer than this: longer ones stall on rows that can carry many trees
+PILOT_WORTH = 9  # trees, for each useful step: long steps overfit sooner than short ones, and the pilot sees fewer rows
 PATIENCE = 40  # trees without progress that end a trial fit
 SLACK = 0.02  # of the best gain in held-back loss, that may be given up for more trees
 LEAST_SHARE = 0.375  # of the trees; if the rows carry fewer, the shape is too rich for them

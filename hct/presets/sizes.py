@@ -5,7 +5,7 @@ from typing import Literal
 Size = Literal["small", "medium", "large"]
 
 MEDIUM_EVENTS = 500  # with fewer, whether and how early the event comes cannot be learned apart
-LARGE_EVENTS = 10_000  # with fewer, networks and further boosted models add time and nothing else
+LARGE_EVENTS = 10_000  # with fewer, networks and a second deep timing model add time and nothing else
 
 REASONS: dict[Size, str] = {
     "small": f"a small cohort (under {MEDIUM_EVENTS} events), where smooth, shallow and bagged hazard models do best",
