@@ -19,16 +19,16 @@ from hct.cohort.encoding import FEW_PATIENTS, Columns, Encoded, Encoder
 from hct.ensemble import Ensemble, Predictions
 from hct.ensemble.formula import Formula
 from hct.errors import FitError, InputError
-from hct.inspection.cautions import Screen, Screening
-from hct.inspection.drift import Profile, profile
 from hct.inspection.effects import Effect, feature_effects
 from hct.inspection.explain import drivers, explain
-from hct.inspection.overlap import Fingerprint, fingerprint, overlap
-from hct.inspection.varying import ASSOCIATION, Gaps, find_gaps, variants
 from hct.members import Member
 from hct.migrations import FORMAT_VERSION, current_recipe
 from hct.options import KindOptions
 from hct.record import Record
+from hct.screening.cautions import Screen, Screening
+from hct.screening.drift import Profile, profile
+from hct.screening.overlap import Fingerprint, fingerprint, overlap
+from hct.screening.varying import ASSOCIATION, Gaps, find_gaps, variants
 
 INDEX, RECIPE = "index.json", "recipe.json"
 THREADS = min(8, os.cpu_count() or 1)

@@ -8,9 +8,9 @@ from hct.cohort.competition import KNOWN_QUANTITIES
 from hct.cohort.conventions import time_unit
 from hct.cohort.horizons import bare_horizon
 from hct.cohort.parsing.spelling import name_key
-from hct.inspection.drift import is_measured
+from hct.screening.drift import is_measured
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def current_recipe(recipe: dict[str, Any], format_version: int) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from pydantic import BeforeValidator, Field
 from hct.record import Record
 
 _BETWEEN_CONDITIONS = re.compile(r"(?i)(?:[;,]|&&?|\sand\s)(?=\s*[^\W\d][\w.]*\s*[<>=!])")
+_BETWEEN_ASSIGNMENTS = re.compile(r"[;,](?=\s*[^\W\d][\w. ]*=)")
 
 
 class Repeatable:
@@ -70,16 +71,40 @@ def _conditions(value: object) -> object:
     return [part.strip() for entry in entries for part in _BETWEEN_CONDITIONS.split(entry)]
 
 
-def _horizon(value: object) -> float | str:
+def _time(value: object) -> float | str:
     """A bare number stays a number. One with a unit becomes its shortest spelling: `1 Year` is `1y`."""
     found = re.fullmatch(r"(.*?) ?(d|days?|w|wks?|weeks?|m|mos?|months?|y|yrs?|years?)?", str(value).strip().lower())
     try:
         amount = float(found[1] if found else "")
     except ValueError:
         raise ValueError("should be a number, or a number with a unit, as in 100d, 6w, 6m or 1y") from None
-    if not 0 < amount < float("inf"):
+    if not 0 <= amount < float("inf"):
         raise ValueError("should be a finite number greater than 0")
-    return f"{amount:.10g}{found[2][0]}" if found and found[2] else amount
+    return f"{amount:.10g}{found[2][0]}" if found and found[2] and amount else amount
+
+
+def _horizon(value: object) -> float | str:
+    if not (time := _time(value)):
+        raise ValueError("should be a finite number greater than 0")
+    return time
+
+
+def _assignments(value: object) -> dict[str, str]:
+    """Read NAME=VALUE entries, or a table of them. One text may hold several, as in `age=40,60; kps=90`."""
+    if isinstance(value, dict):
+        pairs = [
+            (name, ",".join(map(str, own)) if isinstance(own, list | tuple) else own) for name, own in value.items()
+        ]
+    else:
+        entries = value if isinstance(value, list | tuple) else [value]
+        pairs = [part.partition("=")[::2] for entry in entries for part in _BETWEEN_ASSIGNMENTS.split(str(entry))]
+    assigned: dict[str, str] = {}
+    for name, own in pairs:
+        if not name.strip() or not str(own).strip():
+            raise ValueError(f"{name!r} needs a name, an equals sign and a value")
+        if assigned.setdefault(name.strip(), str(own).strip()) != str(own).strip():
+            raise ValueError(f"{name!r} is given twice")
+    return assigned
 
 
 def option(default: Any, description: str, example: str = "", **checks: Any) -> Any:
@@ -95,6 +120,8 @@ EventCodes = Annotated[tuple[Text, ...], BeforeValidator(_codes), Repeatable]
 RepeatedNames = Annotated[tuple[Text, ...], BeforeValidator(_repeated_names), Repeatable]
 Conditions = Annotated[tuple[Text, ...], BeforeValidator(_conditions), Repeatable]
 Horizons = Annotated[tuple[Annotated[float | str, BeforeValidator(_horizon)], ...], BeforeValidator(_split)]
+Time = Annotated[float | str, BeforeValidator(_time)]
+Assignments = Annotated[dict[str, str], BeforeValidator(_assignments), Repeatable]
 
 TimeUnit = Literal["days", "weeks", "months", "years"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
@@ -118,6 +145,14 @@ class OutcomeOptions(Record):
     censored: EventCodes = option((), "The event column's codes for censoring.", "0")
     competing_column: RepeatedNames = option((), "A column that flags a competing event. Repeatable.", "NAME")
     no_competing_event: bool = option(False, "States that nothing competes with the event.")
+    history: Assignments = option(
+        {},
+        "An event of the history. Without a flag, the time is blank where it never happened. Repeatable.",
+        "NAME=TIME:FLAG",
+    )
+    outcome: Text | None = option(
+        None, "What to predict, from the history, in place of a time and an event column.", "relapse+death"
+    )
     group_column: Text | None = option(None, "The groups to report on.  [default: race_group]", "NAME")
     missing: Codes = option(
         {}, "A code that means unknown. The column * is every feature of at most 20 values. Repeatable.", "COLUMN=CODE"
@@ -143,6 +178,12 @@ class StudyOptions(KindOptions, OutcomeOptions):
     horizons: Horizons | None = option(
         None, "Times at which to give probabilities. Bare numbers are in the time column's unit.", "100d,6m,1y"
     )
+    entry: Time | None = option(
+        None, "The cohort is those still free of the outcome then. 0: all were followed from the transplant.", "12m"
+    )
+    landmarks: Horizons = option(
+        (), "Also learn the prognosis on any day up to the last of these, and validate it at each.", "100d,1y"
+    )
     outcome_name: Text | None = option(None, "What the report calls the outcome, such as 'overall survival'.", "TEXT")
     where: Conditions = option((), "Keep the rows that meet this, such as 'yeartx>=2012'. Repeatable.", "CONDITION")
     test_where: Conditions = option(
@@ -151,6 +192,16 @@ class StudyOptions(KindOptions, OutcomeOptions):
     fold_by: Text | None = option(None, "Keep each value of this column, such as a centre, within one fold.", "NAME")
     compare_with: Names = option((), "Columns that hold established scores, to compare the model with.", "A,B")
     subgroups: Names = option((), "More columns to report performance by.", "A,B")
+    centre_column: Text | None = option(
+        None, "Validate by centre, and compare each centre's outcome with what its patients predict.", "NAME"
+    )
+    reference: Assignments = option(
+        {}, "A feature's reference level in the hazard ratios, by code or label. Repeatable.", "COLUMN=LEVEL"
+    )
+    cut: Assignments = option(
+        {}, "Bands of a quantity, for the hazard ratios, Table 1 and subgroups. Repeatable.", "age=40,60"
+    )
+    exact_counts: bool = option(False, "No disclosure control. The report then says that it is not for sharing.")
 
 
 class MethodOptions(Record):

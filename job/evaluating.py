@@ -7,7 +7,7 @@ from importlib.metadata import version
 from hct.bundle import Bundle
 from hct.cohort import Cohort, Feature, Study
 from hct.cohort.parsing import Table, parse_external
-from hct.cohort.parsing.cohorts import REPEATED, require_events
+from hct.cohort.parsing.cohorts import require_events
 from hct.cohort.parsing.columns import baseline_columns, outcome_columns
 from hct.cohort.parsing.selection import condition_codes, split_rows
 from hct.errors import InputError, setting
@@ -25,7 +25,6 @@ class ExternalEvaluation(Evaluation):
 
     synthetic: bool  # the model was trained on synthetic patients
     left_out: int  # rows whose time or event is unknown
-    repeated: int  # rows that repeat a patient, who counts once
     unanswered: int  # patients for whom the model cannot speak
     dropped_horizons: tuple[float, ...]  # the model's horizons that this cohort's follow-up cannot support
     causes: dict[str, Evaluation]  # by name, with competing events
@@ -37,7 +36,6 @@ class ExternalEvaluation(Evaluation):
             **dict(validation.evaluations[0]),
             synthetic=synthetic,
             left_out=cohort.left_out,
-            repeated=sum(step.removed for step in cohort.flow if step.reason == REPEATED),
             unanswered=validation.unanswered,
             dropped_horizons=_dropped_horizons(validation),
             causes=dict(zip(cohort.study.causes, validation.evaluations, strict=False)),  # a lone cause has no name

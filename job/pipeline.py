@@ -14,7 +14,7 @@ from job.config.inputs import Files, fetch_files
 from job.config.plan import Plan, make_plan
 from job.config.settings import Settings
 from job.errors import StorageError
-from job.gating import judge
+from job.gate.judging import judge
 from job.outputs import describe_run, describe_start, output_files
 from job.store import promotion, pruning, publishing, runs, storage
 from job.store.decisions import History, read_history

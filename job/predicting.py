@@ -5,9 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
-import fsspec
 import numpy as np
 import pandas as pd
 
@@ -17,13 +15,13 @@ from hct.cohort import Patients
 from hct.cohort.parsing import Table, parse_patients
 from hct.cohort.parsing.columns import study_columns
 from hct.errors import InputError, setting
-from hct.inspection.cautions import Screening
-from hct.inspection.drift import DriftCounter
 from hct.inspection.explain import MAX_PATIENTS
-from hct.inspection.varying import ASSOCIATION, categories_of
 from hct.options import KindOptions
+from hct.screening.cautions import Screening
+from hct.screening.drift import DriftCounter
+from hct.screening.varying import ASSOCIATION, categories_of
 from job.store import storage
-from job.store.runs import LATEST, MANIFEST, read_manifest, resolve_run
+from job.store.runs import resolve_run
 from job.tables import read_chunks
 
 CHUNK_ROWS = 25_000
@@ -235,21 +233,3 @@ class Novelty:
                 ", ".join(f"{column} {distance:.2f}" for column, distance in drifted.items()),
                 extra={"fields": {"drifted": drifted}},
             )
-
-
-def check_output(output: str, source: str, run: str) -> None:
-    """Refuse an output that would replace the input, or a file of the run that `run` names or leads to."""
-    folder = resolve_run(run)
-    if _place(output) == _place(source):
-        raise InputError(f"--output {storage.redact(output)} is the input, which would be lost. Choose another name.")
-    protected = [storage.join(folder, name) for name in (MANIFEST, *read_manifest(folder).files)]
-    if _place(output) in map(_place, [storage.join(run, LATEST), *protected]):
-        raise InputError(f"--output {storage.redact(output)} is one of the run's own files. Choose another name.")
-
-
-def _place(url: str) -> str:
-    """The same text for two spellings of one file."""
-    protocol, path = fsspec.core.split_protocol(url)
-    if protocol in (None, "file", "local"):
-        return str(Path(path).expanduser().resolve())
-    return f"{protocol}://{path}"

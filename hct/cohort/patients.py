@@ -7,6 +7,7 @@ import pandas as pd
 
 from hct.arrays import Bools, Floats, Ints, Rows, Texts
 from hct.cohort.encoding import Columns
+from hct.cohort.history import Event, History
 from hct.cohort.outcomes import Outcomes
 from hct.cohort.study import Study
 
@@ -23,6 +24,8 @@ class Patients:
     features: pd.DataFrame
     groups: Texts
     outside_cohort: Bools | None = None  # who is known to fail a condition that selected the training cohort
+    history: History = field(default_factory=History)  # every event of `Study.history`; unknown where a table lacks it
+    ending: Event | None = None  # the outcome, of any cause, if the table has its columns
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -33,7 +36,8 @@ class Patients:
 
     def take(self, rows: Rows) -> "Patients":
         outside = None if self.outside_cohort is None else self.outside_cohort[rows]
-        return Patients(self.ids[rows], self.features.iloc[rows].reset_index(drop=True), self.groups[rows], outside)
+        features, ending = self.features.iloc[rows].reset_index(drop=True), self.ending and self.ending.take(rows)
+        return Patients(self.ids[rows], features, self.groups[rows], outside, self.history.take(rows), ending)
 
 
 @dataclass(frozen=True)
@@ -74,6 +78,7 @@ class Cohort:
     synthetic: bool = False
     clusters: Ints | None = None  # patients with the same number, such as a centre's, are not independent
     repeats: Repeats | None = None
+    centres: Texts | None = None  # with `study.centre_column`: each patient's centre, in words
     # The columns that `study.established` describes, in the form of `Patients.features`.
     established: pd.DataFrame = field(default_factory=pd.DataFrame)
     subgroups: dict[str, Texts] = field(default_factory=dict)  # by column of `study.subgroups`: labels in words
@@ -92,6 +97,7 @@ class Cohort:
             outcomes=self.outcomes.take(rows),
             clusters=None if self.clusters is None else self.clusters[rows],
             repeats=None,
+            centres=None if self.centres is None else self.centres[rows],
             established=scores if scores.empty else scores.iloc[rows].reset_index(drop=True),
             subgroups={name: labels[rows] for name, labels in self.subgroups.items()},
             years=None if self.years is None else self.years[rows],

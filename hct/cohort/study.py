@@ -1,7 +1,13 @@
 """The description of a study. It is built once, stored in the bundle, and used by everything after."""
 
+from itertools import pairwise
 from typing import Literal
 
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from hct.cohort.history import DEATH
 from hct.options import DateOrder, TimeUnit
 from hct.record import Record
 
@@ -13,7 +19,6 @@ DAYS: dict[TimeUnit, float] = {"days": 1, "weeks": 7, "months": 365.25 / 12, "ye
 Source = Literal["option", "dictionary", "convention", "values"]
 
 USUAL_UNKNOWN_CODES = ("99", "999", "9999", "-9", "-99", "-999")
-FEW_PATIENTS = 11  # a label that fewer patients have could identify them, and is not stored
 
 
 class Feature(Record):
@@ -24,8 +29,28 @@ class Feature(Record):
     declared: bool = False  # whether a number is known to be a quantity; if not, it may as well be a code
     description: str = ""
     unit: str = ""
-    labels: dict[str, str] = {}  # a value as it is parsed -> its meaning in words
+    labels: dict[str, str] = {}  # a value as it is parsed -> its meaning in words; in the order in which to show them
     source: Source = "values"  # of the kind
+    reference: str | None = None  # the level to compare the others with: a key of `labels`, a number or a band's name
+    cuts: tuple[float, ...] = ()  # ascending; each is the lowest value of a band
+
+    @property
+    def is_quantity(self) -> bool:
+        """Whether it is known to be a quantity. An undeclared number may be a code, and is shown by its values."""
+        return self.kind == "number" and self.declared
+
+    @property
+    def band_names(self) -> tuple[str, ...]:
+        """For the cuts 40 and 60: "Under 40", "40 to under 60" and "60 or more"."""
+        cuts = [f"{cut:g}" for cut in self.cuts]
+        between = (f"{low} to under {high}" for low, high in pairwise(cuts))
+        return (f"Under {cuts[0]}", *between, f"{cuts[-1]} or more") if cuts else ()
+
+    def banded(self, values: ArrayLike) -> pd.Categorical:
+        """Each value's band, by its name. A blank stays blank."""
+        numbers = np.asarray(values, dtype=np.float64)
+        bands = np.where(np.isnan(numbers), -1, np.searchsorted(self.cuts, numbers, side="right"))
+        return pd.Categorical.from_codes(bands, pd.Index(self.band_names))
 
     @property
     def title(self) -> str:
@@ -50,6 +75,17 @@ class Dates(Record):
     start_column: str
     end_column: str
     order: DateOrder | None = None  # as stated, or as the training table showed it
+
+
+class EventColumns(Record):
+    """Where a table holds one event of the history."""
+
+    name: str
+    time_column: str
+    flag_column: str | None = None  # without one, the time is blank where the event never happened
+    codes: dict[str, int] = {}  # of the flag: 1 if it happened. If empty, the usual codes are read
+    words: str  # that fit "the risk of ...": "chronic GVHD"
+    source: Source = "option"
 
 
 class Study(Record):
@@ -80,6 +116,13 @@ class Study(Record):
     cluster_column: str | None = None  # each of its values stays within one fold
     where: tuple[str, ...] = ()  # the conditions that selected the cohort
     test_where: tuple[str, ...] = ()  # the conditions that held patients back for external validation
+    history: tuple[EventColumns, ...] = ()
+    outcome: tuple[str, ...] = ()  # the events of the history that make up the first cause, if it is derived from them
+    time_dependent: tuple[str, ...] = ()  # the events of the history that are terms of the hazard ratios
+    entry: Horizon | None = None  # the cohort is those still free of the outcome then; None if all start at 0
+    landmarks: tuple[Horizon, ...] = ()  # ascending, each named as it was given
+    centre_column: str | None = None  # it is the `cluster_column` too
+    exact_counts: bool = False
     sources: dict[str, Source] = {}  # the name of a field above, or `missing.COLUMN` -> who gave it
 
     @property
@@ -89,6 +132,23 @@ class Study(Record):
     @property
     def horizon_times(self) -> tuple[float, ...]:
         return tuple(horizon.time for horizon in self.horizons)
+
+    @property
+    def intermediate_events(self) -> tuple[EventColumns, ...]:
+        """The events of the history that a patient can have had while still free of the outcome."""
+        ending = (self.event_column, *self.competing_columns)
+        return tuple(
+            one for one in self.history if one.name not in (DEATH, *self.outcome) and one.flag_column not in ending
+        )
+
+    @property
+    def condition(self) -> str:
+        """What every figure is conditional on, as in "among those alive at 12 months". Empty without an entry."""
+        return f"among those {self.at_risk_in_words} at {self.time_in_words(self.entry.time)}" if self.entry else ""
+
+    @property
+    def at_risk_in_words(self) -> str:
+        return "alive" if self.event_name == "death" else f"free of {self.event_name or 'the event'}"
 
     @property
     def group_title(self) -> str:
@@ -109,7 +169,11 @@ class Study(Record):
         if self.time_unit is None:
             return f"time {time:g}"
         amount, unit = f"{time:g}", self.time_unit
-        for horizon in self.horizons:  # a horizon is shown in the unit in which it was asked for
+        for horizon in (
+            *self.landmarks,
+            *filter(None, [self.entry]),
+            *self.horizons,
+        ):  # shown in the unit in which it was asked for
             if horizon.time == time and horizon.name[-1].isalpha():
                 amount, unit = horizon.name[:-1], next(unit for unit in DAYS if unit[0] == horizon.name[-1])
         return f"{amount} {unit.removesuffix('s') if amount == '1' else unit}"

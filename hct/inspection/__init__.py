@@ -1,1 +1,1 @@
-"""Looking into a model and its data: importance, explanations, drift and leaks."""
+"""What the model and the cohort show: importance, effects, explanations and hazard ratios."""

@@ -15,12 +15,12 @@ import pandas as pd
 from hct.arrays import Floats
 from hct.cohort import Cohort, Feature, Patients
 from hct.cohort.averaging import replaced
+from hct.disclosure import FEWEST_SHOWN
 from hct.record import Record
 
 FEATURES = 8
 SAMPLE = 80  # patients
 MOST_LEVELS = 12
-FEWEST_PATIENTS = 11  # in a level that is shown, and at or beyond each end of a range
 QUANTILES = (0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95)
 
 
@@ -77,13 +77,13 @@ def _grid(feature: Feature, column: pd.Series) -> _Grid:
     counts = column.value_counts()
     if feature.kind == "number" and len(counts) > MOST_LEVELS:
         known = np.sort(column.dropna().to_numpy())
-        if len(known) < 2 * FEWEST_PATIENTS:
+        if len(known) < 2 * FEWEST_SHOWN:
             return _Grid(feature, [], None)
         points = np.quantile(known, QUANTILES, method="inverted_cdf")
-        points = points.clip(known[FEWEST_PATIENTS - 1], known[-FEWEST_PATIENTS])
+        points = points.clip(known[FEWEST_SHOWN - 1], known[-FEWEST_SHOWN])
         digits = 2 - int(np.floor(np.log10(np.ptp(points) or 1)))
         return _Grid(feature, np.unique(points.round(digits)).tolist(), None)
-    counts = counts[counts >= FEWEST_PATIENTS].iloc[:MOST_LEVELS]
+    counts = counts[counts >= FEWEST_SHOWN].iloc[:MOST_LEVELS]
     if feature.kind == "number":
         counts = counts.sort_index()
     else:  # in the dictionary's order, if there is one

@@ -13,7 +13,7 @@ import pandas as pd
 
 from hct.arrays import Bools, Floats
 from hct.cohort import Study
-from hct.inspection.drift import Marginal, Profile
+from hct.screening.drift import Marginal, Profile
 
 DRIVERS = 5
 MAX_PATIENTS = 2_000

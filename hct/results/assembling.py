@@ -12,7 +12,6 @@ from hct.bundle import Bundle, prediction_table
 from hct.cohort import Cohort
 from hct.ensemble import CrossFitted, OutOfFold
 from hct.evaluation import Estimate
-from hct.inspection.cautions import held_out_cautions
 from hct.inspection.effects import Effect
 from hct.inspection.hazard_ratios import HazardRatios, hazard_ratios
 from hct.inspection.importance import Importance, importances, shuffled_risks
@@ -22,6 +21,7 @@ from hct.metrics import strata, stratified_score
 from hct.presets import Spec
 from hct.results.scores import CauseScores, GroupScore, MemberScore, Scores
 from hct.results.validation import Validation, validate_externally, validate_internally
+from hct.screening.cautions import held_out_cautions
 
 
 @dataclass(frozen=True)
@@ -72,9 +72,6 @@ def _oof_table(oof: OutOfFold, fits: Fits, validation: Validation) -> pd.DataFra
     table.insert(1, "fold", oof.folds)
     cautions = held_out_cautions(oof.cohort, oof.folds, [fold.encoder for fold in fits.data])
     table["caution"] = pd.Series(cautions, dtype="str")
-    if repeats := oof.cohort.repeats:
-        table = table.iloc[repeats.patient].reset_index(drop=True)
-        table[study.id_column] = pd.Series(repeats.ids, dtype="str")
     return table
 
 

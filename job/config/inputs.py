@@ -6,21 +6,18 @@ from dataclasses import dataclass, replace
 
 from hct.arrays import Ints
 from hct.cohort import Cohort, Patients
-from hct.cohort.competition import EVENT_COLUMN, ID_COLUMN, TIME_COLUMN
+from hct.cohort.competition import ID_COLUMN
 from hct.cohort.parsing import Table, parse_cohort, parse_external, parse_folds, parse_held_back, parse_patients
 from hct.cohort.parsing.columns import expected_columns, study_columns
 from hct.cohort.parsing.matching import FOLD_COLUMN
 from hct.cohort.repeats import without_training_patients
 from hct.errors import InputError
 from hct.inspection.leaks import refuse_study_leaks
-from hct.synthetic import synthetic_table
+from job.config.demo import demo_files
 from job.config.settings import InputFiles, Settings
 from job.store import storage
 from job.store.runs import checksum
-from job.tables import decode_dictionary, decode_table, fetch, table_bytes
-
-DEMO_TRAIN_ROWS = 6_000
-DEMO_TEST_ROWS = 1_000
+from job.tables import decode_dictionary, decode_table, fetch
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +48,7 @@ def fetch_files(settings: Settings) -> Files:
         raise InputError("There is nothing to train on. Give --train URL, or --demo for synthetic patients.")
     if settings.demo and (settings.train or settings.test):
         raise InputError("--demo takes the place of --train and --test. Give one or the other.")
-    contents = _demo_files() if settings.demo else {}
+    contents = demo_files() if settings.demo else {}
     names = {role: f"the synthetic {role} table" for role in contents}
     for role in InputFiles.model_fields:
         if url := getattr(settings, role):
@@ -111,10 +108,3 @@ def _test_patients(train: Table, test: Table | None, cohort: Cohort) -> tuple[Pa
     if external is not None and not has_events:
         log.warning("%s has no new patient with an event, so the model cannot be validated on it.", source.name)
     return patients, external if has_events else None
-
-
-def _demo_files() -> dict[str, bytes]:
-    """The patients are always the same, so that --seed means what it does for a file."""
-    train = synthetic_table(DEMO_TRAIN_ROWS, seed=1)
-    test = synthetic_table(DEMO_TEST_ROWS, seed=2, first_id=DEMO_TRAIN_ROWS).drop(columns=[EVENT_COLUMN, TIME_COLUMN])
-    return {"train": table_bytes(train, ".parquet"), "test": table_bytes(test, ".parquet")}

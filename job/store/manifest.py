@@ -7,7 +7,7 @@ from pydantic import JsonValue
 
 from hct.record import Record
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class Claim(Record):

@@ -13,7 +13,8 @@ from hct.cohort.parsing.groupings import group_names
 from hct.cohort.parsing.spelling import name_key
 from hct.cohort.parsing.table import Table
 from hct.cohort.parsing.unknowns import EVERY_COLUMN, codes_for, unknown_codes
-from hct.cohort.study import EVERYONE, FEW_PATIENTS, NOT_RECORDED, Source
+from hct.cohort.study import EVERYONE, NOT_RECORDED, Source
+from hct.disclosure import FEWEST_SHOWN
 from hct.errors import setting
 from hct.options import OutcomeOptions, StudyOptions
 
@@ -77,6 +78,6 @@ def spell_labels(table: Table, study: Study) -> Study:
 
     sizes = pd.Series(group_names(table, study)).value_counts()
     public = (EVERYONE, NOT_RECORDED, *study.group_labels.values())
-    groups = sorted(str(name) for name, size in sizes.items() if size >= FEW_PATIENTS or name in public)
+    groups = sorted(str(name) for name, size in sizes.items() if size >= FEWEST_SHOWN or name in public)
     described = {field: spelled(getattr(study, field)) for field in ("features", "established", "subgroups")}
     return study.model_copy(update={**described, "groups": tuple(groups)})

@@ -18,7 +18,8 @@ from hct.cohort.parsing.numbers import FEW_NUMBERS, Reading, read_numbers
 from hct.cohort.parsing.spelling import label_key, name_key, quoted
 from hct.cohort.parsing.table import Cells
 from hct.cohort.parsing.values import commonest_spellings, distinct_numbers, read_labels
-from hct.cohort.study import FEW_PATIENTS, Source
+from hct.cohort.study import Source
+from hct.disclosure import FEWEST_SHOWN
 from hct.errors import setting
 from hct.options import KindOptions
 
@@ -81,7 +82,7 @@ def with_spellings(feature: Feature, cells: Cells, missing: Collection[str]) -> 
     """Add the labels as the table spells them. The bundle stores these, so the rare ones are left out."""
     if feature.kind != "label":
         return feature
-    spellings = commonest_spellings(cells, missing, FEW_PATIENTS)
+    spellings = commonest_spellings(cells, missing, FEWEST_SHOWN)
     own = {key: text for key, text in spellings.items() if text != key and key not in feature.labels}
     coded = keys(feature.labels.values())
     return feature.model_copy(

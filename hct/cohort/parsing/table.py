@@ -13,12 +13,12 @@ import pyarrow.compute as pc
 from hct.arrays import Bools, Ints
 from hct.cohort.dictionary import Dictionary, Entry
 from hct.cohort.parsing.spelling import is_value, name_key, quoted
+from hct.disclosure import FEWEST_SHOWN
 from hct.errors import InputError
 
 ROWS_SHOWN = 5
 NAMES_SHOWN = 80
 # A message quotes a cell if many patients share its value, or if it is one of a few short slips.
-SHARED_BY = 11  # patients
 FEW_SLIPS = 5  # distinct values
 SHORT_SLIP = 24  # characters
 MARKS_WITHIN = 1_000  # rows from the top, in which the decimal mark is looked for
@@ -144,7 +144,7 @@ class Cells:
         Many different bad values are not slips but other data, such as names or dates of birth.
         """
         is_short = pc.utf8_length(self.values).to_numpy() <= SHORT_SLIP
-        quotable: Bools = bad & ((self.counts >= SHARED_BY) | (is_short & (bad.sum() <= FEW_SLIPS)))
+        quotable: Bools = bad & ((self.counts >= FEWEST_SHOWN) | (is_short & (bad.sum() <= FEW_SLIPS)))
         return quotable
 
     def refuse(self, bad: Bools, problem: str, advice: str) -> None:

@@ -35,8 +35,9 @@ def evaluate(run: str, source: str, output: str, **flags: Any) -> None:
     from job.cli.summary import print_validation
     from job.config.sources import from_flags
     from job.evaluating import ExternalEvaluation, evaluate_model, external_report
-    from job.predicting import check_output, load_model
+    from job.predicting import load_model
     from job.store import storage
+    from job.store.destinations import check_output
     from job.store.runs import json_bytes
     from job.tables.reading import decode_table, fetch
 

@@ -32,8 +32,9 @@ log = logging.getLogger(__name__)
 def predict(run: str, source: str, output: str, explain: bool, vary: str | None, **flags: Any) -> None:
     """Score new patients with a stored run. Needs no Ray."""
     from job.config.sources import from_flags
-    from job.predicting import check_output, load_model
+    from job.predicting import load_model
     from job.store import storage
+    from job.store.destinations import check_output
     from job.tables.writing import SUFFIXES, write_frames
 
     suffix = PurePosixPath(output.partition("?")[0] if "://" in output else output).suffix.lower()

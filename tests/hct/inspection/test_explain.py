@@ -4,9 +4,9 @@ import pytest
 
 from hct.cohort import Feature, Study
 from hct.cohort.parsing import Table, parse_cohort
-from hct.inspection.drift import profile
 from hct.inspection.explain import drivers, explain
 from hct.options import StudyOptions
+from hct.screening.drift import profile
 from hct.synthetic import TRUE_FEATURES, synthetic_table, true_event_free
 
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from hct.cohort.parsing import Table, parse_cohort, parse_patients
-from hct.inspection.drift import DriftCounter, Profile, profile
 from hct.options import StudyOptions
+from hct.screening.drift import DriftCounter, Profile, profile
 from hct.synthetic import synthetic_table
 
 

@@ -4,9 +4,9 @@ import pytest
 
 from hct.cohort import Feature, Patients, Study
 from hct.cohort.encoding import fit_encoder
-from hct.inspection.cautions import Screen
-from hct.inspection.drift import is_measured, profile
 from hct.options import KindOptions
+from hct.screening.cautions import Screen
+from hct.screening.drift import is_measured, profile
 
 
 def screened(train, new):

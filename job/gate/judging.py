@@ -9,9 +9,9 @@ from hct.bundle import Bundle
 from hct.cohort import Study
 from hct.cohort.parsing.spelling import name_key
 from hct.errors import FitError, InputError
-from hct.inspection.gate import Baseline, objections
 from hct.results.scores import Scores
 from job.config.plan import Plan
+from job.gate.margins import Baseline, objections
 from job.store import runs, storage
 from job.store.decisions import History, Live
 from job.store.manifest import Manifest, Verdict

@@ -7,7 +7,7 @@ import numpy as np
 
 from hct.cohort.encoding import MOST_CODES
 from hct.cohort.parsing.spelling import name_key
-from hct.inspection.drift import Marginal
+from hct.screening.drift import Marginal
 
 USUAL = 0.05  # of the training range; a value this close to it needs no caution
 FAR = 2  # training ranges; a value further outside than this gets no prediction

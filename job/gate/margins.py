@@ -19,9 +19,9 @@ from hct.cohort import Cohort, Outcomes, Patients, Study
 from hct.cohort.horizons import follow_up_limit
 from hct.cohort.study import DAYS
 from hct.evaluation.records import Estimate, Evaluation
-from hct.inspection.drift import FAR, Marginal, Profile
 from hct.inspection.importance import Importance
 from hct.metrics import aalen_johansen, concordance
+from hct.screening.drift import FAR, Marginal, Profile
 
 CHANCE = 3.5  # standard errors
 LEAST_PATIENTS = 0.8  # as a share of the latest cohort

@@ -14,11 +14,11 @@ from hct.cohort import Feature, Patients, Study
 from hct.cohort.averaging import replaced
 from hct.cohort.encoding import FEW_VALUES, Columns
 from hct.cohort.parsing.spelling import name_key, quoted
+from hct.disclosure import FEWEST_SHOWN
 from hct.errors import InputError, setting
-from hct.inspection.cautions import Finding
-from hct.inspection.drift import Marginal, Profile
-from hct.inspection.effects import FEWEST_PATIENTS
 from hct.record import Record
+from hct.screening.cautions import Finding
+from hct.screening.drift import Marginal, Profile
 
 ASSOCIATION = "Association, not cause: what the model expects of similar patients, and not what a change would do."
 EXPECTED = 5  # a pair is missed if independent columns would give it to this many patients,
@@ -105,7 +105,7 @@ def _findings(columns: Columns, name: str, profile: Profile, gaps: Sequence[Gaps
     marginals = {marginal.name: marginal for marginal in profile.marginals}
     cells = marginals[name].cells(columns)
     counts = np.append(np.rint(np.array(marginals[name].shares[:-2]) * profile.patients), [0, 0])
-    is_rare = counts[cells] < FEWEST_PATIENTS
+    is_rare = counts[cells] < FEWEST_SHOWN
     yield Finding(is_rare, f"Few training patients had this {name}.")
     listed = next((one for one in gaps if one.name == name), None)
     if listed is None:

@@ -18,9 +18,9 @@ from hct.cohort.averaging import Unknown
 from hct.cohort.encoding import FEW_PATIENTS, FEW_VALUES, Columns, Encoder, nearest
 from hct.cohort.parsing.spelling import name_key, quoted
 from hct.errors import InputError, setting
-from hct.inspection.drift import Marginal, Profile
-from hct.inspection.ranges import Limits, limits_of
 from hct.options import KindOptions
+from hct.screening.drift import Marginal, Profile
+from hct.screening.ranges import Limits, limits_of
 
 Kind = Literal["quantity", "category", "undeclared"]
 

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from hct.arrays import Ints
 from hct.cohort import Cohort
-from hct.inspection.drift import Profile
 from hct.record import Record
+from hct.screening.drift import Profile
 
 PATIENTS_PER_SUM = 10
 MOST_SUMS = 4_096

@@ -9,12 +9,12 @@ import pytest
 from hct.cohort.horizons import follow_up_limit
 from hct.cohort.parsing import Table, parse_cohort
 from hct.evaluation.records import Estimate, Evaluation, Performance
-from hct.inspection.drift import profile
-from hct.inspection.gate import Baseline, objections
 from hct.inspection.importance import Importance
 from hct.metrics import concordance, kaplan_meier
 from hct.options import StudyOptions
+from hct.screening.drift import profile
 from hct.synthetic import TRUE_FEATURES, synthetic_table, true_event_free
+from job.gate.margins import Baseline, objections
 
 IMPORTANT = (*TRUE_FEATURES, "year_hct")
 TABLE = synthetic_table(4_000, seed=5)

@@ -1,0 +1,1 @@
+"""What a stored model knows of its training patients: cautions, drift and overlap."""
