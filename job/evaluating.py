@@ -25,6 +25,7 @@ class ExternalEvaluation(Evaluation):
 
     synthetic: bool  # the model was trained on synthetic patients
     left_out: int  # rows whose time or event is unknown
+    repeated: int  # rows that are copies of another, for which the intervals allow
     unanswered: int  # patients for whom the model cannot speak
     dropped_horizons: tuple[float, ...]  # the model's horizons that this cohort's follow-up cannot support
     causes: dict[str, Evaluation]  # by name, with competing events
@@ -36,6 +37,7 @@ class ExternalEvaluation(Evaluation):
             **dict(validation.evaluations[0]),
             synthetic=synthetic,
             left_out=cohort.left_out,
+            repeated=cohort.copies,
             unanswered=validation.unanswered,
             dropped_horizons=_dropped_horizons(validation),
             causes=dict(zip(cohort.study.causes, validation.evaluations, strict=False)),  # a lone cause has no name

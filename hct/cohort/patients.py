@@ -78,6 +78,7 @@ class Cohort:
     synthetic: bool = False
     clusters: Ints | None = None  # patients with the same number, such as a centre's, are not independent
     repeats: Repeats | None = None
+    copies: int = 0  # rows that equal an earlier one, if chance cannot explain how many do
     centres: Texts | None = None  # with `study.centre_column`: each patient's centre, in words
     # The columns that `study.established` describes, in the form of `Patients.features`.
     established: pd.DataFrame = field(default_factory=pd.DataFrame)

@@ -50,7 +50,7 @@ class Feature(Record):
         """Each value's band, by its name. A blank stays blank."""
         numbers = np.asarray(values, dtype=np.float64)
         bands = np.where(np.isnan(numbers), -1, np.searchsorted(self.cuts, numbers, side="right"))
-        return pd.Categorical.from_codes(bands, pd.Index(self.band_names))
+        return pd.Categorical.from_codes(bands, dtype=pd.CategoricalDtype(list(self.band_names)))
 
     @property
     def title(self) -> str:
@@ -169,11 +169,8 @@ class Study(Record):
         if self.time_unit is None:
             return f"time {time:g}"
         amount, unit = f"{time:g}", self.time_unit
-        for horizon in (
-            *self.landmarks,
-            *filter(None, [self.entry]),
-            *self.horizons,
-        ):  # shown in the unit in which it was asked for
+        # A time is shown in the unit in which it was asked for.
+        for horizon in (*self.landmarks, *filter(None, [self.entry]), *self.horizons):
             if horizon.time == time and horizon.name[-1].isalpha():
                 amount, unit = horizon.name[:-1], next(unit for unit in DAYS if unit[0] == horizon.name[-1])
         return f"{amount} {unit.removesuffix('s') if amount == '1' else unit}"

@@ -34,7 +34,7 @@ def bundle():
 def evaluate(bundle, tmp_path, monkeypatch):
     """Run the command on a table, with the trained model in place of a stored one. Gives its text and its file."""
     monkeypatch.setattr("job.predicting.load_model", lambda run, **kinds: Model(run, bundle).told(**kinds))
-    monkeypatch.setattr("job.predicting.check_output", lambda *urls: None)
+    monkeypatch.setattr("job.store.destinations.check_output", lambda *urls: None)
     monkeypatch.setattr("job.evaluating.read_manifest", lambda run: SimpleNamespace(run_id="stored"))
     monkeypatch.chdir(tmp_path)
 
