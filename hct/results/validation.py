@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from hct.arrays import Floats, Texts
+from hct.arrays import Floats, Ints, Texts
 from hct.bundle import Bundle
 from hct.cohort import Cohort, Study
 from hct.cohort.encoding import FEW_PATIENTS
@@ -14,6 +14,7 @@ from hct.cohort.horizons import follow_up_limit
 from hct.ensemble import CrossFitted
 from hct.evaluation import Comparison, Evaluation, GroupPerformance, evaluate, evaluation_times
 from hct.evaluation.bootstrap import Bootstrap
+from hct.evaluation.centres import CentreComparison, compare_centres
 from hct.evaluation.comparing import compare
 from hct.members import Member
 from hct.results.baselines import Forecast, cox_risks, cross_fitted_forecast, established_forecast
@@ -30,6 +31,7 @@ class Validation:
     evaluations: tuple[Evaluation, ...]  # by cause
     established: Mapping[str, Floats] = field(default_factory=dict)  # each established score's `probabilities`
     unanswered: int = 0  # patients who were left out, because the model cannot speak for them
+    centres: tuple[CentreComparison, ...] = ()  # by horizon, if the cohort has centres
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class _Predictions:
     curves: Floats  # [patients, 1 + causes, `evaluation_times`]
     cox: Floats | None  # [patients, causes]
     established: Mapping[str, Forecast]
+    learned_from: Ints | int  # how many patients each prediction's model was trained on
 
 
 def validate_internally(cross_fitted: CrossFitted, members: Sequence[Member]) -> Validation:
@@ -51,6 +54,7 @@ def validate_internally(cross_fitted: CrossFitted, members: Sequence[Member]) ->
         curves=cross_fitted.probabilities(evaluation_times(cohort.outcomes, horizons)),
         cox=cox_risks(cross_fitted.final, members, oof.predictions, horizons),
         established={score.name: cross_fitted_forecast(cohort, score, oof.held()) for score in study.established},
+        learned_from=len(cohort) - np.bincount(oof.folds)[oof.folds],
     )
     return _validate(cohort, predictions, oof.seed)
 
@@ -88,6 +92,7 @@ def validate_externally(bundle: Bundle, cohort: Cohort, training: Cohort | None 
             for score in study.established
             if training is not None and score.name in cohort.established
         },
+        learned_from=bundle.profile.patients,
     )
     return replace(_validate(cohort, predictions, 0), unanswered=int((~answered).sum()))
 
@@ -104,6 +109,9 @@ def _validate(cohort: Cohort, predictions: _Predictions, seed: int) -> Validatio
         probabilities=predictions.curves[:, :, at_horizons],
         evaluations=tuple(_evaluate(cohort, predictions, one + 1, seed) for one in range(cohort.study.cause_count)),
         established={name: forecast.probabilities for name, forecast in predictions.established.items()},
+        centres=compare_centres(
+            cohort, predictions.horizons, predictions.curves[:, 1, at_horizons], predictions.learned_from
+        ),
     )
 
 

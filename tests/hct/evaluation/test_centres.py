@@ -1,0 +1,75 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.stats import binom
+
+from hct.cohort import Outcomes
+from hct.evaluation.centres import compare_centres, funnel_limits
+from hct.members import Member
+from hct.metrics import aalen_johansen
+from tests.registries import registry_cohort, registry_table, true_risk
+from tests.training import train_on
+
+
+def compared(table, cohort=None, time=12.0, learned_from=10**9):
+    cohort = cohort or registry_cohort(table)
+    return compare_centres(cohort, [time], true_risk(table, time)[:, None], learned_from)[0]
+
+
+def test_one_centre_in_twenty_is_flagged_when_none_differs_in_spite_of_case_mix_and_follow_up():
+    found = compared(registry_table(np.random.default_rng(0).integers(15, 90, 2_000), 0, unequal=True))
+    verdicts = [centre.verdict for centre in found.centres]
+    assert found.judged > 1_500
+    assert found.flagged == pytest.approx(found.by_chance, rel=0.25)
+    assert 0.5 < verdicts.count("higher risk") / verdicts.count("lower risk") < 2
+
+
+def test_a_doubled_and_a_halved_hazard_are_found():
+    found = compared(registry_table([100, 300, 100], 1, hazard_ratio=[[2], [0.5], [1]]))
+    assert [centre.verdict for centre in found.centres] == ["higher risk", "lower risk", "as expected"]
+
+
+def test_the_effective_size_gives_the_variance_under_heavy_censoring():
+    table = registry_table([80] * 1_000, 2)
+    cohort, cut = registry_cohort(table), np.random.default_rng(0).uniform(0, 18, len(table))
+    outcomes = Outcomes(np.minimum(cohort.outcomes.time, cut), cohort.outcomes.event & (cohort.outcomes.time <= cut))
+    centres = [one for one in compared(table, replace(cohort, outcomes=outcomes)).centres if one.observed is not None]
+    errors = [(one.observed - one.expected) ** 2 / (one.expected * (1 - one.expected)) for one in centres]
+    assert np.mean([one.effective_patients for one in centres]) < 65
+    assert np.mean(np.multiply(errors, [one.effective_patients for one in centres])) == pytest.approx(1, abs=0.12)
+
+
+def test_a_model_that_learned_from_few_patients_gets_wider_limits():
+    table = registry_table([1_000], 3)
+    (sure,), (unsure,) = compared(table).centres, compared(table, learned_from=1_000).centres
+    assert (unsure.high - unsure.low) / (sure.high - sure.low) == pytest.approx(2**0.5, rel=0.02)
+
+
+@pytest.mark.parametrize(("patients", "risk"), [(12, 0.5), (20, 0.02), (40, 0.97), (200, 0.3)])
+def test_the_limits_are_those_of_the_mid_p_test(patients, risk):
+    low, high = funnel_limits(risk, np.array(float(patients)))
+    events = np.arange(patients + 1)
+    mid_p = binom.sf(events, patients, risk) + binom.pmf(events, patients, risk) / 2
+    assert np.array_equal(events / patients > high, mid_p < 0.025)
+    assert np.array_equal(events / patients < low, mid_p > 0.975)
+
+
+def test_no_verdict_with_few_patients_poor_follow_up_or_an_unknown_centre():
+    table = registry_table([10, 100, 100, 100, 100, 50], 4).assign(months=30.0)
+    for centre, lost in (("C001", 10), ("C002", 11), ("C003", 100)):
+        table.loc[table.index[table["centre"] == centre][:lost], ["months", "failed"]] = 5.0, 0
+    table["centre"] = table["centre"].replace({"C004": "99", "C005": "Not recorded"})
+    centres = {centre.name: centre for centre in compared(table).centres}
+    assert [name for name, centre in centres.items() if centre.verdict] == ["99", "C001"]
+    assert all(bool(centre.note) != bool(centre.verdict) for centre in centres.values())
+    assert (centres["C002"].complete, centres["C003"].observed) == (0.89, None)
+
+
+def test_a_run_compares_the_first_cause_at_each_horizon():
+    cohort = registry_cohort(registry_table([60] * 10, 5), competing=True)
+    validation = train_on(cohort, [Member(name="cox", learner="cox", target="cox")]).cross_validation
+    assert tuple(one.horizon for one in validation.centres) == validation.horizons == (6, 12, 24)
+    first = validation.centres[1].centres[0]
+    assert first.expected == pytest.approx(validation.probabilities[:60, 1, 1].mean())
+    assert first.observed == pytest.approx(aalen_johansen(cohort.outcomes.take(slice(60)), 1)(12))
