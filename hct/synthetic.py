@@ -9,6 +9,9 @@ written, blanks included, so a perfect model would recover S exactly. Censoring 
 
 With competing events, each cause has its own p and mu, and its cumulative incidence is p * Phi((log t - mu) / sigma).
 This is the mixture model of Larson and Dinse (Applied Statistics, 1985).
+
+With a history, acute GVHD and platelet recovery come at rates that depend on the cause that a patient is headed for.
+Bayes' rule then gives p on any later day, from what has happened by then and when.
 """
 
 from collections.abc import Mapping, Sequence
@@ -25,7 +28,19 @@ TRUE_FEATURES = (
     "dri_score", "comorbidity_score", "karnofsky_score", "age_at_hct", "conditioning_intensity", "donor_age",
 )  # fmt: skip
 
+# The events of `history_table`, as the option `history` takes them.
+HISTORY = {
+    "death": "intxsurv:dead",
+    "relapse": "intxrel:rel",
+    "agvhd24": "intxagvhd24:agvhd24",
+    "platelet": "intxplatelet:platelet",
+}
+
 _SIGMA = 0.7
+_AFTER_RELAPSE = 8.0  # mean months to death
+# Each early event's months in which its hazard falls to 1/e, and its whole hazard for those who are headed for relapse,
+# for death without relapse, and for neither.
+_EARLY_EVENTS = {"agvhd24": (2.0, (0.6, 1.8, 0.25)), "platelet": (1.5, (1.8, 0.8, 3.5))}
 
 # Each label's weight in the draw. None is a blank.
 _COMMON = {"No": 79, "Yes": 13, "Not done": 1, None: 7}
@@ -88,12 +103,17 @@ _DISEASE_RISK = {"low": -0.7, "n/a - non-malignant indication": -1.1, "high": 0.
 _CONDITIONING_DELAY = {"mac": -0.35, "ric": 0.25, "nma": 0.55}
 
 
-def synthetic_table(rows: int, seed: int, first_id: int = 0) -> pd.DataFrame:
-    """A table laid out like the competition's: ID, 57 features, `efs`, and `efs_time` in months."""
+def synthetic_table(rows: int, seed: int, first_id: int = 0, *, early_events: bool = False) -> pd.DataFrame:
+    """A table laid out like the competition's: ID, 57 features, `efs`, and `efs_time` in months.
+
+    `early_events` adds the columns of acute GVHD and platelet recovery, as `history_table` has them.
+    """
     rng = np.random.default_rng(seed)
     frame = _draw_patients(rng, rows, first_id)
-    cause, time = _draw_outcomes(rng, *_single_cause(frame))
-    return frame.assign(**{EVENT_COLUMN: cause, TIME_COLUMN: time})
+    headed_for, onset, follow_up = _draw_course(rng, *_single_cause(frame))
+    cause, time = _observed(headed_for, onset, follow_up)
+    early = _draw_early_events(rng, headed_for + 1, time) if early_events else {}  # the event counts as a death
+    return frame.assign(**{EVENT_COLUMN: cause, TIME_COLUMN: time}, **early)
 
 
 def competing_table(rows: int, seed: int, first_id: int = 0) -> pd.DataFrame:
@@ -103,8 +123,21 @@ def competing_table(rows: int, seed: int, first_id: int = 0) -> pd.DataFrame:
     """
     rng = np.random.default_rng(seed)
     frame = _draw_patients(rng, rows, first_id)
-    cause, time = _draw_outcomes(rng, *_two_causes(frame))
+    cause, time = _observed(*_draw_course(rng, *_two_causes(frame)))
     return frame.assign(rel=(cause == 1).astype(np.int64), trm=(cause == 2).astype(np.int64), intxrel=time)
+
+
+def history_table(rows: int, seed: int, first_id: int = 0) -> pd.DataFrame:
+    """`competing_table`, with the flags and times of every event in `HISTORY`. A relapse is followed by death."""
+    rng = np.random.default_rng(seed)
+    frame = _draw_patients(rng, rows, first_id)
+    headed_for, onset, follow_up = _draw_course(rng, *_two_causes(frame))
+    cause, time = _observed(headed_for, onset, follow_up)
+    death = onset + (headed_for == 0) * rng.exponential(_AFTER_RELAPSE, rows)
+    dead, survival = _observed(np.zeros_like(headed_for), death, follow_up)
+    flags = {"rel": (cause == 1).astype(np.int64), "trm": (cause == 2).astype(np.int64)}
+    early = _draw_early_events(rng, headed_for, survival)
+    return frame.assign(**flags, intxrel=time, dead=dead, intxsurv=survival, **early)
 
 
 def true_event_free(frame: pd.DataFrame, times: Sequence[float] | Floats) -> Floats:
@@ -112,9 +145,40 @@ def true_event_free(frame: pd.DataFrame, times: Sequence[float] | Floats) -> Flo
     return _true_curves(*_single_cause(frame), times)[:, 0]
 
 
-def true_incidence(frame: pd.DataFrame, times: Sequence[float] | Floats) -> Floats:
-    """[patients, 3, times] for rows of `competing_table`: event-free, relapsed, and dead without relapse."""
-    return _true_curves(*_two_causes(frame), times)
+def true_incidence(frame: pd.DataFrame, times: Sequence[float] | Floats, at: float = 0.0) -> Floats:
+    """[patients, 3, times] for rows of `competing_table`: event-free, relapsed, and dead without relapse.
+
+    With `at`, for rows of `history_table` who are alive without relapse then, given their history up to then.
+    """
+    chances, log_medians = _two_causes(frame)
+    if not at:
+        return _true_curves(chances, log_medians, times)
+    curves = _true_curves(_updated(frame, chances, at), log_medians, np.maximum([at, *times], at))
+    incidences = (curves[:, 1:, 1:] - curves[:, 1:, :1]) / curves[:, :1, :1]
+    return np.concatenate([1 - incidences.sum(axis=1, keepdims=True), incidences], axis=1)
+
+
+def true_survival(frame: pd.DataFrame, times: Sequence[float] | Floats, at: float = 0.0) -> Floats:
+    """[patients, times] for rows of `history_table` who are alive at `at`, given their history up to then."""
+    has_relapsed = ((frame["rel"] == 1) & (frame["intxrel"] <= at)).to_numpy()
+    curves = []
+    for time in np.maximum(times, at):
+        grid = np.linspace(at, time, 200)
+        states = true_incidence(frame, grid, at)
+        outliving = np.exp(((grid[1:] + grid[:-1]) / 2 - time) / _AFTER_RELAPSE)  # a relapse in each step
+        alive = states[:, 0, -1] + np.diff(states[:, 1]) @ outliving
+        curves.append(np.where(has_relapsed, np.exp((at - time) / _AFTER_RELAPSE), alive))
+    return np.column_stack(curves)
+
+
+def _updated(frame: pd.DataFrame, chances: Floats, at: float) -> Floats:
+    """The chances of the two causes, given the early events up to `at`."""
+    weights = np.column_stack([chances, 1 - chances.sum(axis=1)])
+    for name, (months, hazards) in _EARLY_EVENTS.items():
+        onset = np.where(frame[name] == 1, frame[f"intx{name}"], np.inf)[:, None]
+        spent = -np.expm1(-np.minimum(onset, at) / months)
+        weights *= np.where(onset <= at, hazards, 1) * np.exp(-spent * hazards)
+    return np.asarray(weights[:, :2] / weights.sum(axis=1, keepdims=True))
 
 
 def _true_curves(chances: Floats, log_medians: Floats, times: Sequence[float] | Floats) -> Floats:
@@ -168,14 +232,29 @@ def _draw_patients(rng: np.random.Generator, rows: int, first_id: int) -> pd.Dat
     return pd.DataFrame({ID_COLUMN: ids, **{name: columns[name] for name in KNOWN_FEATURES}})
 
 
-def _draw_outcomes(rng: np.random.Generator, chances: Floats, log_medians: Floats) -> tuple[Ints, Floats]:
-    """Each patient's cause, which is 0 for censoring, and time."""
+def _draw_course(rng: np.random.Generator, chances: Floats, log_medians: Floats) -> tuple[Ints, Floats, Floats]:
+    """The cause that each patient is headed for, counted from 0; when it comes; and how long they are followed."""
     rows, causes = chances.shape
     destined = (rng.random((rows, 1)) >= np.cumsum(chances, axis=1)).sum(axis=1)  # `causes` stands for cured
     log_median = log_medians[np.arange(rows), np.minimum(destined, causes - 1)]
     onset = np.where(destined < causes, np.exp(rng.normal(log_median, _SIGMA)), np.inf)
-    follow_up = 2 + rng.gamma(2.5, 16, rows)
-    return np.where(onset <= follow_up, destined + 1, 0), np.minimum(onset, follow_up).round(3)
+    return destined, onset, 2 + rng.gamma(2.5, 16, rows)
+
+
+def _observed(headed_for: Ints, onset: Floats, follow_up: Floats) -> tuple[Ints, Floats]:
+    """Each patient's cause, which is 0 for censoring, and time."""
+    return np.where(onset <= follow_up, headed_for + 1, 0), np.minimum(onset, follow_up).round(3)
+
+
+def _draw_early_events(rng: np.random.Generator, headed_for: Ints, end: Floats) -> dict[str, Ints | Floats]:
+    """Each one's flag and time, as far as they are seen before `end`."""
+    columns: dict[str, Ints | Floats] = {}
+    for name, (months, hazards) in _EARLY_EVENTS.items():
+        spent = rng.exponential(size=len(end)) / np.take(hazards, headed_for)
+        with np.errstate(divide="ignore"):
+            onset = -months * np.log1p(-np.minimum(spent, 1))
+        columns[name], columns[f"intx{name}"] = _observed(np.zeros_like(headed_for), onset + 0.001, end)
+    return columns
 
 
 def _draw_labels(rng: np.random.Generator, rows: int, weights: Mapping[str | None, float]) -> pd.Categorical:

@@ -71,7 +71,7 @@ def made_up_fits(fits, data):
     """Every member predicts from `signal`; Cox sees it through more noise."""
     rng, results = np.random.default_rng(0), {}
     for fit in fits:
-        learner, part = fit.member.learner, data[fit.key.fold]
+        learner, part = fit.member.learner, data[fit.place]
         signals = [rows.numbers[:, 0] for rows in (part.held_out, part.probes.inputs)]
         noisy = [signal + rng.normal(size=len(signal)) * (1.5 if learner == "cox" else 0.1) for signal in signals]
         history = History(loss=(0.9, 0.5 + fit.key.fold / 10), learning_rate=(0.01, 0.001))

@@ -36,6 +36,12 @@ class Fit:
     member: Member
     seed: int
     cost: float  # rough seconds, for ordering
+    offset: int = 0  # where the folds of its rows begin in the run's data; the day-0 model's come first
+
+    @property
+    def place(self) -> int:
+        """Of its `FoldData` in the run's data."""
+        return self.offset + self.key.fold
 
     def __str__(self) -> str:
         return f"{self.key.member} (repeat {self.key.repeat}, fold {self.key.fold})"
@@ -88,13 +94,13 @@ class FitResult:
         return FitResult(saved["model"].tobytes(), saved["held_out"], saved["probes"], facts)
 
 
-# What trains fits, here or elsewhere. Each fit's rows are at `fit.key.fold` in the second argument.
+# What trains fits, here or elsewhere. Each fit's rows are at `fit.place` in the second argument.
 FitRunner = Callable[[Sequence[Fit], Sequence[FoldData]], Mapping[FitKey, FitResult]]
 
 
 def fit_here(fits: Sequence[Fit], data: Sequence[FoldData]) -> dict[FitKey, FitResult]:
     """The `FitRunner` that trains one fit after another in this process."""
-    return {fit.key: fit_member(fit.member, data[fit.key.fold], fit.seed, fit.member.device == "gpu") for fit in fits}
+    return {fit.key: fit_member(fit.member, data[fit.place], fit.seed, fit.member.device == "gpu") for fit in fits}
 
 
 def prepare_fold(cohort: Cohort, folds: Ints, fold: int, seed: int) -> FoldData:

@@ -1,6 +1,7 @@
 """The contents of `scores.json`. It holds no ID and no patient's row."""
 
-from hct.evaluation.records import Comparison, Evaluation
+from hct.cohort import Horizon
+from hct.evaluation.records import Comparison, Estimate, Evaluation, GroupPerformance
 from hct.inspection.importance import Importance
 from hct.members.targets import Role
 from hct.options import Method
@@ -25,6 +26,28 @@ class MemberScore(Record):
     size: str  # what the training rows of its first fit led to
 
 
+class Rival(Record):
+    """Another model on the same patients. Each gain has a paired interval; above 0, the updated prognosis is better."""
+
+    evaluation: Evaluation
+    concordance_gain: Estimate | None
+    brier_gain: Estimate | None  # the fall in the integrated Brier score
+
+
+class LandmarkScores(Record):
+    """One cause at one landmark, among the patients who were still followed and free of the outcome then.
+
+    All times are counted from the transplant, and only the horizons after the landmark are judged.
+    """
+
+    landmark: Horizon
+    updated: Evaluation  # of the prognosis that knows the history up to the landmark
+    day_0: Rival  # the day-0 model, given only that the patient has reached the landmark
+    cox: Rival | None  # a Cox model of the patients at a landmark, with a flag for each event so far
+    histories: tuple[GroupPerformance, ...]  # the commonest sets of events so far, named in words, the largest first
+    after_event: dict[str, GroupPerformance]  # by an event's name: all who have had it, whatever else they have had
+
+
 class CauseScores(Record):
     """The results for one of several competing causes. The keys mean what they do in `Scores`."""
 
@@ -35,6 +58,8 @@ class CauseScores(Record):
     importances: tuple[Importance, ...]
     cross_validation: Evaluation
     outside_validation: Evaluation | None
+    landmarks: tuple[LandmarkScores, ...] = ()
+    outside_landmarks: tuple[LandmarkScores, ...] = ()
 
 
 class Scores(Record):
@@ -62,4 +87,6 @@ class Scores(Record):
     outside_validation: Evaluation | None
     outside_unanswered: int = 0  # patients left out of the external validation: the model cannot speak for them
     comparisons: dict[str, Comparison] = {}  # with established scores, in cross-validation
+    landmarks: tuple[LandmarkScores, ...] = ()  # cross-fitted
+    outside_landmarks: tuple[LandmarkScores, ...] = ()
     causes: dict[str, CauseScores] = {}  # by name, with competing events

@@ -107,7 +107,7 @@ class Actors:
                 self._waiting = [other for other in self._waiting if other is not fit]
                 self._attempts[fit.key] += 1
                 actor.libraries.add(fit.member.library)
-                actor.fit, actor.call = fit, actor.handle.fit.remote(fit.member, self._data[fit.key.fold], fit.seed)
+                actor.fit, actor.call = fit, actor.handle.fit.remote(fit.member, self._data[fit.place], fit.seed)
 
     def _collect(self, actor: _Actor) -> tuple[Fit, Checkpoint | BaseException] | None:
         call, fit = actor.call, actor.fit

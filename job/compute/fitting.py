@@ -88,7 +88,7 @@ def _train_in_driver(fits: Sequence[Fit], data: Sequence[FoldData], finished: Fi
             # An exception that is raised inside a library's callback can be swallowed, and leave a wrong fit.
             with signals_deferred():
                 try:
-                    result = fit_member(fit.member, data[fit.key.fold], fit.seed)
+                    result = fit_member(fit.member, data[fit.place], fit.seed)
                 except Exception as error:  # each library has its own
                     raise _could_not_train(fit, error) from error
                 finished(fit, Checkpoint(result, Placement(pool="cpu", node="driver", attempts=1)))

@@ -5,9 +5,17 @@ import pytest
 from hct.cohort import Outcomes
 from hct.cohort.competition import KNOWN_FEATURES
 from hct.cohort.parsing import Table, parse_cohort
-from hct.metrics.kaplan_meier import kaplan_meier
+from hct.metrics import aalen_johansen, kaplan_meier
 from hct.options import StudyOptions
-from hct.synthetic import TRUE_FEATURES, competing_table, synthetic_table, true_event_free, true_incidence
+from hct.synthetic import (
+    TRUE_FEATURES,
+    competing_table,
+    history_table,
+    synthetic_table,
+    true_event_free,
+    true_incidence,
+    true_survival,
+)
 
 TIMES = [0, 3, 6, 12, 24]
 
@@ -73,3 +81,17 @@ def test_true_incidences_match_what_happens_in_each_third_of_risk():
         for rows in np.array_split(np.argsort(curves[:, cause, 0]), 3):
             happened = (table[flag] & (table.intxrel <= 2)).to_numpy()[rows]
             assert happened.mean() == pytest.approx(curves[rows, cause].mean(), abs=0.005)
+
+
+@pytest.mark.parametrize("at", [2.0, 12.0])
+def test_true_conditional_curves_match_what_happens_to_each_third_of_risk(at):
+    table, times = history_table(40_000, seed=6), np.array([at + 3, at + 18])
+    alive, in_remission = table[table.intxsurv > at], table[table.intxrel > at]
+    survival, incidence = true_survival(alive, times, at), true_incidence(in_remission, times, at)
+    for rows in np.array_split(np.argsort(survival[:, 1]), 3):
+        observed = kaplan_meier(Outcomes(alive.intxsurv, alive.dead).take(rows))(times)
+        assert observed == pytest.approx(survival[rows].mean(axis=0), abs=0.015)
+    cause = in_remission.rel + 2 * in_remission.trm
+    for rows in np.array_split(np.argsort(incidence[:, 2, 1]), 3):
+        observed = aalen_johansen(Outcomes(in_remission.intxrel, cause > 0, cause).take(rows), 2)(times)
+        assert observed == pytest.approx(incidence[rows, 2].mean(axis=0), abs=0.015)
