@@ -21,7 +21,7 @@ from sksurv.nonparametric import cumulative_incidence_competing_risks
 
 from hct import SurvivalEnsemble
 from hct.arrays import Floats
-from hct.cohort.competition import KNOWN_FEATURES
+from hct.cohort.conventions import KNOWN_FEATURES
 from hct.synthetic import competing_table, true_incidence
 
 FOLDER = DATA / "registry"

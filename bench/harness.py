@@ -15,7 +15,7 @@ import pandas as pd
 import psutil
 
 from hct.cohort import Outcomes
-from hct.cohort.competition import KNOWN_FEATURES
+from hct.cohort.conventions import KNOWN_FEATURES
 from hct.metrics import strata, stratified_score
 from hct.results.scores import Scores
 from hct.synthetic import synthetic_table

@@ -11,7 +11,7 @@ import pandas as pd
 from sklearn.model_selection import KFold
 
 from hct.cohort import Outcomes
-from hct.cohort.competition import KNOWN_FEATURES
+from hct.cohort.conventions import KNOWN_FEATURES
 from hct.members.targets import log_rank
 
 NUMBERS = ["donor_age", "age_at_hct"]

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from pydantic import ValidationError
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from hct.arrays import Floats
@@ -20,7 +21,6 @@ from hct.bundle import INDEX, Answers, Bundle, Index
 from hct.cohort.frames import Features, Targets, as_cohort, as_outcomes, as_patients
 from hct.cohort.splits import stratified_folds
 from hct.errors import InputError, as_parameter, spelled
-from hct.inspection.leaks import refuse_leaks
 from hct.metrics import concordance
 from hct.options import MethodOptions, StudyOptions
 from hct.presets import make_spec
@@ -77,7 +77,13 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
         The unit of the times in `y`. It is stored with the model, and allows horizons such as "1y".
     horizons : sequence of float or str, default=()
         The times at which `scores_` judges the probabilities. Predictions can be made at other times too.
-    random_state : int, default=42
+    entry : float or str, optional
+        A time that every patient had to reach without the outcome. All predictions are conditional on that.
+    landmarks : sequence of float or str, default=()
+        Also learn the prognosis on any day up to the last of these, from the `history`, and validate it at each.
+    uncensored : bool, default=False
+        States that nobody is censored, so that the events 1 and 2 in `y` are causes.
+    random_state : int, RandomState or None, default=42
         Seeds the folds and every fit.
 
     Attributes
@@ -115,7 +121,10 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
         allow_leaky: Sequence[str] = (),
         time_unit: str | None = None,
         horizons: Sequence[float | str] = (),
-        random_state: int = 42,
+        entry: float | str | None = None,
+        landmarks: Sequence[float | str] = (),
+        uncensored: bool = False,
+        random_state: int | np.random.RandomState | None = 42,
     ) -> None:
         self.preset = preset
         self.folds = folds
@@ -126,9 +135,14 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
         self.allow_leaky = allow_leaky
         self.time_unit = time_unit
         self.horizons = horizons
+        self.entry = entry
+        self.landmarks = landmarks
+        self.uncensored = uncensored
         self.random_state = random_state
 
-    def fit(self, X: Features, y: Targets, groups: ArrayLike | None = None) -> Self:
+    def fit(
+        self, X: Features, y: Targets, groups: ArrayLike | None = None, history: pd.DataFrame | None = None
+    ) -> Self:
         """Train the ensemble.
 
         Parameters
@@ -142,6 +156,8 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
         groups : array of shape (patients,), optional
             Each patient's group, such as race. The folds are stratified on it, the members are combined so as to rank
             well within every group, and `scores_` reports on each. It is a feature only if `X` holds it too.
+        history : DataFrame of shape (patients, events), optional
+            With `landmarks`: each event's time, `inf` where it has not happened, and NaN where that is unknown.
 
         Returns
         -------
@@ -154,8 +170,7 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
         """
         with spelled(_as_parameter):
             method, study = self._options()
-            cohort = as_cohort(X, y, groups, study)
-            refuse_leaks("X", cohort.patients.features, cohort.outcomes, study.allow_leaky)
+            cohort = as_cohort(X, y, groups, history, study, self.uncensored)
             spec = make_spec(method).for_cohort(cohort)
             results = train(cohort, spec, stratified_folds(cohort, spec.folds, spec.seed))
         self.scores_ = results.scores
@@ -249,7 +264,7 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
             NaN if no two patients can be compared.
         """
         risk = self._answer(X, groups).risk()
-        found = concordance(as_outcomes(y, len(risk)).subdistribution(1), risk)
+        found = concordance(as_outcomes(y, X).subdistribution(1), risk)
         return np.nan if found is None else found
 
     def save(self, folder: str | os.PathLike[str]) -> None:
@@ -266,7 +281,10 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
         if any(path.iterdir()) and not (path / PARAMETERS).exists():
             raise InputError(f"{path} holds other files, which could be overwritten. Choose a new `folder`.")
         replaced = Index.model_validate_json((path / INDEX).read_bytes()).checksums if (path / INDEX).exists() else {}
-        parameters = json.dumps(self.get_params(), indent=1, default=lambda array: np.asarray(array).tolist())
+        seed = None if isinstance(self.random_state, np.random.RandomState) else self.random_state
+        parameters = json.dumps(
+            self.get_params() | {"random_state": seed}, indent=1, default=lambda array: np.asarray(array).tolist()
+        )
         files = {PARAMETERS: parameters.encode(), **self.bundle_.files()}
         for name, data in files.items():
             (path / name).write_bytes(data)
@@ -305,7 +323,10 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _options(self) -> tuple[MethodOptions, StudyOptions]:
-        values = self.get_params() | {"seed": self.random_state, "members": self.members or {}}
+        seed: Any = self.random_state
+        if seed is None or isinstance(seed, np.random.RandomState):
+            seed = int(check_random_state(seed).randint(2**31))
+        values = self.get_params() | {"seed": seed, "members": self.members or {}}
         try:
             return (
                 MethodOptions(**{key: values[key] for key in MethodOptions.model_fields if key in values}),

@@ -4,18 +4,32 @@ from typing import Any
 
 import numpy as np
 
-from hct.cohort.competition import KNOWN_QUANTITIES
-from hct.cohort.conventions import time_unit
+from hct.cohort.conventions import KNOWN_QUANTITIES, time_unit
+from hct.cohort.encoding import is_measured
 from hct.cohort.horizons import bare_horizon
 from hct.cohort.parsing.spelling import name_key
-from hct.screening.drift import is_measured
+from hct.screening.drift import Marginal
+from hct.screening.ranges import limits_of
 
 FORMAT_VERSION = 3
 
 
 def current_recipe(recipe: dict[str, Any], format_version: int) -> dict[str, Any]:
     """The contents of a `recipe.json`, as this release would have written them."""
-    return _from_format_1(recipe) if format_version == 1 else recipe
+    for migrate in (_from_format_1, _from_format_2)[format_version - 1 :]:
+        recipe = migrate(recipe)
+    return recipe
+
+
+def _from_format_2(old: dict[str, Any]) -> dict[str, Any]:
+    """Format 2 left it to each prediction to see from the training values that a number is a quantity."""
+    features = []
+    for feature, stored in zip(old["study"]["features"], old["profile"]["marginals"], strict=True):
+        marginal = Marginal.model_validate(stored)
+        limits = limits_of(marginal)
+        is_evident = marginal.measured or limits is None or limits.is_year or limits.is_age
+        features.append(feature | {"declared": feature["declared"] or is_evident})
+    return old | {"study": old["study"] | {"features": features}}
 
 
 def _from_format_1(old: dict[str, Any]) -> dict[str, Any]:
@@ -45,7 +59,7 @@ def _with_span(marginal: dict[str, Any], old: dict[str, Any]) -> dict[str, Any]:
     low, high = min(one["low"] for one in learned), max(one["high"] for one in learned)
     values = np.array(marginal["numbers"])
     counts = np.rint(np.array(marginal["shares"][:-2]) * old["profile"]["patients"]).astype(np.int64)
-    measured = marginal["binned"] or is_measured(values, counts)
+    measured = marginal["binned"] or is_measured(np.repeat(values, counts))
     return marginal | {
         "span": (low, high),
         "negatives": low < 0,

@@ -11,6 +11,8 @@ from pydantic import BeforeValidator, Field
 
 from hct.record import Record
 
+MAX_HORIZONS = 24
+
 _BETWEEN_CONDITIONS = re.compile(r"(?i)(?:[;,]|&&?|\sand\s)(?=\s*[^\W\d][\w.]*\s*[<>=!])")
 _BETWEEN_ASSIGNMENTS = re.compile(r"[;,](?=\s*[^\W\d][\w. ]*=)")
 
@@ -119,7 +121,11 @@ Codes = Annotated[dict[str, tuple[str, ...]], BeforeValidator(_codes_by_column),
 EventCodes = Annotated[tuple[Text, ...], BeforeValidator(_codes), Repeatable]
 RepeatedNames = Annotated[tuple[Text, ...], BeforeValidator(_repeated_names), Repeatable]
 Conditions = Annotated[tuple[Text, ...], BeforeValidator(_conditions), Repeatable]
-Horizons = Annotated[tuple[Annotated[float | str, BeforeValidator(_horizon)], ...], BeforeValidator(_split)]
+Horizons = Annotated[
+    tuple[Annotated[float | str, BeforeValidator(_horizon)], ...],
+    Field(max_length=MAX_HORIZONS),
+    BeforeValidator(_split),
+]
 Time = Annotated[float | str, BeforeValidator(_time)]
 Assignments = Annotated[dict[str, str], BeforeValidator(_assignments), Repeatable]
 
@@ -172,7 +178,7 @@ class StudyOptions(KindOptions, OutcomeOptions):
     features: Annotated[Names, Field(min_length=1)] | None = option(
         None, "Columns to learn from.  [default: the competition's 57]", "A,B,C"
     )
-    allow_leaky: Names = option((), "Features to accept though they seem to come from after the transplant.", "A,B")
+    allow_leaky: Names = option((), "Columns to accept though they seem to come from after the transplant.", "A,B")
     group_as_feature: bool = option(True, "Whether the group column may be a feature. It is reported on either way.")
     time_unit: TimeUnit | None = option(None, "The unit of the time column.")
     horizons: Horizons | None = option(

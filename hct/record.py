@@ -19,6 +19,7 @@ def invalid(where: str, problem: Mapping[str, Any]) -> InputError:
     """One entry of pydantic's `ValidationError.errors()`, about the setting that the user wrote as `where`."""
     reason = problem["msg"].removeprefix("Value error, ").removeprefix("Input ").rstrip(".")
     reason = "should be a list" if problem["type"] == "tuple_type" else reason
+    reason = f"give at most {problem['ctx']['max_length']}" if problem["type"] == "too_long" else reason
     value = "" if isinstance(problem["input"], dict) else f" is {problem['input']!r}"
     return InputError(f"{where}{value}: {reason}.")
 

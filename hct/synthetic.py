@@ -21,7 +21,7 @@ import pandas as pd
 from scipy.special import expit, ndtr, softmax
 
 from hct.arrays import Floats, Ints
-from hct.cohort.competition import EVENT_COLUMN, ID_COLUMN, KNOWN_FEATURES, TIME_COLUMN
+from hct.cohort.conventions import EVENT_COLUMN, ID_COLUMN, KNOWN_FEATURES, TIME_COLUMN
 
 # The outcome depends on these alone. No other column is correlated with them.
 TRUE_FEATURES = (
@@ -238,7 +238,7 @@ def _draw_course(rng: np.random.Generator, chances: Floats, log_medians: Floats)
     destined = (rng.random((rows, 1)) >= np.cumsum(chances, axis=1)).sum(axis=1)  # `causes` stands for cured
     log_median = log_medians[np.arange(rows), np.minimum(destined, causes - 1)]
     onset = np.where(destined < causes, np.exp(rng.normal(log_median, _SIGMA)), np.inf)
-    return destined, onset, 2 + rng.gamma(2.5, 16, rows)
+    return destined, onset, 2 + rng.gamma(2.5, 16, (rows,))
 
 
 def _observed(headed_for: Ints, onset: Floats, follow_up: Floats) -> tuple[Ints, Floats]:

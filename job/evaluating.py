@@ -7,11 +7,12 @@ from importlib.metadata import version
 from hct.bundle import Bundle
 from hct.cohort import Cohort, Feature, Study
 from hct.cohort.parsing import Table, parse_external
-from hct.cohort.parsing.cohorts import require_events
-from hct.cohort.parsing.columns import baseline_columns, outcome_columns
-from hct.cohort.parsing.selection import condition_codes, split_rows
+from hct.cohort.parsing.columns import baseline_columns, keys, outcome_columns
+from hct.cohort.parsing.endpoints import require_events
+from hct.cohort.parsing.selection import Criteria
 from hct.errors import InputError, setting
 from hct.evaluation import Evaluation
+from hct.options import StudyOptions
 from hct.report import Provenance, external_report_files
 from hct.results import Validation, validate_externally
 from job.predicting import Model, Novelty
@@ -83,13 +84,12 @@ def external_report(model: Model, validation: Validation, command: str, table: b
 def _cohort(table: Table, study: Study, where: tuple[str, ...], subgroups: tuple[str, ...]) -> Cohort:
     table.require(outcome_columns(study), "An evaluation needs outcomes, named as in training.")
     described = {feature.name: feature for feature in (*study.features, *study.established, *study.subgroups)}
-    names = baseline_columns(table, study, subgroups, "subgroups")
+    names = baseline_columns(table, keys((study.id_column, *outcome_columns(study))), subgroups, "subgroups")
     asked = {name: described.get(name, Feature(name=name, kind="label")) for name in names}
     study = study.model_copy(update={"subgroups": tuple(({one.name: one for one in study.subgroups} | asked).values())})
 
-    selecting = study.model_copy(update={"where": where, "test_where": ()})
-    codes = {**condition_codes(table, selecting, {}), **study.missing}
-    rows, _ = split_rows(table, selecting.model_copy(update={"missing": codes}))
+    stated = Criteria.stated(table, study.id_column, StudyOptions(where=where))
+    rows, _ = replace(stated, missing={**stated.missing, **study.missing}, order=Criteria.of(study).order).split(table)
     if (cohort := parse_external(rows.table, study)) is None:
         raise InputError(f"{table.name} has no patient with both a time and an event. Use `hct-job predict` for it.")
     require_events(table, study, cohort.outcomes)

@@ -1,74 +1,48 @@
-"""What the name of a column says, by the conventions of CIBMTR's files and of the competition's table.
+"""What the name of a column says, by the conventions in `conventions.toml`.
 
 Every function takes a name in lower case, as `spelling.name_key` gives it.
 """
 
 import re
+import tomllib
+from collections.abc import Iterable
 from dataclasses import dataclass
+from importlib.resources import files
 
-from hct.cohort.competition import TIME_COLUMN
 from hct.options import TimeUnit
 
-UNKNOWN_FLAG = "99"  # in the flag of an event whose time is an `intx*` column
-TRANSPLANT_DATE_COLUMNS = r"(tx|hs?ct|sct|bmt|transplant)_?(date|dt)|(date|dt)_?(of_)?(tx|hs?ct|sct|bmt|transplant)"
-YEAR_COLUMNS = ("yeartx", "year_hct", "txyear", "tx_year", "year_tx", "transplant_year", "year_of_transplant")
-DEATH_COLUMNS = r"dead|death|died|deceased|(is|os)_?(dead|event|status)|os|(vital|death|dead)_?(status|event|flag)"
-SURVIVAL_TIME_COLUMNS = r"intxsurv|(os|surv|survival|death|dead)_?(time|days|months|years)|time_(to_)?(death|os)"
+_NAMES = tomllib.loads(files(__package__).joinpath("conventions.toml").read_text(encoding="utf-8"))
+_COMPETITION, _REGISTRY, _LATER = _NAMES["competition"], _NAMES["registry"], _NAMES["later"]
+
+ID_COLUMN: str = _COMPETITION["id_column"]
+TIME_COLUMN: str = _COMPETITION["time_column"]
+EVENT_COLUMN: str = _COMPETITION["event_column"]
+GROUP_COLUMN: str = _COMPETITION["group_column"]
+KNOWN_FEATURES: tuple[str, ...] = tuple(_COMPETITION["features"])
+KNOWN_QUANTITIES = tuple(name for name in KNOWN_FEATURES if re.fullmatch(_COMPETITION["quantities"], name))
+YEAR_COLUMNS: tuple[str, ...] = tuple(_NAMES["years"])
+UNKNOWN_FLAG: str = _REGISTRY["unknown_flag"]
+REGISTRY_HISTORY: dict[str, dict[str, list[str]]] = _REGISTRY["history"]
 
 
 @dataclass(frozen=True)
 class Endpoint:
     """An outcome that transplant studies share."""
 
-    names: str  # a regular expression
-    event: str  # words that fit "the risk of ..."
-    outcome: str
-    competes: bool  # whether a patient can die without having had the event
+    names: str
+    event: str
+    outcome: str | None = None
     time_column: str | None = None
+    competes: bool = False
 
 
-_ENDPOINTS = (
-    Endpoint(r"dead|death|died|deceased|os|overall_survival", "death", "Overall survival", False, "intxsurv"),
-    Endpoint(r"efs|event.free_survival", "an event", "Event-free survival", False),
-    Endpoint(r"dfs|disease.free_survival", "relapse or death", "Disease-free survival", False, "intxrel"),
-    Endpoint(r"pfs|progression.free_survival", "progression or death", "Progression-free survival", False),
-    Endpoint(r"grfs", "GVHD, relapse or death", "GVHD-free, relapse-free survival", False, "intxgrfs"),
-    Endpoint(r"[ac]gvhd\d*_?dead", "death after GVHD", "Death after GVHD", False),
-    Endpoint(r"rel\d*|relapsed?(/progression)?", "relapse", "Relapse", True, "intxrel"),
-    Endpoint(r"progression|progressed", "progression", "Progression", True),
-    Endpoint(
-        r"[tn]rm\d*|(treatment|transplant).related_mortality|non.?relapse_mortality",
-        "death without relapse",
-        "Death without relapse",
-        True,
-        "intxrel",
-    ),
-    Endpoint(r"agvhd_?24", "acute GVHD of grade 2 to 4", "Acute GVHD of grade 2 to 4", True),
-    Endpoint(r"agvhd_?34", "acute GVHD of grade 3 or 4", "Acute GVHD of grade 3 or 4", True),
-    Endpoint(r"agvhd\d*|acute_gvhd", "acute GVHD", "Acute GVHD", True),
-    Endpoint(r"cgvhd\d*|chronic_gvhd", "chronic GVHD", "Chronic GVHD", True),
-    Endpoint(r"gf|graft_failure", "graft failure", "Graft failure", True),
-    Endpoint(r"anc", "neutrophil recovery", "Neutrophil recovery", True),
-    Endpoint(r"platelet", "platelet recovery", "Platelet recovery", True),
-    Endpoint(r"infect(ion)?", "infection", "Infection", True),
-)
-# These names are as often a baseline count or history. They are outcomes only beside an event time of their own.
-_ALSO_BASELINE = r"anc|platelet|infect(ion)?"
-_BASELINE = r"proph|prhrx|ppx|prior|prev|hist|diag|dx|(^|_)pre($|_|tx|hct)"
-_OTHER_LATER_COLUMNS = (
-    DEATH_COLUMNS,
-    SURVIVAL_TIME_COLUMNS,
-    r"(.*_)?([ac]|acute_|chronic_)gvhd.*",
-    r"d100.*|(grp)?cod|cause_of_death|[cl]?rfs|[cl]fs|engraft(ed|ment)|(anc|neutrophil|platelet)_(recovery|engraftment)",
-    r"([deprl]fs|grfs|[tn]rm)_?(time|days|months|years|date|event|flag|status)",
-    r"([deprl]fs|grfs|[tn]rm|os|dead|death|rel|relapse)_?\d+_?(d|days|m|mo|months|y|yrs?|years?)",  # by a landmark
-)
+_ENDPOINTS = tuple(Endpoint(**one) for one in _NAMES["endpoints"])
 
 
 def endpoint(name: str) -> Endpoint | None:
     if name.startswith("dwo") and (other := name[3:].lstrip("_")):
         without = known.event if (known := endpoint(other)) else other
-        return Endpoint(name, f"death without {without}", f"Death without {without}", True)
+        return Endpoint(name, f"death without {without}", competes=True)
     return next((one for one in _ENDPOINTS if re.fullmatch(one.names, name)), None)
 
 
@@ -78,11 +52,9 @@ def competitors(event: str) -> tuple[str, ...]:
         return (f"trm{found[1]}", f"nrm{found[1]}", f"dwo{event}")
     if found := re.fullmatch(r"[tn]rm(\d*)", event):
         return (f"rel{found[1]}", f"relapse{found[1]}")
-    # Studies leave out the grades of acute GVHD where they are 2 to 4.
-    other_spelling = {"agvhd24": ("dwoagvhd",), "agvhd": ("dwoagvhd24",), "dwoagvhd": ("agvhd24",)}.get(event, ())
     if event.startswith("dwo"):
-        return (event[3:].lstrip("_"), *other_spelling)
-    return (f"dwo{event}", f"dwo_{event}", *other_spelling)
+        return _spellings(event[3:].lstrip("_"))
+    return tuple(f"dwo{mark}{name}" for name in _spellings(event) for mark in ("", "_"))
 
 
 def time_columns(event: str) -> tuple[str, ...]:
@@ -90,8 +62,13 @@ def time_columns(event: str) -> tuple[str, ...]:
     own = event.removeprefix("dwo").lstrip("_")
     usual = known.time_column if (known := endpoint(event)) else None
     suffix = re.sub(r"\D", "", own)
-    names = [f"intx{own}", *([usual + suffix, usual] if usual else [])]
-    return (*names, *{"agvhd24": ["intxagvhd"], "agvhd": ["intxagvhd24"]}.get(own, []))
+    return (*(f"intx{name}" for name in _spellings(own)), *([usual + suffix, usual] if usual else []))
+
+
+def _spellings(flag: str) -> tuple[str, ...]:
+    """A flag's name, and the others that it goes by."""
+    same = (name for one in REGISTRY_HISTORY.values() if flag in one["flags"] for name in one["flags"])
+    return tuple(dict.fromkeys((flag, *same)))
 
 
 def unit_in_name(name: str) -> TimeUnit | None:
@@ -107,28 +84,21 @@ def unit_in_name(name: str) -> TimeUnit | None:
 
 def is_interval(name: str) -> bool:
     """Whether a column is one of CIBMTR's times from the transplant to an event."""
-    return name.startswith("intx") and not name.startswith("intxdx")
-
-
-def without_unit(name: str) -> str:
-    """The usual name of an interval that is marked as days: `intxanc` for `intxanc_days`."""
-    return re.sub(r"_?(days?|weeks|months|years)$|_d$", "", name)
+    return bool(re.fullmatch(_REGISTRY["intervals"], name))
 
 
 def time_unit(name: str) -> TimeUnit | None:
-    if name == TIME_COLUMN or name.startswith("intx"):
-        return unit_in_name(name) or "months"
-    return None
+    return (unit_in_name(name) or "months") if name == TIME_COLUMN or name.startswith("intx") else None
 
 
-def sounds_baseline(name: str) -> bool:
-    """Whether the name speaks of prophylaxis, the diagnosis or the patient's history."""
-    return bool(re.search(_BASELINE, name))
+def is_named_as_later(name: str, names: Iterable[str]) -> bool:
+    """Whether a column's name speaks of the time after the transplant. `names` are those of its whole table."""
+    return _says(name, _LATER["names"] + (_LATER["registry_names"] if any(map(is_interval, names)) else []))
 
 
-def is_after_transplant(name: str) -> bool:
-    if name.startswith("intx"):
-        return is_interval(name)
-    if sounds_baseline(name) or re.fullmatch(_ALSO_BASELINE, name):
-        return False
-    return endpoint(name) is not None or any(re.fullmatch(names, name) for names in _OTHER_LATER_COLUMNS)
+def is_described_as_later(description: str) -> bool:
+    return _says(description, _LATER["descriptions"])
+
+
+def _says(text: str, patterns: list[str]) -> bool:
+    return any(re.fullmatch(one, text) for one in patterns) and not re.fullmatch(_LATER["exceptions"], text)

@@ -19,6 +19,8 @@ class Entry:
     # A quantity's codes for unknown. CIBMTR gives "99 Missing" for every quantity, also where 99 is a real
     # haemoglobin or follow-up time, so only the column's other values can tell whether the code is in use.
     perhaps_unknown: tuple[str, ...] = ()
+    doubtful: tuple[str, ...] = ()  # the codes that the dictionary calls unknown, and also contradicts
+    order: tuple[str, ...] = ()  # the levels of a factor, which have no codes
     unit: str = ""  # a unit of time is "days", "weeks", "months" or "years"
 
     def over(self, other: "Entry") -> "Entry":
@@ -30,6 +32,8 @@ class Entry:
             labels={**other.labels, **self.labels},
             unknown=tuple(dict.fromkeys(self.unknown + other.unknown)),
             perhaps_unknown=tuple(dict.fromkeys(self.perhaps_unknown + other.perhaps_unknown)),
+            doubtful=self.doubtful + other.doubtful,
+            order=self.order or other.order,
             unit=self.unit or other.unit,
         )
 

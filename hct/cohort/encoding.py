@@ -225,6 +225,14 @@ def without_extremes(values: Floats) -> Floats:
     return known.clip(known[EXTREMES - 1 : EXTREMES + 1].mean(), known[::-1][EXTREMES - 1 : EXTREMES + 1].mean())
 
 
+def is_measured(values: Floats) -> bool:
+    """Whether numbers cannot be codes: they are mostly fractions, or have many values, or hardly repeat."""
+    known = values[~np.isnan(values)]
+    distinct = np.unique(known)
+    fractions = np.count_nonzero(distinct % 1)
+    return bool(len(distinct) > min(FEW_VALUES, len(known) / 3) or fractions > len(distinct) / 2)
+
+
 def _is_few_valued(known: Floats) -> bool:
     """Twenty different ages among thirty patients are still ages: codes are whole numbers, or else repeat."""
     distinct = np.unique(known)

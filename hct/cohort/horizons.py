@@ -9,7 +9,7 @@ from hct.cohort.study import DAYS
 from hct.errors import InputError, setting
 from hct.options import TimeUnit
 
-DEFAULT_HORIZONS = (6.0, 12.0, 24.0)  # months
+DEFAULT_HORIZONS = (6.0, 12.0, 24.0, 36.0, 60.0, 120.0, 180.0, 240.0)  # months: the first three after the entry
 MIN_FOLLOWED = 10
 
 
@@ -33,8 +33,16 @@ def check_supported(times: Iterable[float], limit: float) -> None:
             )
 
 
+def check_after_entry(times: Iterable[float], entry: float) -> None:
+    if entry and (early := [time for time in times if time <= entry]):
+        raise InputError(
+            f"Every patient of this cohort was free of the outcome at time {entry:g}, so it says nothing of time "
+            f"{early[0]:g}. Ask for later times, counted from the transplant."
+        )
+
+
 def choose_horizons(
-    outcomes: Outcomes, asked: tuple[float | str, ...] | None, unit: TimeUnit | None = None
+    outcomes: Outcomes, asked: tuple[float | str, ...] | None, unit: TimeUnit | None = None, entry: float = 0.0
 ) -> tuple[Horizon, ...]:
     """The horizons asked for, ascending and distinct; without any, the defaults that follow-up supports, if any."""
     limit = follow_up_limit(outcomes)
@@ -42,9 +50,18 @@ def choose_horizons(
         first = outcomes.time[outcomes.event].min(initial=np.inf)  # times in whole years say nothing of month 6
         months = DEFAULT_HORIZONS if unit in (None, "months") else tuple(f"{time:g}m" for time in DEFAULT_HORIZONS)
         defaults = (_at_cut_off(horizon_of(one, unit), limit, unit) for one in months)
-        return tuple(horizon for horizon in defaults if first <= horizon.time < limit)
+        after_entry = [horizon for horizon in defaults if horizon.time > entry * 1.01][:3]
+        return tuple(horizon for horizon in after_entry if first <= horizon.time < limit)
+    return horizons_within(asked, unit, entry, limit)
+
+
+def horizons_within(
+    asked: Iterable[float | str], unit: TimeUnit | None, entry: float, limit: float
+) -> tuple[Horizon, ...]:
+    """Ascending and distinct. Each must lie after the entry, and below a `follow_up_limit`."""
     horizons = [_at_cut_off(horizon_of(one, unit), limit, unit) for one in asked]
     check_supported((horizon.time for horizon in horizons), limit)
+    check_after_entry((horizon.time for horizon in horizons), entry)
     return tuple(sorted({horizon.time: horizon for horizon in reversed(horizons)}.values(), key=lambda one: one.time))
 
 

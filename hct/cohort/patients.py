@@ -1,6 +1,6 @@
 """Validated patients: the types that everything past the reader can trust."""
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import pandas as pd
@@ -41,14 +41,6 @@ class Patients:
 
 
 @dataclass(frozen=True)
-class Repeats:
-    """The rows of a table that holds some patients more than once, in the table's order."""
-
-    ids: Texts
-    patient: Ints  # each row's place in the cohort
-
-
-@dataclass(frozen=True)
 class Step:
     """One step on the way from the table's rows to the cohort."""
 
@@ -68,7 +60,7 @@ class SuspectCode:
 
 @dataclass(frozen=True)
 class Cohort:
-    """Patients whose outcomes are known, each of them once."""
+    """Patients whose outcomes are known."""
 
     study: Study
     patients: Patients
@@ -77,7 +69,7 @@ class Cohort:
     unused_columns: tuple[str, ...] = ()
     synthetic: bool = False
     clusters: Ints | None = None  # patients with the same number, such as a centre's, are not independent
-    repeats: Repeats | None = None
+    twins: Ints | None = None  # rows with the same number are equal, and could be one patient
     copies: int = 0  # rows that equal an earlier one, if chance cannot explain how many do
     centres: Texts | None = None  # with `study.centre_column`: each patient's centre, in words
     # The columns that `study.established` describes, in the form of `Patients.features`.
@@ -97,7 +89,7 @@ class Cohort:
             patients=self.patients.take(rows),
             outcomes=self.outcomes.take(rows),
             clusters=None if self.clusters is None else self.clusters[rows],
-            repeats=None,
+            twins=None if self.twins is None else self.twins[rows],
             centres=None if self.centres is None else self.centres[rows],
             established=scores if scores.empty else scores.iloc[rows].reset_index(drop=True),
             subgroups={name: labels[rows] for name, labels in self.subgroups.items()},
@@ -111,17 +103,3 @@ class Cohort:
         )
         removed = "; ".join(f"{step.removed:,} ({step.reason[0].lower()}{step.reason[1:]})" for step in self.flow[1:])
         return text + (f" Rows left out: {removed}." if removed else "")
-
-    def holds(self, other: "Cohort", *, by_id: bool) -> Bools:
-        """Which patients of `other` are in this cohort too.
-
-        IDs alone cannot tell, since two files may both count from 1, so the features must match as well. Without
-        IDs the outcome stands in; a row that this cohort holds twice is too common to be anyone in particular.
-        """
-
-        def hashes(cohort: Cohort) -> pd.Series:
-            marks = {"id": cohort.patients.ids} if by_id else asdict(cohort.outcomes)
-            rows = pd.concat([cohort.patients.features, pd.DataFrame(marks)], axis="columns", ignore_index=True)
-            return pd.util.hash_pandas_object(rows, index=False)
-
-        return hashes(other).isin(hashes(self).drop_duplicates(keep=False)).to_numpy()

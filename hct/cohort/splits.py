@@ -1,5 +1,7 @@
 """Cross-validation folds."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -14,8 +16,11 @@ LEAST_EVENTS = 2
 def stratified_folds(cohort: Cohort, count: int, seed: int) -> Ints:
     """Shuffled folds, each with its share of every group's events and censored rows, to within one row.
 
-    A cohort with clusters keeps each cluster in one fold, and has no more folds than clusters.
+    Twins stay in one fold. So does each cluster, and there are no more folds than clusters.
     """
+    if cohort.twins is not None and cohort.study.cluster_column is None:
+        first = np.unique(cohort.twins, return_index=True)[1]
+        return stratified_folds(replace(cohort.take(first), twins=None, clusters=None), count, seed)[cohort.twins]
     if cohort.clusters is not None:
         return _clustered_folds(cohort.clusters, cohort.outcomes.cause == 1, count, seed)
     if not 2 <= count <= len(cohort):

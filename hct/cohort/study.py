@@ -1,7 +1,7 @@
 """The description of a study. It is built once, stored in the bundle, and used by everything after."""
 
 from itertools import pairwise
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -13,12 +13,13 @@ from hct.record import Record
 
 EVERYONE = "All patients"  # the one group of a table that has no group column
 NOT_RECORDED = "Not recorded"  # the group of patients whose group is blank, or a code for unknown
+YEARS = (1950, 2100)  # of a transplant
 DAYS: dict[TimeUnit, float] = {"days": 1, "weeks": 7, "months": 365.25 / 12, "years": 365.25}
 
 # Who gave a fact. "values" means that nobody did, and that it was read off the column itself.
 Source = Literal["option", "dictionary", "convention", "values"]
 
-USUAL_UNKNOWN_CODES = ("99", "999", "9999", "-9", "-99", "-999")
+USUAL_UNKNOWN_CODES = ("99", "999", "9999", "-9", "-99", "-999", "98", "998", "888")
 
 
 class Feature(Record):
@@ -26,7 +27,7 @@ class Feature(Record):
 
     name: str
     kind: Literal["number", "label"]
-    declared: bool = False  # whether a number is known to be a quantity; if not, it may as well be a code
+    declared: bool = False  # whether the kind is certain. A few whole numbers may be a scale or codes
     description: str = ""
     unit: str = ""
     labels: dict[str, str] = {}  # a value as it is parsed -> its meaning in words; in the order in which to show them
@@ -46,7 +47,7 @@ class Feature(Record):
         between = (f"{low} to under {high}" for low, high in pairwise(cuts))
         return (f"Under {cuts[0]}", *between, f"{cuts[-1]} or more") if cuts else ()
 
-    def banded(self, values: ArrayLike) -> pd.Categorical:
+    def banded(self, values: ArrayLike) -> "pd.Categorical[Any]":
         """Each value's band, by its name. A blank stays blank."""
         numbers = np.asarray(values, dtype=np.float64)
         bands = np.where(np.isnan(numbers), -1, np.searchsorted(self.cuts, numbers, side="right"))
@@ -87,43 +88,70 @@ class EventColumns(Record):
     words: str  # that fit "the risk of ...": "chronic GVHD"
     source: Source = "option"
 
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (self.time_column, *filter(None, [self.flag_column]))
 
-class Study(Record):
-    """How the training table was read, and what it means. Later tables are read the same way."""
 
-    id_column: str
+class FollowUp(Record):
+    """How a table gives each patient's outcome and history, and what they mean."""
+
     time_column: str  # with `dates`, the end column
     event_column: str
-    group_column: str | None
-    features: tuple[Feature, ...]
-    missing: dict[str, tuple[str, ...]] = {}  # column -> the codes that mean unknown
-    groups: tuple[str, ...] = ()  # as spelled in training, without the rare ones
-    time_unit: TimeUnit | None = None  # None if nobody said
-    outcome_name: str | None = None  # None if nobody said
-    causes: tuple[str, ...] = ()  # with competing events, the names of `Outcomes.cause` 1, 2 and so on
-    horizons: tuple[Horizon, ...] = ()  # ascending
     dates: Dates | None = None
+    time_unit: TimeUnit | None = None  # None if nobody said
+    usual_follow_up: float = 0.0  # what nine in ten training patients stayed within, to one digit
     # A code of the event column -> its cause, or 0 for censoring. If empty, the usual codes such as 1 and 0 are read.
     event_codes: dict[str, int] = {}
     competing_columns: tuple[str, ...] = ()  # flags for the last causes, one each
     flag_codes: dict[str, dict[str, int]] = {}  # by competing column: as `event_codes`
+    history: tuple[EventColumns, ...] = ()
+    outcome: tuple[str, ...] = ()  # the events of the history that make up the first cause, if it is derived from them
+    outcome_name: str | None = None  # None if nobody said
+    event_name: str | None = None  # an event of any cause, in words that fit "the risk of ...": "relapse or death"
+    causes: tuple[str, ...] = ()  # with competing events, the names of `Outcomes.cause` 1, 2 and so on
+    cause_descriptions: dict[str, str] = {}  # a cause -> the same kind of words: "death without relapse" for "trm"
+    missing: dict[str, tuple[str, ...]] = {}  # column -> the codes that mean unknown
+    sources: dict[str, Source] = {}  # the name of a field, or `missing.COLUMN` -> who gave it
+
+    @property
+    def day(self) -> float:
+        """One day in the unit of time, or 0 if that is not known. Times that close may be one, rounded in two ways."""
+        return 1 / DAYS[self.time_unit] if self.time_unit else 0.0
+
+    @property
+    def at_risk_in_words(self) -> str:
+        return "alive" if self.event_name == "death" else f"free of {self.event_name or 'the event'}"
+
+    def event(self, name: str) -> EventColumns | None:
+        return next((one for one in self.history if one.name == name), None)
+
+
+class Study(FollowUp):
+    """How the training table was read, and what it means. Later tables are read the same way."""
+
+    id_column: str
+    group_column: str | None
+    features: tuple[Feature, ...]
+    groups: tuple[str, ...] = ()  # as spelled in training, without the rare ones
     group_labels: dict[str, str] = {}  # a code of the group column -> the group's name
     group_description: str = ""
-    event_name: str | None = None  # an event of any cause, in words that fit "the risk of ...": "relapse or death"
-    cause_descriptions: dict[str, str] = {}  # a cause -> the same kind of words: "death without relapse" for "trm"
+    horizons: tuple[Horizon, ...] = ()  # ascending
+    entry: Horizon | None = None  # the cohort is those still free of the outcome then; None if all start at 0
+    landmarks: tuple[Horizon, ...] = ()  # ascending, each named as it was given
+    time_dependent: tuple[str, ...] = ()  # the events of the history that are terms of the hazard ratios
     established: tuple[Feature, ...] = ()  # the scores to compare the model with
     subgroups: tuple[Feature, ...] = ()  # more columns to report performance by
     cluster_column: str | None = None  # each of its values stays within one fold
+    centre_column: str | None = None  # it is the `cluster_column` too
     where: tuple[str, ...] = ()  # the conditions that selected the cohort
     test_where: tuple[str, ...] = ()  # the conditions that held patients back for external validation
-    history: tuple[EventColumns, ...] = ()
-    outcome: tuple[str, ...] = ()  # the events of the history that make up the first cause, if it is derived from them
-    time_dependent: tuple[str, ...] = ()  # the events of the history that are terms of the hazard ratios
-    entry: Horizon | None = None  # the cohort is those still free of the outcome then; None if all start at 0
-    landmarks: tuple[Horizon, ...] = ()  # ascending, each named as it was given
-    centre_column: str | None = None  # it is the `cluster_column` too
     exact_counts: bool = False
-    sources: dict[str, Source] = {}  # the name of a field above, or `missing.COLUMN` -> who gave it
+
+    @property
+    def start(self) -> float:
+        """The time from which every patient of the cohort is at risk."""
+        return self.entry.time if self.entry else 0.0
 
     @property
     def cause_count(self) -> int:
@@ -145,10 +173,6 @@ class Study(Record):
     def condition(self) -> str:
         """What every figure is conditional on, as in "among those alive at 12 months". Empty without an entry."""
         return f"among those {self.at_risk_in_words} at {self.time_in_words(self.entry.time)}" if self.entry else ""
-
-    @property
-    def at_risk_in_words(self) -> str:
-        return "alive" if self.event_name == "death" else f"free of {self.event_name or 'the event'}"
 
     @property
     def group_title(self) -> str:

@@ -15,7 +15,7 @@ import pandas as pd
 from hct.arrays import Bools, Floats, Ints, Texts
 from hct.cohort import Cohort, Feature, Patients, Study
 from hct.cohort.averaging import Unknown
-from hct.cohort.encoding import FEW_PATIENTS, FEW_VALUES, Columns, Encoder, nearest
+from hct.cohort.encoding import FEW_PATIENTS, Columns, Encoder, nearest
 from hct.cohort.parsing.spelling import name_key, quoted
 from hct.errors import InputError, setting
 from hct.options import KindOptions
@@ -87,7 +87,7 @@ class Screen:
         told, self._columns = _told(study, kinds), []
         for feature, marginal in zip(study.features, profile.marginals, strict=True):
             limits, blanks = limits_of(marginal), round(marginal.shares[-1] * profile.patients)
-            kind = _kind(feature, marginal, limits, told.get(feature.name))
+            kind = _kind(feature, told.get(feature.name))
             self._columns.append(_Column(marginal, kind, labels[feature.name], blanks >= FEW_PATIENTS, limits))
         conditions = " and ".join(study.where)
         self._outside_cohort = f"The model was trained only on patients with {conditions}, and this is not one."
@@ -139,8 +139,7 @@ class Screen:
 def held_out_cautions(cohort: Cohort, folds: Ints, encoders: Sequence[Encoder]) -> Texts:
     """The `caution` of `oof.parquet`: where a patient has a category or code that the other folds lack."""
     features = cohort.patients.features
-    columns, quantities = Columns.of(features), {one.name for one in cohort.study.features if one.declared}
-    quantities = {name for name, values in columns.numbers.items() if name in quantities or np.nansum(values % 1)}
+    columns, quantities = Columns.of(features), {one.name for one in cohort.study.features if one.is_quantity}
     unseen = {name: np.zeros(len(cohort), dtype=bool) for name in features}
     for fold in range(folds.max() + 1):
         for column in encoders[fold].coded:
@@ -204,17 +203,15 @@ def _told(study: Study, kinds: KindOptions) -> dict[str, Kind]:
     return told
 
 
-def _kind(feature: Feature, marginal: Marginal, limits: Limits | None, told: Kind | None) -> Kind:
+def _kind(feature: Feature, told: Kind | None) -> Kind:
     name = quoted(feature.name)
     if feature.kind == "label":
         if told == "quantity":
             raise InputError(f"The model learned {name} as a category. Leave it out of {setting('as_number')}.")
         return "category"
-    if told == "category" and (feature.declared or (marginal.span and not marginal.seen)):
-        why = "was told so" if feature.declared else f"had fractions or more than {FEW_VALUES} values"
+    if told == "category" and feature.is_quantity:
         raise InputError(
-            f"The model learned {name} as a quantity, because training {why}. If it holds codes, train again with "
+            f"The model learned {name} as a quantity. If it holds codes, train again with "
             f"{setting('as_label', feature.name)}."
         )
-    is_evident = marginal.measured or limits is None or limits.is_year or limits.is_age
-    return told or ("quantity" if feature.declared or is_evident else "undeclared")
+    return told or ("quantity" if feature.is_quantity else "undeclared")

@@ -7,11 +7,10 @@ import pandas as pd
 
 from hct.arrays import Floats, Ints
 from hct.cohort import Patients
-from hct.cohort.encoding import FEW_PATIENTS, FEW_VALUES, Columns, without_extremes
+from hct.cohort.encoding import FEW_PATIENTS, FEW_VALUES, Columns, is_measured, without_extremes
 from hct.record import Record
 
 MAX_LEVELS = 20
-LONG_SCALE = 8  # this many different whole numbers can show by their shape that they are a quantity
 BINS = 10
 FAR = 0.25  # the distance from which a column counts as drifted
 FALSE_ALARM = 1e-4  # per column
@@ -99,30 +98,6 @@ class DriftCounter:
         return tuple(sorted(found, key=lambda drift: -drift.distance))
 
 
-def is_measured(values: Floats, counts: Ints) -> bool:
-    """Whether a few distinct numbers, ascending, are evidently a quantity.
-
-    Values that are mostly fractions are, and so are values that hardly repeat, or of which a larger cohort would show
-    more than FEW_VALUES (by the jackknife: as many again as were seen once). So is a long scale or a count, such as
-    years of schooling: its frequencies rise to one peak over evenly spaced values, and thin out to single patients.
-    Codes have no such order.
-    """
-    if (values % 1 != 0).mean() > 0.5 or counts.sum() < 3 * len(values):
-        return True
-    if len(values) + (counts == 1).sum() > FEW_VALUES:
-        return True
-    common = values[counts >= FEW_PATIENTS]
-    if len(values) < LONG_SCALE or len(common) < 4 or counts.min() > 2:
-        return False
-    step = np.diff(common).min()
-    if (np.diff(common) % step).any() or np.ptp(common) > FEW_VALUES * step:
-        return False
-    on_grid = pd.Series(counts, index=values).reindex(np.arange(common[0], common[-1] + step, step), fill_value=0)
-    heights = np.sqrt(on_grid.to_numpy())  # a count's square root has a standard deviation of 0.5
-    rims = np.minimum(np.maximum.accumulate(heights), np.maximum.accumulate(heights[::-1])[::-1])
-    return bool((rims - heights).max() <= 1.5)
-
-
 def _levels(name: str, column: pd.Series) -> Marginal:
     counts = column.value_counts()
     common = counts[counts >= FEW_PATIENTS].index
@@ -133,7 +108,7 @@ def _levels(name: str, column: pd.Series) -> Marginal:
         return Marginal(name=name)
     counts = counts.sort_index()
     few = len(counts) <= FEW_VALUES
-    measured = not few or is_measured(counts.index.to_numpy(), np.asarray(counts, np.int64))
+    measured = is_measured(column.to_numpy())
     binned = not few or (measured and counts[common].sum() < 0.9 * len(known))
     quantiles = np.quantile(known, (np.arange(BINS) + 0.5) / BINS, method="inverted_cdf")
     return Marginal(

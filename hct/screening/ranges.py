@@ -7,12 +7,12 @@ import numpy as np
 
 from hct.cohort.encoding import MOST_CODES
 from hct.cohort.parsing.spelling import name_key
+from hct.cohort.study import YEARS
 from hct.screening.drift import Marginal
 
 USUAL = 0.05  # of the training range; a value this close to it needs no caution
 FAR = 2  # training ranges; a value further outside than this gets no prediction
 LONG_TAIL = 20  # a laboratory value such as ferritin or bilirubin can be this many times the highest in training
-YEARS = (1950, 2100)
 LATER_YEARS = 5  # that need no caution
 AGES = (0, 120)
 YOUNGER, OLDER = 15, 25  # years outside the training ages. A model of adults cannot speak for a small child

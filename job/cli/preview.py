@@ -6,7 +6,7 @@ from dataclasses import asdict
 import click
 
 from hct.cohort import Cohort, Feature, Study
-from hct.cohort.parsing.numbers import FEW_NUMBERS
+from hct.cohort.encoding import FEW_VALUES
 from hct.cohort.parsing.spelling import name_key
 from hct.cohort.parsing.unknowns import codes_for
 from hct.cohort.study import Source
@@ -142,4 +142,4 @@ def _unknown_codes(study: Study, column: str) -> str:
 
 def _may_be_a_code(feature: Feature, cohort: Cohort) -> bool:
     column = cohort.patients.features[feature.name]
-    return feature.kind == "number" and not feature.declared and 2 < column.nunique() <= FEW_NUMBERS
+    return feature.kind == "number" and not feature.declared and 2 < column.nunique() <= FEW_VALUES

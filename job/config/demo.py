@@ -1,6 +1,6 @@
 """The tables of `--demo`."""
 
-from hct.cohort.competition import EVENT_COLUMN, TIME_COLUMN
+from hct.cohort.conventions import EVENT_COLUMN, TIME_COLUMN
 from hct.synthetic import synthetic_table
 from job.tables import table_bytes
 

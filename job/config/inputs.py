@@ -6,13 +6,12 @@ from dataclasses import dataclass, replace
 
 from hct.arrays import Ints
 from hct.cohort import Cohort, Patients
-from hct.cohort.competition import ID_COLUMN
+from hct.cohort.conventions import ID_COLUMN
 from hct.cohort.parsing import Table, parse_cohort, parse_external, parse_folds, parse_held_back, parse_patients
 from hct.cohort.parsing.columns import expected_columns, study_columns
 from hct.cohort.parsing.matching import FOLD_COLUMN
-from hct.cohort.repeats import without_training_patients
+from hct.cohort.twins import without_training_patients
 from hct.errors import InputError
-from hct.inspection.leaks import refuse_study_leaks
 from job.config.demo import demo_files
 from job.config.settings import InputFiles, Settings
 from job.store import storage
@@ -62,7 +61,6 @@ def load_inputs(settings: Settings, files: Files) -> Inputs:
     if "dictionary" in files.contents:
         table = _with_dictionary(table, files, settings.encoding)
     cohort = replace(parse_cohort(table, settings), synthetic=settings.demo)
-    refuse_study_leaks(table, cohort, allowed=settings.allow_leaky)
     patients, external = _test_patients(
         table, files.table("test", study_columns(cohort.study), settings.encoding), cohort
     )

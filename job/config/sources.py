@@ -27,6 +27,7 @@ _RIVALS = (
     ("fold_file", "folds"),
     ("time_column", "start_column"),
     ("time_column", "end_column"),
+    ("outcome", "event_column"),
     ("competing_column", "no_competing_event"),
 )
 

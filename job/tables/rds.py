@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from hct.cohort.dictionary import Dictionary, Entry
 from hct.cohort.parsing import Table, limits
 from hct.cohort.parsing.dictionaries import entry_from_labels
-from hct.cohort.parsing.spelling import name_key
+from hct.cohort.parsing.spelling import label_key, name_key
 from hct.errors import InputError
 from job.tables.source import Source
 from job.tables.stored_dates import DAY, as_dates
@@ -105,7 +105,9 @@ def _column(column: _Object, rows: int) -> tuple[pa.Array, Entry]:
     entry = entry_from_labels(values, description)
     if "factor" in classes:
         levels = pa.array(column.listed("levels"), pa.string())
-        return levels.take(pc.subtract(values, 1)), replace(entry, kind="label")
+        return levels.take(pc.subtract(values, 1)), replace(
+            entry, kind="label", order=tuple(map(label_key, column.listed("levels")))
+        )
     if pa.types.is_boolean(values.type):
         return values, entry
     if "integer64" in classes:  # the bits of a 64-bit integer, kept in a double
@@ -114,15 +116,27 @@ def _column(column: _Object, rows: int) -> tuple[pa.Array, Entry]:
     if "Date" in classes or "POSIXct" in classes:
         dates = as_dates(values.cast(pa.float64()).to_numpy(zero_copy_only=False) / (1 if "Date" in classes else DAY))
         zone, *_ = column.listed("tzone") or [""]
-        with suppress(pa.ArrowInvalid):  # in a zone that is not known, times stay in UTC
-            dates = pc.local_timestamp(dates.cast(pa.timestamp("s", zone or "UTC")))
-        return dates, entry
+        with suppress(pa.ArrowInvalid):
+            if zone or "Date" in classes:
+                return pc.local_timestamp(dates.cast(pa.timestamp("s", zone or "UTC"))), entry
+        return _local_days(dates), entry
     if "difftime" in classes:
         [unit] = column.listed("units")
         if unit in _IN_A_DAY:
             values, unit = pc.divide(values.cast(pa.float64()), float(_IN_A_DAY[unit])), "days"
         return values, replace(entry, kind="number", unit=unit)
     return _labelled(column, values, description)
+
+
+def _local_days(times: pa.Array) -> pa.Array:
+    """The days that R showed, for times whose zone the file does not give.
+
+    If they share a time of day, daylight saving aside, that was midnight. Otherwise the day cannot be told, and the
+    column is refused if it is used.
+    """
+    if len(pc.unique(pc.add(pc.multiply(pc.hour(times), 60), pc.minute(times))).drop_null()) <= 2:
+        return pc.round_temporal(times, unit="day")
+    return pa.array([None if time is None else "a time without its zone" for time in times.to_pylist()], pa.string())
 
 
 def _labelled(column: _Object, values: pa.Array, description: str) -> tuple[pa.Array, Entry]:

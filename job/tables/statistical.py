@@ -55,7 +55,9 @@ def statistical_pieces(file: IO[bytes], source: Source, kind: Format) -> Iterato
     options: dict[str, Any] = {"disable_datetime_conversion": True}  # it would fail the file for one odd date
     if kind is XPORT:
         _check_transport(file, source)
-        # The one format that does not state its encoding. Without one, pyreadstat reads strict UTF-8.
+    file.seek(0)
+    if kind is XPORT or (kind is STATA and not re.match(rb"<stata_dta>.{17}1(1[89]|2)", file.read(32))):
+        # These do not state their encoding; Stata does from version 14.
         encoding = codecs.lookup(source.encoding).name
         options["encoding"] = None if encoding.startswith("utf") else encoding
 

@@ -6,7 +6,7 @@ import pandas as pd
 from pytest import approx
 
 from hct import SurvivalEnsemble
-from hct.cohort.competition import KNOWN_FEATURES
+from hct.cohort.conventions import KNOWN_FEATURES
 from job import load_model
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
-from hct.cohort.competition import KNOWN_FEATURES
+from hct.cohort.conventions import KNOWN_FEATURES
 from hct.cohort.parsing import Table, parse_cohort
 from hct.errors import InputError
 from hct.members import Member

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from hct.cohort import Outcomes
-from hct.cohort.competition import KNOWN_FEATURES
+from hct.cohort.conventions import KNOWN_FEATURES
 from hct.cohort.parsing import Table, parse_cohort
 from hct.metrics import aalen_johansen, kaplan_meier
 from hct.options import StudyOptions

@@ -17,7 +17,7 @@ from hct.errors import InputError
 from hct.options import DateOrder
 
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-_CONDITION = re.compile(r"([^<>=!]+?)\s*(<=|>=|!=|<>|==?|<|>)\s*(\S.*)")
+_CONDITION = re.compile(r"([^<>=!]+?)\s*(<=|>=|!=|<>|==?|<|>)\s*(\S.*|(?<==))")
 _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)"
 _SPELLINGS = {"==": "=", "<>": "!="}
 
@@ -50,11 +50,12 @@ class Condition:
         return bool(re.fullmatch(r"\d{4}-\d\d?-\d\d?", _unquoted(self.value)))
 
     def met(self, table: Table, missing: tuple[str, ...], order: DateOrder | None = None) -> Bools:
-        """Which rows meet the condition. An unknown value meets none, unless its very code is asked for with `=`."""
+        """Which rows meet the condition. An unknown value meets none, unless `=` asks for its code or a blank."""
         cells = table.cells(self.column)
         if self.comparison in _ORDERINGS:
             return self._ordered(cells, missing, order)
-        listed = np.isin(value_keys(cells), self._values(cells))
+        values = self._values(cells)
+        listed = np.isin(value_keys(cells), values) | (unknown(cells, ()) & ("" in values))
         met: Bools = (listed if self.comparison == "=" else ~listed & ~unknown(cells, missing))[cells.codes]
         return met
 
@@ -65,10 +66,13 @@ class Condition:
         cells = table.cells(self.column)
         has_numbers = np.isfinite(distinct_numbers(cells)).any()
         for value in self._values(cells):
-            if value in value_keys(cells) or means_unknown(value):
+            if not value or value in value_keys(cells) or means_unknown(value):
                 continue
             if value not in table.entry(cells.name).labels and not (has_numbers and re.fullmatch(_NUMBER, value)):
-                raise cells.error(f"no row has {quoted(value)}, which is in {quoted(self.text)}. Check its spelling.")
+                raise cells.error(
+                    f"no row has {quoted(value)}, which is in {quoted(self.text)}. Check its spelling. A blank is "
+                    "written as ''."
+                )
             log.warning("%s: no row has %s in %s.", table.name, quoted(value), quoted(cells.name))
 
     def _values(self, cells: Cells) -> list[str]:

@@ -124,7 +124,7 @@ def _refuse_half_converted(cells: Cells, texts: list[str]) -> None:
 
 
 def _known_texts(cells: Cells, missing: Collection[str]) -> list[str]:
-    blank = unknown(cells, (*missing, "n/a", "nat"))
+    blank = unknown(cells, (*missing, "n/a"))
     texts = cells.values.to_pylist()
     return ["" if gone or means_unknown(text) else text for text, gone in zip(texts, blank, strict=True)]
 

@@ -1,9 +1,8 @@
 """Reading a data dictionary: a table with a row for each column of the study, or for each code of each column."""
 
-import logging
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -24,7 +23,15 @@ _HEADINGS = {
     "label": ("Label", "Value label", "Labels", "Meaning"),
     "unit": ("Unit", "Units"),
 }
-DICTIONARY_COLUMNS = tuple(heading for headings in _HEADINGS.values() for heading in headings)
+_REDCAP = (
+    "Variable / Field Name",
+    "Field Label",
+    "Field Type",
+    "Choices, Calculations, OR Slider Labels",
+    "Field Note",
+    "Text Validation Type OR Show Slider Number",
+)
+DICTIONARY_COLUMNS = (*(heading for headings in _HEADINGS.values() for heading in headings), *_REDCAP)
 
 _QUANTITY = re.compile(r"continuous|quantit\w+|scale|discrete|count")
 _CATEGORY = re.compile(r"categor\w+|nominal|binary|dichotomous|boolean|factor|char(acter)?|string|text")
@@ -34,8 +41,8 @@ _TIME_UNITS = {"days": "days?", "weeks": "weeks?|wks?", "months": "months?|mos?"
 _TABLE_SHELL = re.compile(r"(?i) ?[,-]? ?\b((median|mean) ?\((range|min ?- ?max|iqr|sd)\)|(no\.?|n) ?\(%\))")
 # A code and its label in one cell, as in "1=Male; 2=Female".
 _CODE_IN_LIST = re.compile(r"(?:^|[,;|\n])\s*(-?\d+(?:\.\d+)?)\s*=\s*")
-
-log = logging.getLogger(__name__)
+_CHOICE = re.compile(r"([\w.-]+)\s*,\s*(.+)")  # REDCap's "1, Male"
+_LOOKS_UNKNOWN = r"-\d+|[89]+\d|[89]|[^\d]*"
 
 
 @dataclass(frozen=True)
@@ -49,10 +56,10 @@ class _Row:
 
 
 def parse_dictionary(table: Table) -> Dictionary:
-    """CIBMTR's layout (Variable, Description, Type, Value, Label) or the competition's, with an optional Unit."""
+    """CIBMTR's layout (Variable, Description, Type, Value, Label) or the competition's, or REDCap's."""
     by_column: dict[str, list[_Row]] = defaultdict(list)
     key = ""
-    for row in _rows(table):
+    for row in _redcap_rows(table) if table.has(_REDCAP[0]) else _rows(table):
         key = name_key(row.variable) or key  # in a spreadsheet, only a column's first row has its name
         if key:
             by_column[key].append(row)
@@ -86,53 +93,81 @@ def _rows(table: Table) -> list[_Row]:
     return [_Row(*cells) for cells in zip(*columns, strict=True)]
 
 
+def _redcap_rows(table: Table) -> Iterator[_Row]:
+    columns = [table.cells(heading).texts() if table.has(heading) else [""] * len(table) for heading in _REDCAP]
+    for name, label, widget, choices, note, validation in zip(*columns, strict=True):
+        label, widget = re.sub(r"</?[a-zA-Z][^>]*>", "", label), label_key(widget)
+        if widget not in ("radio", "dropdown", "checkbox"):
+            is_number = widget == "slider" or label_key(validation).startswith(("integer", "number"))
+            yield _Row(name, label, "Continuous" if is_number else "", "", "", _time_unit(note))
+            if found := re.search(r"(?i)(-?\d+) ?(?:if|for|=|when) ?(?:unknown|missing|not known)", note):
+                yield _Row(name, "", "", found[1], "Unknown", "")
+            continue
+        for part in choices.split("|"):
+            if not (choice := _CHOICE.fullmatch(part.strip())):
+                raise InputError(f"{table.name}: write the choices of {quoted(name)} as in 0, Alive | 1, Dead.")
+            if widget == "checkbox":  # each box is a column of its own
+                column = f"{name}___{choice[1].replace('-', '_')}"
+                yield _Row(column, f"{label}: {choice[2]}", "Categorical", "0=No; 1=Yes", "", "")
+            else:
+                yield _Row(name, label, "Categorical", choice[1], choice[2], "")
+
+
 def _entry(rows: Sequence[_Row], file: str) -> Entry:
     def first(field: str) -> str:
         return next((text for row in rows if (text := getattr(row, field))), "")
 
-    codes = [pair for row in rows for pair in _codes(row)]
-    entry = _described("the dictionary", first("description"), first("type"), first("unit"), codes, ())
-    if entry.kind != "number" and (unclear := _contradictory(codes)):
-        log.info(
-            "%s gives several meanings to the code %s of %s, so the code is shown as it is.",
-            file,
-            ", ".join(unclear),
-            quoted(rows[0].variable),
-        )
-    return entry
+    codes = [pair for row in rows for pair in _codes(row, file)]
+    return _described("the dictionary", first("description"), first("type"), first("unit"), codes, ())
 
 
-def _codes(row: _Row) -> list[tuple[str, str]]:
+def _codes(row: _Row, file: str) -> list[tuple[str, str]]:
     if row.value and row.label:
         return [(row.value, row.label)]
-    before, *parts = _CODE_IN_LIST.split(row.value or row.label)
-    return [] if before else list(zip(parts[::2], parts[1::2], strict=True))
-
-
-def _contradictory(codes: Sequence[tuple[str, str]]) -> list[str]:
-    meanings = Counter(code for code, _ in {(label_key(code), label_key(label)) for code, label in codes})
-    return sorted(code for code, count in meanings.items() if count > 1)
+    cell = row.value or row.label
+    before, *parts = _CODE_IN_LIST.split(cell)
+    if not before:
+        return list(zip(parts[::2], parts[1::2], strict=True))
+    if all(choices := [_CHOICE.fullmatch(part.strip()) for part in cell.split("|")]) and len(choices) > 1:
+        return [(choice[1], choice[2]) for choice in choices if choice]
+    if not cell.startswith("[") and len(re.findall(r"(?:^|[,;|\n])\s*-?\d+\W+[^\W\d]", cell)) > 1:
+        raise InputError(
+            f"{file}: the codes of {quoted(row.variable)} cannot be read from {quoted(cell)}. Write them as in "
+            "0=Alive; 1=Dead, or give each code a row with its Value and Label."
+        )
+    return []
 
 
 def _described(
     source: str, description: str, type_: str, unit: str, codes: Sequence[tuple[str, str]], missing: Collection[str]
 ) -> Entry:
-    """Published dictionaries have cells filled down from the row above, so a label must be unambiguous to count."""
-    unclear = _contradictory(codes)
-    words = {label_key(code): _without_code(code, label) for code, label in codes if label_key(code) not in unclear}
+    """Published dictionaries have cells filled down from the row above, so a code or a label may come twice."""
+    meanings: dict[str, dict[str, str]] = defaultdict(dict)
+    for code, label in codes:
+        if words := _without_code(code, label):
+            meanings[label_key(code)].setdefault(label_key(words), words)
+    uses = Counter(key for own in meanings.values() for key in own)
     certain = tuple(dict.fromkeys(map(label_key, missing)))
-    called_unknown = tuple(code for code, label in words.items() if means_unknown(label) and code not in certain)
-    known = {code: label for code, label in words.items() if label and code not in certain + called_unknown}
-    kind = _kind(label_key(type_), len(known))
-    uses = Counter(map(label_key, known.values()))
-    labels = {code: label for code, label in known.items() if uses[label_key(label)] == 1}
+    called_unknown, doubtful, labels = [], [], {}
+    for code, own in meanings.items():
+        if code in certain:
+            continue
+        is_shared, words = any(uses[key] > 1 for key in own), " or ".join(own.values())
+        if not any(map(means_unknown, own)):
+            labels[code] = f"{words} (code {code})" if is_shared else words
+        elif re.fullmatch(_LOOKS_UNKNOWN, code) or (len(own) == 1 and not is_shared):
+            called_unknown.append(code)
+        else:
+            doubtful.append(code)
+    kind = _kind(label_key(type_), len(labels))
     return Entry(
         source=source,
         description=_TABLE_SHELL.sub("", _one_line(description)),
         kind=kind,
-        labels={} if kind == "number" else labels,
-        unknown=certain + called_unknown if kind == "label" else certain,
-        perhaps_unknown=() if kind == "label" else called_unknown,
+        labels=labels,
+        unknown=(*certain, *called_unknown) if kind == "label" else certain,
+        perhaps_unknown=() if kind == "label" else tuple(called_unknown),
+        doubtful=tuple(doubtful),
         unit=(_time_unit(unit) or _one_line(unit)) if unit else _time_unit(description),
     )
 

@@ -9,9 +9,9 @@ from hct.arrays import Floats
 from hct.cohort import Study, conventions
 from hct.cohort.parsing.numbers import unknown
 from hct.cohort.parsing.spelling import label_key, means_unknown, name_key, quoted
-from hct.cohort.parsing.table import ROWS_SHOWN, Cells, Table
-from hct.cohort.parsing.unknowns import codes_for
-from hct.cohort.study import USUAL_UNKNOWN_CODES, Source
+from hct.cohort.parsing.table import Cells, Table, rows_in_words
+from hct.cohort.parsing.unknowns import Missing, codes_for
+from hct.cohort.study import USUAL_UNKNOWN_CODES, FollowUp, Source
 from hct.errors import InputError, setting
 from hct.options import OutcomeOptions
 
@@ -23,6 +23,7 @@ _WORDS = {
     **dict.fromkeys(("censoring", "censored", "no event", "alive", "living"), 0),
 }
 USUAL_CODES = _FLAGS | _WORDS
+_FLAG_ADVICE = "A competing event is flagged with 1 and 0, or yes and no."
 # In these columns, 1 may well mean no event.
 _NO_EVENT = r"(alive|survived|cens|censor|censored|censoring|cnsr)"
 _INVERTED_NAMES = rf"(is_)?{_NO_EVENT}(_.*)?|.*_{_NO_EVENT}|(event|relapse|disease|progression).free"
@@ -42,21 +43,61 @@ def describe_codes(
         if clash := sorted(set(map(code_key, codes_for(options.missing, cells.name))) & set(codes)):
             raise cells.error(f"the code {quoted(clash[0])} has a meaning, and is in {setting('missing')} too.")
         return _with_the_rest(codes, present), causes, "option"
-    if worded := {code: _WORDS[label] for code, label in labels.items() if label in _WORDS}:
-        # A label such as "Relapse" beside "Dead" is not known to be the same event, so it stays unexplained.
-        flags = {code: _FLAGS[code] for code in present - set(worded) if code in _FLAGS}
-        return {code: cause for code, cause in flags.items() if cause not in worded.values()} | worded, (), "dictionary"
+    return _unstated_codes(cells, present, f"State the codes with {setting('events')} and {setting('censored')}.")
+
+
+def describe_flag(cells: Cells, missing: tuple[str, ...], stated: str | None, entry: str) -> dict[str, int]:
+    """The codes of a flag of the history. `stated` lists those that mean that the event happened."""
+    present = {key for key in code_keys(cells, missing) if key}
+    advice = f"State the codes that mean that it happened, as in {setting('history', f'{entry}=CODE')}."
+    if stated:
+        by_label = {code_key(label): code for code, label in cells.table.entry(cells.name).labels.items()}
+        happened = {key if key in present else by_label.get(key, key) for key in map(code_key, stated.split(","))}
+        if not happened & present:
+            raise cells.error(f"no row has {quoted(stated)}, which is in {setting('history')}. Check its spelling.")
+        codes = dict.fromkeys(sorted(present - {"9", *USUAL_UNKNOWN_CODES}), 0) | dict.fromkeys(sorted(happened), 1)
+    else:
+        codes = _unstated_codes(cells, present, advice)[0]
+    read_flag(cells, {cells.name: missing}, codes, advice)
+    return codes
+
+
+def _unstated_codes(cells: Cells, present: set[str], advice: str) -> tuple[dict[str, int], tuple[str, ...], Source]:
+    entry = cells.table.entry(cells.name)
+    labels = {code: code_key(label) for code, label in entry.labels.items() if code_key(label) != code}
     is_inverted = re.fullmatch(_INVERTED_NAMES, name_key(cells.name)) or re.fullmatch(
-        _INVERTED_DESCRIPTIONS, label_key(cells.table.entry(cells.name).description)
+        _INVERTED_DESCRIPTIONS, label_key(entry.description)
     )
     if is_inverted and {labels.get(code, code) for code in present} & set(_FLAGS):
-        raise cells.error(
-            f"by its name or description, 1 or yes may mean that there was no event. State the codes with "
-            f"{setting('events')} and {setting('censored')}."
-        )
-    if unusual := flag_codes(cells):
-        return unusual, (), "dictionary"
-    return {}, (), "convention"
+        raise cells.error(f"by its name or description, 1 or yes may mean that there was no event. {advice}")
+    if not labels.keys() & present:
+        return {}, (), "convention"
+    understood = {code: meaning for code, label in labels.items() if (meaning := _meaning(label)) is not None}
+    # Beside one that is understood, 0 and 1 are read as usual. "Relapse" beside "Dead" may be another event.
+    usual = {code: _FLAGS[code] for code in present - set(understood) if code in _FLAGS and understood}
+    codes = {code: meaning for code, meaning in usual.items() if meaning not in understood.values()} | understood
+    if not codes:
+        raise cells.error(f"its labels are not understood. {advice}{_labels_in_words(cells, present)}")
+    return codes, (), "dictionary"
+
+
+def _meaning(label: str) -> int | None:
+    if (known := conventions.endpoint(name_key(label))) and name_key(known.event) == name_key(label):
+        return 1
+    return USUAL_CODES.get(label)
+
+
+def _labels_in_words(cells: Cells, present: Collection[str]) -> str:
+    """A label that speaks of death raises a question. It settles nothing."""
+    labels = {code: label for code, label in cells.table.entry(cells.name).labels.items() if code in present}
+    if not labels:
+        return ""
+    listed = f" The column's labels are: {', '.join(f'{code}={label}' for code, label in labels.items())}."
+    deaths = [code for code, label in labels.items() if set(code_key(label).split()) & {*DEATH_WORDS, "expired"}]
+    if len(deaths) != 1 or len(labels) != 2:
+        return listed
+    options = f"{setting('events', deaths[0])} {setting('censored', *labels.keys() - deaths)}"
+    return f"{listed} If {quoted(labels[deaths[0]])} is the event, that is {options}."
 
 
 def has_only_registry_codes(cells: Cells) -> bool:
@@ -64,34 +105,49 @@ def has_only_registry_codes(cells: Cells) -> bool:
     return set(code_keys(cells, ())) <= {"", "0", "1", conventions.UNKNOWN_FLAG}
 
 
-def flag_codes(cells: Cells) -> dict[str, int]:
-    """A column's codes by their labels, such as 1 "No" and 2 "Yes". Empty if the usual codes say the same."""
-    labels = {code: code_key(label) for code, label in cells.table.entry(cells.name).labels.items()}
-    codes = {code: USUAL_CODES[label] for code, label in labels.items() if label in USUAL_CODES}
-    return {} if codes.items() <= USUAL_CODES.items() else codes
+def flag_codes(cells: Cells, missing: tuple[str, ...]) -> dict[str, int]:
+    """The codes of a competing event's flag by their labels, such as 1 "No" and 2 "Yes"; none if they have none."""
+    return _unstated_codes(cells, {key for key in code_keys(cells, missing) if key}, _FLAG_ADVICE)[0]
 
 
-def read_causes(table: Table, study: Study) -> Floats:
+def read_causes(table: Table, follow_up: FollowUp) -> Floats:
     """Each row's cause, 0 for censoring, or NaN where unknown."""
-    causes = _read_codes(table.cells(study.event_column), study, study.event_codes)
-    if not study.competing_columns:
-        return causes
-    flags = [_read_codes(table.cells(name), study, study.flag_codes.get(name, {})) for name in study.competing_columns]
-    first = len(study.causes) - len(flags) + 1
-    columns = np.column_stack([causes, *(flag * cause for cause, flag in enumerate(flags, first))])
+    is_later_table = isinstance(follow_up, Study)
+    advice = (
+        f"State which codes are events with {setting('events')}, and which are censoring with {setting('censored')}. "
+        "If events compete, name their causes, in the form 1=relapse,2=nrm."
+    )
+    names = (follow_up.event_column, *follow_up.competing_columns)
+    first = len(follow_up.causes) - len(names) + 2
+    columns = np.column_stack(
+        [
+            read_flag(
+                table.cells(names[0]), follow_up.missing, follow_up.event_codes, "" if is_later_table else advice
+            ),
+            *(
+                cause
+                * read_flag(table.cells(name), follow_up.missing, follow_up.flag_codes.get(name, {}), _FLAG_ADVICE)
+                for cause, name in enumerate(names[1:], first)
+            ),
+        ]
+    )
     if (twice := (columns > 0).sum(axis=1) > 1).any():
-        names = np.array([study.event_column, *study.competing_columns])[columns[twice.argmax()] > 0]
-        rows = ", ".join(map(str, table.rows[twice][:ROWS_SHOWN]))
-        more = f" and {twice.sum() - ROWS_SHOWN:,} more" if twice.sum() > ROWS_SHOWN else ""
+        both = " and ".join(quoted(name) for name, flag in zip(names, columns[twice.argmax()], strict=True) if flag > 0)
         raise InputError(
-            f"{table.name}: {' and '.join(quoted(str(name)) for name in names)} contradict each other, since both are "
-            f"flagged in row {rows}{more}. Competing events exclude each other: flag only the one that came first. "
-            "A death after a relapse, for example, counts as a relapse. If the order is not known, make both cells "
-            "blank, which leaves the patient out."
+            f"{table.name}: {both} contradict each other, since both are flagged in "
+            f"{rows_in_words(table.rows[twice])}. Competing events exclude each other. If each has a time of its own, "
+            f"state them with {setting('history')} and {setting('outcome')}, and the one that came first counts."
         )
     # One flagged event rules out the others. Censoring needs every column to say no.
     joined: Floats = np.where((columns > 0).any(axis=1), np.nansum(columns, axis=1), columns.sum(axis=1))
     return joined
+
+
+def meanings(cells: Cells, own_codes: Mapping[str, int], happened: bool) -> set[str]:
+    """A column's codes for an event, or for censoring, in words where they have labels."""
+    codes, labels = own_codes or USUAL_CODES, cells.table.entry(cells.name).labels
+    present = [code for code in code_keys(cells, (), codes) if code in codes]
+    return {code_key(labels.get(code, code)) for code in present if bool(codes[code]) == happened}
 
 
 def code_key(text: str) -> str:
@@ -141,32 +197,24 @@ def _with_the_rest(codes: dict[str, int], present: set[str]) -> dict[str, int]:
     return codes | {code: cause for code, cause in usual.items() if code in rest or code == "0"}
 
 
-def _read_codes(cells: Cells, study: Study, own_codes: Mapping[str, int]) -> Floats:
+def read_flag(cells: Cells, missing: Missing, own_codes: Mapping[str, int], advice: str = "") -> Floats:
+    """Each row's cause, or 0, or NaN where unknown. Without `advice`, this is a later table."""
     codes = own_codes or USUAL_CODES
-    keys = code_keys(cells, codes_for(study.missing, cells.name), own_codes)
+    keys = code_keys(cells, codes_for(missing, cells.name), own_codes)
     if (other := np.array([bool(key) and key not in codes for key in keys], dtype=bool)).any():
         if len(set(keys)) > MOST_CODES:
             raise cells.error(
                 f"{len(set(keys)):,} different values, too many to be codes of events. Is it the right column?"
             )
-        advice = _advice(cells, study, keys, {key for key in keys if key and key not in codes})
-        cells.refuse(other, "a code that is not known to be an event or censoring", advice)
+        way_out = advice + _labels_in_words(cells, keys) + _leaving_out(cells, keys, codes)
+        later = "Use the codes of the training table, and leave the cell blank where it is unknown."
+        cells.refuse(other, "a code that is not known to be an event or censoring", way_out if advice else later)
     return np.array([codes.get(key, np.nan) for key in keys], dtype=np.float64)[cells.codes]
 
 
-def _advice(cells: Cells, study: Study, keys: list[str], strange: set[str]) -> str:
-    """Leaving patients out is advised only for a code that usually means unknown, and with their number."""
-    if study.features:  # the study is described, so this is a later table
-        return "Use the codes of the training table, and leave the cell blank where the outcome is unknown."
-    if name_key(cells.name) != name_key(study.event_column):
-        advice = "A competing event is flagged with 1 and 0, or yes and no."
-    else:
-        labels = [f"{code}={label}" for code, label in cells.table.entry(cells.name).labels.items() if code in keys]
-        advice = (
-            f"State which codes are events with {setting('events')}, and which are censoring with "
-            f"{setting('censored')}. If events compete, name their causes, in the form 1=relapse,2=nrm."
-        ) + (f" The column's labels are: {', '.join(labels)}." if labels else "")
-    if code := next((code for code in ("9", *USUAL_UNKNOWN_CODES) if code in strange), None):
+def _leaving_out(cells: Cells, keys: list[str], known: Collection[str]) -> str:
+    """That is advised only for a code that usually means unknown, and with the number of patients."""
+    if code := next((code for code in ("9", *USUAL_UNKNOWN_CODES) if code in keys and code not in known), None):
         count, option = cells.counts[np.array(keys) == code].sum(), setting("missing", f"{cells.name}={code}")
-        return f"{advice} If {code} means unknown, {option} leaves those patients out ({count:,})."
-    return advice
+        return f" If {code} means unknown, {option} leaves those patients out ({count:,})."
+    return ""

@@ -1,6 +1,5 @@
 """A feature: its kind, its labels, and its values."""
 
-import logging
 import re
 from collections.abc import Collection, Mapping
 
@@ -9,58 +8,62 @@ import pandas as pd
 
 from hct.arrays import Floats
 from hct.cohort import Feature
-from hct.cohort.competition import KNOWN_FEATURES, KNOWN_QUANTITIES
-from hct.cohort.conventions import YEAR_COLUMNS
+from hct.cohort.conventions import KNOWN_FEATURES, KNOWN_QUANTITIES, YEAR_COLUMNS
 from hct.cohort.dictionary import Kind
+from hct.cohort.encoding import FEW_VALUES, is_measured
 from hct.cohort.parsing.columns import keys
 from hct.cohort.parsing.limits import MAX_LEVELS
-from hct.cohort.parsing.numbers import FEW_NUMBERS, Reading, read_numbers
+from hct.cohort.parsing.numbers import read_numbers
 from hct.cohort.parsing.spelling import label_key, name_key, quoted
 from hct.cohort.parsing.table import Cells
-from hct.cohort.parsing.values import commonest_spellings, distinct_numbers, read_labels
-from hct.cohort.study import Source
+from hct.cohort.parsing.values import commonest_spellings, read_labels, value_keys, with_codes
+from hct.cohort.study import YEARS, Source
 from hct.disclosure import FEWEST_SHOWN
 from hct.errors import setting
-from hct.options import KindOptions
+from hct.options import StudyOptions
 
 FREE_TEXT_LEVELS = 50  # more labels than this, most of them used once, are names, dates or notes
+_STORED_DATE = r"\d{4}-\d\d-\d\d( 00:00:00)?"
 
 Values = Floats | pd.Categorical
 
-log = logging.getLogger(__name__)
 
-
-def describe_feature(name: str, cells: Cells, missing: Collection[str], options: KindOptions) -> tuple[Feature, Values]:
-    """Read a column of the training table, deciding once whether it holds numbers or labels."""
+def describe_feature(name: str, cells: Cells, missing: Collection[str], options: StudyOptions) -> Feature:
+    """A column of the training table. This alone decides whether it holds a quantity, a category, or may be either."""
     entry = cells.table.entry(name)
     kind, source = _kind(cells, missing, options)
+    is_certain, labels = source != "values", dict(entry.labels)
+    if kind == "number":
+        advice = "" if source == "option" else f" If the column holds categories, pass {setting('as_label', name)}."
+        # Published dictionaries may list a quantity's groups under its name: 7 for "70+". Its own are "90 or older".
+        labels = {code: words for code, words in labels.items() if code in words or len(cells.values) <= FEW_VALUES}
+        values = read_numbers(with_codes(cells, labels), missing).numbers(advice)
+        known = values[~np.isnan(values)]
+        is_certain = is_certain or is_measured(known) or bool(((known >= YEARS[0]) & (known <= YEARS[1])).all())
+        levels = [f"{value:.10g}" for value in np.unique(known)[: FEW_VALUES + 1]]
+    else:
+        categories = read_labels(with_codes(cells, labels), missing)
+        _check_levels(cells, categories, source)
+        levels = list(categories.categories)
+        # The bundle stores these, so the rare ones are left out.
+        spellings = commonest_spellings(with_codes(cells, labels), missing, FEWEST_SHOWN)
+        labels |= {key: text for key, text in spellings.items() if text != key and key not in labels}
+        labels = {key: labels.get(key, key) for key in entry.order if key in spellings} | labels
     feature = Feature(
         name=name,
         kind=kind,
-        declared=source != "values",
+        declared=is_certain,
         source=source,
         description=entry.description,
         unit=entry.unit,
-        labels={} if entry.kind and source == "values" else dict(entry.labels),
+        labels=labels,
+        cuts=_cuts(cells, kind, stated_for(name, options.cut)),
     )
-    as_label = setting("as_label", cells.name)
-    if kind == "number":
-        advice = "" if source == "option" else f" If the column holds categories, pass {as_label}."
-        return feature, read_numbers(cells, missing).numbers(advice)
-    labels = read_labels(cells, missing, feature.labels)
-    levels = len(labels.categories)
-    if levels > MAX_LEVELS:
-        raise cells.error(
-            f"{levels:,} different labels, and the limit is {MAX_LEVELS:,}. Turn them into plain numbers or fewer "
-            f"labels, or leave the column out of {setting('features')}."
-        )
-    if source != "option" and levels > max(FREE_TEXT_LEVELS, (labels.codes >= 0).sum() / 2):
-        way_out = f"{setting('as_number', cells.name)} or " if source == "dictionary" else ""
-        raise cells.error(
-            "most patients have a label of their own. Turn dates or measurements into plain numbers, leave the column "
-            f"out of {setting('features')}, or pass {way_out}{as_label}."
-        )
-    return feature, labels
+    return _with_reference(feature, cells, levels, stated_for(name, options.reference))
+
+
+def stated_for(name: str, assignments: Mapping[str, str]) -> str | None:
+    return next((value for column, value in assignments.items() if name_key(column) == name_key(name)), None)
 
 
 def read_feature(cells: Cells, feature: Feature, missing: Collection[str]) -> Values:
@@ -73,57 +76,88 @@ def read_feature(cells: Cells, feature: Feature, missing: Collection[str]) -> Va
                 f"the code {code} is labelled {quoted(words)} here, and was {quoted(feature.in_words(code))} in "
                 "training. Recode the column as in training."
             )
-    if feature.kind == "label":
-        return read_labels(cells, missing, feature.labels)
-    return read_numbers(cells, missing).numbers()
+    cells = with_codes(cells, feature.labels)
+    return read_labels(cells, missing) if feature.kind == "label" else read_numbers(cells, missing).numbers()
 
 
-def with_spellings(feature: Feature, cells: Cells, missing: Collection[str]) -> Feature:
-    """Add the labels as the table spells them. The bundle stores these, so the rare ones are left out."""
-    if feature.kind != "label":
-        return feature
-    spellings = commonest_spellings(cells, missing, FEWEST_SHOWN)
-    own = {key: text for key, text in spellings.items() if text != key and key not in feature.labels}
-    coded = keys(feature.labels.values())
-    return feature.model_copy(
-        update={"labels": feature.labels | {key: text for key, text in own.items() if name_key(key) not in coded}}
-    )
-
-
-def _kind(cells: Cells, missing: Collection[str], options: KindOptions) -> tuple[Kind, Source]:
+def _kind(cells: Cells, missing: Collection[str], options: StudyOptions) -> tuple[Kind, Source]:
     key = name_key(cells.name)
     if key in keys(options.as_label):
         return "label", "option"
-    if key in keys(options.as_number):
+    if key in keys((*options.as_number, *options.cut)):
         return "number", "option"
-    entry, reading = cells.table.entry(cells.name), read_numbers(cells, missing)
-    if entry.kind == "label" and _are_fractions(reading):
-        log.warning(
-            "%s calls %s a category, but its values are fractions, so it is read as a quantity. %s overrules this.",
-            entry.source.capitalize(),
-            quoted(cells.name),
-            setting("as_label", cells.name),
+    entry = cells.table.entry(cells.name)
+    reading = read_numbers(with_codes(cells, entry.labels), missing)
+    values = set(value_keys(reading.cells, reading.is_number | reading.is_word))
+    if _is_scale(entry.labels) and not reading.is_word.any():
+        return "number", "dictionary"
+    if len(entry.labels) > 1 and values <= entry.labels.keys():  # named codes, whatever the type is called
+        return "label", "dictionary"
+    if entry.kind == "label" and entry.labels and len(values - entry.labels.keys()) > FEW_VALUES:
+        raise cells.error(
+            f"{entry.source} gives it {len(entry.labels)} categories, and it has {len(values):,} values. State which "
+            f"is right with {setting('as_number', cells.name)} or {setting('as_label', cells.name)}."
         )
-        return "number", "values"
     if entry.kind:
-        return "number" if _is_score(entry.labels) and not reading.is_word.any() else entry.kind, "dictionary"
+        return entry.kind, "dictionary"
     is_numeric = reading.is_numeric()
     # Another table may use one of the competition's names in its own way, so the values must agree with the name.
     if key in (*KNOWN_QUANTITIES, *YEAR_COLUMNS):
         return ("number", "convention") if is_numeric else ("label", "values")
-    if key in KNOWN_FEATURES and np.count_nonzero(reading.is_number) <= FEW_NUMBERS:
+    if key in KNOWN_FEATURES and np.count_nonzero(reading.is_number) <= FEW_VALUES:
         return "label", "convention"
     return "number" if is_numeric else "label", "values"
 
 
-def _are_fractions(reading: Reading) -> bool:
-    """Whether a column holds measurements. Published dictionaries may list a quantity's groups under its name."""
-    fractions = np.count_nonzero(distinct_numbers(reading.cells) % 1 > 0)
-    return bool(fractions > max(FREE_TEXT_LEVELS, len(reading.text) / 2) and not reading.is_word.any())
-
-
-def _is_score(labels: Mapping[str, str]) -> bool:
-    """Whether categories are labelled with their own numbers, as in 0, 1, 2 and 3+. They are then an ordered scale."""
+def _is_scale(labels: Mapping[str, str]) -> bool:
+    """Whether categories are labelled with their own numbers, as in 0, 1, 2 and 3+."""
     return len(labels) > 2 and all(
         re.fullmatch(rf"(>= ?|≥ ?)?{re.escape(code)}( ?\+| or (more|higher))?", words) for code, words in labels.items()
     )
+
+
+def _check_levels(cells: Cells, labels: pd.Categorical, source: Source) -> None:
+    levels, features = len(labels.categories), setting("features")
+    if levels > MAX_LEVELS:
+        raise cells.error(
+            f"{levels:,} different labels, and the limit is {MAX_LEVELS:,}. Turn them into plain numbers or fewer "
+            f"labels, or leave the column out of {features}."
+        )
+    if source == "option":
+        return
+    as_label = setting("as_label", cells.name)
+    if levels > max(FREE_TEXT_LEVELS, (labels.codes >= 0).sum() / 2):
+        way_out = f"{setting('as_number', cells.name)} or " if source == "dictionary" else ""
+        raise cells.error(
+            "most patients have a label of their own. Turn dates or measurements into plain numbers, leave the column "
+            f"out of {features}, or pass {way_out}{as_label}."
+        )
+    named = [words for code, words in cells.table.entry(cells.name).labels.items() if code in labels.categories]
+    serials = [words for words in named if re.fullmatch(r"4\d{4}", words)]  # Excel's, for the years 2009 to 2036
+    if serials or any(re.fullmatch(_STORED_DATE, words) for words in (*labels.categories, *named)):
+        raise cells.error(
+            "some of its labels are dates or their serial numbers, as when a spreadsheet has turned 8/8 or 1-2 into a "
+            f"date. Export the labels again as text or, if they are right, pass {as_label}."
+        )
+
+
+def _cuts(cells: Cells, kind: Kind, stated: str | None) -> tuple[float, ...]:
+    if stated is None:
+        return ()
+    parts = [part.strip() for part in stated.split(",")]
+    if kind == "label" or not all(re.fullmatch(r"-?\d+(\.\d+)?", part) for part in parts):
+        raise cells.error(f"{setting('cut')} needs a quantity and its limits, as in age=40,60.")
+    return tuple(sorted(set(map(float, parts))))
+
+
+def _with_reference(feature: Feature, cells: Cells, levels: list[str], stated: str | None) -> Feature:
+    if stated is None:
+        return feature
+    if not feature.cuts and feature.kind == "number" and len(levels) > FEW_VALUES:
+        raise cells.error(f"a quantity has no reference level. Make bands of it with {setting('cut')}.")
+    words = {level: feature.in_words(level) for level in feature.band_names or levels}
+    found = {label_key(name): level for level, name in words.items()} | {label_key(level): level for level in words}
+    if label_key(stated) not in found:
+        listed = f" Its bands are: {', '.join(words)}." if feature.cuts else " Give a level by its code or label."
+        raise cells.error(f"no patient has {quoted(stated)}, which is in {setting('reference')}.{listed}")
+    return feature.model_copy(update={"reference": found[label_key(stated)]})

@@ -1,25 +1,28 @@
 """Tables that give one value for each ID of another: folds and submissions."""
 
+import logging
+
 import numpy as np
 import pandas as pd
 
 from hct.arrays import Floats, Ints, Texts
 from hct.cohort import Cohort, Outcomes
-from hct.cohort.competition import ID_COLUMN
-from hct.cohort.parsing.cohorts import require_events
-from hct.cohort.parsing.columns import find_roles
-from hct.cohort.parsing.describing import describe_groups
-from hct.cohort.parsing.endpoints import describe_outcome, read_outcomes
+from hct.cohort.conventions import ID_COLUMN
+from hct.cohort.parsing.columns import id_and_group
+from hct.cohort.parsing.endpoints import describe_follow_up, read_outcomes, require_events
 from hct.cohort.parsing.groupings import group_names
 from hct.cohort.parsing.numbers import read_numbers
 from hct.cohort.parsing.spelling import id_key, name_key, quoted
 from hct.cohort.parsing.table import ROWS_SHOWN, Cells, Table
+from hct.cohort.parsing.unknowns import unknown_codes
 from hct.cohort.parsing.values import read_ids, read_labels
 from hct.errors import InputError, setting
 from hct.options import OutcomeOptions
 
 FOLD_COLUMN = "fold"
 PREDICTION_COLUMN = "prediction"
+
+log = logging.getLogger(__name__)
 
 
 def parse_folds(table: Table, cohort: Cohort) -> Ints:
@@ -33,6 +36,13 @@ def parse_folds(table: Table, cohort: Cohort) -> Ints:
         raise cells.error("every patient is in the same fold, and cross-validation needs at least two.")
     in_order = sorted(labels.categories, key=lambda label: (len(label), label))  # 2 before 10
     folds: Ints = labels.reorder_categories(in_order).codes.astype(np.int64)
+    if cohort.twins is not None and cohort.copies and cohort.study.cluster_column is None:
+        together = folds[np.unique(cohort.twins, return_index=True)[1]][cohort.twins]
+        if moved := np.count_nonzero(together != folds):
+            log.warning(
+                "%s: %d rows join the fold of an equal row, which could be the same patient.", table.name, moved
+            )
+        return pd.factorize(together, sort=True)[0].astype(np.int64)
     if cohort.clusters is not None and pd.Series(folds).groupby(cohort.clusters).nunique().max() > 1:
         raise cells.error(
             f"patients with the same {quoted(cohort.study.cluster_column or '')} are in different folds, which "
@@ -43,18 +53,21 @@ def parse_folds(table: Table, cohort: Cohort) -> Ints:
 
 def parse_scored(solution: Table, submission: Table, columns: OutcomeOptions) -> tuple[Outcomes, Texts, Floats]:
     """Outcomes, groups and predictions of the solution's patients whose outcomes are known."""
-    study = describe_groups(solution, describe_outcome(solution, find_roles(solution, columns), columns), columns)
-    ids = read_ids(solution, study.id_column)
-    outcomes, kept = read_outcomes(solution, study)
-    require_events(solution, study, outcomes)
+    id_column, group = id_and_group(solution, columns)
+    follow_up = describe_follow_up(solution, columns)
+    ids = read_ids(solution, id_column)
+    outcomes, kept = read_outcomes(solution, follow_up)
+    require_events(solution, follow_up, outcomes)
+    missing = {group: unknown_codes(solution.cells(group), columns.missing)} if group else {}
+    groups = group_names(solution, group, missing, solution.entry(group or "").labels)
 
-    id_cells, cells = _id_and_value(submission, study.id_column, PREDICTION_COLUMN)
+    id_cells, cells = _id_and_value(submission, id_column, PREDICTION_COLUMN)
     rows = _rows_of(ids[kept], id_cells, "prediction")
     foreign = ~_index(read_ids(submission, id_cells.name)).isin(_index(ids))
     id_cells.refuse_rows(foreign, f"an ID that is not in {solution.name}", "The two files must hold the same patients.")
     reading = read_numbers(cells)
     cells.refuse(~reading.is_number, "not a number", "Give every patient a finite prediction.")
-    return outcomes, group_names(solution, study)[kept], reading.numbers()[rows]
+    return outcomes, groups[kept], reading.numbers()[rows]
 
 
 def _id_and_value(table: Table, id_column: str, value_column: str) -> tuple[Cells, Cells]:

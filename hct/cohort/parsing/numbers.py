@@ -9,12 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hct.arrays import Bools, Floats
+from hct.cohort.encoding import FEW_VALUES
 from hct.cohort.parsing.spelling import UNKNOWN_WORDS, label_key
-from hct.cohort.parsing.table import Cells, matches
+from hct.cohort.parsing.table import BLANKS, Cells, matches
 from hct.errors import setting
 
-# How R, SAS, pandas, databases and spreadsheets write a missing value. "None" and "N/A" can be labels.
-_BLANKS = ("", "na", "nan", ".", "<na>", "#n/a", "null", "#null!")
 # These are missing among numbers only. SAS and Stata write their special missing values as .A to .Z.
 _NO_NUMBER = r"(?i)^(n/a|n\.a\.|not (done|tested|measured|assessed|evaluated|applicable)|\.[a-z_])$"
 _NUMBER = r"(?i)^[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|inf|infinity)$"
@@ -22,7 +21,6 @@ _THOUSANDS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 and 1.234 each have two re
 _GROUPED = r"^[+-]?\d{1,3}([.,' \x{a0}\x{202f}]\d{3})+([.,]\d+)?$"
 _RANGE = r"^([<>≤≥]=? ?[\d.,]+|[\d.,]+ ?\+|[\d.,]+ ?(-|\x{2013}|to) ?[\d.,]+)$"  # <90, 3+, 1-2
 
-FEW_NUMBERS = 20  # a column with more distinct numbers is a measurement, whatever else it holds
 STRAY_WORDS = 4  # this many cells can be slips of the hand
 
 
@@ -41,7 +39,7 @@ class Reading:
         words = self.is_word & ~numeric
         if not numeric.any():
             return False
-        if numeric.sum() > FEW_NUMBERS:
+        if numeric.sum() > FEW_VALUES:
             return True
         word_cells = self.cells.counts[words].sum()
         is_scale = word_cells > STRAY_WORDS and matches(self.text, _RANGE)[words].all()
@@ -94,7 +92,7 @@ def read_numbers(cells: Cells, missing: Collection[str] = ()) -> Reading:
 
 def unknown(cells: Cells, missing: Collection[str]) -> Bools:
     """Which of the distinct values are blank, or one of the user's codes for unknown."""
-    found: Bools = pc.is_in(pc.utf8_lower(cells.values), pa.array(_BLANKS)).to_numpy(zero_copy_only=False)
+    found: Bools = pc.is_in(pc.utf8_lower(cells.values), pa.array(BLANKS)).to_numpy(zero_copy_only=False)
     if codes := set(map(label_key, missing)):
         found = found | np.array([label_key(value) in codes for value in cells.values.to_pylist()], dtype=bool)
     return found

@@ -18,6 +18,7 @@ from hct.cohort.parsing.unknowns import Missing, codes_for, unknown_codes
 from hct.cohort.parsing.values import read_ids
 from hct.cohort.patients import Step
 from hct.errors import InputError, setting
+from hct.options import DateOrder, StudyOptions
 
 log = logging.getLogger(__name__)
 
@@ -44,34 +45,57 @@ class Selection:
         return Selection(select(self.table, chosen), (*self.flow, step))
 
 
-def condition_codes(table: Table, study: Study, missing: Missing) -> Missing:
-    """Check the study's conditions against the training table, and give their columns' codes for unknown."""
-    codes = {}
-    for option, texts in (("where", study.where), ("test_where", study.test_where)):
-        for condition in map(Condition.parse, texts):
-            table.require([condition.column], f"Correct the name given to {setting(option)}.")
-            condition.check_values(table)
-            codes[condition.column] = unknown_codes(table.cells(condition.column), missing)
-    return codes
+@dataclass(frozen=True)
+class Criteria:
+    """The conditions that select a cohort, with what it takes to read their columns."""
 
+    id_column: str
+    where: tuple[str, ...]
+    test_where: tuple[str, ...]
+    missing: Missing
+    order: DateOrder | None
 
-def split_rows(table: Table, study: Study) -> tuple[Selection, Selection]:
-    """The rows of the training table to learn from, and those that are held back for external validation."""
-    rows = Selection.of(table, study.id_column)
-    for text in study.where:
-        if not (met := _met(rows.table, study, text)).any():
-            raise InputError(f"{table.name}: no row is left by {setting('where', text)}.")
-        rows = rows.keep(met, f"Not meeting {text}")
-    held = np.full(len(rows.table), bool(study.test_where))
-    for text in study.test_where:
-        held &= _met(rows.table, study, text)
-    conditions = " and ".join(study.test_where)
-    if study.test_where and (held.all() or not held.any()):
-        raise InputError(
-            f"{table.name}: {setting('test_where', conditions)} holds back {'every' if held.any() else 'no'} row. "
-            "Training and validation each need some."
-        )
-    return rows.keep(~held, f"Held back for validation: {conditions}"), rows.keep(held, "Kept for training")
+    @staticmethod
+    def of(study: Study) -> "Criteria":
+        order = study.dates.order if study.dates else None
+        return Criteria(study.id_column, study.where, study.test_where, study.missing, order)
+
+    @staticmethod
+    def stated(table: Table, id_column: str, options: StudyOptions) -> "Criteria":
+        """Checked against the training table."""
+        codes = {}
+        for option, texts in (("where", options.where), ("test_where", options.test_where)):
+            for condition in map(Condition.parse, texts):
+                table.require([condition.column], f"Correct the name given to {setting(option)}.")
+                condition.check_values(table)
+                codes[condition.column] = unknown_codes(table.cells(condition.column), options.missing)
+        return Criteria(id_column, options.where, options.test_where, codes, options.date_order)
+
+    @property
+    def conditions(self) -> list[Condition]:
+        return list(map(Condition.parse, self.where + self.test_where))
+
+    def met(self, table: Table, text: str) -> Bools:
+        condition = Condition.parse(text)
+        return condition.met(table, codes_for(self.missing, condition.column), self.order)
+
+    def split(self, table: Table) -> tuple[Selection, Selection]:
+        """The rows of the training table to learn from, and those that are held back for external validation."""
+        rows = Selection.of(table, self.id_column)
+        for text in self.where:
+            if not (met := self.met(rows.table, text)).any():
+                raise InputError(f"{table.name}: no row is left by {setting('where', text)}.")
+            rows = rows.keep(met, f"Not meeting {text}")
+        held = np.full(len(rows.table), bool(self.test_where))
+        for text in self.test_where:
+            held &= self.met(rows.table, text)
+        conditions = " and ".join(self.test_where)
+        if self.test_where and (held.all() or not held.any()):
+            raise InputError(
+                f"{table.name}: {setting('test_where', conditions)} holds back {'every' if held.any() else 'no'} row. "
+                "Training and validation each need some."
+            )
+        return rows.keep(~held, f"Held back for validation: {conditions}"), rows.keep(held, "Kept for training")
 
 
 def later_rows(table: Table, study: Study) -> Selection:
@@ -81,7 +105,7 @@ def later_rows(table: Table, study: Study) -> Selection:
     """
     rows = Selection.of(table, study.id_column)
     for text in study.where:
-        if table.has(Condition.parse(text).column) and (met := _met(rows.table, study, text)).any():
+        if table.has(Condition.parse(text).column) and (met := Criteria.of(study).met(rows.table, text)).any():
             if not met.all():
                 log.warning(
                     "%s: %d rows are left out, since they do not meet %s.", table.name, (~met).sum(), quoted(text)
@@ -102,10 +126,5 @@ def outside_cohort(table: Table, study: Study) -> Bools | None:
         if table.has(condition.column) and name_key(condition.column) not in exempt and not condition.is_on_dates:
             cells = table.cells(condition.column)
             is_known = ~unknown(cells, codes_for(study.missing, cells.name))[cells.codes]
-            outside |= is_known & ~_met(table, study, condition.text)
+            outside |= is_known & ~Criteria.of(study).met(table, condition.text)
     return outside if study.where else None
-
-
-def _met(table: Table, study: Study, text: str) -> Bools:
-    condition = Condition.parse(text)
-    return condition.met(table, codes_for(study.missing, condition.column), study.dates.order if study.dates else None)

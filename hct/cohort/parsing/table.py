@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -22,6 +23,8 @@ NAMES_SHOWN = 80
 FEW_SLIPS = 5  # distinct values
 SHORT_SLIP = 24  # characters
 MARKS_WITHIN = 1_000  # rows from the top, in which the decimal mark is looked for
+# How R, SAS, pandas, databases and spreadsheets write a missing value. "None" and "N/A" can be labels.
+BLANKS = ("", "na", "nan", "nat", ".", "<na>", "#n/a", "null", "#null!")
 _TEXT = (pa.string(), pa.large_string())
 
 
@@ -69,6 +72,13 @@ class Table:
         """This table with a data dictionary, which overrules the file's own labels."""
         return replace(self, dictionary=dictionary.over(self.dictionary))
 
+    def with_blanks(self, names: Sequence[str]) -> "Table":
+        """This table with more columns, which are blank."""
+        data = self.data
+        for name in names:
+            data = data.append_column(name, pa.nulls(len(self), pa.string()))
+        return replace(self, data=data) if names else self
+
     def entry(self, name: str) -> Entry:
         """What the dictionary and the file's own labels say about a column. It is empty if they say nothing."""
         return self.dictionary.entries.get(name_key(name), Entry())
@@ -82,6 +92,11 @@ class Table:
                 f"{self.name} has no column {', '.join(map(quoted, absent))}. The header seems to be missing: some of "
                 "its columns are named by numbers or dates. Give every column its name."
             )
+        if len(self.names) == 1 and len(self.names[0].split()) > 1:
+            raise InputError(
+                f"{self.name} has one column, named {quoted(self.names[0])}. If spaces separate its columns, save it "
+                "with commas, semicolons or tabs between them."
+            )
         close = difflib.get_close_matches(name_key(absent[0]), self._keys, n=1, cutoff=0.8)
         guess = f" (is it {quoted(self.names[self._keys.index(close[0])])}?)" if close and len(absent) == 1 else ""
         present = [name for name in self.names if name]
@@ -90,9 +105,23 @@ class Table:
             f"Its columns are: {', '.join(present[:NAMES_SHOWN])}{', ...' if len(present) > NAMES_SHOWN else ''}"
         )
 
+    @cached_property
+    def _cells(self) -> dict[str, "Cells"]:
+        return {}
+
     def cells(self, name: str) -> "Cells":
         """The column of that name, whatever its letter case and spacing."""
-        key = name_key(name)
+        if (key := name_key(name)) not in self._cells:
+            self._cells[key] = self._read_cells(name, key)
+        return self._cells[key]
+
+    def readable(self) -> Iterator["Cells"]:
+        """Every column that can be read. One that is not in use need not be."""
+        for name in filter(None, self.names):
+            with suppress(InputError):
+                yield self.cells(name)
+
+    def _read_cells(self, name: str, key: str) -> "Cells":
         matches = [index for index, other in enumerate(self._keys) if other == key]
         if len(matches) > 1:
             positions = " and ".join(str(index + 1) for index in matches)
@@ -138,6 +167,11 @@ class Cells:
         """One for each row."""
         return list(self.values.take(self.codes).to_pylist())
 
+    def is_blank(self) -> Bools:
+        """One for each row."""
+        blank: Bools = pc.is_in(pc.utf8_lower(self.values), pa.array(BLANKS)).to_numpy(zero_copy_only=False)
+        return blank[self.codes]
+
     def quotable(self, bad: Bools) -> Bools:
         """Which distinct values a message about the `bad` ones may quote. Logs are shared, and must show no patient.
 
@@ -166,6 +200,11 @@ class Cells:
 
     def error(self, message: str) -> InputError:
         return InputError(f"{self.table.name}, column {quoted(self.name)}: {message}")
+
+
+def rows_in_words(rows: Ints) -> str:
+    more = f" and {len(rows) - ROWS_SHOWN:,} more" if len(rows) > ROWS_SHOWN else ""
+    return f"row {', '.join(map(str, rows[:ROWS_SHOWN]))}{more}"
 
 
 def _mostly_decimals(column: pa.Array, mark: str) -> bool:

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from hct.arrays import Floats
+from hct.cohort.encoding import FEW_VALUES
 from hct.cohort.parsing.limits import MAX_LEVELS
-from hct.cohort.parsing.numbers import FEW_NUMBERS, unknown
+from hct.cohort.parsing.numbers import unknown
 from hct.cohort.parsing.spelling import label_key, name_key, quoted
 from hct.cohort.parsing.table import Cells
 from hct.cohort.parsing.values import distinct_numbers, value_keys
@@ -34,6 +35,11 @@ def unknown_codes(cells: Cells, missing: Missing, is_time: bool = False) -> tupl
             raise cells.error(f"no cell holds {quoted(code)}. Give {setting('missing')} one code at a time.")
     if EVERY_COLUMN in missing and not is_time and _has_few_values(cells):
         codes += missing[EVERY_COLUMN]
+    if not codes and (asked := [code for code in entry.doubtful if code in value_keys(cells)]):
+        raise cells.error(
+            f"{entry.source} contradicts itself on whether the code {', '.join(asked)} means unknown. Correct it, or "
+            f"state each code that does with {setting('missing', f'{cells.name}=CODE')}."
+        )
     codes += entry.unknown
     for code in entry.perhaps_unknown:
         # Follow-up grows, so a time that is out of range today may be a real one in a later table.
@@ -68,11 +74,13 @@ def is_no_measurement(cells: Cells, code: str, other_codes: tuple[str, ...]) -> 
         return True
     patients = int(cells.counts[distinct_numbers(cells) == value].sum())
     others, counts = _tally(cells, distinct_numbers(cells, (code, *other_codes)))
+    if len(others) <= FEW_VALUES:  # a stray value beside the code does not make it a step of the scale
+        others, counts = others[counts > patients / 20], counts[counts > patients / 20]
     if not len(others):
         return True
     distances = np.abs(others - value)
     nearest = np.argsort(distances)[:NEIGHBOURS]
-    if len(others) <= FEW_NUMBERS and counts.sum() >= 5 * len(others):
+    if len(others) <= FEW_VALUES and counts.sum() >= 5 * len(others):
         return value - 1 not in others
     if not others[0] < value < others[-1] and (distances.min() > np.ptp(others[nearest]) or value < 0 <= others[0]):
         return True
@@ -82,7 +90,7 @@ def is_no_measurement(cells: Cells, code: str, other_codes: tuple[str, ...]) -> 
 def _has_few_values(cells: Cells) -> bool:
     if len(cells.values) > MAX_LEVELS:  # too many to be other spellings of a few
         return False
-    return len(set(value_keys(cells, ~unknown(cells, ())))) <= FEW_NUMBERS
+    return len(set(value_keys(cells, ~unknown(cells, ())))) <= FEW_VALUES
 
 
 def _tally(cells: Cells, numbers: Floats) -> tuple[Floats, Floats]:

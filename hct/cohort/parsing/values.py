@@ -3,10 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from hct.arrays import Bools, Floats, Texts
@@ -55,12 +57,22 @@ def row_numbers(cells: Cells, missing: Collection[str] = ()) -> Floats:
     return distinct_numbers(cells, missing)[cells.codes]
 
 
-def read_labels(cells: Cells, missing: Collection[str] = (), labels: Mapping[str, str] | None = None) -> pd.Categorical:
-    """A cell that holds one of the `labels` in words is read as that label's code."""
-    labels, keys = labels or {}, value_keys(cells)
-    if not labels.keys() >= set(keys):
-        by_words = {label_key(words): code for code, words in labels.items() if not re.fullmatch(r"[-\d.,]+", words)}
-        keys = [key if key in labels else by_words.get(key, key) for key in keys]
+def with_codes(cells: Cells, labels: Mapping[str, str]) -> Cells:
+    """The cells, with each of the `labels` in words replaced by its code.
+
+    Where some label is also a code, as when 1 stands for "2", a plain number is taken as a code.
+    """
+    by_words = {key: code for code, words in labels.items() if (key := label_key(words)) != code}
+    if by_words.keys() & labels.keys():
+        by_words = {words: code for words, code in by_words.items() if not re.fullmatch(r"-?[\d.]+", words)}
+    if not by_words:
+        return cells
+    texts = [by_words.get(label_key(text), text) for text in cells.values.to_pylist()]
+    return replace(cells, values=pa.array(texts, pa.string()))
+
+
+def read_labels(cells: Cells, missing: Collection[str] = ()) -> pd.Categorical:
+    keys = value_keys(cells)
     known = [None if gone else key for key, gone in zip(keys, unknown(cells, missing), strict=True)]
     places = {key: place for place, key in enumerate(sorted({key for key in known if key is not None}))}
     codes = np.array([-1 if key is None else places[key] for key in known], dtype=np.int32)[cells.codes]

@@ -1,9 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hct.cohort.repeats import without_training_patients
 
 from hct.cohort.parsing import parse_external
-from hct.cohort.repeats import without_training_patients
 from tests.studies import parse, registry, same_outcomes, table_of
 
 CLEAN = registry().drop(columns="id")

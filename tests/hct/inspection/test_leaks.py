@@ -3,10 +3,10 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from hct.inspection.leaks import refuse_study_leaks
 
 from hct.cohort.parsing import Table, parse_cohort
 from hct.errors import InputError
-from hct.inspection.leaks import refuse_study_leaks
 from hct.options import StudyOptions
 from hct.synthetic import synthetic_table
 

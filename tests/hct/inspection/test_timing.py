@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
+from hct.inspection.leaks import refuse_study_leaks
 
 from hct.errors import InputError
-from hct.inspection.leaks import refuse_study_leaks
 from tests.studies import parse, registry, table_of
 
 pytestmark = pytest.mark.usefixtures("flags")

@@ -1,0 +1,121 @@
+"""Columns whose values nearly give away the outcome."""
+
+import numpy as np
+import pandas as pd
+
+from hct.arrays import Bools, Floats, Ints
+from hct.cohort import Outcomes
+from hct.cohort.encoding import FEW_VALUES
+from hct.metrics import concordance
+
+SAMPLE = 2_000
+TOO_GOOD = 0.8  # a concordance or an AUC, less its sampling error, that no single baseline feature reaches
+MIN_COPIES = 10
+LEAST_CAUSE_EVENTS = 50
+
+
+def giveaway(column: pd.Series, outcomes: Outcomes, is_one_cause: bool = False) -> str | None:
+    """How a column gives away the outcome or one of its causes, if it does.
+
+    `is_one_cause` says that the outcome leaves out other ways in which follow-up can end.
+    """
+    rows = np.random.default_rng(0).permutation(len(outcomes))[:SAMPLE]
+    column, outcomes = column.iloc[rows], outcomes.take(rows)
+    causes = range(1, outcomes.cause.max() + 1) if outcomes.cause.max() > 1 else ()
+    judged = [(outcomes, is_one_cause), *((outcomes.cause_specific(cause), True) for cause in causes)]
+    for place, (own, is_partial) in enumerate(judged):
+        able = _able(column, own.event) if is_partial else np.ones(len(own), dtype=bool)
+        if (not place or own.event.sum() >= LEAST_CAUSE_EVENTS) and (reason := _leak(column[able], own.take(able))):
+            return reason
+    return None
+
+
+def auc(flags: Bools, values: Floats) -> float:
+    """The chance that a flagged row has a higher value than another row. There must be rows of both kinds."""
+    ranks = pd.Series(values).rank().to_numpy()
+    return float((ranks[flags].mean() - (flags.sum() + 1) / 2) / (~flags).sum())
+
+
+def _able(column: pd.Series, event: Bools) -> Bools:
+    """The rows of the levels that can have a cause, as only a malignant disease can relapse.
+
+    If nearly all of those do have it, the levels are its consequence, and every row counts.
+    """
+    levels = pd.factorize(column, use_na_sentinel=False)[0]
+    able: Bools = (np.bincount(levels, event) > 0)[levels]
+    is_class = levels.max() < FEW_VALUES and able.any() and event[able].mean() < TOO_GOOD
+    return able if is_class else np.ones_like(able)
+
+
+def _leak(column: pd.Series, outcomes: Outcomes) -> str | None:
+    """The rows must be in random order."""
+    levels = pd.factorize(column, use_na_sentinel=False)[0].astype(np.int64)
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        known = column.notna().to_numpy()
+        values = column.to_numpy(np.float64)
+        if reason := _number_leak(values[known], outcomes.take(known)):
+            return reason
+        if levels.max() >= FEW_VALUES:
+            levels = np.where(known, 1 + np.searchsorted(np.quantile(values[known], [0.2, 0.4, 0.6, 0.8]), values), 0)
+    return _level_leak(levels, outcomes)
+
+
+def _number_leak(values: Floats, outcomes: Outcomes) -> str | None:
+    copies = values == outcomes.time
+    if len(np.unique(values[copies])) >= MIN_COPIES and copies.mean() >= 0.25:
+        return f"equals the time for {copies.mean():.0%} of the patients who have it"
+    if (score := concordance(outcomes, values)) is not None:
+        score = max(score, 1 - score)
+        if _too_good(score, int(outcomes.event.sum())):
+            return f"alone has a concordance of {score:.2f}"
+    return None
+
+
+def _level_leak(levels: Ints, outcomes: Outcomes) -> str | None:
+    """Test a column of categories: labels, integer codes, or the fifths of a quantity. Blank is a category too."""
+    event = outcomes.event
+    rarer = min(int(event.sum()), int((~event).sum()))
+    if rarer:
+        area = auc(event, _held_out_means(levels, event.astype(np.float64)))
+        if _too_good(area, rarer):
+            return f"alone tells events from censoring with an AUC of {area:.2f}"
+        if patients := _decisive_level(levels, event):
+            return f"has one value that settles the outcome of {patients / len(event):.0%} of the patients"
+    score = concordance(outcomes, _held_out_means(levels, -np.sort(outcomes.time).searchsorted(outcomes.time).astype(np.float64)))
+    if score is not None and _too_good(score, int(event.sum())):
+        return f"alone has a concordance of {score:.2f}"
+    return None
+
+
+def _too_good(score: float, count: int) -> bool:
+    """With `count` patients in the rarer class, the standard error near TOO_GOOD is about 0.25 / sqrt(count)."""
+    return bool(score - 0.5 / np.sqrt(max(count, 1)) >= TOO_GOOD)
+
+
+def _held_out_means(levels: Ints, target: Floats) -> Floats:
+    """Score each category on half of the rows, and give that score to its rows in the other half.
+
+    Scored on its own rows, a column with many small categories would look perfect.
+    """
+    centred = target - target.mean()
+    half = np.arange(len(levels)) % 2
+    size = 2 * (int(levels.max()) + 1)
+    sums, counts = np.bincount(2 * levels + half, centred, size), np.bincount(2 * levels + half, minlength=size)
+    means: Floats = (sums / (counts + 1))[2 * levels + 1 - half]
+    return means
+
+
+def _decisive_level(levels: Ints, event: Bools) -> int:
+    """The size of a level that holds a third of one outcome and none of the other, far beyond chance; else 0.
+
+    Death in remission is such a column: it says nothing of most patients, and everything of the rest.
+    """
+    sizes = np.bincount(levels)
+    for outcome in (event, ~event):
+        agree = np.bincount(levels[outcome], minlength=len(sizes))
+        by_chance = outcome.mean() ** sizes
+        decisive = (agree >= 0.995 * sizes) & (agree >= outcome.sum() / 3) & (by_chance < 1e-12)
+        # Where one outcome is the rule, a low-risk or high-risk class can be free of the other.
+        if outcome.mean() <= 0.8 and decisive.any():
+            return int(sizes[decisive].max())
+    return 0

@@ -1,0 +1,158 @@
+"""Describing the study of a training table: its features, groups, established scores, subgroups and times."""
+
+import logging
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+
+from hct.arrays import Texts
+from hct.cohort import Feature, Horizon, Outcomes, Study
+from hct.cohort.history import DEATH
+from hct.cohort.horizons import choose_horizons, follow_up_limit, horizons_within
+from hct.cohort.parsing.columns import baseline_columns, keys, require_named
+from hct.cohort.parsing.features import describe_feature, stated_for
+from hct.cohort.parsing.groupings import group_names
+from hct.cohort.parsing.selection import Criteria
+from hct.cohort.parsing.spelling import label_key, name_key, quoted
+from hct.cohort.parsing.table import Table
+from hct.cohort.parsing.unknowns import EVERY_COLUMN, Missing, codes_for, unknown_codes
+from hct.cohort.study import EVERYONE, NOT_RECORDED, FollowUp, Source
+from hct.disclosure import FEWEST_SHOWN
+from hct.errors import InputError, setting
+from hct.options import StudyOptions
+
+log = logging.getLogger(__name__)
+
+
+def describe_study(
+    table: Table,
+    outcomes: Outcomes,
+    follow_up: FollowUp,
+    criteria: Criteria,
+    entry: Horizon | None,
+    features: list[str],
+    group: str | None,
+    reserved: set[str],
+    options: StudyOptions,
+) -> Study:
+    """The table has a row for each of the outcomes. `reserved` are the keys of the ID and of the outcome's columns."""
+    established = baseline_columns(table, reserved, options.compare_with, "compare_with")
+    subgroups = baseline_columns(table, reserved, options.subgroups, "subgroups")
+    cluster = _cluster_column(table, features, options)
+    for option, usable in (("reference", features), ("cut", [*features, *subgroups])):
+        if others := [name for name in getattr(options, option) if name_key(name) not in keys(usable)]:
+            raise InputError(f"{setting(option)} names {quoted(others[0])}, which is not among {', '.join(usable)}.")
+    used = filter(None, (group, *features, *established, *subgroups, cluster))
+    own = {name: unknown_codes(table.cells(name), options.missing) for name in used}
+    missing = _merged(follow_up.missing, criteria.missing, own)
+
+    def described(names: Iterable[str]) -> tuple[Feature, ...]:
+        return tuple(describe_feature(name, table.cells(name), codes_for(missing, name), options) for name in names)
+
+    def as_groups(name: str) -> Feature:
+        if stated_for(name, options.cut):
+            return described([name])[0]
+        about = table.entry(name)
+        return Feature(name=name, kind="label", description=about.description, labels=dict(about.labels))
+
+    about = table.entry(group or "")
+    return Study(
+        **dict(follow_up)
+        | {
+            "missing": missing,
+            "outcome_name": options.outcome_name or follow_up.outcome_name,
+            "sources": follow_up.sources | _sources(table, missing, options),
+        },
+        id_column=criteria.id_column,
+        group_column=group,
+        group_labels=dict(about.labels),
+        group_description=about.description,
+        groups=shown_groups(group_names(table, group, missing, about.labels), about.labels.values(), about.order),
+        features=described(features),
+        established=described(established),
+        subgroups=tuple(map(as_groups, subgroups)),
+        cluster_column=cluster,
+        centre_column=options.centre_column,
+        where=criteria.where,
+        test_where=criteria.test_where,
+        entry=entry,
+        horizons=_horizons(outcomes, follow_up, entry, options),
+        landmarks=choose_landmarks(outcomes, follow_up, entry, options.landmarks),
+        time_dependent=time_dependent_events(follow_up, options),
+        exact_counts=options.exact_counts,
+    )
+
+
+def shown_groups(groups: Texts, labels: Collection[str] = (), order: Iterable[str] = ()) -> tuple[str, ...]:
+    """The groups whose names give nobody away, in the order of a factor or of the dictionary's labels."""
+    public = (EVERYONE, NOT_RECORDED, *labels)
+    names = sorted(name for name, size in Counter(groups).items() if size >= FEWEST_SHOWN or name in public)
+    places = {key: place for place, key in enumerate((*order, *map(label_key, labels)))}
+    return tuple(sorted(names, key=lambda name: places.get(label_key(name), len(places))))
+
+
+def time_dependent_events(follow_up: FollowUp, options: StudyOptions) -> tuple[str, ...]:
+    """The events of the history that are listed among the features."""
+    listed = keys(options.features or ()) - keys(options.allow_leaky) - {DEATH, *follow_up.outcome}
+    own = keys((follow_up.event_column, *follow_up.competing_columns))
+    return tuple(one.name for one in follow_up.history if one.name in listed and not keys(one.columns) & own)
+
+
+def choose_landmarks(
+    outcomes: Outcomes, follow_up: FollowUp, entry: Horizon | None, asked: Iterable[float | str]
+) -> tuple[Horizon, ...]:
+    landmarks = horizons_within(asked, follow_up.time_unit, entry.time if entry else 0, follow_up_limit(outcomes))
+    if landmarks and (events := (outcomes.cause[outcomes.time > landmarks[-1].time] == 1).sum()) < FEWEST_SHOWN:
+        raise InputError(
+            f"Only {events} events come after the landmark {landmarks[-1].name}, too few to learn a prognosis from. "
+            f"Give earlier {setting('landmarks')}."
+        )
+    return landmarks
+
+
+def _horizons(
+    outcomes: Outcomes, follow_up: FollowUp, entry: Horizon | None, options: StudyOptions
+) -> tuple[Horizon, ...]:
+    horizons = choose_horizons(outcomes, options.horizons, follow_up.time_unit, entry.time if entry else 0)
+    if not horizons and options.horizons is None:
+        log.warning(
+            "Follow-up in %s supports none of the default horizons, so no probabilities are given. If that is not its "
+            "unit, state it with %s. Otherwise choose %s.",
+            follow_up.time_unit or "the column's own unit",
+            setting("time_unit"),
+            setting("horizons"),
+        )
+    return horizons
+
+
+def _cluster_column(table: Table, features: list[str], options: StudyOptions) -> str | None:
+    centre, cluster = options.centre_column, options.fold_by
+    require_named(table, fold_by=cluster, centre_column=centre)
+    if centre and name_key(centre) in keys(features):
+        raise InputError(
+            f"{quoted(centre)} is a feature, so the model would expect of each centre what it observed there. Remove "
+            f"it from {setting('features')}."
+        )
+    if centre and cluster and name_key(centre) != name_key(cluster):
+        raise InputError(f"{setting('centre_column')} sets the folds, and so does {setting('fold_by')}. Give one.")
+    return centre or cluster
+
+
+def _merged(*parts: Missing) -> dict[str, tuple[str, ...]]:
+    """A column that has several parts, such as the group and a feature, is listed once: as the first part has it."""
+    by_key = {name_key(name): (name, codes) for part in reversed(parts) for name, codes in part.items()}
+    return {name: codes for name, codes in by_key.values() if codes}
+
+
+def _sources(table: Table, missing: Mapping[str, tuple[str, ...]], options: StudyOptions) -> dict[str, Source]:
+    sources: dict[str, Source] = {
+        field: "convention" if getattr(options, field) is None else "option"
+        for field in ("id_column", "group_column", "horizons")
+    }
+    if options.outcome_name:
+        sources["outcome_name"] = "option"
+    for name, codes in missing.items():
+        entry, stated = table.entry(name), {*codes_for(options.missing, name), *options.missing.get(EVERY_COLUMN, ())}
+        is_described = {*entry.unknown, *entry.perhaps_unknown} & set(codes)
+        key = f"missing.{name_key(name)}"
+        sources[key] = "option" if stated & set(codes) else "dictionary" if is_described else "convention"
+    return sources
