@@ -3,7 +3,6 @@ import json
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -20,6 +19,7 @@ from job import load_model
 from job.cli.main import main
 from job.predicting import Model
 from job.store import storage
+from tests.releases.frozen import frozen
 from tests.training import FEATURES, train_on
 
 
@@ -123,7 +123,7 @@ def test_vary_writes_each_patient_under_each_category(command, model, tmp_path):
 
 
 def test_a_model_of_format_1_is_screened_and_can_be_told_its_columns(command, tmp_path):
-    old, output = Path(__file__).parents[1] / "releases/format1/output/registry", tmp_path / "p.csv"
+    old, output = frozen(1) / "output/registry", tmp_path / "p.csv"
     rows = [(50, 90, 10), (744, 90, 10), (50, 90, 30), (50, 90, None), (50, 20, 10)]
     patients = pd.DataFrame(rows, columns=["age", "kps", "disease"]).assign(agvhd24=0, sex=1)
     assert "--as-label disease if it holds codes" in command("predict", patients, output, run=old)

@@ -3,7 +3,6 @@
 import html
 import json
 import shutil
-from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -14,8 +13,9 @@ from hct.errors import InputError
 from job.cli.main import main
 from job.store import storage
 from tests.job.nights import DAMAGED, FIRST, GROWN, PATIENTS, SETTINGS
+from tests.releases.frozen import frozen
 
-FORMAT_1 = Path(__file__).parents[1] / "releases/format1"
+FORMAT_1 = frozen(1)
 
 
 def job(*words, code=0):

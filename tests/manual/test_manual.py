@@ -2,6 +2,8 @@
 
 The folder holds synthetic tables, and a finished run in `runs`. A `toml` block whose first line is `# NAME.toml` is
 saved under that name. What cannot run here, such as a cluster's commands, is fenced as `console`.
+
+The manuals of earlier releases run too, apart from the pages with which one of today's still begins.
 """
 
 import os
@@ -16,9 +18,30 @@ import pytest
 from hct.synthetic import synthetic_table
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("tests/releases/manual-*.md")]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(sh|python|toml)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 REGISTRY_FILE = re.compile(r"\b[A-Z]{2,4}\d+\w*\.(?:csv|json)\b")  # such as CK1803.csv
+
+
+def steps_of(text):
+    """A page's blocks as the statements of one Python script, in which the shell blocks take their turns."""
+    for language, block in BLOCK.findall(text):
+        if language == "python":
+            yield block
+        elif language == "sh":
+            yield f"subprocess.run(['bash', '-exc', {block!r}], check=True)"
+        elif named := re.match(r"# (\w+\.toml)\n", block):
+            yield f"pathlib.Path({named[1]!r}).write_text({block!r})"
+
+
+def examples():
+    today = {page.name: list(steps_of(page.read_text())) for page in PAGES}
+    yield from (pytest.param(steps, id=name) for name, steps in today.items() if steps)
+    for manual in sorted(ROOT.glob("tests/releases/manual-*.md")):
+        for text in manual.read_text().split("\n---\n"):
+            steps = list(steps_of(text))
+            if not any(other[: len(steps)] == steps for other in today.values()):
+                yield pytest.param(steps, id=f"{manual.stem} {re.search('(?m)^## (.*)', text)[1]}")
 
 
 def run(command, folder):
@@ -40,22 +63,12 @@ def tables(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
-def test_the_examples_run(page, tables, tmp_path, request):
-    blocks, folder = BLOCK.findall(page.read_text()), shutil.copytree(tables, tmp_path / "page")
-    if names := {name for _, text in blocks for name in REGISTRY_FILE.findall(text)}:
-        for name in names:
-            shutil.copy(request.getfixturevalue("reference_data") / "registry" / name, folder)
-    # A page's Python blocks are one script, in which the shell blocks take their turns.
-    script = ["import pathlib, subprocess"]
-    for language, text in blocks:
-        if language == "python":
-            script.append(text)
-        elif language == "sh":
-            script.append(f"subprocess.run(['bash', '-exc', {text!r}], check=True)")
-        elif named := re.match(r"# (\w+\.toml)\n", text):
-            script.append(f"pathlib.Path({named[1]!r}).write_text({text!r})")
-    (tmp_path / "page.py").write_text("\n".join(script))
+@pytest.mark.parametrize("steps", examples())
+def test_the_examples_run(steps, tables, tmp_path, request):
+    script, folder = "\n".join(["import pathlib, subprocess", *steps]), shutil.copytree(tables, tmp_path / "page")
+    for name in set(REGISTRY_FILE.findall(script.replace(r"\n", " "))):
+        shutil.copy(request.getfixturevalue("reference_data") / "registry" / name, folder)
+    (tmp_path / "page.py").write_text(script)
     run([sys.executable, tmp_path / "page.py"], folder)
 
 

@@ -3,7 +3,6 @@
 import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -12,8 +11,9 @@ from click.testing import CliRunner
 
 from job.cli.main import main
 from job.store import storage
+from tests.releases.frozen import frozen
 
-FORMAT_1 = Path(__file__).parents[2] / "releases/format1"
+FORMAT_1 = frozen(1)
 TABLE = (FORMAT_1 / "later.csv").read_bytes()
 
 

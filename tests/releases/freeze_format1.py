@@ -1,6 +1,6 @@
-"""Writes the runs that later releases must open. Run it with the release's own Python, in a folder like `format1`.
+"""Writes the runs of `format1.tar.xz`. Run it with the Python of release 0.1.0, commit fc35f27.
 
-The patients are synthetic. The release that wrote `format1` is commit fc35f27.
+Its folder must hold the two `.toml` files of that archive. The patients are synthetic.
 """
 
 import shutil
