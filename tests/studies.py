@@ -51,3 +51,30 @@ def parse(frame, dictionary=(), **options):
 
 def same_outcomes(one, other):
     return np.allclose(one.time, other.time) and np.array_equal(one.cause, other.cause)
+
+
+def course(rows=1_200, seed=0):
+    """Patients with a history in days, under names that say nothing.
+
+    Death is `t0` and `f0`, relapse `t1` and `f1`, and chronic GVHD `t2` and `f2`. `a` and `b` are baseline values.
+    """
+    rng = np.random.default_rng(seed)
+    a, b = rng.normal(50, 12, rows).round(1), rng.integers(0, 2, rows)
+    relapse, other = rng.exponential(2_500, rows), rng.weibull(0.7, rows) * 2_500 * np.exp(-(a - 50) / 40)
+    death = np.minimum(relapse + rng.exponential(400, rows), np.where(other < relapse, other, np.inf))
+    end = np.ceil(np.minimum(death, rng.uniform(700, 2_500, rows)))
+    columns = {"a": a, "b": b, "t0": end, "f0": (death <= end).astype(int)}
+    gvhd = np.where(rng.random(rows) < 0.55, 100 + rng.exponential(150, rows), np.inf)
+    for number, onset in enumerate([relapse, gvhd], 1):
+        columns |= {f"t{number}": np.minimum(np.ceil(onset), end), f"f{number}": (onset <= end).astype(int)}
+    return pd.DataFrame(columns)
+
+
+HISTORY = {"death": "t0:f0", "relapse": "t1:f1", "gvhd": "t2:f2"}
+
+
+def parse_course(frame, dictionary=(), **options):
+    """Overall survival, unless the options say otherwise."""
+    columns = {} if "outcome" in options else {"time_column": "t0", "event_column": "f0"}
+    options = {"features": "a,b", "time_unit": "days", **columns, **options}
+    return parse_cohort(table_of(frame, dictionary), StudyOptions(**options))

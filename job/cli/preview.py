@@ -4,12 +4,12 @@ from collections import Counter
 from dataclasses import asdict
 
 import click
+import numpy as np
 
 from hct.cohort import Cohort, Feature, Study
-from hct.cohort.encoding import FEW_VALUES
 from hct.cohort.parsing.spelling import name_key
 from hct.cohort.parsing.unknowns import codes_for
-from hct.cohort.study import Source
+from hct.cohort.study import EventColumns, Source
 from hct.results.validation import without_rare_names
 from job.cli.logs import json_line
 from job.cli.terminal import say, show_table
@@ -97,20 +97,33 @@ def _facts(cohort: Cohort) -> dict[str, str]:
         + _source(study, "causes")
         for number, cause in enumerate(study.causes, 1)
     }
+    columns = {
+        "Event column": study.event_column + _source(study, "event_column") + _unknown_codes(study, study.event_column),
+        "Event codes": _event_codes(study) + _source(study, "event_codes"),
+    }
     return {
         "Outcome": (study.outcome_name or "not named; --outcome-name names it") + _source(study, "outcome_name"),
         "Time": time + _source(study, "time_column") + _unknown_codes(study, study.time_column),
         "Order of dates": dates.order + _source(study, "dates") if dates and dates.order else "",
         "Unit": (study.time_unit or "not known; --time-unit states it") + _source(study, "time_unit"),
         "Horizons": (", ".join(map(study.time_in_words, study.horizon_times)) or "none") + _source(study, "horizons"),
-        "Event column": study.event_column + _source(study, "event_column") + _unknown_codes(study, study.event_column),
-        "Event codes": _event_codes(study) + _source(study, "event_codes"),
+        "Entry": study.condition,
+        "Landmarks": ", ".join(study.time_in_words(one.time) for one in study.landmarks),
+        **({} if study.outcome else columns),
+        **{f"Event {one.name}": _event_line(one, cohort) for one in study.history},
+        "Time-dependent terms": ", ".join(study.time_dependent),
         **(causes or {"Competing events": "none" + _source(study, "causes")}),
         "Group": group + _source(study, "group_column") + _unknown_codes(study, group) if group else "none",
         "Folds by": study.cluster_column or "",
         "Compared with": "; ".join(_feature_line(one, study) for one in study.established),
         "Subgroups": ", ".join(one.name for one in study.subgroups),
     }
+
+
+def _event_line(event: EventColumns, cohort: Cohort) -> str:
+    onset = cohort.patients.history.events[event.name].onset
+    counts = f"{np.isfinite(onset).sum():,} patients, and unknown for {np.isnan(onset).sum():,}"
+    return f"{counts}; from {' and '.join(event.columns)} [{_SOURCES[event.source]}]"
 
 
 def _source(study: Study, fact: str) -> str:
@@ -141,5 +154,4 @@ def _unknown_codes(study: Study, column: str) -> str:
 
 
 def _may_be_a_code(feature: Feature, cohort: Cohort) -> bool:
-    column = cohort.patients.features[feature.name]
-    return feature.kind == "number" and not feature.declared and 2 < column.nunique() <= FEW_VALUES
+    return feature.kind == "number" and not feature.declared and cohort.patients.features[feature.name].nunique() > 2

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from hct.cohort import Cohort, Feature, Horizon, Outcomes, Patients, Study
+from hct.cohort.encoding import FEW_VALUES
 from hct.cohort.history import Event
 from hct.cohort.horizons import horizon_of
 from hct.cohort.parsing.columns import (
@@ -180,7 +181,7 @@ def _no_features(evidence: Evidence, reserved: set[str], options: StudyOptions) 
         with suppress(InputError):
             missing = unknown_codes(cells, options.missing)
             column = pd.Series(read_feature(cells, describe_feature(cells.name, cells, missing, options), missing))
-            is_identifier = column.is_unique and not any("." in text for text in cells.texts())
+            is_identifier = len(column) > FEW_VALUES and column.is_unique and "." not in "".join(cells.texts())
             if name_key(cells.name) not in reserved and column.nunique() > 1 and not is_identifier:
                 values[cells.name] = column
     leaks = column_leaks(evidence, values, pd.DataFrame(values), options.no_competing_event, ())

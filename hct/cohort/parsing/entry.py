@@ -7,6 +7,7 @@ import pandas as pd
 
 from hct.arrays import Ints
 from hct.cohort import Outcomes
+from hct.cohort.conventions import TIME_COLUMN
 from hct.cohort.parsing.evidence import LEAST_PATIENTS, Evidence, OtherTime, far_fewer
 from hct.cohort.parsing.spelling import name_key, quoted
 from hct.cohort.parsing.values import row_numbers
@@ -14,6 +15,7 @@ from hct.cohort.study import FollowUp
 from hct.errors import InputError, setting
 
 FIRST_DAYS = 21  # a cohort in which nothing ends this early is still an ordinary one
+FIRST_COMPETITION_DAYS = 150  # the competition's table has few events in its first months
 
 log = logging.getLogger(__name__)
 
@@ -99,12 +101,13 @@ def _first_time_of_survivors(outcomes: Outcomes, follow_up: FollowUp, entry: flo
     """A time before which nearly nothing ends, and after which events come at once, at their full rate."""
     times, events = np.sort(outcomes.time) - entry, np.sort(outcomes.time[outcomes.event]) - entry
     step = np.diff(np.unique(times)).min(initial=np.inf)  # times in whole years start at 1
+    first_days = FIRST_COMPETITION_DAYS if name_key(follow_up.time_column) == TIME_COLUMN else FIRST_DAYS
     for strays, start in enumerate(times[: len(times) // 200 + 1]):
-        if start <= max(1.5 * step, FIRST_DAYS * follow_up.day, entry / 4):
+        if start <= max(1.5 * step, first_days * follow_up.day, entry / 4):
             continue
         first, second, third = np.diff(events.searchsorted(start * np.array([1, 1.4, 2, 4]), side="left"))
-        is_sudden = first / 0.4 >= 0.7 * second / 0.6 and first / 0.4 >= 0.7 * third / 2
-        if is_sudden and first + second >= max(8, 20 * strays, len(events) / 20):
+        is_sudden = first / 0.4 >= 0.7 * second / 0.6 and first + second >= 0.9 * third / 2
+        if is_sudden and first + second >= max(12, 20 * strays, len(events) / 12):
             return start + entry, int(first + second)
     return None
 

@@ -81,7 +81,9 @@ def _level_leak(levels: Ints, outcomes: Outcomes) -> str | None:
             return f"alone tells events from censoring with an AUC of {area:.2f}"
         if patients := _decisive_level(levels, event):
             return f"has one value that settles the outcome of {patients / len(event):.0%} of the patients"
-    score = concordance(outcomes, _held_out_means(levels, -np.sort(outcomes.time).searchsorted(outcomes.time).astype(np.float64)))
+    score = concordance(
+        outcomes, _held_out_means(levels, -np.sort(outcomes.time).searchsorted(outcomes.time).astype(np.float64))
+    )
     if score is not None and _too_good(score, int(event.sum())):
         return f"alone has a concordance of {score:.2f}"
     return None

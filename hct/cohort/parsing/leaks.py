@@ -48,10 +48,12 @@ class Timing:
             return Leak("is part of the outcome")
         if found := self._by_times(key):
             return found
-        if conventions.is_named_as_later(key, keys(table.names)) or table.has(f"intx{key}") or table.has(f"dwo{key}"):
+        if conventions.is_named_as_later(key, keys(table.names)) or keys(table.names) & {f"intx{key}", f"dwo{key}"}:
             return Leak("comes from after the transplant, by its name")
         if conventions.is_described_as_later(label_key(description := table.entry(name).description)):
             return Leak(f"comes from after the transplant, by its description ({quoted(description)})")
+        if key in conventions.KNOWN_FEATURES:
+            return None
         cells = table.cells(name)
         if levels is None:
             levels = cells.codes if len(cells.values) <= FEW_VALUES else cells.is_blank().astype(np.int64)

@@ -92,7 +92,7 @@ class Table:
                 f"{self.name} has no column {', '.join(map(quoted, absent))}. The header seems to be missing: some of "
                 "its columns are named by numbers or dates. Give every column its name."
             )
-        if len(self.names) == 1 and len(self.names[0].split()) > 1:
+        if len(self.names) <= 2 and len(self.names[0].split()) > 2:  # the second may be the IDs that were added
             raise InputError(
                 f"{self.name} has one column, named {quoted(self.names[0])}. If spaces separate its columns, save it "
                 "with commas, semicolons or tabs between them."

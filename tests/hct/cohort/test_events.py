@@ -199,3 +199,25 @@ def test_several_codes_for_censoring_get_a_warning_unless_nothing_competes(caplo
     assert "count as censoring" not in caplog.text
     parse(status(0, 1, 2), **options)
     assert "Several codes of 'status' count as censoring" in caplog.text
+
+
+@pytest.mark.parametrize("labels", [("Expired", "Surviving"), ("Verstorben", "Lebt"), ("Died of any cause", "Well")])
+def test_labels_that_are_not_understood_are_shown_and_asked_about(labels):
+    frame, dictionary = status(1, 0, 0), coded("status", "", dict(enumerate(labels)))
+    with pytest.raises(InputError, match=f"not understood.*--events.*0={labels[0]}") as error:
+        parse(frame, dictionary, event_column="status")
+    assert ("--events 0 --censored 1" in str(error.value)) == (labels[0] != "Verstorben")
+    assert same_outcomes(parse(frame, dictionary, event_column="status", events="0").outcomes, parse(CLEAN).outcomes)
+
+
+def test_a_competing_event_that_patients_survive_is_not_called_a_death():
+    frame = FLAGGED.rename(columns={"rel": "gf", "trm": "dwogf"})
+    assert parse(frame, event_column="gf").study.cause_in_words(2) == "death without graft failure"
+    survived = frame.assign(dead=frame.dead * (frame.index % 2))
+    assert parse(survived, event_column="gf").study.cause_in_words(2) == "another event before graft failure"
+
+
+@pytest.mark.parametrize("name", ["cgvhd", "pfs", "lfs", "dfs24"])
+def test_the_survival_time_is_not_that_of_another_registry_flag(name):
+    with pytest.raises(InputError, match="'intxsurv' is the time of another event"):
+        parse(CLEAN.assign(intxsurv=CLEAN.time, **{name: CLEAN.dead}), time_column="intxsurv", event_column=name)

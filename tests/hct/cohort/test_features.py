@@ -110,11 +110,54 @@ def test_refusing_free_text_shows_none_of_it():
     assert "smith" not in str(error.value).lower()
 
 
-def test_fractions_are_a_quantity_though_the_dictionary_lists_their_groups(caplog):
-    frame = registry()
-    age = parse(frame, coded("age", "Age", {1: "Under 50", 2: "50 or older"})).study.features[0]
-    assert (age.kind, age.source, age.labels) == ("number", "values", {})
-    assert "calls 'age' a category" in caplog.text
+def test_a_dictionary_that_contradicts_the_table_or_itself_raises_a_question():
+    groups = coded("age", "Age", {1: "Under 50", 2: "50 or older"})
+    with pytest.raises(InputError, match=r"2 categories, and it has \d+ values.*--as-number age or --as-label age"):
+        parse(CLEAN, groups)
+    assert parse(CLEAN, groups, as_number="age").study.features[0].labels == {}
+    filled_down = coded("hctci", "", {0: "Missing", 1: "Missing", 6: "6+", 99: "Missing"})
+    with pytest.raises(InputError, match=r"whether the code 0, 1 means unknown.*--missing hctci=CODE"):
+        parse(CLEAN, filled_down)
+    assert parse(CLEAN, filled_down, missing="hctci=99").patients.features.hctci.notna().all()
+
+
+def test_named_codes_are_categories_whatever_their_type_is_called():
+    named = [("disease", "", "Continuous", code, label) for code, label in {10: "AML", 20: "ALL", 50: "MDS"}.items()]
+    assert parse(CLEAN, named).study.features[3].kind == "label"
+
+
+def test_a_stray_neighbour_does_not_make_the_code_for_unknown_a_score():
+    frame = CLEAN.assign(hctci=CLEAN.hctci.mask(CLEAN.index < 60, 99).mask(CLEAN.index == 60, 98))
+    cohort = parse(frame, [("hctci", "", "Continuous", 99, "Missing")])
+    assert (cohort.patients.features.hctci.isna().sum(), cohort.suspect_codes) == (60, (SuspectCode("hctci", "98", 1),))
+
+
+def test_a_label_that_is_shown_is_read_as_its_code():
+    dictionary = coded("kps", "", {70: "<80", 80: "80-89", 90: "90-99", 100: "Best"})
+    dictionary += coded("hctci", "", {**{number: number for number in range(6)}, 6: "6+"})
+    new = CLEAN[:2].assign(kps=["90-99", "<80"], hctci=["6+", "2"])
+    features = parse_patients(table_of(new), parse(CLEAN, dictionary).study).features
+    assert (features.kps.tolist(), features.hctci.tolist()) == (["90", "70"], [6, 2])
+
+
+@pytest.mark.parametrize(
+    ("values", "dictionary"),
+    [(["2024-08-08 00:00:00", "Other"] * 300, ()), (CLEAN.disease, coded("disease", "", {10: "0", 20: "44928"}))],
+)
+def test_labels_that_a_spreadsheet_turned_into_dates_are_refused(values, dictionary):
+    with pytest.raises(InputError, match="a spreadsheet has turned 8/8"):
+        parse(CLEAN.assign(disease=values), dictionary)
+
+
+def test_references_and_bands():
+    options = {"reference": ["disease=mds", "age=60 or more"], "cut": "age=60,40", "subgroups": "age"}
+    cohort = parse(CLEAN, DISEASES, **options)
+    age, _, _, disease = cohort.study.features
+    assert (age.cuts, age.reference, disease.reference) == ((40, 60), "60 or more", "50")
+    assert ((cohort.subgroups["age"] == "40 to under 60") == CLEAN.age.between(40, 60, inclusive="left")).all()
+    for bad, message in (("disease=30", "no patient has '30'"), ("age=50", "--cut"), ("yeartx=2012", "not among")):
+        with pytest.raises(InputError, match=message):
+            parse(CLEAN, reference=bad)
 
 
 def test_codes_match_in_exponent_notation():

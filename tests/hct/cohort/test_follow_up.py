@@ -116,7 +116,7 @@ def test_an_ambiguous_order_must_be_stated_and_later_tables_follow_it():
 
 @pytest.mark.parametrize(
     ("cell", "message"),
-    [("2009-12-31", "before that in 'transplanted' in row 1 "), ("2015-02-30", "not a date"), ("41000", "not a date")],
+    [("2009-12-31", "before that in 'transplanted' in row 1 "), ("2015-02-30", "not a date"), ("41000", "not a date"), ("2099-12-31", "in the future")],
 )
 def test_bad_dates(cell, message):
     frame = dated(SPELLINGS["%Y-%m-%d"])
@@ -167,3 +167,14 @@ def test_a_stray_negative_registry_interval_is_left_out_and_counted(caplog):
 def test_a_stated_unit_that_gives_more_than_a_lifetime_is_refused(unit, times):
     with pytest.raises(InputError, match=f"cannot be in {unit}.*--time-unit"):
         parse(CLEAN.assign(time=times), time_unit=unit)
+
+
+def test_a_stated_unit_holds_for_long_follow_up_in_later_tables_too():
+    long = CLEAN.assign(time=CLEAN.time * 6)
+    study = parse(long, time_unit="months").study
+    assert len(parse_external(table_of(long), study)) == len(long)
+
+
+def test_default_horizons_do_not_vanish_without_a_word(caplog):
+    assert not parse(CLEAN, time_unit="days").study.horizons
+    assert "none of the default horizons" in caplog.text and "--time-unit" in caplog.text

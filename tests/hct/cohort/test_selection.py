@@ -90,3 +90,9 @@ def test_a_later_table_is_selected_like_the_cohort_unless_it_holds_only_other_pa
     study = parse(FRAME, where="disease=10").study
     assert len(parse_external(table_of(FRAME), study)) == (FRAME.disease == 10).sum()
     assert len(parse_external(table_of(FRAME.assign(disease=20)), study)) == 300
+
+
+@pytest.mark.parametrize("blank", ["form=", "form=''"])
+def test_where_selects_blanks(blank):
+    frame = pd.concat([FRAME, FRAME[["id"]].assign(form="labs")])
+    assert len(parse(frame, where=blank)) == len(FRAME)

@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 
 from hct.cohort import Feature, Patients, Study
-from hct.cohort.encoding import fit_encoder
+from hct.cohort.encoding import fit_encoder, is_measured
 from hct.options import KindOptions
 from hct.screening.cautions import Screen
-from hct.screening.drift import is_measured, profile
+from hct.screening.drift import profile
 
 
 def screened(train, new):
@@ -14,26 +14,11 @@ def screened(train, new):
     train, new = (pd.DataFrame(frame) for frame in (train, new))
     kinds = {name: "number" if pd.api.types.is_numeric_dtype(column) else "label" for name, column in train.items()}
     types = {name: float if kind == "number" else "category" for name, kind in kinds.items()}
-    features = tuple(Feature(name=name, kind=kind) for name, kind in kinds.items())
+    features = tuple(Feature(name=name, kind=kind, declared=kind == 'number' and is_measured(train[name].to_numpy(float))) for name, kind in kinds.items())
     study = Study(id_column="id", time_column="t", event_column="e", group_column=None, features=features)
     train, ids = train.astype(types), np.arange(len(train))
     screen = Screen(study, profile(Patients(ids, train, ids)), [fit_encoder(train)], KindOptions())
     return screen(Patients(ids[: len(new)], new.astype(types), ids[: len(new)]))
-
-
-@pytest.mark.parametrize(
-    ("counts", "measured"),
-    [
-        ({0: 50, 1: 400, 2: 100, 3: 30, 4: 6, 5: 3, 7: 1, 12: 1}, True),  # a count
-        ({0.5: 40, 1.0: 40, 1.5: 40}, True),
-        ({0: 200, 1: 120, 2: 80, 3: 60, 4: 30}, False),  # too short to tell from codes
-        ({1: 300, 2: 20, 3: 400, 4: 90, 5: 30, 6: 100, 7: 2, 8: 1}, False),
-        ({10: 300, 20: 200, 40: 90, 50: 40, 80: 20, 100: 8, 150: 2, 900: 1}, False),
-        ({1: 80, 2: 80, 6.1: 20, 6.2: 10, 8: 20}, False),  # codes with subdivisions
-    ],
-)
-def test_only_evident_quantities_need_no_declaration(counts, measured):
-    assert is_measured(np.array(list(counts), float), np.array(list(counts.values()))) == measured
 
 
 @pytest.mark.parametrize(

@@ -65,10 +65,29 @@ def test_the_competitions_layout_gives_kinds_and_units():
     }
 
 
-def test_cells_that_were_filled_down_give_no_labels():
-    assert entry(["", "Categorical", "5", "<60"], ["", "Categorical", "5", "60+"]).labels == {}
-    assert entry(["", "Categorical", 1, "NMA"], ["", "Categorical", 2, "NMA"]).labels == {}
-    assert entry(["", "Continuous", 7, "70+"]) == Entry(SOURCE, kind="number")
+def test_cells_that_were_filled_down_keep_their_labels_apart():
+    assert entry(["", "Categorical", "5", "<60"], ["", "Categorical", "5", "60+"]).labels == {"5": "<60 or 60+"}
+    labels = entry(["", "Categorical", 1, "NMA"], ["", "Categorical", 2, "NMA"]).labels
+    assert labels == {"1": "NMA (code 1)", "2": "NMA (code 2)"}
+
+
+def test_redcaps_dictionary():
+    text = """Variable / Field Name,Field Type,Field Label,"Choices, Calculations, OR Slider Labels",Field Note
+vital,radio,<b>Status</b>,"0, Dead | 1, Alive, well | 9, Unknown",
+kps,text,Karnofsky,,999 if unknown
+ill,checkbox,Illness,"1, Cardiac | 2, Diabetes",
+fu,calc,Follow-up (months),"datediff([a],[b],'M')",
+"""
+    entries = decode_dictionary(text.encode(), "d").entries
+    assert entries["vital"] == Entry(SOURCE, "Status", "label", {"0": "Dead", "1": "Alive, well"}, unknown=("9",))
+    assert (entries["kps"].perhaps_unknown, entries["fu"].unit) == (("999",), "months")
+    assert entries["ill___2"].description == "Illness: Diabetes"
+
+
+def test_a_cell_of_codes_is_read_or_refused():
+    assert entry(["", "", "0, Dead | 1, Alive", None]).labels == {"0": "Dead", "1": "Alive"}
+    with pytest.raises(InputError, match="codes of 'x' cannot be read"):
+        entry(["", "", "0 - Dead, 1 - Alive", None])
 
 
 def test_labelled_codes_are_a_category_however_they_are_stored():

@@ -5,10 +5,12 @@ import gzip
 import io
 import lzma
 import traceback
+from dataclasses import replace
 from datetime import date
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from hct.cohort.parsing import Table, parse_cohort
@@ -194,6 +196,31 @@ def test_a_time_in_r_is_on_the_day_of_its_own_zone():
     midnight_in_paris = counted_from(date(1970, 1, 1), 86_400) - 3_600
     data = rds_bytes(midnight_in_paris, day={"class": "POSIXct", "tzone": "Europe/Paris"})
     assert decode_table(data, "t").cells("day").texts()[0] == "2020-02-29 00:00:00"
+
+
+@pytest.mark.parametrize("hours_east", [9, -5])
+def test_a_time_in_r_without_a_zone_is_on_the_day_that_r_showed(hours_east):
+    midnight = counted_from(date(1970, 1, 1), 86_400) - 3_600 * hours_east
+    assert decode_table(rds_bytes(midnight, day={"class": "POSIXct"}), "t").cells("day").texts()[0][:10] == "2020-02-29"
+
+
+def test_an_old_stata_file_takes_the_encoding():
+    data = stata_bytes(pd.DataFrame({"city": ["Łódź".encode("windows-1250").decode("latin-1")]}), version=114)
+    assert decode_table(data, "t", encoding="windows-1250").cells("city").texts() == ["Łódź"]
+
+
+def test_a_factor_keeps_its_order_and_an_unused_matrix_is_no_obstacle():
+    levels = ["Low", "Intermediate", "High"]
+    frame = patients().assign(dri=pd.Categorical(levels * 20, levels), surv=[[1.0, 2.0]] * 60)
+    table = decode_table(rds_bytes(frame.drop(columns="surv")), "t")
+    table = replace(table, data=table.data.append_column("surv", pa.array(frame.surv)))
+    [dri] = parse_cohort(table, OPTIONS.model_copy(update={"features": ("dri",)})).study.features
+    assert list(dri.labels.values()) == levels
+
+
+def test_spaces_between_the_columns_are_pointed_out():
+    with pytest.raises(InputError, match="If spaces separate its columns"):
+        parse(csv_bytes(patients().select_dtypes("number"), sep=" "))
 
 
 def test_a_difference_of_dates_in_r_brings_its_unit():

@@ -3,7 +3,6 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from hct.inspection.leaks import refuse_study_leaks
 
 from hct.cohort.parsing import Table, parse_cohort
 from hct.errors import InputError
@@ -23,25 +22,19 @@ LEAKS = {
 }
 
 
-def checked(table, options):
-    cohort = parse_cohort(table, options)
-    refuse_study_leaks(table, cohort, options.allow_leaky)
-    return cohort
-
-
 @pytest.mark.parametrize("kind", LEAKS)
 def test_a_leak_is_refused_by_name_unless_allowed(kind):
     frame = synthetic_table(600, seed=1)
     table = Table.from_frame(frame.assign(later=LEAKS[kind](frame, np.random.default_rng(0))))
     with pytest.raises(InputError, match=r"outcome: 'later' .*--allow-leaky later\."):
-        checked(table, StudyOptions(features=("age_at_hct", "later")))
-    assert len(checked(table, StudyOptions(features=("age_at_hct", "later"), allow_leaky=("LATER",)))) == 600
+        parse_cohort(table, StudyOptions(features=("age_at_hct", "later")))
+    assert len(parse_cohort(table, StudyOptions(features=("age_at_hct", "later"), allow_leaky=("LATER",)))) == 600
 
 
 @pytest.mark.parametrize("rows", [8, 15, 30, 60, 155])
 def test_baseline_features_pass_in_small_cohorts(rows):
     for seed in range(3):
-        assert len(checked(Table.from_frame(synthetic_table(rows, seed)), StudyOptions())) == rows
+        assert len(parse_cohort(Table.from_frame(synthetic_table(rows, seed)), StudyOptions())) == rows
 
 
 @pytest.mark.parametrize("study", ["RT1802", "HS1502", "CK1803", "LK1901"])
@@ -59,7 +52,7 @@ def test_registry_baselines_pass_and_their_other_outcomes_do_not(reference_data,
             group_column=about["group"],
             features=features,
         )
-        return checked(Table.from_frame(rows), columns.model_copy(update={"missing": {"dfs": ("99",)}}))
+        return parse_cohort(Table.from_frame(rows), columns.model_copy(update={"missing": {"dfs": ("99",)}}))
 
     survival, event_free = ("intxsurv", "dead"), ("intxrel", "dfs")
     for outcome, other in ((survival, event_free), (event_free, survival)):
@@ -76,5 +69,5 @@ def test_a_flipped_event_flag_is_not_blamed_on_the_year_of_transplant():
     censored_at_export = np.where(frame.efs == 0, 12 * (2021 - frame.year_hct), frame.efs_time)
     flipped = Table.from_frame(frame.assign(efs=1 - frame.efs, efs_time=censored_at_export))
     with pytest.raises(InputError, match=r"'year_hct' .* censoring is coded as the event.*--censored") as refusal:
-        checked(flipped, StudyOptions(features=("age_at_hct", "year_hct")))
+        parse_cohort(flipped, StudyOptions(features=("age_at_hct", "year_hct")))
     assert "--allow-leaky" not in str(refusal.value)

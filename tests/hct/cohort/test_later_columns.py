@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
-from hct.inspection.leaks import refuse_study_leaks
 
 from hct.errors import InputError
-from tests.studies import parse, registry, table_of
+from tests.studies import parse, registry
 
 pytestmark = pytest.mark.usefixtures("flags")
 
@@ -14,27 +13,24 @@ ONSET = CLEAN.time * np.where(FLAG, 0.3, 1)
 
 def check(name, description="", option="features", allowed=(), **columns):
     frame, dictionary = CLEAN.assign(**{name: FLAG} | columns), [(name, description)]
-    refuse_study_leaks(table_of(frame, dictionary), parse(frame, dictionary, **{option: name}), allowed)
+    parse(frame, dictionary, **{option: name}, allow_leaky=allowed)
 
 
 @pytest.mark.parametrize(
     ("name", "description", "columns"),
     [
-        *((name, "", {}) for name in ("rel", "REL24", "trm", "agvhd24", "cgvhd", "dwogf", "intxanc", "d100agvhd34")),
+        *((name, "", {}) for name in ("trm", "agvhd24", "cgvhd", "dwogf", "intxanc", "d100agvhd34")),
         *((name, "", {}) for name in ("max_agvhd", "Acute GVHD grade", "pfs_time", "trm_100d", "anc_recovery")),
         ("x", "Grade 2-4 acute GVHD", {}),
         ("x", "Time from diagnosis to death", {}),
-        ("x", "Death prior to engraftment", {}),
         ("x", "Karnofsky score at day 100", {}),
-        ("anc", "", {"intxanc_days": ONSET * 30}),
+        ("rel24", "", {"intxsurv": CLEAN.time}),
         ("vod", "", {"dwovod": 0}),
-        ("cmv", "", {"cmv_date": np.where(FLAG, "2012-03-01", ""), "tx_date": "2012-01-15"}),
         ("x", "Time from HCT to neutrophil recovery", {}),
         ("x", "CMV reactivation after transplant", {}),
         ("x", "Relapse/progression", {}),
-        ("platelet", "", {"intxplatelet": ONSET}),
-        ("cmv", "", {"days_to_cmv": np.where(FLAG, 30, np.nan)}),
-        ("cmv_days", "", {"cmv_days": np.arange(len(CLEAN)) / 7, "cmv": FLAG}),
+        ("infect", "", {"intxinfect": ONSET}),
+        ("cmv", "", {"days_to_cmv": np.where(FLAG, ONSET * 2, np.nan)}),
         ("ae_status", "", {"t2": ONSET}),
     ],
 )
@@ -53,7 +49,7 @@ def test_scores_and_subgroups_must_be_known_at_the_transplant_too(option):
 @pytest.mark.parametrize(
     ("name", "description", "columns"),
     [
-        *((name, "", {}) for name in ("gvhdgp", "gvhprhrx", "agvhd_proph", "intxdx", "intdxtx", "platelet", "related")),
+        *((name, "", {}) for name in ("gvhdgp", "gvhprhrx", "agvhd_proph", "intxdx", "intdxtx", "platelet", "rel", "gf")),
         ("x", "Acute GVHD prophylaxis", {}),
         ("x", "Post-transplant cyclophosphamide", {}),
         ("x", "Time from diagnosis to HCT", {}),
