@@ -3,6 +3,7 @@
 from hct.evaluation.accuracy import integrated_brier
 from hct.evaluation.comparing import paired_difference
 from hct.evaluation.curves import calibration_bins, decision_curve
+from hct.evaluation.observed import group_test, observed_risk
 from hct.evaluation.records import (
     AtHorizon,
     CalibrationBin,
@@ -16,6 +17,7 @@ from hct.evaluation.records import (
     Performance,
 )
 from hct.evaluation.summary import evaluate, evaluation_times
+from hct.metrics import GroupTest
 
 __all__ = [
     "AtHorizon",
@@ -25,6 +27,7 @@ __all__ = [
     "Evaluation",
     "Gap",
     "GroupPerformance",
+    "GroupTest",
     "NetBenefit",
     "PairedDifference",
     "Performance",
@@ -32,6 +35,8 @@ __all__ = [
     "decision_curve",
     "evaluate",
     "evaluation_times",
+    "group_test",
     "integrated_brier",
+    "observed_risk",
     "paired_difference",
 ]

@@ -5,7 +5,8 @@ from scipy.special import logit
 
 from hct.arrays import Floats
 from hct.cohort import Outcomes
-from hct.evaluation.bootstrap import Statistic
+from hct.evaluation.intervals import Statistic
+from hct.metrics.logistic import fit_logistic
 from hct.evaluation.censoring import MIN_INFORMING, FollowUp, Status, banded_status
 
 _SMALLEST_RISK = 1e-6  # keeps the logit of a predicted 0 or 1 finite
@@ -82,29 +83,25 @@ def ratio(observed: Statistic | None, expected: Statistic) -> Statistic | None:
     return Statistic(value, (observed.influence - value * expected.influence) / expected.value)
 
 
-def calibration_slope(
-    outcomes: Outcomes, event_free: Floats, time: float, cause: int | None = None
-) -> Statistic | None:
+def calibration_slope(follow_up: FollowUp, event_free: Floats, time: float) -> Statistic | None:
     """The slope of a censoring-weighted logistic regression of the event on the logit of its predicted risk.
 
     1 is right; below 1 the predictions are too extreme. None with too few cases or controls, and unless their
     predictions overlap, since the slope is then infinite or arbitrary.
     """
-    from sklearn.linear_model import LogisticRegression
-
-    banded = banded_status(outcomes, event_free, time, cause)
+    banded = banded_status(follow_up, event_free, time)
     if banded is None or not banded.status.has(MIN_FOR_SLOPE):
         return None
     status, log_odds = banded.status, logit(np.clip(1 - event_free, _SMALLEST_RISK, 1 - _SMALLEST_RISK))
     cases, controls = log_odds[status.cases], log_odds[status.controls]
-    if not (cases.min() < controls.max() and controls.min() < cases.max()) or log_odds.std() < _LEAST_SPREAD:
+    spread = log_odds.std()
+    if not (cases.min() < controls.max() and controls.min() < cases.max()) or spread < _LEAST_SPREAD:
         return None
-    design = np.column_stack([np.ones(len(log_odds)), (log_odds - log_odds.mean()) / log_odds.std()])
-    model = LogisticRegression(C=np.inf, fit_intercept=False, solver="newton-cholesky", tol=1e-10)
-    fitted = model.fit(design, status.cases, sample_weight=status.weights).predict_proba(design)[:, 1]
-    information = (design.T * (status.weights * fitted * (1 - fitted))) @ design
-    direct = design @ np.linalg.pinv(information)[1] * status.weights * (status.cases - fitted) / log_odds.std()
-    return Statistic(float(model.coef_[0, 1] / log_odds.std()), direct + banded.through_weights(direct))
+    design = np.stack([np.ones(len(log_odds)), (log_odds - log_odds.mean()) / spread])
+    if (fit := fit_logistic(design, status.cases, status.weights)) is None:
+        return None
+    direct = fit.covariance[1] @ design * status.weights * (status.cases - fit.probabilities) / spread
+    return Statistic(float(fit.coefficients[1] / spread), direct + banded.through_weights(direct))
 
 
 def _brier(follow_up: FollowUp, status: Status, event_free: Floats) -> tuple[float, Floats]:

@@ -1,17 +1,19 @@
 """Inverse probability of censoring weights: patients whose outcome is known stand in for those whose outcome is not.
 
 G is the Kaplan-Meier curve of censoring, and a patient's weight is 1 / G at the time when their outcome became known
-(Graf and others, Statistics in Medicine, 1999). A competing event is a known outcome, and never a censoring.
+(Graf and others, Statistics in Medicine, 1999). A competing event is a known outcome, and never a censoring. An event
+is seen unless its patient was censored strictly earlier, so its weight is 1 / G(T-), as in R's riskRegression.
 `FollowUp` assumes that, among the patients given, censoring says nothing about a patient's risk.
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
-from hct.arrays import Bools, Floats, Ints
+from hct.arrays import Bools, Floats, Ints, Rows
 from hct.cohort import Outcomes
-from hct.evaluation.bootstrap import Statistic
+from hct.evaluation.intervals import Statistic
 from hct.metrics.kaplan_meier import censoring_curve
 
 MIN_INFORMING = 5  # an interval needs this many patients with the event, and as many to compare them with
@@ -30,7 +32,7 @@ class Status:
 
     def has(self, patients: int) -> bool:
         """Whether there are this many cases, and as many controls."""
-        return bool(min(self.cases.sum(), self.controls.sum()) >= patients)
+        return bool(min(np.count_nonzero(self.cases), np.count_nonzero(self.controls)) >= patients)
 
     @property
     def informed(self) -> bool:
@@ -41,25 +43,31 @@ class FollowUp:
     """Outcomes with their censoring curve G, and each patient's influence on it.
 
     With a `cause`, the event is that cause and the others compete with it. Without one, it is an event of any cause.
-
-    The two differ in one convention, for an event that shares its time with censorings. With a cause it is weighted
-    by G just before that time, as in R's riskRegression. Without one G includes these censorings, as in
-    scikit-survival.
     """
 
     def __init__(self, outcomes: Outcomes, cause: int | None = None) -> None:
-        self.outcomes = outcomes
+        self.outcomes, self.cause = outcomes, cause
         self.own: Bools = outcomes.event if cause is None else outcomes.cause == cause
         self.competing: Bools = outcomes.event & ~self.own
         self._curve = censoring_curve(outcomes)
-        self._uncensored = np.append(1.0, self._curve.values)  # G after each number of steps
-        self.time_ranks: Ints = np.searchsorted(self._curve.times, outcomes.time)
-        self.event_steps: Ints = self.time_ranks + (cause is None)
-        self.event_weights = self.weights(outcomes.event, self.event_steps)
+        self.uncensored = np.append(1.0, self._curve.values)  # G after each number of steps
+        self.time_ranks: Ints = np.searchsorted(self._curve.times, outcomes.time)  # G's steps before each patient's time
+        self.event_weights = self.weights(outcomes.event, self.time_ranks)
 
     def status(self, time: float) -> Status | None:
         """None when follow-up has run out by `time`, so that nobody can stand in for the censored."""
-        return self._status(time, self.event_steps)
+        ended, event = self.outcomes.time, self.outcomes.event
+        event_free, censored_then = ended > time, (ended == time) & ~event
+        # Where a study was cut off at this very time, the patients censored at it are the ones known to be event-free.
+        cut_off = np.count_nonzero(censored_then) > np.count_nonzero(event_free)
+        if cut_off:
+            event_free |= censored_then
+        last_step = self._curve.times.searchsorted(time, side="left" if cut_off else "right")
+        if self.uncensored[last_step] == 0:
+            return None
+        cases = self.own & ~event_free
+        weights = np.where(event_free, 1 / self.uncensored[last_step], self.event_weights)
+        return Status(cases, (event_free | event) & ~cases, weights, np.minimum(self.time_ranks, last_step))
 
     def through_weights(self, amounts: Floats, steps: Ints) -> Floats:
         """Each patient's influence on a statistic by way of G.
@@ -76,35 +84,18 @@ class FollowUp:
         return influence
 
     def observed_risk(self, time: float) -> Statistic | None:
-        """The Aalen-Johansen estimate, or 1 - Kaplan-Meier; None when follow-up has run out before `time`.
-
-        It equals the weighted share of cases, with G taken just before each event.
-        """
-        if (status := self._status(time, self.time_ranks)) is None:
+        """The weighted share of cases, which is the Aalen-Johansen estimate; None when follow-up has run out."""
+        if (status := self.status(time)) is None:
             return None
         shares = status.weights * status.cases / len(self.outcomes)
         value = min(float(shares.sum()), 1.0)
         if not status.informed:
             return Statistic(value, None)
-        return Statistic(value, shares - shares.mean() + self.through_weights(shares, status.steps))
-
-    def _status(self, time: float, event_steps: Ints) -> Status | None:
-        ended, event = self.outcomes.time, self.outcomes.event
-        event_free, censored_then = ended > time, (ended == time) & ~event
-        # Where a study was cut off at this very time, the patients censored at it are the ones known to be event-free.
-        cut_off = censored_then.sum() > event_free.sum()
-        if cut_off:
-            event_free |= censored_then
-        last_step = np.searchsorted(self._curve.times, time, side="left" if cut_off else "right")
-        if self._uncensored[last_step] == 0:
-            return None
-        known, steps = event_free | event, np.minimum(event_steps, last_step)
-        cases = self.own & ~event_free
-        return Status(cases, known & ~cases, self.weights(known, steps), steps)
+        return Statistic(value, shares - value / len(shares) + self.through_weights(shares, status.steps))
 
     def weights(self, known: Bools, steps: Ints) -> Floats:
         """1 / (G after each patient's `steps`) for the patients who are `known`, and 0 for the others."""
-        uncensored = self._uncensored[steps]  # 0 only after the last time
+        uncensored = self.uncensored[steps]  # 0 only after the last time
         weights: Floats = np.divide(known, uncensored, out=np.zeros(len(known)), where=uncensored > 0)
         return weights
 
@@ -114,7 +105,7 @@ class BandedStatus:
     """A status with G estimated within bands of predicted risk, so that censoring may depend on the prediction."""
 
     status: Status
-    bands: list[tuple[Ints, FollowUp]]
+    bands: list[tuple[Rows, FollowUp]]
 
     def through_weights(self, amounts: Floats) -> Floats:
         influence = np.zeros(len(amounts))
@@ -123,19 +114,21 @@ class BandedStatus:
         return influence
 
 
-def banded_status(outcomes: Outcomes, event_free: Floats, time: float, cause: int | None) -> BandedStatus | None:
+def banded_status(follow_up: FollowUp, event_free: Floats, time: float) -> BandedStatus | None:
     """Use as many quantile bands as size and follow-up allow; None when follow-up has run out even for a single one."""
-    patients = len(outcomes)
-    for count in range(int(np.clip(patients // MIN_BAND, 1, MAX_BANDS)), 0, -1):
-        band = np.searchsorted(np.quantile(event_free, np.arange(1, count) / count), event_free)
-        members = (np.flatnonzero(band == number) for number in np.unique(band))
-        bands = [(rows, FollowUp(outcomes.take(rows), cause)) for rows in members]
-        whole = Status(np.zeros(patients, bool), np.zeros(patients, bool), np.zeros(patients), np.zeros_like(band))
-        for rows, follow_up in bands:
-            if (status := follow_up.status(time)) is None:
-                break
-            for field, values in vars(status).items():
-                getattr(whole, field)[rows] = values
+    if (unbanded := follow_up.status(time)) is None:
+        return None
+    for count in range(min(len(event_free) // MIN_BAND, MAX_BANDS), 1, -1):
+        edges = np.quantile(event_free, np.arange(1, count) / count)
+        whole, bands = Status(*map(np.empty_like, vars(unbanded).values())), []
+        for low, high in pairwise([-np.inf, *edges, np.inf]):
+            if len(rows := np.flatnonzero((low < event_free) & (event_free <= high))):
+                band = FollowUp(follow_up.outcomes.take(rows), follow_up.cause)
+                if (status := band.status(time)) is None:
+                    break
+                bands.append((rows, band))
+                for field, values in vars(status).items():
+                    getattr(whole, field)[rows] = values
         else:
             return BandedStatus(whole, bands)
-    return None
+    return BandedStatus(unbanded, [(slice(None), follow_up)])

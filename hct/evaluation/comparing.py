@@ -7,56 +7,61 @@ import numpy as np
 
 from hct.arrays import Floats, Ints
 from hct.cohort import Outcomes
-from hct.evaluation.bootstrap import LEVEL, Bootstrap, Statistic, interval, upper_quantile
 from hct.evaluation.discrimination import harrell
+from hct.evaluation.intervals import LEVEL, Part, Statistic, estimate, interval, joint_deviations, upper_quantile
 from hct.evaluation.records import Comparison, Estimate, Gap, PairedDifference
 
 
 @dataclass(frozen=True)
-class Replicated:
-    """A value, and how far each resample moves it; None when too few patients inform that."""
+class Concordances:
+    """One risk's concordance among all patients, and in each stratum that has comparable pairs."""
 
-    value: float
-    deviations: Floats | None  # [schemes, replicates]
+    pooled: Statistic | None
+    strata: Sequence[Part]
+
+    @staticmethod
+    def of(outcomes: Outcomes, risk: Floats, strata: Ints) -> "Concordances":
+        pooled, members = harrell(outcomes, risk), [np.flatnonzero(strata == one) for one in np.unique(strata)]
+        found = [pooled] if len(members) == 1 else [harrell(outcomes.take(rows), risk[rows]) for rows in members]
+        return Concordances(pooled, [Part(rows, one) for rows, one in zip(members, found, strict=True) if one])
+
+    @property
+    def score(self) -> float | None:
+        return float(_score(_values(self.strata))) if self.strata else None
 
 
-def replicate(statistic: Statistic, bootstrap: Bootstrap) -> Replicated:
-    influence = statistic.influence
-    return Replicated(statistic.value, None if influence is None else bootstrap.deviations(influence))
-
-
-def score_estimate(outcomes: Outcomes, risk: Floats, strata: Ints, bootstrap: Bootstrap) -> Estimate | None:
+def score_estimate(concordances: Concordances, clusters: Ints | None, seed: int) -> Estimate | None:
     """`hct.metrics.stratified_score`, with an interval that allows for its bias.
 
     Noise adds to the spread between strata and so lowers the score, most of all when they are truly equal. The upper
     end reaches at least as far as that case needs; the plain interval would cover it only about three times in four.
     """
-    parts = _by_stratum(outcomes, risk, strata, bootstrap)
-    if (score := _score(parts)) is None:
+    if (score := concordances.score) is None:
         return None
-    plain, (_, deviations) = interval(score.value, score.deviations, "linear"), _stack(parts)
-    if deviations is None or plain.high is None:
-        return plain
-    shortfall = upper_quantile(deviations.std(axis=0) - deviations.mean(axis=0))
-    return Estimate(value=score.value, low=plain.low, high=min(max(plain.high, score.value + shortfall), 1.0))
+    if (deviations := joint_deviations(concordances.strata, clusters, seed)) is None:
+        return interval(score, None, "linear")
+    reach = upper_quantile(np.abs(_score_deviations(concordances, deviations)))
+    shortfall = upper_quantile(deviations.std(axis=1) - deviations.mean(axis=1))
+    return Estimate(value=score, low=score - reach, high=min(score + max(reach, shortfall), 1.0))
 
 
-def gaps(concordances: Mapping[str, Replicated]) -> tuple[Gap | None, Gap | None]:
+def gaps(concordances: Mapping[str, Part], clusters: Ints | None, seed: int) -> tuple[Gap | None, Gap | None]:
     """The gap between the best and the worst group and, if only other pairs differ beyond noise, the clearest one's.
 
     The best minus the worst of several noisy figures is above 0 even when the groups are equal. So each pair's interval
     is a multiple of its own standard error, and the multiple is large enough to cover all pairs at once in 95% of
-    resamples: the bootstrap's form of Tukey's simultaneous intervals.
+    cohorts, as in Tukey's simultaneous intervals.
     """
     if len(concordances) < 2:
         return None, None
-    names = sorted(concordances, key=lambda name: concordances[name].value)
-    values, deviations = _stack([concordances[name] for name in names])
+    names = sorted(concordances, key=lambda name: concordances[name].statistic.value)
+    parts = [concordances[name] for name in names]
+    values, deviations = _values(parts), joint_deviations(parts, clusters, seed)
     differences = values[:, None] - values  # [better, worse]
     if deviations is None:
         difference = Estimate(value=differences[-1, 0], low=None, high=None)
         return Gap(worst=names[0], best=names[-1], difference=difference, beyond_noise=False), None
-    reach = np.max([_simultaneous_reach(scheme) for scheme in deviations.swapaxes(0, 1)], axis=0)
+    reach = np.max([_simultaneous_reach(scheme) for scheme in deviations], axis=0)
     lows, highs = (differences - reach).clip(min=-1), (differences + reach).clip(max=1)
 
     def between(better: int, worse: int) -> Gap:
@@ -70,7 +75,7 @@ def gaps(concordances: Mapping[str, Replicated]) -> tuple[Gap | None, Gap | None
 def paired_difference(
     outcomes: Outcomes, risk: Floats, baseline: Floats, strata: Ints, seed: int, *, clusters: Ints | None = None
 ) -> PairedDifference:
-    """Measure how much better one risk orders the patients than another, with both scored on the same resamples.
+    """Measure how much better one risk orders the patients than another, on the same patients.
 
     Parameters
     ----------
@@ -81,43 +86,46 @@ def paired_difference(
     strata : array of int
         Each patient's stratum for the score, from `hct.metrics.strata`.
     seed : int
-        Seeds the resamples.
+        Seeds the draws for the score's interval.
     clusters : array of int, optional
-        Patients with the same number, such as a centre's, are resampled together.
+        Patients with the same number, such as a centre's, count together in the intervals.
 
     Returns
     -------
     PairedDifference
         The gain in pooled concordance and in the score, with 95% intervals. Positive favours `risk`.
     """
-    return gain_over(outcomes, risk, baseline, strata, Bootstrap.draw(len(outcomes), seed, clusters))
+    return gain_over(Concordances.of(outcomes, risk, strata), Concordances.of(outcomes, baseline, strata), clusters, seed)
 
 
-def gain_over(
-    outcomes: Outcomes, risk: Floats, baseline: Floats, strata: Ints, bootstrap: Bootstrap
-) -> PairedDifference:
-    own, base = (_concordance(outcomes, each, bootstrap) for each in (risk, baseline))
-    own_score, base_score = (_score(_by_stratum(outcomes, each, strata, bootstrap)) for each in (risk, baseline))
+def gain_over(own: Concordances, baseline: Concordances, clusters: Ints | None, seed: int) -> PairedDifference:
+    score = None
+    if own.score is not None and baseline.score is not None:
+        reach = None
+        if (deviations := joint_deviations([*own.strata, *baseline.strata], clusters, seed)) is not None:
+            first, second = np.split(deviations, [len(own.strata)], axis=1)
+            reach = upper_quantile(np.abs(_score_deviations(own, first) - _score_deviations(baseline, second)))
+        score = interval(own.score - baseline.score, reach, "linear")
     return PairedDifference(
-        baseline_concordance=None if base is None else base.value,
-        baseline_score=None if base_score is None else base_score.value,
-        concordance=_difference(own, base),
-        score=_difference(own_score, base_score),
+        baseline_concordance=None if baseline.pooled is None else baseline.pooled.value,
+        baseline_score=baseline.score,
+        concordance=_difference(own.pooled, baseline.pooled, clusters),
+        score=score,
     )
 
 
-def compare(outcomes: Outcomes, risk: Floats, established: Floats, known: Ints, bootstrap: Bootstrap) -> Comparison:
+def compare(outcomes: Outcomes, risk: Floats, established: Floats, known: Ints, clusters: Ints | None) -> Comparison:
     """Against an established score, on all patients and on the rows whose score is `known`."""
 
     def gain(rows: Ints) -> Estimate | None:
-        some, resamples = outcomes.take(rows), bootstrap.take(rows)
-        return _difference(*(_concordance(some, each[rows], resamples) for each in (risk, established)))
+        first, second = (harrell(outcomes.take(rows), each[rows]) for each in (risk, established))
+        return _difference(first, second, None if clusters is None else clusters[rows])
 
     own = harrell(outcomes, established)
     if own is not None and not np.ptp(established):
         own = Statistic(own.value, None)  # equal risks give 0.5 by definition, and not as an estimate
     return Comparison(
-        concordance=bootstrap.estimate(own, "logit"),
+        concordance=estimate(own, "logit", clusters),
         gain=gain(np.arange(len(outcomes))),
         unknown=len(outcomes) - len(known),
         gain_where_known=gain(known) if len(known) else None,
@@ -134,36 +142,23 @@ def _simultaneous_reach(deviations: Floats) -> Floats:
     return float(np.quantile(largest, LEVEL)) * errors
 
 
-def _concordance(outcomes: Outcomes, risk: Floats, bootstrap: Bootstrap) -> Replicated | None:
-    statistic = harrell(outcomes, risk)
-    return None if statistic is None else replicate(statistic, bootstrap)
+def _values(parts: Sequence[Part]) -> Floats:
+    return np.array([part.statistic.value for part in parts])
 
 
-def _by_stratum(outcomes: Outcomes, risk: Floats, strata: Ints, bootstrap: Bootstrap) -> list[Replicated]:
-    members = (strata == stratum for stratum in np.unique(strata))
-    found = (_concordance(outcomes.take(rows), risk[rows], bootstrap.take(rows)) for rows in members)
-    return [part for part in found if part is not None]
+def _score(concordances: Floats) -> Floats:
+    """The strata are on the last axis."""
+    return np.asarray(concordances.mean(axis=-1) - concordances.std(axis=-1))
 
 
-def _score(parts: Sequence[Replicated]) -> Replicated | None:
-    if not parts:
-        return None
-    values, deviations = _stack(parts)
-    score = float(values.mean() - values.std())
-    if deviations is None:
-        return Replicated(score, None)
-    replicates = values[:, None, None] + deviations
-    return Replicated(score, replicates.mean(axis=0) - replicates.std(axis=0) - score)
+def _score_deviations(concordances: Concordances, deviations: Floats) -> Floats:
+    """From the strata's [schemes, strata, replicates] to the score's [schemes, replicates]."""
+    values = _values(concordances.strata)
+    return _score(values + deviations.swapaxes(1, 2)) - _score(values)
 
 
-def _difference(first: Replicated | None, second: Replicated | None) -> Estimate | None:
+def _difference(first: Statistic | None, second: Statistic | None, clusters: Ints | None) -> Estimate | None:
     if first is None or second is None:
         return None
-    values, deviations = _stack([first, second])
-    return interval(values[0] - values[1], None if deviations is None else deviations[0] - deviations[1], "linear")
-
-
-def _stack(parts: Sequence[Replicated]) -> tuple[Floats, Floats | None]:
-    """Values [parts] and deviations [parts, schemes, replicates], the latter only if every part has them."""
-    deviations = [part.deviations for part in parts if part.deviations is not None]
-    return np.array([part.value for part in parts]), np.stack(deviations) if len(deviations) == len(parts) else None
+    influence = None if first.influence is None or second.influence is None else first.influence - second.influence
+    return estimate(Statistic(first.value - second.value, influence), "linear", clusters)

@@ -4,8 +4,8 @@ import numpy as np
 
 from hct.arrays import Floats, Ints
 from hct.cohort import Outcomes
-from hct.evaluation.bootstrap import Bootstrap
 from hct.evaluation.censoring import FollowUp, banded_status
+from hct.evaluation.intervals import estimate
 from hct.evaluation.records import CalibrationBin, NetBenefit
 
 MIN_BIN = 20
@@ -36,11 +36,11 @@ def calibration_bins(
         The most quantile bins. Equal predictions share one, and each has at least MIN_BIN patients unless there are
         fewer in all.
     seed : int, default 0
-        Seeds the resamples.
+        Changes nothing: these intervals need no random draws.
     cause : int, optional
         With competing events, the cause that was predicted. By default it is an event of any cause.
     clusters : array of int, optional
-        Patients with the same number, such as a centre's, are resampled together.
+        Patients with the same number, such as a centre's, count together in the intervals.
 
     Returns
     -------
@@ -54,11 +54,11 @@ def calibration_bins(
     for cut in np.searchsorted(risk[order], risk[order[np.arange(1, count) * len(risk) // count - 1]], side="right"):
         if min(cut - cuts[-1], len(risk) - cut) >= MIN_BIN:
             cuts.append(cut)
-    bootstrap, found = Bootstrap.draw(len(risk), seed, clusters), []
+    found = []
     for rows in np.split(order, cuts[1:]):
         follow_up = FollowUp(outcomes.take(rows), cause)
         events = int((follow_up.own & (outcomes.time[rows] <= horizon)).sum())
-        observed = bootstrap.take(rows).estimate(follow_up.observed_risk(horizon), "logit")
+        observed = estimate(follow_up.observed_risk(horizon), "logit", None if clusters is None else clusters[rows])
         found.append(CalibrationBin(patients=len(rows), events=events, expected=risk[rows].mean(), observed=observed))
     return tuple(found)
 
@@ -96,7 +96,7 @@ def decision_curve(
     """
     if not ((thresholds >= 0) & (thresholds < 1)).all():
         raise ValueError(f"thresholds must be from 0 to below 1, got {thresholds}")
-    banded = banded_status(outcomes, event_free, horizon, cause)
+    banded = banded_status(FollowUp(outcomes, cause), event_free, horizon)
     points = []
     for threshold in thresholds:
         treated = 1 - event_free >= threshold

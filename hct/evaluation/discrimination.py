@@ -4,7 +4,7 @@ import numpy as np
 
 from hct.arrays import Floats, Ints
 from hct.cohort import Outcomes
-from hct.evaluation.bootstrap import Statistic
+from hct.evaluation.intervals import Statistic
 from hct.evaluation.censoring import MIN_INFORMING, FollowUp, Status
 from hct.metrics.pairs import PairSums, as_earlier, as_later
 
@@ -39,7 +39,7 @@ def uno(follow_up: FollowUp, risk: Floats, until: float) -> Statistic | None:
     if statistic is None or statistic.influence is None:
         return statistic
     influence = statistic.influence
-    for sums, steps in ((weighted, follow_up.event_steps), (outlasted, ranks + 1)):
+    for sums, steps in ((weighted, ranks), (outlasted, ranks + 1)):
         by_weight = (sums.concordant - statistic.value * sums.comparable) / first.comparable.sum()
         influence = influence + follow_up.through_weights(by_weight, steps)
     return Statistic(statistic.value, influence)

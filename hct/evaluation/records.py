@@ -4,7 +4,7 @@ from hct.record import Record
 
 
 class Estimate(Record):
-    """A value and its 95% bootstrap interval. Both ends are None when too few patients inform one."""
+    """A value and its 95% interval. Both ends are None when too few patients inform one."""
 
     value: float
     low: float | None

@@ -1,19 +1,19 @@
 """Every metric, for a whole cohort and for each of its groups."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import ROUND_DOWN, Context
 
 import numpy as np
 import pandas as pd
 
-from hct.arrays import Floats, Ints, Rows, Texts
+from hct.arrays import Floats, Ints, Texts
 from hct.cohort import Outcomes
 from hct.cohort.horizons import follow_up_limit
 from hct.evaluation import accuracy, comparing, discrimination
-from hct.evaluation.bootstrap import Bootstrap, interval
 from hct.evaluation.censoring import FollowUp
-from hct.evaluation.comparing import Replicated
+from hct.evaluation.comparing import Concordances
+from hct.evaluation.intervals import Part, Statistic, estimate
 from hct.evaluation.records import AtHorizon, Evaluation, GroupPerformance, Performance
 from hct.metrics import MIN_EVENTS, strata
 
@@ -22,18 +22,19 @@ BRIER_TIMES = 22  # every month from 3 to 24 at the default horizons
 
 @dataclass(frozen=True)
 class _Sample:
-    """Patients with their predictions and resamples."""
+    """Patients with their predictions."""
 
     outcomes: Outcomes
     ranked: Outcomes  # as Harrell's concordance compares them
     risk: Floats
-    at_horizons: Floats  # [patients, horizons], free of the event
-    curves: Floats  # [patients, Brier times], free of the event
-    bootstrap: Bootstrap
+    at_horizons: Floats  # [horizons, patients], free of the event
+    curves: Floats  # [Brier times, patients], free of the event
+    clusters: Ints | None
 
-    def take(self, rows: Rows) -> "_Sample":
-        predictions = self.risk[rows], self.at_horizons[rows], self.curves[rows]
-        return _Sample(self.outcomes.take(rows), self.ranked.take(rows), *predictions, self.bootstrap.take(rows))
+    def take(self, rows: Ints) -> "_Sample":
+        predictions = self.risk[rows], self.at_horizons.take(rows, axis=1), self.curves.take(rows, axis=1)
+        clusters = None if self.clusters is None else self.clusters[rows]
+        return _Sample(self.outcomes.take(rows), self.ranked.take(rows), *predictions, clusters)
 
 
 @dataclass(frozen=True)
@@ -90,11 +91,11 @@ def evaluate(
     cox_risk : array of float, or None
         A baseline's risk scores, for `gain_over_cox`.
     seed : int
-        Seeds the resamples.
+        Seeds the draws for the intervals of the score and the gaps.
     cause : int, optional
         With competing events, the cause that was predicted. By default it is an event of any cause.
     clusters : array of int, optional
-        Patients with the same number, such as a centre's, are resampled together.
+        Patients with the same number, such as a centre's, count together in the intervals.
     subgroups : mapping of str to array of str, optional
         More ways to group the patients, by name.
     unknown : collection of str
@@ -106,21 +107,23 @@ def evaluate(
         Values with 95% intervals. These reflect which patients happened to be evaluated, and hold the predictions
         fixed.
     """
-    plan, ranked = _plan(outcomes, horizons, cause), ranked_outcomes(outcomes, cause)
-    bootstrap = Bootstrap.draw(len(outcomes), seed, clusters)
+    plan = _plan(outcomes, horizons, cause)
     at_horizons, curves = (_columns(event_free, times, wanted) for wanted in (np.array(horizons), plan.brier))
-    sample = _Sample(outcomes, ranked, risk, at_horizons, curves, bootstrap)
-    stratum = strata(ranked, groups)
-    by_group, comparable = _by_group(sample, plan, groups, unknown)
-    gap, clearest_gap = comparing.gaps(comparable)
+    order = np.argsort(outcomes.time, kind="stable")  # every later sort and look-up by time is then quick
+    sample = _Sample(outcomes, ranked_outcomes(outcomes, cause), risk, at_horizons, curves, clusters).take(order)
+    stratum = strata(sample.ranked, groups[order])
+    own = Concordances.of(sample.ranked, sample.risk, stratum)
+    cox = None if cox_risk is None else Concordances.of(sample.ranked, cox_risk[order], stratum)
+    by_group, comparable = _by_group(sample, plan, groups[order], unknown, own.strata)
+    gap, clearest_gap = comparing.gaps(comparable, sample.clusters, seed)
     return Evaluation(
-        score=comparing.score_estimate(ranked, risk, stratum, bootstrap),
-        overall=_performance(sample, plan)[0],
+        score=comparing.score_estimate(own, sample.clusters, seed),
+        overall=_performance(sample, plan, own.pooled),
         groups=by_group,
         gap=gap,
         clearest_gap=clearest_gap,
-        subgroups={name: _by_group(sample, plan, labels, unknown)[0] for name, labels in (subgroups or {}).items()},
-        gain_over_cox=None if cox_risk is None else comparing.gain_over(ranked, risk, cox_risk, stratum, bootstrap),
+        subgroups={name: _by_group(sample, plan, one[order], unknown)[0] for name, one in (subgroups or {}).items()},
+        gain_over_cox=None if cox is None else comparing.gain_over(own, cox, sample.clusters, seed),
         brier_span=(plan.brier[0], plan.brier[-1]) if len(plan.brier) else None,
         uno_until=plan.uno_until,
     )
@@ -140,62 +143,62 @@ def _plan(outcomes: Outcomes, horizons: tuple[float, ...], cause: int | None) ->
 def _columns(event_free: Floats, times: Floats, wanted: Floats) -> Floats:
     if not np.isin(wanted, times).all():
         raise ValueError(f"no probabilities at times {np.setdiff1d(wanted, times)}: predict at evaluation_times()")
-    return event_free[:, np.searchsorted(times, wanted)]
+    return event_free.T[np.searchsorted(times, wanted)]
 
 
 def _by_group(
-    sample: _Sample, plan: _Plan, groups: Texts, unknown: Collection[str]
-) -> tuple[tuple[GroupPerformance, ...], dict[str, Replicated]]:
-    """Each group's metrics, and the concordances of the groups that can be compared with each other."""
-    stratum = strata(sample.ranked, groups)
+    sample: _Sample, plan: _Plan, groups: Texts, unknown: Collection[str], measured: Sequence[Part] = ()
+) -> tuple[tuple[GroupPerformance, ...], dict[str, Part]]:
+    """Each group's metrics, and the concordances of the groups that can be compared with each other.
+
+    Most groups are a stratum, whose concordance has been `measured` already.
+    """
+    stratum, known = strata(sample.ranked, groups), {part.rows.tobytes(): part.statistic for part in measured}
     codes, names = pd.factorize(groups, sort=True)
     found, comparable = [], {}
     for code, name in enumerate(names):
         rows = np.flatnonzero(codes == code)
-        performance, concordance = _performance(sample.take(rows), plan)
+        own = sample.take(rows)
+        concordance = known.get(rows.tobytes()) or discrimination.harrell(own.ranked, own.risk)
+        performance = _performance(own, plan, concordance)
         pooled = performance.events < MIN_EVENTS
         group = GroupPerformance(
             **dict(performance), name=name, pooled=pooled, stratum=stratum[rows[0]], unknown=name in unknown
         )
         found.append(group)
         if concordance is not None and not (group.pooled or group.unknown):
-            comparable[name] = concordance
+            comparable[name] = Part(rows, concordance)
     return tuple(found), comparable
 
 
-def _performance(sample: _Sample, plan: _Plan) -> tuple[Performance, Replicated | None]:
-    """The metrics, and Harrell's concordance again in the form that comparisons need."""
-    follow_up, estimate = FollowUp(sample.outcomes, plan.cause), sample.bootstrap.estimate
-    concordance = discrimination.harrell(sample.ranked, sample.risk)
-    performance = Performance(
+def _performance(sample: _Sample, plan: _Plan, concordance: Statistic | None) -> Performance:
+    follow_up, clusters = FollowUp(sample.outcomes, plan.cause), sample.clusters
+    return Performance(
         patients=len(sample.outcomes),
         events=int(follow_up.own.sum()),
-        concordance=estimate(concordance, "logit"),
-        uno_concordance=estimate(discrimination.uno(follow_up, sample.risk, plan.uno_until), "logit"),
-        integrated_brier=estimate(accuracy.mean_brier(follow_up, plan.brier, sample.curves), "logit"),
+        concordance=estimate(concordance, "logit", clusters),
+        uno_concordance=estimate(discrimination.uno(follow_up, sample.risk, plan.uno_until), "logit", clusters),
+        integrated_brier=estimate(accuracy.mean_brier(follow_up, plan.brier, sample.curves.T), "logit", clusters),
         horizons=tuple(
-            _at_horizon(follow_up, plan.cause, horizon, event_free, sample.bootstrap)
-            for horizon, event_free in zip(plan.horizons, sample.at_horizons.T, strict=True)
+            _at_horizon(follow_up, horizon, event_free, clusters)
+            for horizon, event_free in zip(plan.horizons, sample.at_horizons, strict=True)
         ),
     )
-    return performance, None if concordance is None else comparing.replicate(concordance, sample.bootstrap)
 
 
-def _at_horizon(
-    follow_up: FollowUp, cause: int | None, horizon: float, event_free: Floats, bootstrap: Bootstrap
-) -> AtHorizon:
+def _at_horizon(follow_up: FollowUp, horizon: float, event_free: Floats, clusters: Ints | None) -> AtHorizon:
     auc = brier = slope = None
     if (status := follow_up.status(horizon)) is not None:
         auc = discrimination.auc(follow_up, status, -event_free)
         brier = accuracy.brier(follow_up, status, event_free)
-        slope = accuracy.calibration_slope(follow_up.outcomes, event_free, horizon, cause)
+        slope = accuracy.calibration_slope(follow_up, event_free, horizon)
     observed, expected = follow_up.observed_risk(horizon), accuracy.expected_risk(event_free)
     return AtHorizon(
         horizon=horizon,
-        auc=bootstrap.estimate(auc, "logit"),
-        brier=bootstrap.estimate(brier, "logit"),
-        observed=bootstrap.estimate(observed, "logit"),
-        expected=interval(expected.value, comparing.replicate(expected, bootstrap).deviations, "logit"),
-        observed_over_expected=bootstrap.estimate(accuracy.ratio(observed, expected), "log"),
-        calibration_slope=bootstrap.estimate(slope, "linear"),
+        auc=estimate(auc, "logit", clusters),
+        brier=estimate(brier, "logit", clusters),
+        observed=estimate(observed, "logit", clusters),
+        expected=estimate(expected, "logit", clusters),
+        observed_over_expected=estimate(accuracy.ratio(observed, expected), "log", clusters),
+        calibration_slope=estimate(slope, "linear", clusters),
     )

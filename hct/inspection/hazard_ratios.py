@@ -12,7 +12,7 @@ from scipy.special import ndtr, ndtri
 
 from hct.arrays import Bools, Floats, Ints
 from hct.cohort import Cohort, Outcomes
-from hct.evaluation.bootstrap import LEVEL, few_clusters_factor
+from hct.evaluation.intervals import LEVEL, few_clusters_factor
 from hct.inspection.terms import Categories, Coding, Quantity, coding_of
 from hct.metrics.cox import Cox, ProportionalityTest, RiskSets, chi_squared_p, fit_cox
 

@@ -13,7 +13,6 @@ from hct.cohort.encoding import FEW_PATIENTS
 from hct.cohort.horizons import follow_up_limit
 from hct.ensemble import CrossFitted
 from hct.evaluation import Comparison, Evaluation, GroupPerformance, evaluate, evaluation_times
-from hct.evaluation.bootstrap import Bootstrap
 from hct.evaluation.centres import CentreComparison, compare_centres
 from hct.evaluation.comparing import compare
 from hct.members import Member
@@ -138,20 +137,20 @@ def _evaluate(cohort: Cohort, predictions: _Predictions, cause: int, seed: int) 
         update={
             "groups": _counts_only_if_few(evaluation.groups),
             "subgroups": {name: _counts_only_if_few(found) for name, found in evaluation.subgroups.items()},
-            "comparisons": _comparisons(cohort, predictions.established, cause, risk, seed),
+            "comparisons": _comparisons(cohort, predictions.established, cause, risk),
         }
     )
 
 
 def _comparisons(
-    cohort: Cohort, established: Mapping[str, Forecast], cause: int, risk: Floats, seed: int
+    cohort: Cohort, established: Mapping[str, Forecast], cause: int, risk: Floats
 ) -> dict[str, Comparison]:
     if not established:
         return {}
-    outcomes, bootstrap = cohort.outcomes.subdistribution(cause), Bootstrap.draw(len(cohort), seed, cohort.clusters)
+    outcomes = cohort.outcomes.subdistribution(cause)
     known = {name: np.flatnonzero(cohort.established[name].notna()) for name in established}
     return {
-        name: compare(outcomes, risk, forecast.risks[:, cause - 1], known[name], bootstrap)
+        name: compare(outcomes, risk, forecast.risks[:, cause - 1], known[name], cohort.clusters)
         for name, forecast in established.items()
     }
 
