@@ -2,9 +2,8 @@
 
 import hashlib
 import json
-import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -13,25 +12,25 @@ import pandas as pd
 from pydantic import BaseModel, ValidationError
 
 from hct.arrays import Bools, Floats, Texts
-from hct.cohort import Cohort, Patients, Study
-from hct.cohort.averaging import stand_ins
-from hct.cohort.encoding import FEW_PATIENTS, Columns, Encoded, Encoder
+from hct.cohort import Cohort, Horizon, Patients, Study
+from hct.cohort.encoding import FEW_PATIENTS
+from hct.cohort.horizons import bare_horizon, check_times, horizon_of, horizons_within
+from hct.cohort.landmarks import Course
 from hct.ensemble import Ensemble, Predictions
 from hct.ensemble.formula import Formula
-from hct.errors import FitError, InputError
+from hct.errors import InputError, setting
 from hct.inspection.effects import Effect, feature_effects
 from hct.inspection.explain import drivers, explain
-from hct.members import Member
 from hct.migrations import FORMAT_VERSION, current_recipe
 from hct.options import KindOptions
-from hct.record import Record
 from hct.screening.cautions import Screen, Screening
 from hct.screening.drift import Profile, profile
+from hct.screening.histories import history_findings
 from hct.screening.overlap import Fingerprint, fingerprint, overlap
 from hct.screening.varying import ASSOCIATION, Gaps, find_gaps, variants
+from hct.stages import Forecast, Loaded, Predictor, Stage, model_path
 
 INDEX, RECIPE = "index.json", "recipe.json"
-THREADS = min(8, os.cpu_count() or 1)
 
 
 class Index(BaseModel):
@@ -41,51 +40,38 @@ class Index(BaseModel):
     checksums: dict[str, str] = {}  # SHA-256 by path
 
 
-class Recipe(Record):
-    """Everything but the fitted models."""
+class Recipe(Stage):
+    """The stage of day 0, with all else that a model holds but its fits."""
 
     study: Study
     synthetic: bool
-    members: tuple[Member, ...]  # those with weight, and the Cox baseline
-    repeats: dict[str, int]  # fits per encoder, by member
-    encoders: tuple[Encoder, ...]  # one for each fold, or a single one of all rows
-    ensemble: Ensemble
     profile: Profile
     fingerprint: Fingerprint | None = None  # format 1 has none
     gaps: tuple[Gaps, ...] = ()
+    later: tuple[Stage, ...] = ()  # with landmarks: the stage of all later days, then each landmark's Cox baseline
 
-    def fits(self) -> Iterator[tuple[Member, int, int]]:
-        """Each fit's member, repeat and fold."""
-        for fold in range(len(self.encoders)):
-            for member in self.members:
-                yield from ((member, repeat, fold) for repeat in range(self.repeats[member.name]))
+    @property
+    def stages(self) -> tuple[Stage, ...]:
+        return (self, *self.later)
 
 
-def recipe_of(
-    cohort: Cohort, members: Sequence[Member], repeats: dict[str, int], encoders: Sequence[Encoder], ensemble: Ensemble
-) -> Recipe:
+def recipe_of(cohort: Cohort, day_0: Stage, later: Sequence[Stage] = ()) -> Recipe:
     """The recipe of a trained ensemble. People share it, so it names no group that only a few patients are in."""
     common = {name for name, count in Counter(cohort.patients.groups).items() if count >= FEW_PATIENTS}
-    stored = ensemble.model_dump()
+    stored = day_0.ensemble.model_dump()
     for join in (cause["combiner"]["join"] for cause in stored["causes"] if cause):
         if "by_group" in join:
             join["by_group"] = {name: share for name, share in join["by_group"].items() if name in common}
     training = profile(cohort.patients)
     return Recipe(
+        **dict(day_0) | {"ensemble": Ensemble.model_validate(stored)},
         study=cohort.study,
         synthetic=cohort.synthetic,
-        members=tuple(member.spelled_out() for member in members),
-        repeats=repeats,
-        encoders=tuple(encoders),
-        ensemble=Ensemble.model_validate(stored),
         profile=training,
         fingerprint=fingerprint(cohort),
         gaps=find_gaps(cohort.patients, training),
+        later=tuple(later),
     )
-
-
-def model_path(member: Member, repeat: int, fold: int) -> str:
-    return f"{member.name}-r{repeat}-f{fold}{member.implementation.suffix}"
 
 
 @dataclass(frozen=True)
@@ -127,20 +113,16 @@ class Answers:
     def table(self) -> pd.DataFrame:
         """The columns of `predictions.parquet`, for answers at the study's horizons."""
         recipe, shown = self.recipe, np.where(self.answered, 1.0, np.nan)
-        weighted = {name: values * shown for name, values in self.members.items() if name in recipe.ensemble.members}
+        with_weight = set().union(*(stage.ensemble.members for stage in recipe.stages))
+        weighted = {name: values * shown for name, values in self.members.items() if name in with_weight}
         table = prediction_table(recipe.study, self.ids, self.risk() * shown, weighted, self.shown_probabilities)
+        if recipe.study.entry:
+            table["condition"] = recipe.study.condition
         return table.assign(caution=pd.Series(self.cautions, dtype="str"))
 
     def submission(self) -> pd.DataFrame:
         """The columns of `submission.csv`."""
         return pd.DataFrame({self.recipe.study.id_column: pd.Series(self.ids, dtype="str"), "prediction": self.risk()})
-
-
-class _Loaded(dict[str, Callable[[Encoded], Floats]]):
-    """The models that have been loaded so far, by path. A copy or a pickle starts empty, and loads them again."""
-
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return _Loaded, ()
 
 
 @dataclass(frozen=True)
@@ -150,7 +132,7 @@ class Bundle:
     recipe: Recipe
     models: Mapping[str, bytes]  # by `model_path`
     kinds: KindOptions = field(default_factory=KindOptions)  # what was said after training
-    _loaded: _Loaded = field(default_factory=_Loaded, repr=False, compare=False)
+    _loaded: Loaded = field(default_factory=Loaded, repr=False, compare=False)
 
     @property
     def study(self) -> Study:
@@ -199,7 +181,8 @@ class Bundle:
             recipe = Recipe.model_validate(current_recipe(json.loads(verified(RECIPE)), index.format_version))
         except ValidationError as error:
             raise InputError(f"The model's {error.title.lower()}.json is damaged: {error.errors()[0]['msg']}") from None
-        return Bundle(recipe, {path: verified(path) for path in (model_path(*fit) for fit in recipe.fits())})
+        paths = [model_path(*fit) for stage in recipe.stages for fit in stage.fits()]
+        return Bundle(recipe, {path: verified(path) for path in paths})
 
     def told(self, kinds: KindOptions) -> "Bundle":
         """The same model, now knowing which of its undeclared numbers are quantities and which are codes."""
@@ -210,31 +193,66 @@ class Bundle:
 
     def screen(self, patients: Patients) -> Screening:
         """Which patients the model can speak for, and with what cautions. No model is run."""
-        return self._screen(patients)
+        screening = self._screen(patients)
+        if patients.day is None:
+            return screening
+        later = (one for one in history_findings(self.study, self._course, patients) if one.rows.any())
+        return replace(screening, findings=(*screening.findings, *later))
+
+    def day(self, asked: float | str) -> Horizon:
+        """A day for all patients, such as "150d", if the model has learned it."""
+        study, last = self.study, self._course.days[-1]
+        day = horizon_of(asked, study.time_unit) if asked else bare_horizon(0)
+        if not study.start <= day.time <= last + study.day:
+            raise InputError(
+                f"The model gives a prognosis from {study.time_in_words(study.start)} to its last landmark, "
+                f"{study.time_in_words(last)}, and not at {day.name}. Train with later {setting('landmarks')} for that."
+            )
+        return day
+
+    def knots(self, patients: Patients) -> Floats:
+        """The times between which these patients' hazards are constant, as `answer` takes them."""
+        ensemble = self.recipe.stages[patients.day is not None].ensemble
+        first = ensemble.causes[0]
+        assert first is not None
+        knots = np.append(
+            ensemble.baseline.times if ensemble.baseline else first.calibration.cumulative_hazard.x, np.inf
+        )
+        shifted = knots if patients.day is None else knots + np.nan_to_num(patients.day)[:, None]
+        return shifted.clip(np.nextafter(self.study.start, np.inf), np.nextafter(self.ensemble.limit, 0))
+
+    def with_horizons(self, asked: Sequence[float | str]) -> "Bundle":
+        horizons = horizons_within(asked, self.study.time_unit, self.study.start, self.ensemble.limit)
+        study = self.study.model_copy(update={"horizons": horizons})
+        return replace(self, recipe=self.recipe.model_copy(update={"study": study}))
 
     def overlap(self, cohort: Cohort) -> int:
         """About how many of these patients the model was trained on: 0 if none is evident."""
         return overlap(cohort, self.recipe.fingerprint, self.profile)
 
     def answer(self, patients: Patients, times: Sequence[float] | Floats | None = None) -> Answers:
-        """Everything about these patients, from one pass through the models. `times` default to the horizons."""
-        screening, ensemble = self.screen(patients), self.ensemble
-        times = self.study.horizon_times if times is None else times
-        causes = range(1, self.study.cause_count + 1)
-        members = {member.name: np.zeros(len(patients)) for member in self.recipe.members}
-        risks = np.zeros((len(patients), len(causes)))
-        probabilities = np.zeros((len(patients), 1 + len(causes), len(times)))
-        weights = np.zeros(len(patients))
-        for batch in stand_ins(screening.features, screening.unknown):
-            columns = patients.columns if batch.features is patients.features else Columns.of(batch.features)
-            predictions, groups = self.member_predictions(columns), patients.groups[batch.patient]
-            for name, values in predictions.items():
-                batch.add(values, to=members[name])
-            batch.add(np.column_stack([ensemble.risk(predictions, groups, cause) for cause in causes]), to=risks)
-            batch.add(ensemble.probabilities(predictions, groups, times), to=probabilities)
-            batch.add(np.ones(len(groups)), to=weights)
-        probabilities /= weights[:, None, None]  # the weights sum to 1 only nearly, and a certainty must stay 1
-        return Answers(self.recipe, patients.ids, screening, members, risks, probabilities)
+        """Everything about these patients, from one pass through the models. `times` default to the horizons.
+
+        They count from the transplant, and are the same for all patients or [patients, times].
+        """
+        at = np.asarray(self.study.horizon_times if times is None else times, dtype=np.float64)
+        check_times(at, self.study.start, self.ensemble.limit)
+        screening = self.screen(patients)
+        forecast = self.forecast(patients, at, int(patients.day is not None), screening)
+        return Answers(self.recipe, patients.ids, screening, forecast.members, forecast.risks, forecast.probabilities)
+
+    def forecast(self, patients: Patients, times: Floats, stage: int, screening: Screening | None = None) -> Forecast:
+        """The numbers of one of `Recipe.stages`, for every row."""
+        screening = screening or self._screen(patients)
+        if screening.features is not patients.features:
+            patients = replace(patients, features=screening.features)
+        if patients.day is not None:
+            patients = patients.on(np.nan_to_num(patients.day).clip(0, 2 * self._course.days[-1]))
+        return self.predictor(stage).forecast(patients, times, screening.unknown)
+
+    def predictor(self, stage: int = 0) -> Predictor:
+        measured = {marginal.name for marginal in self.profile.marginals if marginal.measured}
+        return Predictor(self.recipe.stages[stage], self.models, measured, self._loaded)
 
     def predict(self, patients: Patients) -> pd.DataFrame:
         """The columns of `predictions.parquet`."""
@@ -244,17 +262,18 @@ class Bundle:
         """[patients, 1 + causes, times]: event-free, then each cause's cumulative incidence. NaN without an answer."""
         return self.answer(patients, times).shown_probabilities
 
-    def risks(self, features: pd.DataFrame) -> Floats:
-        """[rows, causes] for bare feature rows, answered or not. The formula takes them for an unseen group."""
-        nameless = np.full(len(features), "", dtype=object)
-        return self.answer(Patients(nameless, features, nameless), times=()).risks
-
     def drivers(self, answers: Answers, patients: Patients) -> pd.DataFrame:
-        """The features that move each answered patient's risk of each cause most. Other rows are blank."""
-        rows = np.flatnonzero(answers.answered)
-        features = patients.features.iloc[rows]
-        effects = explain(self.risks, features, self.profile).effects
-        return drivers(self.study, features, effects).set_axis(rows).reindex(range(len(patients)))
+        """What moves each answered patient's risk of each cause most. Other rows are blank."""
+        rows, stage = np.flatnonzero(answers.answered), int(patients.day is not None)
+        events = tuple(one.name for one in self._course.events) if stage else ()
+        some = patients.take(rows)
+        some = replace(some, groups=np.full(len(rows), "", dtype=object))  # the formula takes them for an unseen group
+        effects = np.empty((0, len(self.study.features) + len(events), self.study.cause_count))
+        if len(rows):
+            effects = explain(
+                lambda own: self.forecast(own, np.empty(0), stage).risks, some, self.profile, events
+            ).effects
+        return drivers(self.study, some, effects, events).set_axis(rows).reindex(range(len(patients)))
 
     def vary(self, patients: Patients, column: str) -> tuple[Answers, pd.DataFrame]:
         """Each patient under each category of a feature: the answers, and the table that `predict --vary` writes."""
@@ -267,34 +286,15 @@ class Bundle:
         table.insert(1, f"{copies.column}_varied" if copies.column in table else copies.column, copies.categories)
         return answers, table
 
-    def effects(self, cohort: Cohort, risk: Floats, features: Sequence[str]) -> tuple[Effect, ...]:
-        """The effects of the first few `features` on the training cohort, whose out-of-fold risk is `risk`."""
-        return feature_effects(lambda patients: self.answer(patients).probabilities, cohort, risk, features)
+    def effects(self, cohort: Cohort, predicted: Floats, features: Sequence[str]) -> tuple[Effect, ...]:
+        """The effects of the first few `features` on the training cohort, whose probabilities are `predicted`."""
+        return feature_effects(lambda patients: self.answer(patients).probabilities, cohort, predicted, features)
 
-    def member_predictions(self, columns: Columns) -> Predictions:
-        """Each member's mean over its folds and repeats. The rows are taken as they are, without screening."""
-        recipe = self.recipe
-        means = {member.name: np.zeros(columns.rows) for member in recipe.members}
-        encoded, shares = [encoder.encode(columns) for encoder in recipe.encoders], self._fold_shares(columns)
-        for member, repeat, fold in recipe.fits():
-            path = model_path(member, repeat, fold)
-            if path not in self._loaded:
-                self._loaded[path] = member.load(self.models[path], THREADS)
-            means[member.name] += self._loaded[path](encoded[fold]) * shares[fold] / recipe.repeats[member.name]
-        for name, values in means.items():
-            if not np.isfinite(values).all():
-                raise FitError(f"Member {name} predicted a value that is not finite.")
-        return means
-
-    def _fold_shares(self, columns: Columns) -> Floats:
-        """[folds, patients]. A fold whose training part lacked a patient's category leaves them to the others."""
-        lacks = np.zeros((len(self.recipe.encoders), columns.rows))
-        if len(lacks) > 1:
-            quantities = {marginal.name for marginal in self.profile.marginals if marginal.measured}
-            for fold, encoder in enumerate(self.recipe.encoders):
-                lacks[fold] = sum(one.unseen(columns) for one in encoder.coded if one.name not in quantities)
-        best = lacks == lacks.min(axis=0)
-        return np.asarray(best / best.sum(axis=0))
+    @property
+    def _course(self) -> Course:
+        if not (self.recipe.later and self.recipe.later[0].course):
+            raise InputError(f"This model knows only the day of the transplant. Train with {setting('landmarks')}.")
+        return self.recipe.later[0].course
 
     @cached_property
     def _screen(self) -> Screen:

@@ -4,7 +4,7 @@ import json
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,14 +18,18 @@ from sklearn.utils.validation import check_is_fitted
 
 from hct.arrays import Floats
 from hct.bundle import INDEX, Answers, Bundle, Index
+from hct.cohort import Patients
 from hct.cohort.frames import Features, Targets, as_cohort, as_outcomes, as_patients
+from hct.cohort.horizons import check_times
 from hct.cohort.splits import stratified_folds
 from hct.errors import InputError, as_parameter, spelled
 from hct.metrics import concordance
-from hct.options import MethodOptions, StudyOptions
+from hct.options import MethodOptions, StudyOptions, parse_time
 from hct.presets import make_spec
 from hct.record import invalid
 from hct.training import train
+
+Day = ArrayLike | str | None
 
 PARAMETERS = "parameters.json"  # lies beside the files of a saved bundle
 
@@ -176,7 +180,9 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
         self.scores_ = results.scores
         return self._holding(results.bundle)
 
-    def predict(self, X: Features, groups: ArrayLike | None = None) -> Floats:
+    def predict(
+        self, X: Features, groups: ArrayLike | None = None, *, at: Day = None, history: pd.DataFrame | None = None
+    ) -> Floats:
         """Predict each patient's risk score. A higher score means an earlier event.
 
         With competing events, it ranks patients by the first cause.
@@ -187,26 +193,36 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
             The features, under their names in training.
         groups : array of shape (patients,), optional
             Used only by the combiner "formula", and only if the groups are not a column of `X`.
+        at : float, str or array of shape (patients,), optional
+            With `landmarks`: a later day, such as 5 or "150d", on which the patients are still free of the outcome.
+        history : DataFrame of shape (patients, events), optional
+            As in `fit`. Events after the day are ignored, and an event that it lacks is unknown.
 
         Returns
         -------
         ndarray of shape (patients,)
             NaN, with a warning, for a patient whom the model cannot speak for. `cautions` gives the reason.
         """
-        answers = self._answer(X, groups)
+        answers = self._answer(X, groups, at, history)
         return _where_answered(answers, answers.risk())
 
     def predict_survival_function(
-        self, X: Features, times: ArrayLike | None = None, groups: ArrayLike | None = None
+        self,
+        X: Features,
+        times: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        *,
+        at: Day = None,
+        history: pd.DataFrame | None = None,
     ) -> NDArray[Any]:
         """Predict the probability of being free of every event, up to and including each time.
 
         Parameters
         ----------
-        X, groups
+        X, groups, at, history
             As in `predict`.
         times : array of shape (times,), optional
-            In the unit of `y`, and within the training patients' follow-up.
+            From the transplant in the unit of `y`, and within the training patients' follow-up.
 
         Returns
         -------
@@ -214,19 +230,32 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
             Without `times`, a function of the times for each patient, as scikit-survival's scorers expect.
         """
         if times is not None:
-            return self.predict_cumulative_incidence(X, times, groups)[:, 0]
-        curves = cache(lambda times: self.predict_survival_function(X, times, groups))
-        return np.array([partial(_curve_at, curves, row) for row in range(len(X))])
+            return self.predict_cumulative_incidence(X, times, groups, at=at, history=history)[:, 0]
+        patients = self._patients(X, groups, at, history)
+        knots = self.bundle_.knots(patients)
+        answers = self.bundle_.answer(patients, knots)
+        logs = np.log(_where_answered(answers, answers.probabilities[:, 0]).clip(min=1e-300))
+        check = partial(check_times, entry=self.bundle_.study.start, limit=self.bundle_.ensemble.limit)
+        rows = zip(np.broadcast_to(knots, logs.shape), logs, strict=True)
+        return np.array([partial(_curve_at, check, own, log) for own, log in rows])
 
-    def predict_cumulative_incidence(self, X: Features, times: ArrayLike, groups: ArrayLike | None = None) -> Floats:
+    def predict_cumulative_incidence(
+        self,
+        X: Features,
+        times: ArrayLike,
+        groups: ArrayLike | None = None,
+        *,
+        at: Day = None,
+        history: pd.DataFrame | None = None,
+    ) -> Floats:
         """Predict the probability of each cause by each time.
 
         Parameters
         ----------
-        X, groups
+        X, groups, at, history
             As in `predict`.
-        times : array of shape (times,)
-            In the unit of `y`, and within the training patients' follow-up.
+        times : array of shape (times,) or (patients, times)
+            From the transplant in the unit of `y`, and within the training patients' follow-up.
 
         Returns
         -------
@@ -234,13 +263,15 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
             On the middle axis, 0 is the event-free probability and k is the cumulative incidence of cause k. They sum
             to 1 at every time, and no incidence falls. A patient without an answer has NaN, as in `predict`.
         """
-        at = np.atleast_1d(np.asarray(times, dtype=np.float64))
-        if at.ndim != 1:
-            raise InputError(f"`times` must be one list of times for all patients, and has the shape {at.shape}.")
-        answers = self._answer(X, groups, at)
+        grid = np.atleast_1d(np.asarray(times, dtype=np.float64))
+        if grid.ndim > 2 or (grid.ndim == 2 and len(grid) != len(X)):
+            raise InputError(
+                f"`times` must be one list for all patients, or one for each, and has the shape {grid.shape}."
+            )
+        answers = self._answer(X, groups, at, history, grid)
         return _where_answered(answers, answers.probabilities)
 
-    def cautions(self, X: Features) -> list[str | None]:
+    def cautions(self, X: Features, *, at: Day = None, history: pd.DataFrame | None = None) -> list[str | None]:
         """Say, for each patient, why the prediction is doubtful or absent.
 
         Returns
@@ -249,7 +280,7 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
             None where there is no doubt. The reasons include a category that training never saw, a value far outside
             the training range, and a row that is mostly blank.
         """
-        return list(self._answer(X, None).cautions)
+        return list(self._answer(X, None, at, history).cautions)
 
     def score(self, X: Features, y: Targets, groups: ArrayLike | None = None) -> float:
         """Compute Harrell's concordance: 0.5 is chance, and 1 is a perfect order.
@@ -342,10 +373,29 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
         self.n_features_in_ = len(self.feature_names_in_)
         return self
 
-    def _answer(self, X: Features, groups: ArrayLike | None, times: Sequence[float] | Floats = ()) -> Answers:
+    def _patients(self, X: Features, groups: ArrayLike | None, at: Day, history: pd.DataFrame | None) -> Patients:
         check_is_fitted(self)
         with spelled(_as_parameter):
-            return self.bundle_.answer(as_patients(X, groups, self.bundle_.study), times)
+            if at is None and history is not None:
+                raise InputError("A `history` needs the day of the prediction. Give it as `at`.")
+            patients = as_patients(X, groups, self.bundle_.study, history)
+            if at is None or np.ndim(at) == 0:
+                return patients if at is None else patients.on(self.bundle_.day(parse_time(at)).time)
+            if np.shape(at) != (len(patients),):
+                raise InputError(f"`at` must be one day, or one for each of {len(patients):,} patients.")
+            return patients.on(np.asarray(at, dtype=np.float64))
+
+    def _answer(
+        self,
+        X: Features,
+        groups: ArrayLike | None,
+        at: Day = None,
+        history: pd.DataFrame | None = None,
+        times: Sequence[float] | Floats = (),
+    ) -> Answers:
+        patients = self._patients(X, groups, at, history)
+        with spelled(_as_parameter):
+            return self.bundle_.answer(patients, times)
 
 
 def _where_answered(answers: Answers, values: Floats) -> Floats:
@@ -361,7 +411,7 @@ def _where_answered(answers: Answers, values: Floats) -> Floats:
     return values
 
 
-def _curve_at(curves: Callable[[tuple[float, ...]], Floats], row: int, times: ArrayLike) -> Floats:
-    """One patient's curve. `curves` keeps its answers, so that all patients are predicted in one pass."""
-    at = np.asarray(times, dtype=np.float64)
-    return np.reshape(curves(tuple(at.ravel().tolist()))[row], at.shape)
+def _curve_at(check: Callable[[Floats], None], knots: Floats, log_event_free: Floats, times: ArrayLike) -> Floats:
+    """One patient's curve. Its hazard is constant between the knots."""
+    check(at := np.asarray(times, dtype=np.float64))
+    return np.asarray(np.exp(np.interp(at, knots, log_event_free)))

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from hct.errors import InputError
 from hct.record import Record
 
 MAX_HORIZONS = 24
@@ -83,6 +84,14 @@ def _time(value: object) -> float | str:
     if not 0 <= amount < float("inf"):
         raise ValueError("should be a finite number greater than 0")
     return f"{amount:.10g}{found[2][0]}" if found and found[2] and amount else amount
+
+
+def parse_time(value: object) -> float | str:
+    """A time as a caller gave it: 5, or "150d"."""
+    try:
+        return _time(value)
+    except ValueError as error:
+        raise InputError(f"The time {value!r} {error}.") from None
 
 
 def _horizon(value: object) -> float | str:

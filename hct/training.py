@@ -8,14 +8,15 @@ from collections.abc import Sequence
 from threadpoolctl import threadpool_limits
 
 from hct.arrays import Ints
-from hct.bundle import Bundle, model_path, recipe_of
+from hct.bundle import Bundle, recipe_of
 from hct.cohort import Cohort
 from hct.cohort.splits import check_folds
-from hct.ensemble import Ensemble, OutOfFold
 from hct.members.fits import Fits
-from hct.members.fitting import Fit, FitKey, FitRunner, FoldData, fit_here, fit_seed, prepare_fold
+from hct.members.fitting import FitRunner, FoldData, fit_here
 from hct.presets import Spec
 from hct.results import Results, gather_results
+from hct.stages import Predictor
+from hct.tracks import Track, plan_fits, plan_tracks
 
 
 def train(
@@ -42,46 +43,24 @@ def train(
         The bundle, the cross-fitted predictions and the scores.
     """
     check_folds(cohort, folds)
-    data = [prepare_fold(cohort, folds, fold, spec.seed) for fold in range(folds.max() + 1 + spec.refit)]
-    fits = cross_validate(spec, folds, data, run_fits)
+    tracks = plan_tracks(cohort, spec, folds)
+    data = [track.data() for track in tracks]
+    results = run_fits(plan_fits(tracks), [fold for own in data for fold in own])
     with threadpool_limits(1):  # so that the order of sums does not depend on this machine's cores
-        cross_fitted = OutOfFold(cohort, folds, fits.out_of_fold(), spec.seed).cross_fit(spec.members, spec.combiner)
-        bundle = _bundle(cohort, spec, fits, cross_fitted.final)
-        return gather_results(spec, fits, cross_fitted, bundle, external)
+        trained = [track.finish(own, results) for track, own in zip(tracks, data, strict=True)]
+        return gather_results(trained, _bundle(cohort, [one.final() for one in trained]), external)
 
 
-def cross_validate(spec: Spec, folds: Ints, data: Sequence[FoldData], run_fits: FitRunner = fit_here) -> Fits:
+def cross_validate(track: Track, data: Sequence[FoldData], run_fits: FitRunner = fit_here) -> Fits:
     """The first half of `train`: fit every member on the folds that are in `data`.
 
     A search of a member's parameters stops here, and may give only the first few folds.
     """
-    planned = plan_fits(spec, folds, len(data[0].encoder.labels) + len(data[0].encoder.numbers))
-    return Fits(spec.members, folds, data, run_fits([fit for fit in planned if fit.key.fold < len(data)], data))
+    planned = [fit for fit in track.fits() if fit.key.fold < len(data)]
+    return Fits(track.members, track.folds, data, run_fits(planned, data))
 
 
-def plan_fits(spec: Spec, folds: Ints, features: int) -> tuple[Fit, ...]:
-    """Every fit of a run. A refit on all rows counts as one more fold, which holds no patient out."""
-    return tuple(
-        Fit(
-            key=FitKey(member.name, repeat, fold),
-            member=member,
-            seed=fit_seed(spec.seed, member.name, repeat, fold),
-            cost=member.cost(int((folds != fold).sum()), features),
-        )
-        for member in spec.members
-        for repeat in range(spec.repeats * member.repeats)
-        for fold in range(folds.max() + 1 + spec.refit)
-    )
-
-
-def _bundle(cohort: Cohort, spec: Spec, fits: Fits, ensemble: Ensemble) -> Bundle:
-    """A Cox member stays even without weight, so that later cohorts can be compared with it."""
-    kept = [member for member in spec.members if member.name in ensemble.members or member.learner == "cox"]
-    folds = [len(fits.data) - 1] if spec.refit else range(len(fits.data))
-    repeats = {member.name: spec.repeats * member.repeats for member in kept}
-    recipe = recipe_of(cohort, kept, repeats, [fits.data[fold].encoder for fold in folds], ensemble)
-    models = {
-        model_path(member, repeat, place): fits.results[FitKey(member.name, repeat, folds[place])].model
-        for member, repeat, place in recipe.fits()
-    }
-    return Bundle(recipe, models)
+def _bundle(cohort: Cohort, predictors: Sequence[Predictor]) -> Bundle:
+    day_0, *later = (one.stage for one in predictors)
+    models = {path: model for one in predictors for path, model in one.models.items()}
+    return Bundle(recipe_of(cohort, day_0, later), models)

@@ -26,6 +26,8 @@ def output_files(plan: Plan, results: Results, verdict: Verdict) -> dict[str, by
     """Contents by path in the run's folder."""
     files = {f"model/{name}": data for name, data in results.bundle.files().items()}
     files["oof.parquet"] = table_bytes(results.oof, ".parquet")
+    if results.landmark_table is not None:
+        files["landmarks.parquet"] = table_bytes(results.landmark_table, ".parquet")
     if (test := plan.inputs.test) is not None:
         Novelty.report_on(results.bundle, test)
         answers = results.bundle.answer(test)
@@ -50,7 +52,7 @@ def describe_start(plan: Plan) -> Claim:
         identity=plan.identity,
         synthetic=plan.inputs.cohort.synthetic,
         folds=plan.spec.folds + plan.spec.refit,
-        repeats={member.name: plan.spec.repeats * member.repeats for member in plan.spec.members},
+        repeats={fit.key.member: fit.key.repeat + 1 for fit in plan.fits},
         started_at=datetime.now(UTC),
     )
 

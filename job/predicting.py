@@ -4,7 +4,8 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TypedDict, Unpack
 
 import numpy as np
 import pandas as pd
@@ -14,9 +15,10 @@ from hct.bundle import Answers, Bundle
 from hct.cohort import Patients
 from hct.cohort.parsing import Table, parse_patients
 from hct.cohort.parsing.columns import study_columns
+from hct.cohort.parsing.times import Clock
 from hct.errors import InputError, setting
 from hct.inspection.explain import MAX_PATIENTS
-from hct.options import KindOptions
+from hct.options import MAX_HORIZONS, KindOptions, parse_time
 from hct.screening.cautions import Screening
 from hct.screening.drift import DriftCounter
 from hct.screening.varying import ASSOCIATION, categories_of
@@ -33,6 +35,16 @@ Names = str | Sequence[str]  # a list, or one text with commas
 log = logging.getLogger(__name__)
 
 
+class Asked(TypedDict, total=False):
+    """The keywords of `Model.told`."""
+
+    as_number: Names
+    as_label: Names
+    horizons: Sequence[float | str] | str | None
+    at: float | str | None
+    at_column: str | None
+
+
 def load_model(run: str | os.PathLike[str], *, as_number: Names = (), as_label: Names = ()) -> "Model":
     """Load a trained model. Its checksums are verified, and nothing in it is executed.
 
@@ -47,6 +59,8 @@ def load_model(run: str | os.PathLike[str], *, as_number: Names = (), as_label: 
     bundle = Bundle.load(lambda name: storage.read_bytes(storage.join(url, "model", name)))
     if bundle.synthetic:
         log.warning("This model was trained on synthetic patients. Its predictions say nothing about real ones.")
+    if bundle.study.entry:
+        log.info("Every figure of this model holds %s.", bundle.study.condition)
     return Model(url, bundle).told(as_number=as_number, as_label=as_label)
 
 
@@ -54,17 +68,28 @@ def load_model(run: str | os.PathLike[str], *, as_number: Names = (), as_label: 
 class Model:
     """A stored run's model.
 
-    Every call takes `patients` as a DataFrame, or as the path or URL of a table, and `as_number` and `as_label` as
-    `told` does. Patients for whom the model cannot speak get NaN. Cautions and drift are logged as warnings, and bad
+    Every call takes `patients` as a DataFrame, or as the path or URL of a table, and the keywords of `told`.
+    Patients for whom the model cannot speak get NaN. Cautions and drift are logged as warnings, and bad
     input raises `hct.errors.InputError`.
     """
 
     run: str
     bundle: Bundle
     encoding: str = "utf-8"  # of text tables
+    day: float | None = None
+    day_column: str | None = None
 
-    def told(self, *, as_number: Names = (), as_label: Names = (), encoding: str | None = None) -> "Model":
-        """The same model, told more about its numeric features or about the tables that it is to read.
+    def told(
+        self,
+        *,
+        as_number: Names = (),
+        as_label: Names = (),
+        encoding: str | None = None,
+        horizons: Sequence[float | str] | str | None = None,
+        at: float | str | None = None,
+        at_column: str | None = None,
+    ) -> "Model":
+        """The same model, told more about its numeric features, the tables that it is to read, or what to answer.
 
         Parameters
         ----------
@@ -74,40 +99,44 @@ class Model:
             Codes. A code that training never saw gets the average over the others.
         encoding : str, optional
             Of text tables, if not UTF-8.
+        horizons : times, optional
+            In place of the run's own, such as `["1y", "3y"]`. They count from the transplant.
+        at : float or str, optional
+            A later day, such as "150d". The prognosis is for patients who are free of the outcome then, given their
+            history up to then. The model must have been trained with landmarks.
+        at_column : str, optional
+            The column that holds each patient's own day.
         """
-        bundle = self.bundle
+        model = replace(self, encoding=encoding or self.encoding)
         if as_number or as_label:
-            bundle = bundle.told(KindOptions.model_validate({"as_number": as_number, "as_label": as_label}))
-        return Model(self.run, bundle, encoding or self.encoding)
+            kinds = KindOptions.model_validate({"as_number": as_number, "as_label": as_label})
+            model = replace(model, bundle=model.bundle.told(kinds))
+        if horizons is not None:
+            asked = horizons.split(",") if isinstance(horizons, str) else horizons
+            if not 0 < len(asked) <= MAX_HORIZONS:
+                raise InputError(f"{setting('horizons')} takes 1 to {MAX_HORIZONS} times.")
+            model = replace(model, bundle=model.bundle.with_horizons(list(map(parse_time, asked))))
+        if at is not None and at_column is not None:
+            raise InputError(f"{setting('at')} and {setting('at_column')} exclude each other. Give one.")
+        if at is not None:
+            return replace(model, day=model.bundle.day(parse_time(at)).time, day_column=None)
+        return model if at_column is None else replace(model, day=None, day_column=at_column)
 
     def predict(
-        self,
-        patients: Source,
-        explain: bool = False,
-        *,
-        vary: str | None = None,
-        as_number: Names = (),
-        as_label: Names = (),
+        self, patients: Source, explain: bool = False, *, vary: str | None = None, **asked: Unpack[Asked]
     ) -> pd.DataFrame:
         """The columns of `predictions.parquet`, with a row for each patient.
 
         `explain` adds each patient's main drivers. `vary` names a feature, and gives a row for each patient under each
         of its categories; those rows show associations, and not what a change of treatment would do.
         """
-        chunks = self.predict_chunks(patients, explain, vary=vary, as_number=as_number, as_label=as_label)
-        return pd.concat(chunks, ignore_index=True)
+        return pd.concat(self.predict_chunks(patients, explain, vary=vary, **asked), ignore_index=True)
 
     def predict_chunks(
-        self,
-        patients: Source,
-        explain: bool = False,
-        *,
-        vary: str | None = None,
-        as_number: Names = (),
-        as_label: Names = (),
+        self, patients: Source, explain: bool = False, *, vary: str | None = None, **asked: Unpack[Asked]
     ) -> Iterator[pd.DataFrame]:
         """The same as `predict` a piece at a time, for a table too large to hold."""
-        model = self.told(as_number=as_number, as_label=as_label)
+        model = self.told(**asked)
         if vary is None:
             for chunk, answers in model._answers(patients):
                 table = answers.table()
@@ -117,23 +146,28 @@ class Model:
         else:
             yield from model._varied(patients, vary)
 
-    def curves(
-        self, patients: Source, times: Sequence[float], *, as_number: Names = (), as_label: Names = ()
-    ) -> pd.DataFrame:
+    def curves(self, patients: Source, times: Sequence[float], **asked: Unpack[Asked]) -> pd.DataFrame:
         """The probability of being free of every event: a row for each ID, and a column for each time."""
-        ids, grid, probabilities = self.told(as_number=as_number, as_label=as_label)._curves(patients, times)
+        ids, grid, probabilities = self.told(**asked)._curves(patients, times)
         return pd.DataFrame(probabilities[:, 0], index=ids, columns=grid)
 
-    def incidences(
-        self, patients: Source, times: Sequence[float], *, as_number: Names = (), as_label: Names = ()
-    ) -> pd.DataFrame:
+    def incidences(self, patients: Source, times: Sequence[float], **asked: Unpack[Asked]) -> pd.DataFrame:
         """Each cause's cumulative incidence: a row for each ID, and a column for each cause and time.
 
         `incidences(...)["relapse"]` has the shape of `curves`. Without competing events the one cause is "event".
         """
-        ids, grid, probabilities = self.told(as_number=as_number, as_label=as_label)._curves(patients, times)
+        ids, grid, probabilities = self.told(**asked)._curves(patients, times)
         columns = pd.MultiIndex.from_product([self.bundle.study.causes or ["event"], grid], names=["cause", "time"])
         return pd.DataFrame(probabilities[:, 1:].reshape(len(ids), len(columns)), index=ids, columns=columns)
+
+    def read(self, table: Table) -> Patients:
+        """A table's patients, on the day that was asked for."""
+        study, is_later = self.bundle.study, self.day is not None or self.day_column is not None
+        patients = parse_patients(table, study, group_required=self.bundle.uses_groups, with_history=is_later)
+        if self.day_column is not None:
+            table.require([self.day_column], f"Correct the name given to {setting('at_column')}.")
+            return patients.on(Clock.of(study).read(table, self.day_column))
+        return patients if self.day is None else patients.on(self.day)
 
     def _curves(self, source: Source, times: Sequence[float]) -> tuple[pd.Index, pd.Index, Floats]:
         grid = np.asarray(times, dtype=np.float64)
@@ -179,7 +213,7 @@ class Model:
             tables = read_chunks(os.fspath(source), study_columns(study), CHUNK_ROWS, self.encoding)
         seen = np.empty(0, np.uint64)  # sorted hashes: millions of IDs as text would not fit in the memory allowed
         for table in tables:
-            patients = parse_patients(table, study, group_required=self.bundle.uses_groups)
+            patients = self.read(table)
             if table.has(study.id_column):
                 hashes = pd.util.hash_array(patients.ids, categorize=False)
                 repeated = np.searchsorted(seen, hashes, "right") > np.searchsorted(seen, hashes)

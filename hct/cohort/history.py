@@ -29,14 +29,9 @@ class Event:
     def take(self, rows: Rows) -> "Event":
         return Event(self.onset[rows], self.until[rows])
 
-    def status(self, day: Floats | float) -> Floats:
+    def status(self, day: Floats | float, slack: float = 0.0) -> Floats:
         """1 if it has happened by this day, that day included; 0 if it is known not to have; otherwise NaN."""
-        return np.select([self.onset <= day, (self.onset > day) & (self.until >= day)], [1.0, 0.0], np.nan)
-
-    def known_on(self, day: Floats | float) -> Floats:
-        """The onset as it was known on this day: inf if it had not happened yet, and NaN if that is unknown."""
-        status = self.status(day)
-        return np.select([status == 1, status == 0], [self.onset, np.inf], np.nan)
+        return np.select([self.onset <= day, (self.onset > day) & (self.until + slack >= day)], [1.0, 0.0], np.nan)
 
 
 @dataclass(frozen=True)

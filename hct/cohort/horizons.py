@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from hct.arrays import Floats
 from hct.cohort import Horizon, Outcomes
 from hct.cohort.study import DAYS
 from hct.errors import InputError, setting
@@ -22,19 +23,17 @@ def follow_up_limit(outcomes: Outcomes) -> float:
     return float(np.sort(ends)[-MIN_FOLLOWED]) if len(outcomes) >= MIN_FOLLOWED else 0.0
 
 
-def check_supported(times: Iterable[float], limit: float) -> None:
-    """Refuse times at or past a `follow_up_limit`."""
-    for time in times:
-        if time >= limit:
-            raise InputError(
-                f"Follow-up does not support a prediction at time {time:g}: fewer than {MIN_FOLLOWED} training "
-                f"patients were followed that long without an event. Ask for times below {limit:g}, in the unit of "
-                "the time column."
-            )
-
-
-def check_after_entry(times: Iterable[float], entry: float) -> None:
-    if entry and (early := [time for time in times if time <= entry]):
+def check_times(times: Floats, entry: float, limit: float) -> None:
+    """Refuse times that a cohort with this entry and `follow_up_limit` says nothing of."""
+    if not (times >= 0).all():
+        raise InputError(f"Cannot predict at time {times[~(times >= 0)][0]:g}. Ask for times of 0 or more.")
+    if len(late := times[times >= limit]):
+        raise InputError(
+            f"Follow-up does not support a prediction at time {late[0]:g}: fewer than {MIN_FOLLOWED} training "
+            f"patients were followed that long without an event. Ask for times below {limit:g}, in the unit of "
+            "the time column."
+        )
+    if entry and len(early := times[times <= entry]):
         raise InputError(
             f"Every patient of this cohort was free of the outcome at time {entry:g}, so it says nothing of time "
             f"{early[0]:g}. Ask for later times, counted from the transplant."
@@ -60,8 +59,7 @@ def horizons_within(
 ) -> tuple[Horizon, ...]:
     """Ascending and distinct. Each must lie after the entry, and below a `follow_up_limit`."""
     horizons = [_at_cut_off(horizon_of(one, unit), limit, unit) for one in asked]
-    check_supported((horizon.time for horizon in horizons), limit)
-    check_after_entry((horizon.time for horizon in horizons), entry)
+    check_times(np.array([horizon.time for horizon in horizons]), entry, limit)
     return tuple(sorted({horizon.time: horizon for horizon in reversed(horizons)}.values(), key=lambda one: one.time))
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 from hct.arrays import Bools, Floats, Ints, Rows, Texts
@@ -26,6 +27,7 @@ class Patients:
     outside_cohort: Bools | None = None  # who is known to fail a condition that selected the training cohort
     history: History = field(default_factory=History)  # every event of `Study.history`; unknown where a table lacks it
     ending: Event | None = None  # the outcome, of any cause, if the table has its columns
+    day: Floats | None = None  # on which each is to be predicted, from the history up to then; None for day 0
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -37,7 +39,11 @@ class Patients:
     def take(self, rows: Rows) -> "Patients":
         outside = None if self.outside_cohort is None else self.outside_cohort[rows]
         features, ending = self.features.iloc[rows].reset_index(drop=True), self.ending and self.ending.take(rows)
-        return Patients(self.ids[rows], features, self.groups[rows], outside, self.history.take(rows), ending)
+        day = None if self.day is None else self.day[rows]
+        return Patients(self.ids[rows], features, self.groups[rows], outside, self.history.take(rows), ending, day)
+
+    def on(self, day: Floats | float) -> "Patients":
+        return replace(self, day=np.broadcast_to(np.asarray(day, dtype=np.float64), len(self)))
 
 
 @dataclass(frozen=True)
@@ -70,6 +76,7 @@ class Cohort:
     synthetic: bool = False
     clusters: Ints | None = None  # patients with the same number, such as a centre's, are not independent
     twins: Ints | None = None  # rows with the same number are equal, and could be one patient
+    patient: Ints | None = None  # each row's, where a patient has a row for each of several days
     copies: int = 0  # rows that equal an earlier one, if chance cannot explain how many do
     centres: Texts | None = None  # with `study.centre_column`: each patient's centre, in words
     # The columns that `study.established` describes, in the form of `Patients.features`.
@@ -89,12 +96,21 @@ class Cohort:
             patients=self.patients.take(rows),
             outcomes=self.outcomes.take(rows),
             clusters=None if self.clusters is None else self.clusters[rows],
+            patient=None if self.patient is None else self.patient[rows],
             twins=None if self.twins is None else self.twins[rows],
             centres=None if self.centres is None else self.centres[rows],
             established=scores if scores.empty else scores.iloc[rows].reset_index(drop=True),
             subgroups={name: labels[rows] for name, labels in self.subgroups.items()},
             years=None if self.years is None else self.years[rows],
         )
+
+    @property
+    def worth(self) -> float:
+        """What a row counts for, so that a patient's event counts once however many of their rows have it."""
+        if self.patient is None or not self.outcomes.event.any():
+            return 1.0
+        with_event = self.patient[self.outcomes.event]
+        return len(np.unique(with_event)) / len(with_event)
 
     def in_words(self) -> str:
         text = (

@@ -57,6 +57,9 @@ class Feature(Record):
     def title(self) -> str:
         return self.description or self.name
 
+    def is_reference(self, value: str | float) -> bool:
+        return self.reference == (value if isinstance(value, str) else f"{value:.10g}")
+
     def in_words(self, value: str | float) -> str:
         """A value of this feature, as it is shown to people."""
         key = value if isinstance(value, str) else f"{value:.10g}"

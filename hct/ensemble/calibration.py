@@ -11,7 +11,7 @@ Kaplan-Meier curve. It assumes that censoring says nothing about a patient's ris
 
 import decimal
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, pairwise
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -54,12 +54,12 @@ class Hazards:
 
     def event_free(self, times: Floats) -> Floats:
         """[patients, times]: P(no event up to and including each time), where no other cause competes."""
-        spent = np.clip(self.cumulative_hazard(times) - self.edges[:-1, None], 0, np.diff(self.edges)[:, None])
+        reached = self.cumulative_hazard(times)
         # Summed in one order for all times: a matrix product's rounding could make a level curve rise.
-        cumulative = np.zeros((len(times), self.relative.shape[1]))
-        for hazard, period in zip(self.relative, spent, strict=True):
-            cumulative += period[:, None] * hazard
-        return np.exp(-cumulative).T
+        cumulative = np.zeros((self.relative.shape[1], times.shape[-1]))
+        for hazard, (start, end) in zip(self.relative, pairwise(self.edges), strict=True):
+            cumulative += np.clip(reached - start, 0, end - start) * hazard[:, None]
+        return np.exp(-cumulative)
 
 
 class Calibration(Record):
@@ -75,7 +75,9 @@ class Calibration(Record):
         return Hazards(relative, self.cumulative_hazard, np.array(self.edges))
 
 
-def fit_calibration(signals: Floats, outcomes: Outcomes, start: Calibration | None = None) -> Calibration:
+def fit_calibration(
+    signals: Floats, outcomes: Outcomes, start: Calibration | None = None, worth: float = 1.0
+) -> Calibration:
     """Fit on held-out signals [patients, m], whose first column is the risk score.
 
     `start`, a calibration of similar rows, saves iterations and does not change the result.
@@ -85,11 +87,11 @@ def fit_calibration(signals: Floats, outcomes: Outcomes, start: Calibration | No
     scores = tuple(_normal_scores(signal) for signal in signals.T)
     terms = _terms(scores, signals)
     cumulative, exits, steps = _cumulative_hazard(outcomes)
-    edges = _period_edges(cumulative, outcomes)
+    edges = _period_edges(cumulative, outcomes, worth)
     guess = None if start is None else np.array(start.coefficients)
     if guess is not None and guess.shape != (len(edges) - 1, len(terms)):
         guess = None
-    coefficients = fit_hazards(terms, len(scores), exits, steps, edges, guess)
+    coefficients = fit_hazards(terms, len(scores), exits, steps, edges, guess, worth)
     return Calibration(
         scores=scores, cumulative_hazard=cumulative, edges=tuple(edges), coefficients=tuple(map(tuple, coefficients))
     )
@@ -147,9 +149,9 @@ def _cumulative_hazard(outcomes: Outcomes) -> tuple[Polyline, Floats, Floats]:
     return Polyline(x=tuple(knots), y=tuple(at_knots)), values[index], steps[index] * outcomes.event
 
 
-def _period_edges(cumulative: Polyline, outcomes: Outcomes) -> Floats:
+def _period_edges(cumulative: Polyline, outcomes: Outcomes, worth: float) -> Floats:
     """Periods end at knots. The first and last hold the fewest events, because effects change fastest there."""
-    periods = int(np.clip(outcomes.event.sum() // EVENTS_PER_PERIOD, 1, MAX_PERIODS))
+    periods = int(np.clip(outcomes.event.sum() * worth // EVENTS_PER_PERIOD, 1, MAX_PERIODS))
     shares = (1 - np.cos(np.linspace(0, np.pi, periods + 1)[1:])) / 2
     ends = np.searchsorted(cumulative.x, _event_quantiles(outcomes, shares))
     return np.unique(np.append(0.0, np.array(cumulative.y)[ends]))

@@ -53,7 +53,13 @@ class Combiner(Record):
 
 
 def fit_combiner(
-    members: Sequence[Member], predictions: Predictions, outcomes: Outcomes, groups: Texts, method: Method, seed: int
+    members: Sequence[Member],
+    predictions: Predictions,
+    outcomes: Outcomes,
+    groups: Texts,
+    method: Method,
+    seed: int,
+    worth: float = 1.0,
 ) -> Combiner:
     """Fit on out-of-fold predictions. The formula has no place for direct risks: beside it they are only scored."""
     by_role = {
@@ -73,7 +79,7 @@ def fit_combiner(
     else:
         p_and_r = (p, r) if event or timing else None
         mix = starting_mix([member for member in members if member.role == "direct"], predictions)
-        join = fit_stacker(p_and_r, by_role["direct"], mix, outcomes, strata(outcomes, groups), seed)
+        join = fit_stacker(p_and_r, by_role["direct"], mix, outcomes, strata(outcomes, groups), seed, worth)
     return Combiner(event=event, timing=timing, join=join)
 
 

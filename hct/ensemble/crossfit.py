@@ -22,6 +22,7 @@ class OutOfFold:
     folds: Ints
     predictions: Predictions
     seed: int
+    context: tuple[str, ...] = ()  # what `predictions` holds beside the members, for the calibration alone
 
     def held(self) -> Iterator[Bools]:
         return (self.folds == fold for fold in range(self.folds.max() + 1))
@@ -36,7 +37,7 @@ class OutOfFold:
         for cause in sorted({member.cause for member in members} & set(outcomes.cause.tolist())):
             own = [member for member in members if member.cause == cause]
             incidence = outcomes.subdistribution(cause)
-            combiners[cause] = fit_combiner(own, self.of(rows), incidence, groups, method, self.seed)
+            combiners[cause] = fit_combiner(own, self.of(rows), incidence, groups, method, self.seed, self.cohort.worth)
         return combiners
 
     def risk(self, members: Sequence[Member], method: Method) -> Floats:
@@ -54,7 +55,9 @@ class OutOfFold:
             outcomes, groups = self.cohort.outcomes.take(rows), self.cohort.patients.groups[rows]
             combiners, start = self.combiners(members, method, rows), fitted[-1] if fitted else None
             causes = self.cohort.study.cause_count
-            fitted.append(fit_ensemble(combiners, self.of(rows), outcomes, groups, causes, start))
+            fitted.append(
+                fit_ensemble(combiners, self.of(rows), outcomes, groups, causes, start, self.context, self.cohort.worth)
+            )
         return CrossFitted(self, by_fold=tuple(fitted[:-1]), final=fitted[-1])
 
 

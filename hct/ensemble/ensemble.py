@@ -6,12 +6,11 @@ import numpy as np
 
 from hct.arrays import Floats, Texts
 from hct.cohort import Outcomes
-from hct.cohort.horizons import check_supported, follow_up_limit
+from hct.cohort.horizons import check_times, follow_up_limit
 from hct.ensemble.blend import Predictions
 from hct.ensemble.calibration import Calibration, Hazards, fit_calibration
 from hct.ensemble.combiner import Combiner
 from hct.ensemble.incidence import Baseline, fit_baseline
-from hct.errors import InputError
 from hct.record import Record
 
 
@@ -20,9 +19,10 @@ class CauseModel(Record):
 
     combiner: Combiner
     calibration: Calibration
+    context: tuple[str, ...] = ()  # more signals for the calibration, such as the day of the prediction
 
     def hazards(self, predictions: Predictions, groups: Texts) -> Hazards:
-        return self.calibration.hazards(_signals(self.combiner, predictions, groups))
+        return self.calibration.hazards(_signals(self.combiner, predictions, groups, self.context))
 
 
 class Ensemble(Record):
@@ -51,14 +51,13 @@ class Ensemble(Record):
     ) -> Floats:
         """[patients, 1 + causes, times]: the event-free probability, then each cause's cumulative incidence.
 
+        `times` are the same for all patients, or [patients, times].
+
         Times that the training rows' follow-up does not support are refused. Cross-fitting passes `extrapolate`,
         because its times were checked against the whole cohort; curves are level after the last training event.
         """
         at = np.asarray(times, dtype=np.float64)
-        if not (at >= 0).all():
-            raise InputError(f"Cannot predict at time {at[~(at >= 0)][0]:g}. Ask for times of 0 or more.")
-        if not extrapolate:
-            check_supported(at, self.limit)
+        check_times(at, 0, np.inf if extrapolate else self.limit)
         hazards = [model.hazards(predictions, groups) if model else None for model in self.causes]
         if self.baseline:
             return self.baseline.probabilities(hazards, len(groups), at)
@@ -74,6 +73,8 @@ def fit_ensemble(
     groups: Texts,
     causes: int,
     start: Ensemble | None = None,
+    context: tuple[str, ...] = (),
+    worth: float = 1.0,
 ) -> Ensemble:
     """Calibrate the causes' combiners on out-of-fold predictions.
 
@@ -82,12 +83,15 @@ def fit_ensemble(
     models: list[CauseModel | None] = [None] * causes
     for cause, combiner in combiners.items():
         nearby = start.causes[cause - 1] if start else None
-        signals = _signals(combiner, predictions, groups)
-        calibration = fit_calibration(signals, outcomes.cause_specific(cause), nearby.calibration if nearby else None)
-        models[cause - 1] = CauseModel(combiner=combiner, calibration=calibration)
+        signals = _signals(combiner, predictions, groups, context)
+        calibration = fit_calibration(
+            signals, outcomes.cause_specific(cause), nearby.calibration if nearby else None, worth
+        )
+        models[cause - 1] = CauseModel(combiner=combiner, calibration=calibration, context=context)
     baseline = fit_baseline(outcomes, causes) if causes > 1 else None
     return Ensemble(causes=tuple(models), baseline=baseline, limit=follow_up_limit(outcomes))
 
 
-def _signals(combiner: Combiner, predictions: Predictions, groups: Texts) -> Floats:
-    return combiner.signals(predictions, combiner.risk(predictions, groups))
+def _signals(combiner: Combiner, predictions: Predictions, groups: Texts, context: tuple[str, ...]) -> Floats:
+    signals = combiner.signals(predictions, combiner.risk(predictions, groups))
+    return np.column_stack([signals, *(predictions[name] for name in context)])

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hct.arrays import Floats
+from hct.arrays import Floats, Ints
 from hct.cohort import Outcomes
 from hct.ensemble.calibration import Hazards, hazard_steps, knot_times
 from hct.metrics.kaplan_meier import kaplan_meier
@@ -30,21 +30,24 @@ class Baseline(Record):
 
     def probabilities(self, hazards: Sequence[Hazards | None], patients: int, times: Floats) -> Floats:
         """[patients, 1 + causes, times]. A cause without `hazards` has the cohort's for every patient."""
-        knots = np.array(self.times)
-        grid = np.union1d(knots[knots <= times.max(initial=0)], times)
-        steps = [np.diff(np.interp(grid, knots, own), prepend=0).clip(0) for own in self.cumulative_hazards]
-        next_knot = knots[np.searchsorted(knots, grid).clip(max=len(knots) - 1)]
-        periods = [None if own is None else own.period_of(next_knot) for own in hazards]
-        wanted = np.searchsorted(grid, times)
+        knots, causes = np.array(self.times), len(hazards)
+        knots = knots[: knots.searchsorted(times.max(initial=0)) + 1]
+        cumulative = np.array(self.cumulative_hazards)[:, : len(knots)]
+        steps = np.diff(cumulative, prepend=0).clip(0)  # [causes, intervals], each of which ends at its knot
+        periods = [None if own is None else own.period_of(knots) for own in hazards]
+        interval = knots.searchsorted(times).clip(max=len(knots) - 1)
+        start = np.append(-1.0, knots)[interval]
+        part = ((times - start) / (knots[interval] - start)).clip(max=1)  # of its interval, by each time
+        interval, part = (np.broadcast_to(own, (patients, times.shape[-1])) for own in (interval, part))
 
-        found = np.empty((patients, 1 + len(hazards), len(times)))
-        block = max(1, BLOCK_CELLS // (len(grid) * len(hazards)))
-        for start in range(0, patients, block):
-            rows = slice(start, min(start + block, patients))
-            by_cause = np.empty((len(hazards), len(grid), rows.stop - start))
+        found = np.empty((patients, 1 + causes, times.shape[-1]))
+        block = max(1, BLOCK_CELLS // (len(knots) * causes))
+        for first in range(0, patients, block):
+            rows = slice(first, min(first + block, patients))
+            by_cause = np.empty((causes, len(knots), rows.stop - first))
             for cause, (own, period, step) in enumerate(zip(hazards, periods, steps, strict=True)):
                 by_cause[cause] = step[:, None] * (1.0 if own is None else own.relative[period, rows])
-            found[rows] = _integrate(by_cause)[:, wanted].transpose(2, 0, 1)
+            found[rows] = _integrate(by_cause, interval[rows].T, part[rows].T).transpose(2, 0, 1)
         return found
 
 
@@ -67,12 +70,17 @@ def fit_baseline(outcomes: Outcomes, causes: int) -> Baseline:
     return Baseline(times=tuple(knots), cumulative_hazards=tuple(map(tuple, cumulative)))
 
 
-def _integrate(hazards: Floats) -> Floats:
-    """From each interval's hazards [causes, intervals, patients] to [1 + causes, intervals, patients] at their ends."""
-    event_free = np.exp(-np.cumsum(hazards.sum(axis=0), axis=0))
-    falls = -np.diff(event_free, axis=0, prepend=1)
-    incidences = np.cumsum(falls * _shares(hazards), axis=1).clip(max=1)
-    return np.concatenate([event_free[None], incidences])
+def _integrate(hazards: Floats, interval: Ints, part: Floats) -> Floats:
+    """From the hazards [causes, intervals, patients] to [1 + causes, times, patients], some way into an interval."""
+    total, shares = hazards.sum(axis=0), _shares(hazards)
+    before = np.cumsum(np.vstack([np.zeros_like(total[:1]), total]), axis=0)
+    free = np.exp(-before)
+    rises = -np.diff(free, axis=0) * shares
+    so_far = np.cumsum(np.concatenate([np.zeros_like(rises[:, :1]), rises], axis=1), axis=1)
+    then = (interval, np.arange(total.shape[1]))
+    event_free = np.exp(-(before[then] + total[then] * part))
+    incidences = so_far[:, *then] + (free[then] - event_free) * shares[:, *then]
+    return np.concatenate([event_free[None], incidences.clip(max=1)])
 
 
 def _shares(by_cause: Floats) -> Floats:

@@ -61,6 +61,7 @@ def fit_stacker(
     outcomes: Outcomes,
     strata: Ints,
     seed: int,
+    worth: float = 1.0,
 ) -> Stacker:
     """Start from the standardized formula plus the direct risks times `mix`, and climb the smoothed concordance.
 
@@ -79,8 +80,9 @@ def fit_stacker(
     terms = (terms - centre[:, None]) / spread[:, None]
     weights = start * spread / _spread(start * spread @ terms)
     earlier, later = sample_pairs(outcomes.take(rows), strata[rows], rng)
-    if outcomes.event.sum() >= LEAST_EVENTS and len(earlier) and len(weights) > 1:
-        penalty = (SHRINKAGE / outcomes.event.sum()) ** 2
+    events = outcomes.event.sum() * worth
+    if events >= LEAST_EVENTS and len(earlier) and len(weights) > 1:
+        penalty = (SHRINKAGE / events) ** 2
         objective = _Objective(terms, terms @ terms.T / len(rows), earlier, later, weights, penalty)
         bounds, options = [(0, None)] * len(weights), {"maxiter": ITERATIONS}
         weights = minimize(objective, weights, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x

@@ -5,9 +5,9 @@ from scipy.special import logit
 
 from hct.arrays import Floats
 from hct.cohort import Outcomes
+from hct.evaluation.censoring import MIN_INFORMING, FollowUp, Status, banded_status
 from hct.evaluation.intervals import Statistic
 from hct.metrics.logistic import fit_logistic
-from hct.evaluation.censoring import MIN_INFORMING, FollowUp, Status, banded_status
 
 _SMALLEST_RISK = 1e-6  # keeps the logit of a predicted 0 or 1 finite
 _LEAST_SPREAD = 1e-9  # predictions that differ by less differ only by rounding

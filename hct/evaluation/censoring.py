@@ -6,6 +6,7 @@ is seen unless its patient was censored strictly earlier, so its weight is 1 / G
 `FollowUp` assumes that, among the patients given, censoring says nothing about a patient's risk.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -51,7 +52,9 @@ class FollowUp:
         self.competing: Bools = outcomes.event & ~self.own
         self._curve = censoring_curve(outcomes)
         self.uncensored = np.append(1.0, self._curve.values)  # G after each number of steps
-        self.time_ranks: Ints = np.searchsorted(self._curve.times, outcomes.time)  # G's steps before each patient's time
+        self.time_ranks: Ints = np.searchsorted(
+            self._curve.times, outcomes.time
+        )  # G's steps before each patient's time
         self.event_weights = self.weights(outcomes.event, self.time_ranks)
 
     def status(self, time: float) -> Status | None:
@@ -105,7 +108,7 @@ class BandedStatus:
     """A status with G estimated within bands of predicted risk, so that censoring may depend on the prediction."""
 
     status: Status
-    bands: list[tuple[Rows, FollowUp]]
+    bands: Sequence[tuple[Rows, FollowUp]]
 
     def through_weights(self, amounts: Floats) -> Floats:
         influence = np.zeros(len(amounts))

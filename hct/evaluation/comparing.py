@@ -7,6 +7,8 @@ import numpy as np
 
 from hct.arrays import Floats, Ints
 from hct.cohort import Outcomes
+from hct.evaluation.accuracy import mean_brier
+from hct.evaluation.censoring import FollowUp
 from hct.evaluation.discrimination import harrell
 from hct.evaluation.intervals import LEVEL, Part, Statistic, estimate, interval, joint_deviations, upper_quantile
 from hct.evaluation.records import Comparison, Estimate, Gap, PairedDifference
@@ -95,7 +97,9 @@ def paired_difference(
     PairedDifference
         The gain in pooled concordance and in the score, with 95% intervals. Positive favours `risk`.
     """
-    return gain_over(Concordances.of(outcomes, risk, strata), Concordances.of(outcomes, baseline, strata), clusters, seed)
+    return gain_over(
+        Concordances.of(outcomes, risk, strata), Concordances.of(outcomes, baseline, strata), clusters, seed
+    )
 
 
 def gain_over(own: Concordances, baseline: Concordances, clusters: Ints | None, seed: int) -> PairedDifference:
@@ -114,12 +118,26 @@ def gain_over(own: Concordances, baseline: Concordances, clusters: Ints | None, 
     )
 
 
+def concordance_gain(outcomes: Outcomes, risk: Floats, baseline: Floats, clusters: Ints | None) -> Estimate | None:
+    return _difference(harrell(outcomes, risk), harrell(outcomes, baseline), clusters)
+
+
+def brier_gain(
+    outcomes: Outcomes, cause: int, times: Floats, incidence: Floats, baseline: Floats, clusters: Ints | None
+) -> Estimate | None:
+    """How much lower the integrated Brier score is than a baseline's. Both are [patients, times]."""
+    follow_up = FollowUp(outcomes, cause)
+    return _difference(
+        mean_brier(follow_up, times, 1 - baseline), mean_brier(follow_up, times, 1 - incidence), clusters
+    )
+
+
 def compare(outcomes: Outcomes, risk: Floats, established: Floats, known: Ints, clusters: Ints | None) -> Comparison:
     """Against an established score, on all patients and on the rows whose score is `known`."""
 
     def gain(rows: Ints) -> Estimate | None:
-        first, second = (harrell(outcomes.take(rows), each[rows]) for each in (risk, established))
-        return _difference(first, second, None if clusters is None else clusters[rows])
+        own = None if clusters is None else clusters[rows]
+        return concordance_gain(outcomes.take(rows), risk[rows], established[rows], own)
 
     own = harrell(outcomes, established)
     if own is not None and not np.ptp(established):

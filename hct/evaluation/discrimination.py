@@ -4,8 +4,8 @@ import numpy as np
 
 from hct.arrays import Floats, Ints
 from hct.cohort import Outcomes
-from hct.evaluation.intervals import Statistic
 from hct.evaluation.censoring import MIN_INFORMING, FollowUp, Status
+from hct.evaluation.intervals import Statistic
 from hct.metrics.pairs import PairSums, as_earlier, as_later
 
 

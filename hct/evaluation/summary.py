@@ -137,7 +137,10 @@ def _plan(outcomes: Outcomes, horizons: tuple[float, ...], cause: int | None) ->
         # The limit is one patient's follow-up time, so only its first two digits are used and stored.
         until = Context(prec=2, rounding=ROUND_DOWN).create_decimal(str(follow_up_limit(outcomes)))
         return _Plan(cause, horizons, np.empty(0), float(until))
-    return _Plan(cause, horizons, np.linspace(min(reached) / 2, max(reached), BRIER_TIMES), max(reached))
+    # Before an entry or a landmark nothing can happen, and no prediction exists.
+    half, first = min(reached) / 2, min(outcomes.time.min(), min(reached))
+    start = half if half > first else float(f"{(first + min(reached)) / 2:.3g}")
+    return _Plan(cause, horizons, np.linspace(start, max(reached), BRIER_TIMES), max(reached))
 
 
 def _columns(event_free: Floats, times: Floats, wanted: Floats) -> Floats:

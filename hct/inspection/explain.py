@@ -1,8 +1,11 @@
-"""Each patient's main drivers: Shapley values of each cause's risk, by the `shap` library's permutation method.
+"""Each patient's main drivers: Shapley values of each cause's risk, from sampled orders of the features.
 
-A feature's effect is how far it moves the patient's risk from that of reference patients. The bundle holds no
-patient's row, so the references are made up from the profile, each column drawn on its own. They can therefore
-combine values that never occur together, and correlated features share their credit in an arbitrary way.
+A feature's effect is how far it moves the patient's risk from that of reference patients. Each order is walked in both
+directions, which is exact where at most two features interact (Mitchell and others, JMLR, 2022).
+
+The bundle holds no patient's row, so the references are made up from the profile, each column drawn on its own. They
+can therefore combine values that never occur together, and correlated features share their credit in an arbitrary
+way. On a later day each event of the history is one more feature, which no reference has had.
 """
 
 from collections.abc import Callable
@@ -12,7 +15,8 @@ import numpy as np
 import pandas as pd
 
 from hct.arrays import Bools, Floats
-from hct.cohort import Study
+from hct.cohort import Patients, Study
+from hct.cohort.history import Event, History
 from hct.screening.drift import Marginal, Profile
 
 DRIVERS = 5
@@ -21,82 +25,79 @@ ROWS_PER_PATIENT = 1_000  # that the model scores, unless MIN_REFERENCES asks fo
 MIN_REFERENCES, MAX_REFERENCES = 4, 50
 CELLS_PER_CALL = 2_000_000
 
-Risk = Callable[[pd.DataFrame], Floats]  # gives [rows, causes]
+Risk = Callable[[Patients], Floats]  # gives [rows, causes]
 
 
 @dataclass(frozen=True)
 class Explanation:
-    """`baseline` plus a patient's effects is that patient's risk."""
+    """A patient's `baseline` plus their effects is their risk."""
 
-    baseline: Floats  # [causes]: the mean risk of the references
-    effects: Floats  # [patients, features, causes]
+    baseline: Floats  # [patients, causes]: the mean risk of the references
+    effects: Floats  # [patients, features and then events, causes]
 
 
-def explain(risk: Risk, features: pd.DataFrame, training: Profile) -> Explanation:
+def explain(risk: Risk, patients: Patients, training: Profile, events: tuple[str, ...] = ()) -> Explanation:
     """Each reference has its own fixed order of features, so a patient's effects depend on no other patient."""
-    steps = 2 * features.shape[1] + 1  # one permutation, forwards and backwards
-    references = _references(
-        features, training, int(np.clip(ROWS_PER_PATIENT // steps, MIN_REFERENCES, MAX_REFERENCES))
-    )
-    batch = max(1, CELLS_PER_CALL // (steps * features.shape[1]))
-    baseline = risk(references).mean(axis=0)
-    effects = np.zeros((*features.shape, len(baseline)))
-    for start in range(0, len(features), batch):
-        for seed in range(len(references)):
-            pool = _stacked(references.iloc[[seed]], features.iloc[start : start + batch])
-            effects[start : start + batch] += _shapley_values(risk, pool, seed)
-    return Explanation(baseline, effects / len(references))
+    width = patients.features.shape[1] + len(events)
+    count = int(np.clip(ROWS_PER_PATIENT // (2 * width + 2), MIN_REFERENCES, MAX_REFERENCES))
+    references, rng = _references(patients.features, training, count), np.random.default_rng(0)
+    places = np.array([rng.permutation(width) for _ in range(count)])  # [references, features]
+    places = np.stack([places, width - 1 - places], axis=1)  # forwards and backwards
+    own = places[:, :, None, :] < np.arange(width + 1)[:, None]  # [references, 2, steps, features]
+    batch, baselines, effects = max(1, CELLS_PER_CALL // own.size), [], []
+    for start in range(0, len(patients), batch):
+        some = patients.take(slice(start, start + batch))
+        risks = np.asarray(risk(_mixed(some, references, own, events))).reshape(len(some), *own.shape[:-1], -1)
+        gains = np.take_along_axis(np.diff(risks, axis=3), places[None, ..., None], axis=3)
+        baselines.append(risks[:, :, 0, 0].mean(axis=1))
+        effects.append(gains.mean(axis=(1, 2)))
+    return Explanation(np.concatenate(baselines), np.concatenate(effects))
 
 
-def drivers(study: Study, features: pd.DataFrame, effects: Floats) -> pd.DataFrame:
+def drivers(study: Study, patients: Patients, effects: Floats, events: tuple[str, ...] = ()) -> pd.DataFrame:
     """`driver_1`, `driver_1_value`, `driver_1_effect` and so on, the largest effect in either direction first.
 
     Those explain `prediction`, which ranks the first cause. The others follow as `driver_<cause>_1` and so on.
     """
-    rows, values = np.arange(len(features)), features.to_numpy(dtype=object)
+    rows, names = np.arange(len(patients)), np.array([*(one.name for one in study.features), *events])
+    values = patients.features.to_numpy(dtype=object)
+
+    def in_words(row: int, place: int) -> str:
+        if place < len(study.features):
+            return "(missing)" if pd.isna(values[row, place]) else study.features[place].in_words(values[row, place])
+        event = patients.history.events[names[place]].take(rows[row : row + 1])
+        [status] = event.status(np.asarray(patients.day)[row], study.day)
+        return {1: f"at {study.time_in_words(round(event.onset[0], 1))}", 0: "not yet"}.get(status, "(missing)")
+
     columns: dict[str, object] = {}
     for cause, prefix in enumerate(["driver", *(f"driver_{name}" for name in study.causes[1:])]):
         order = np.argsort(-np.abs(effects[:, :, cause]), axis=1, kind="stable")[:, :DRIVERS]
         for rank, chosen in enumerate(order.T, start=1):
-            named = [study.features[j] for j in chosen]
-            words = [
-                "(missing)" if pd.isna(value) else feature.in_words(value)
-                for feature, value in zip(named, values[rows, chosen], strict=True)
-            ]
-            columns[f"{prefix}_{rank}"] = pd.Series([feature.name for feature in named], dtype="str")
-            columns[f"{prefix}_{rank}_value"] = pd.Series(words, dtype="str")
+            columns[f"{prefix}_{rank}"] = pd.Series(names[chosen], dtype="str")
+            columns[f"{prefix}_{rank}_value"] = pd.Series(list(map(in_words, rows.tolist(), chosen)), dtype="str")
             columns[f"{prefix}_{rank}_effect"] = effects[rows, chosen, cause]
     return pd.DataFrame(columns)
 
 
-def _shapley_values(risk: Risk, pool: pd.DataFrame, seed: int) -> Floats:
-    """[patients, features, causes], for a pool whose first row is the reference and whose others are patients.
-
-    shap sees one game, whose players are the features and which has an output for each patient and cause. The model is
-    then called once for all of them; a call for each patient would spend its time starting the members.
-    """
-    import shap
-
-    patients, width = np.arange(1, len(pool)), pool.shape[1]
-
-    def risks(own: Bools) -> Floats:
-        """[coalitions, patients * causes]. `own` is [coalitions, features]: where the patient's value stands."""
-        mixed = {
-            name: column.array.take((own[:, [j]] * patients).ravel()) for j, (name, column) in enumerate(pool.items())
-        }
-        return np.asarray(risk(pd.DataFrame(mixed)), dtype=np.float64).reshape(len(own), -1)
-
-    state = np.random.get_state()  # noqa: NPY002 (shap seeds the global generator)
-    try:
-        explainer = shap.PermutationExplainer(risks, lambda mask, _: (mask[None],), seed=seed)
-        steps = 2 * width + 1
-        found = explainer.explain_row(
-            np.ones(width), max_evals=steps, batch_size=steps, main_effects=False, error_bounds=False, outputs=None,
-            silent=True,
-        )  # fmt: skip
-    finally:
-        np.random.set_state(state)  # noqa: NPY002
-    return np.asarray(found["values"]).reshape(width, len(patients), -1).transpose(1, 0, 2)
+def _mixed(patients: Patients, references: pd.DataFrame, own: Bools, events: tuple[str, ...]) -> Patients:
+    """For each patient, a row for each reference and step, with the patient's value wherever `own` says so."""
+    steps = own[0].size // own.shape[-1]
+    patient = np.repeat(np.arange(len(patients)), len(references) * steps)
+    reference = np.tile(np.repeat(np.arange(len(references)), steps), len(patients))
+    is_own = np.tile(own.reshape(-1, own.shape[-1]), (len(patients), 1)).T
+    pool = _stacked(references, patients.features)
+    features = {
+        name: column.array.take(np.where(stands, len(references) + patient, reference))
+        for (name, column), stands in zip(pool.items(), is_own, strict=False)
+    }
+    history = {}
+    for name, stands in zip(events, is_own[pool.shape[1] :], strict=True):
+        event = patients.history.events[name].take(patient)
+        history[name] = Event(np.where(stands, event.onset, np.inf), np.where(stands, event.until, np.inf))
+    day = None if patients.day is None else patients.day[patient]
+    return Patients(
+        patients.ids[patient], pd.DataFrame(features), patients.groups[patient], history=History(history), day=day
+    )
 
 
 def _references(features: pd.DataFrame, training: Profile, count: int) -> pd.DataFrame:

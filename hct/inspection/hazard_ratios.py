@@ -1,19 +1,21 @@
 """Hazard ratios from a multivariable, unpenalized Cox model, with Wald intervals and tests.
 
-The model is fitted on all training patients, to describe them. It takes no part in any prediction.
+The model is fitted on all training patients, to describe them. It takes no part in any prediction. An event of the
+history is a time-dependent term: a patient's follow-up is split at its onset, as R's `tmerge` splits it.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from scipy.linalg import solve_triangular
 from scipy.special import ndtr, ndtri
 
 from hct.arrays import Bools, Floats, Ints
-from hct.cohort import Cohort, Outcomes
+from hct.cohort import Cohort, Feature, Outcomes
 from hct.evaluation.intervals import LEVEL, few_clusters_factor
-from hct.inspection.terms import Categories, Coding, Quantity, coding_of
+from hct.inspection.terms import Categories, Coding, Quantity, coding_of, in_bands
 from hct.metrics.cox import Cox, ProportionalityTest, RiskSets, chi_squared_p, fit_cox
 
 LEAST_EVENTS = 5  # in a category, and in its reference
@@ -46,7 +48,8 @@ class HazardRatio:
 class FeatureRatios:
     """One feature's rows of the table. The reference category comes first."""
 
-    feature: str  # the column's name
+    feature: str  # the column's name, or the event's
+    title: str
     ratios: tuple[HazardRatio, ...]
     p: float | None = None  # that all its hazard ratios are 1
     proportional_p: float | None = None  # that they are constant over time; a small value says that they are not
@@ -62,6 +65,7 @@ class HazardRatios:
     proportional_p: float | None  # the test of proportional hazards for the whole model
     left_out: tuple[str, ...] = ()  # the least important features, where the events or the cost do not allow all
     clusters: int | None = None  # how many, where the intervals allow for clustering
+    unknown_history: int = 0  # patients who are left out, because a time-dependent term is unknown for them
     terms: int = 0  # the coefficients that were fitted; with under 10 events for each, the estimates are unsteady
 
 
@@ -72,6 +76,49 @@ class _Term:
     feature: str
     row: HazardRatio  # its level, counts and note
     scale: float  # from its coefficient to the log of its hazard ratio
+
+
+@dataclass(frozen=True)
+class _Episodes:
+    """The spans of follow-up in which no term changes. Without time-dependent terms, each patient has one."""
+
+    features: dict[str, Feature]
+    values: pd.DataFrame
+    outcomes: Outcomes
+    entry: Floats | None
+    is_last: Bools  # of its patient's
+    clusters: Ints | None
+
+    @staticmethod
+    def of(cohort: Cohort, cause: int) -> "_Episodes":
+        study, outcomes = cohort.study, cohort.outcomes.cause_specific(cause)
+        shown = {one.name: in_bands(one, cohort.patients.features[one.name]) for one in study.features}
+        features = {name: feature for name, (feature, _) in shown.items()}
+        values = pd.DataFrame({name: column for name, (_, column) in shown.items()})
+        if not study.time_dependent:
+            return _Episodes(features, values, outcomes, None, np.ones(len(cohort), dtype=bool), cohort.clusters)
+        onsets = np.column_stack([cohort.patients.history.events[name].onset for name in study.time_dependent])
+        ends = np.sort(np.column_stack([onsets, outcomes.time]), axis=1).clip(max=outcomes.time[:, None])
+        starts = np.column_stack([np.full(len(ends), -1.0), ends[:, :-1]])
+        patient, span = np.nonzero((starts < ends) & ~np.isnan(onsets).any(axis=1, keepdims=True))
+        start, end, values = starts[patient, span], ends[patient, span], values.iloc[patient].reset_index(drop=True)
+        for event, onset in zip(filter(None, map(study.event, study.time_dependent)), onsets.T, strict=True):
+            labels = {"0": "Not yet", "1": "After its onset"}
+            title = f"{event.words[0].upper()}{event.words[1:]} (time-dependent)"
+            features[event.name] = Feature(
+                name=event.name, kind="label", description=title, labels=labels, reference="0"
+            )
+            values[event.name] = pd.Categorical(np.where(onset[patient] <= start, "1", "0"))
+        is_last = end == outcomes.time[patient]
+        clusters = None if cohort.clusters is None else cohort.clusters[patient]
+        return _Episodes(features, values, Outcomes(end, outcomes.event[patient] & is_last), start, is_last, clusters)
+
+    def take(self, rows: Bools) -> "_Episodes":
+        entry = None if self.entry is None else self.entry[rows]
+        clusters = None if self.clusters is None else self.clusters[rows]
+        return _Episodes(
+            self.features, self.values[rows], self.outcomes.take(rows), entry, self.is_last[rows], clusters
+        )
 
 
 def hazard_ratios(cohort: Cohort, cause: int = 1, ranked: Sequence[str] | None = None) -> HazardRatios:
@@ -92,49 +139,53 @@ def hazard_ratios(cohort: Cohort, cause: int = 1, ranked: Sequence[str] | None =
     HazardRatios
         Above 1, the event comes at a higher rate. A term that cannot be estimated has a `note` and no numbers.
     """
-    outcomes = cohort.outcomes.cause_specific(cause)
-    ranked = [feature.name for feature in cohort.study.features] if ranked is None else ranked
-    codings = _affordable(cohort, outcomes.event, ranked)
+    episodes, study = _Episodes.of(cohort, cause), cohort.study
+    outcomes, is_last = episodes.outcomes, episodes.is_last
+    ranked = [*study.time_dependent, *([feature.name for feature in study.features] if ranked is None else ranked)]
+    codings = _affordable(episodes, ranked)
     rows: dict[str, list[HazardRatio]] = {}
     terms: list[_Term] = []
     # A category without events has the hazard ratio 0, which takes its patients out of every risk set. Leaving them
     # out gives the other estimates at once, where Newton's method would creep towards them.
-    at_risk = np.ones(len(cohort), dtype=bool)
+    at_risk = np.ones(len(outcomes), dtype=bool)
     for name, coding in codings.items():
-        holders = coding.holders(cohort.patients.features[name])
+        holders = coding.holders(episodes.values[name])
         at_risk &= ~holders[:, ~holders[outcomes.event].any(axis=0)].any(axis=1)
-        counted = _counted(coding, holders, outcomes.event)
+        counted = _counted(coding, holders[is_last], outcomes.event[is_last])
         rows[name] = [row for row in counted if row.reference]
         scales = [coding.step / coding.spread, 1.0] if isinstance(coding, Quantity) else [1.0] * len(counted)
         terms += [_Term(name, *pair) for pair in zip(counted[len(rows[name]) :], scales, strict=False)]
 
     fit = None
     if terms:
-        fitted = cohort.take(at_risk)
-        x = np.column_stack([coding.design(fitted.patients.features[name]) for name, coding in codings.items()])
-        fit = _Fit(outcomes.take(at_risk), x, terms, fitted)
+        fitted = episodes.take(at_risk)
+        x = np.column_stack([coding.design(fitted.values[name]) for name, coding in codings.items()])
+        fit = _Fit(fitted, x, terms)
         for term, row in zip(terms, fit.rows, strict=True):
             rows[term.feature].append(row)
     return HazardRatios(
-        patients=len(cohort),
+        patients=int(is_last.sum()),
+        unknown_history=len(cohort) - int(is_last.sum()),
         events=int(outcomes.event.sum()),
         features=tuple(
-            FeatureRatios(name, tuple(own), *(fit.tests(name) if fit else ())) for name, own in rows.items()
+            FeatureRatios(name, episodes.features[name].title, tuple(own), *(fit.tests(name) if fit else ()))
+            for name, own in rows.items()
         ),
-        proportional_p=fit.proportionality.p(fit.shown) if fit else None,
+        proportional_p=fit.proportionality.p(fit.finite) if fit else None,
         left_out=tuple(name for name in ranked if name not in codings),
         clusters=None if cohort.clusters is None else len(np.unique(cohort.clusters)),
         terms=len(fit.kept) if fit else 0,
     )
 
 
-def _affordable(cohort: Cohort, event: Bools, ranked: Sequence[str]) -> dict[str, Coding]:
+def _affordable(episodes: _Episodes, ranked: Sequence[str]) -> dict[str, Coding]:
     """The features that the events and the cost allow, in the study's order."""
-    room = min(MOST_TERMS, MOST_CELLS // len(cohort), int(event.sum()) // EVENTS_PER_TERM)
-    features, chosen = {feature.name: feature for feature in cohort.study.features}, {}
+    event = episodes.outcomes.event
+    room = min(MOST_TERMS, MOST_CELLS // max(len(event), 1), int(event.sum()) // EVENTS_PER_TERM)
+    features, chosen = episodes.features, {}
     for name in ranked:
         if room > 0:
-            coding = coding_of(features[name], cohort.patients.features[name], event)
+            coding = coding_of(features[name], episodes.values[name], event)
             if len(coding.terms) <= room:
                 chosen[name] = coding
                 room -= len(coding.terms)
@@ -157,24 +208,26 @@ def _counted(coding: Coding, holders: Bools, event: Bools) -> list[HazardRatio]:
 class _Fit:
     """The fitted model. Its arrays have an entry for each term that was kept."""
 
-    def __init__(self, outcomes: Outcomes, x: Floats, terms: Sequence[_Term], cohort: Cohort) -> None:
+    def __init__(self, episodes: _Episodes, x: Floats, terms: Sequence[_Term]) -> None:
+        outcomes, entry = episodes.outcomes, episodes.entry
         x -= x.mean(axis=0)
-        self.kept, redundant = _independent(Cox(RiskSets(outcomes), x, np.zeros(len(terms))).information())
-        model, covariance = fit_cox(outcomes, x[:, self.kept])
+        self.kept, redundant = _independent(Cox(RiskSets(outcomes, entry), x, np.zeros(len(terms))).information())
+        model, covariance = fit_cox(outcomes, x[:, self.kept], entry=entry)
         finite = np.diag(covariance) < LARGEST_ERROR**2
         covariance = covariance if finite.any() else np.zeros_like(covariance)
         self._coefficients, self._covariances = model.coefficients, [covariance]
-        if cohort.clusters is not None:
-            self._covariances.append(_clustered(model, covariance, cohort.clusters))
+        if episodes.clusters is not None:
+            self._covariances.append(_clustered(model, covariance, episodes.clusters))
         self.proportionality = ProportionalityTest.of(model, covariance)
         self._features = np.array([terms[index].feature for index in self.kept], dtype=object)
+        self.finite: Ints = np.flatnonzero(finite)
         self.shown: Ints = np.flatnonzero(finite & np.array([not terms[index].row.note for index in self.kept], bool))
 
         self.rows = [replace(term.row, note=term.row.note or SEPARATED) for term in terms]
         errors = np.sqrt(np.max([np.diag(each) for each in self._covariances], axis=0))
         for place in self.shown:
             self.rows[self.kept[place]] = _estimated(terms[self.kept[place]], model.coefficients[place], errors[place])
-        titles = {feature.name: feature.title for feature in cohort.study.features}
+        titles = {name: feature.title for name, feature in episodes.features.items()}
         for index, sources in redundant.items():
             self._mark_collinear(terms, index, sources, titles)
 
@@ -196,10 +249,11 @@ class _Fit:
                 self.rows[term] = replace(row, note=row.note or note)
 
     def tests(self, feature: str) -> tuple[float | None, float | None]:
-        """The p-values of no effect and of proportional hazards, over the feature's terms that have an estimate."""
+        """The p-values of no effect, over the terms that are shown; and of proportional hazards, as `cox.zph`."""
         own = self.shown[self._features[self.shown] == feature]
         found = [chi_squared_p(self._coefficients[own], each[np.ix_(own, own)]) for each in self._covariances]
-        return None if None in found else max(p or 0.0 for p in found), self.proportionality.p(own)
+        proportional = self.proportionality.p(self.finite[self._features[self.finite] == feature])
+        return None if None in found else max(p or 0.0 for p in found), proportional
 
 
 def _independent(information: Floats) -> tuple[Ints, dict[int, list[int]]]:

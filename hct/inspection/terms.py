@@ -9,8 +9,6 @@ from hct.arrays import Bools, Floats
 from hct.cohort import Feature
 from hct.cohort.study import DAYS
 
-MOST_CODES = 20  # numbers with at most this many values may be codes, unless declared a quantity
-PATIENTS_PER_CODE = 5  # on average; with fewer, numbers that have decimals are measurements
 MOST_CATEGORIES = 30  # the rarer ones share one term
 MISSING, OTHER = "Missing", "All other categories"
 
@@ -24,7 +22,7 @@ class Categories:
 
     @staticmethod
     def of(feature: Feature, column: pd.Series, event: Bools) -> "Categories":
-        """The reference is the commonest category that has events. The rest follow in the dictionary's order."""
+        """Unless stated, the reference is the commonest category with events. The rest are in the labels' order."""
         counts = column.value_counts().sort_index().sort_values(ascending=False, kind="stable")
         common = counts.index[counts > 0].tolist()
         listed = list(feature.labels.values())
@@ -33,9 +31,10 @@ class Categories:
             words = feature.in_words(value)
             return listed.index(words) if words in listed else len(listed), value
 
+        common.sort(key=lambda value: not feature.is_reference(value))
         own, rest = common[:MOST_CATEGORIES], common[MOST_CATEGORIES:]
         with_events = set(column[event].dropna().unique())
-        reference = next((value for value in own if value in with_events), None)
+        reference = next((value for value in own if value in with_events or feature.is_reference(value)), None)
         own.sort(key=lambda value: (value != reference, place(value)))
         found = [((value,), feature.in_words(value)) for value in own]
         found += [(tuple(rest), OTHER)] * bool(rest) + [((), MISSING)] * bool(column.isna().any())
@@ -89,16 +88,16 @@ class Quantity:
 Coding = Categories | Quantity
 
 
-def may_be_codes(feature: Feature, column: pd.Series) -> bool:
-    """Whether undeclared numbers have few values that are whole or, like the codes 9.1 and 9.2, much repeated."""
-    values = column.dropna().unique()
-    if feature.declared or len(values) > MOST_CODES:
-        return False
-    return bool((values % 1 == 0).all() or column.count() >= PATIENTS_PER_CODE * len(values))
-
-
 def coding_of(feature: Feature, column: pd.Series, event: Bools) -> Coding:
     """Categories are right for codes and for quantities alike, so a number that may be either gets them."""
-    if feature.kind == "number" and column.nunique() > 2 and not may_be_codes(feature, column):
+    if feature.is_quantity and feature.reference is None and column.nunique() > 2:
         return Quantity.of(feature, column)
     return Categories.of(feature, column, event)
+
+
+def in_bands(feature: Feature, column: pd.Series) -> tuple[Feature, pd.Series]:
+    """A quantity that has cuts, as a category. Any other feature stays as it is."""
+    if not feature.cuts:
+        return feature, column
+    banded = feature.model_copy(update={"kind": "label", "labels": {name: name for name in feature.band_names}})
+    return banded, pd.Series(feature.banded(column), index=column.index)

@@ -57,6 +57,8 @@ class FoldData:
     held_out: Encoded
     probes: Probes
     stand_ins: HeldOutStandIns
+    patient: Ints | None = None  # of `train`, as `Cohort.patient`
+    worth: float = 1.0
 
 
 class FitFacts(Record):
@@ -109,9 +111,13 @@ def prepare_fold(cohort: Cohort, folds: Ints, fold: int, seed: int) -> FoldData:
     encoder = fit_encoder(features.loc[~held])
     encoded = encoder.encode(features)
     held_out, rng = encoded.take(held), np.random.default_rng(fit_seed(seed, "", 0, fold))
-    probes = draw_probes(encoder, list(features.columns), held_out, len(cohort), rng)
+    # Importance is measured on day 0 only.
+    probed = held_out if cohort.patient is None else held_out.take(slice(0))
+    probes = draw_probes(encoder, list(features.columns), probed, len(cohort), rng)
     stand_ins = held_out_stand_ins(encoder, features.loc[~held], features.loc[held])
-    return FoldData(encoder, encoded.take(~held), cohort.outcomes.take(~held), held_out, probes, stand_ins)
+    patient = None if cohort.patient is None else cohort.patient[~held]
+    train, outcomes = encoded.take(~held), cohort.outcomes.take(~held)
+    return FoldData(encoder, train, outcomes, held_out, probes, stand_ins, patient, cohort.worth)
 
 
 def fit_seed(seed: int, member: str, repeat: int, fold: int) -> int:
@@ -137,10 +143,11 @@ def fit_member(member: Member, data: FoldData, seed: int, gpu: bool = False) -> 
     started = time.perf_counter()
     target = TARGETS[member.target]
     outcomes = member.outcomes_seen(data.outcomes)
-    labels = target.labels(outcomes)
+    labels = target.labels(outcomes, data.worth)
     inputs = data.train.with_flag(outcomes.event) if target.flags_events else data.train
     with threadpool_limits(member.threads):
-        task = Task(inputs.take(labels.used), labels, seed, member.threads, gpu)
+        patient = None if data.patient is None else data.patient[labels.used]
+        task = Task(inputs.take(labels.used), labels, seed, member.threads, gpu, patient)
         fitted = member.implementation.fit(member.typed_params, task)
         predict = member.load(fitted.model, member.threads)
         held_out = data.stand_ins.corrected(predict(data.held_out), predict)

@@ -35,7 +35,7 @@ class Member(Record):
     @field_validator("name")
     @classmethod
     def _not_a_result_column(cls, name: str) -> str:
-        if name in {"fold", "prediction", "caution"} or name.startswith(("event_free_", "incidence_")):
+        if name in {"fold", "prediction", "caution", "landmark"} or name.startswith(("event_free_", "incidence_")):
             raise ValueError(f"{name!r} is a column of the results; give the member another name")
         return name
 

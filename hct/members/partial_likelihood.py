@@ -8,33 +8,35 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import minimize
 
-from hct.arrays import Floats, Floats32, Ints
+from hct.arrays import Floats, Floats32
+from hct.cohort import Outcomes
 from hct.members.targets import Labels
+from hct.metrics.cox import RiskSets
 
 
 @dataclass(frozen=True)
-class RiskSets:
-    step: Ints  # each patient's place among the distinct times
+class PartialLikelihood:
+    sets: RiskSets
     event: Floats  # the weight of each patient's event; 0 if censored
 
     @staticmethod
-    def of(labels: Labels, early: float = 0) -> "RiskSets":
+    def of(labels: Labels, early: float = 0) -> "PartialLikelihood":
         """An event's weight is the number at risk to the power `early`.
 
         0 is Cox's own likelihood; 0.5 gives the weights of Tarone and Ware's test, and 1 those of Gehan's. Early
         events are in more comparable pairs, so they count for more in the concordance too. The weights are scaled to
         sum to the effective number of events.
         """
-        step = np.unique(np.abs(labels.y), return_inverse=True)[1]
-        weight = labels.event * _from_the_end(np.bincount(step))[step] ** early
-        return RiskSets(step, weight * weight.sum() / (weight @ weight or 1))
+        sets = RiskSets(Outcomes(np.abs(labels.y), labels.event))
+        weight = labels.event * np.append(0.0, sets.at_risk(np.ones(len(labels.y))))[sets.reached] ** early
+        return PartialLikelihood(sets, labels.weight * weight * weight.sum() / (weight @ weight or 1))
 
     def expected(self, log_hazard: Floats) -> tuple[Floats, float]:
         """Each patient's expected number of events, and the log likelihood."""
         log_hazard = np.maximum(log_hazard - log_hazard.max(), -600)  # so that no risk set's sum underflows to 0
-        hazard, events = np.exp(log_hazard), np.bincount(self.step, self.event)
-        at_risk = _from_the_end(np.bincount(self.step, hazard))
-        expected = hazard * np.cumsum(events / at_risk)[self.step]
+        hazard, events = np.exp(log_hazard), np.bincount(self.sets.reached, self.event)[1:]
+        at_risk = self.sets.at_risk(hazard)
+        expected = hazard * self.sets.while_at_risk(events / at_risk)
         return expected, float(self.event @ log_hazard - events @ np.log(at_risk))
 
     def fit(self, x: Floats32, variances: Floats, start: Floats | None = None) -> Floats:
@@ -52,7 +54,3 @@ class RiskSets:
         if not len(first):
             return first
         return np.asarray(minimize(loss, first, jac=True, method="L-BFGS-B", options={"ftol": 1e-8}).x * scale)
-
-
-def _from_the_end(values: Floats | Ints) -> Floats:
-    return np.cumsum(values[::-1], dtype=np.float64)[::-1]

@@ -31,7 +31,7 @@ class Labels:
 
     @property
     def events(self) -> int:
-        return int(self.event.sum())
+        return round(float(self.event @ self.weight)) if self.loss == "cox" else int(self.event.sum())
 
     def take(self, rows: Rows) -> "Labels":
         return replace(self, y=self.y[rows], weight=self.weight[rows], scored=self.scored[rows], event=self.event[rows])
@@ -52,11 +52,11 @@ class Target:
     finish: Callable[[Floats], Floats] = np.asarray  # from a learner's output to the member's prediction
     flags_events: bool = False  # the event flag is a feature in training, and is always 1 in prediction
 
-    def labels(self, outcomes: Outcomes) -> Labels:
+    def labels(self, outcomes: Outcomes, worth: float = 1.0) -> Labels:
         y, weight = self.values(outcomes)
         used = weight > 0
         scored = outcomes.event if self.flags_events else used
-        return Labels(self.loss, used, y, weight, scored, outcomes.event).take(used)
+        return Labels(self.loss, used, y, weight * worth, scored, outcomes.event).take(used)
 
 
 def ranks(values: Floats) -> Floats:

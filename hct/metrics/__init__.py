@@ -6,4 +6,14 @@ from hct.metrics.kaplan_meier import kaplan_meier
 from hct.metrics.pairs import concordance
 from hct.metrics.stratified import MIN_EVENTS, strata, stratified_score
 
-__all__ = ["MIN_EVENTS", "GroupTest", "aalen_johansen", "concordance", "gray", "kaplan_meier", "log_rank", "strata", "stratified_score"]
+__all__ = [
+    "MIN_EVENTS",
+    "GroupTest",
+    "aalen_johansen",
+    "concordance",
+    "gray",
+    "kaplan_meier",
+    "log_rank",
+    "strata",
+    "stratified_score",
+]

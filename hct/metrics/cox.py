@@ -12,16 +12,18 @@ from scipy.special import chdtrc
 
 from hct.arrays import Floats, Ints
 from hct.cohort import Outcomes
-from hct.metrics.kaplan_meier import kaplan_meier
 
 MAX_STEPS = 40
 TOLERANCE = 1e-7  # of twice the log likelihood that one more Newton step would gain
 
 
 class RiskSets:
-    """Who is at risk at each event. A "slot" is one of the events, in order of time."""
+    """Who is at risk at each event: after their `entry`, if any, and up to their own time.
 
-    def __init__(self, outcomes: Outcomes) -> None:
+    A "slot" is one of the events, in order of time.
+    """
+
+    def __init__(self, outcomes: Outcomes, entry: Floats | None = None) -> None:
         self.outcomes = outcomes
         self.times, self.ties = np.unique(outcomes.time[outcomes.event], return_counts=True)
         self.slot_time: Ints = np.repeat(np.arange(len(self.times)), self.ties)
@@ -29,11 +31,26 @@ class RiskSets:
         # Efron: at each of d tied events, a further 1 / d of all of them has left the risk set.
         self.gone = (np.arange(len(self.slot_time)) - self.first_slot[self.slot_time]) / self.ties[self.slot_time]
         self.reached: Ints = np.searchsorted(self.times, outcomes.time, side="right")  # event times, by patient
+        self.missed = None if entry is None else np.searchsorted(self.times, entry, side="right")
+
+    def at_risk(self, weights: Floats) -> Floats:
+        """For each event time, the total weight of the patients at risk."""
+        leaving = np.bincount(self.reached, weights, len(self.times) + 1)
+        if self.missed is not None:
+            leaving = leaving - np.bincount(self.missed, weights, len(leaving))
+        return np.cumsum(leaving[::-1], dtype=np.float64)[::-1][1:]
+
+    def while_at_risk(self, values: Floats) -> Floats:
+        """For each patient, the sum of the values, by event time, over the times at which they are at risk."""
+        so_far = np.cumsum(np.concatenate([np.zeros((1, *values.shape[1:])), values]), axis=0)
+        return so_far[self.reached] if self.missed is None else so_far[self.reached] - so_far[self.missed]
 
     def by_slot(self, weights: Floats, values: Floats) -> Floats:
         """[slots, columns]: the weighted sums of values [patients, columns] over each slot's risk set."""
         place, shape = (self.reached, np.arange(len(weights))), (len(self.times) + 1, len(weights))
         leaving = (csr_array((weights, place), shape) @ values)[1:]
+        if self.missed is not None:
+            leaving -= (csr_array((weights, (self.missed, place[1])), shape) @ values)[1:]
         tied = (csr_array((weights * self.outcomes.event, place), shape) @ values)[1:]
         at_risk = np.cumsum(leaving[::-1], axis=0)[::-1]
         sums: Floats = at_risk[self.slot_time] - self.gone[:, None] * tied[self.slot_time]
@@ -42,9 +59,9 @@ class RiskSets:
     def by_patient(self, values: Floats) -> Floats:
         """[patients, columns]: the sums of values [slots, columns] over the slots at which each patient is at risk."""
         start = np.zeros((1, values.shape[1]))
-        so_far = np.cumsum(np.concatenate([start, np.add.reduceat(values, self.first_slot)]), axis=0)
+        whole = self.while_at_risk(np.add.reduceat(values, self.first_slot))
         gone = np.concatenate([start, np.add.reduceat(values * self.gone[:, None], self.first_slot)])
-        sums: Floats = so_far[self.reached] - self.outcomes.event[:, None] * gone[self.reached]
+        sums: Floats = whole - self.outcomes.event[:, None] * gone[self.reached]
         return sums
 
 
@@ -92,7 +109,7 @@ class Cox:
         return hazard
 
 
-def fit_cox(outcomes: Outcomes, x: Floats, ridge: float = 0.0) -> tuple[Cox, Floats]:
+def fit_cox(outcomes: Outcomes, x: Floats, ridge: float = 0.0, entry: Floats | None = None) -> tuple[Cox, Floats]:
     """Maximize the partial likelihood by Newton's method. Returns the model and its coefficients' covariance.
 
     `ridge` is the precision of a normal prior. Without one, a coefficient can have no finite estimate: it then grows
@@ -102,7 +119,7 @@ def fit_cox(outcomes: Outcomes, x: Floats, ridge: float = 0.0) -> tuple[Cox, Flo
     def objective(model: Cox) -> float:
         return model.log_likelihood - ridge * float(model.coefficients @ model.coefficients) / 2
 
-    sets = RiskSets(outcomes)
+    sets = RiskSets(outcomes, entry)
     model = Cox(sets, x, np.zeros(x.shape[1]))
     for _ in range(MAX_STEPS):
         score = model.score() - ridge * model.coefficients
@@ -138,7 +155,8 @@ class ProportionalityTest:
     @staticmethod
     def of(model: Cox, covariance: Floats) -> "ProportionalityTest":
         sets = model.sets
-        time = 1 - kaplan_meier(sets.outcomes)(np.nextafter(sets.times, -np.inf))
+        surviving = 1 - sets.ties / sets.at_risk(np.ones(len(sets.outcomes)))
+        time = 1 - np.cumprod(np.append(1.0, surviving[:-1]))
         crossed = model.information(time)
         score = model.score(time) - crossed @ covariance @ model.score()
         return ProportionalityTest(score, model.information(time**2) - crossed @ covariance @ crossed)

@@ -65,7 +65,7 @@ def gray(outcomes: Outcomes, groups: Texts, cause: int = 1) -> GroupTest | None:
         None unless two groups were at risk at an event of this cause.
     """
     at_risk, own, rival = _life_tables(outcomes, groups, outcomes.cause == cause)  # each [times, groups]
-    free = np.cumprod(1 - _ratio(own + rival, at_risk), axis=0)
+    free = np.cumprod(1 - _ratio(own + rival, at_risk), axis=0, dtype=np.float64)
     free_before = _before(free, 1)
     followed = _ratio(at_risk, free_before)  # the patients who would be at risk if nobody had had any event
     without_cause = followed * (1 - _before(np.cumsum(_ratio(own, followed), axis=0), 0))

@@ -30,12 +30,21 @@ class Spec(Record):
     repeats: int
     seed: int
     refit: bool = False  # whether the bundle holds fits on all rows, in place of every fold's
+    updating: tuple[Member, ...] = ()  # the members of the prognosis on later days, if the study has landmarks
     # The members that are trained on some sizes of cohort only. `for_cohort` applies this, and explains it in `choice`.
     sizes: dict[str, tuple[Size, ...]] = Field({}, exclude=True)
     choice: tuple[str, ...] = Field((), exclude=True)
 
     def for_cohort(self, cohort: Cohort) -> "Spec":
         """The spec to train this cohort with. With competing events, each cause gets members for its own events."""
+        spec = self._by_cause(cohort)
+        if not cohort.study.landmarks:
+            return spec
+        members = _members(_preset("landmarks")["members"], MethodOptions())
+        updating = self.model_copy(update={"members": members, "sizes": {}})._by_cause(cohort).members
+        return spec.model_copy(update={"updating": updating})
+
+    def _by_cause(self, cohort: Cohort) -> "Spec":
         causes = cohort.study.causes
         events = np.bincount(cohort.outcomes.cause, minlength=1 + cohort.study.cause_count)
         members, choice, used = [], [], set()
@@ -65,12 +74,17 @@ class Spec(Record):
 
 def make_spec(options: MethodOptions) -> Spec:
     """The preset, with the options that were given in place of its own. A member that they name is always trained."""
-    preset = tomllib.loads((files("hct.presets") / f"{options.preset}.toml").read_text())
+    preset = _preset(options.preset)
     sizes = {name: table.pop("sizes") for name, table in preset["members"].items() if "sizes" in table}
     sizes = {name: suited for name, suited in sizes.items() if name not in options.members}
     members = _members(preset["members"], options)
     given = options.model_dump(include={"combiner", "folds", "repeats", "seed"}, exclude_none=True)
     return Spec.model_validate(preset | given | {"members": members, "sizes": sizes})
+
+
+def _preset(name: str) -> dict[str, Any]:
+    preset = tomllib.loads((files("hct.presets") / f"{name}.toml").read_text())
+    return _overlay(_preset(preset.pop("extends")), preset) if "extends" in preset else preset
 
 
 def _suffixes(causes: tuple[str, ...]) -> tuple[str, ...]:

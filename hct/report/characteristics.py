@@ -8,7 +8,6 @@ import pandas as pd
 
 from hct.arrays import Floats, Ints
 from hct.cohort import Cohort, Feature, Outcomes
-from hct.inspection.terms import may_be_codes
 from hct.metrics.kaplan_meier import censoring_curve
 from hct.report.privacy import SMALLEST, WITHHELD, Count, cross_table, total_of
 from hct.report.subsets import Subset
@@ -104,7 +103,7 @@ def quartiles(values: Floats) -> tuple[str, ...]:
 
 def is_continuous(feature: Feature, column: pd.Series) -> bool:
     """Whether a median describes the column. It does not describe codes."""
-    return feature.kind == "number" and column.nunique() > FEW_VALUES and not may_be_codes(feature, column)
+    return feature.kind == "number" and column.nunique() > FEW_VALUES and bool(feature.is_quantity)
 
 
 def _describe(

@@ -13,15 +13,17 @@ from hct.cohort import Cohort
 from hct.ensemble import CrossFitted, OutOfFold
 from hct.evaluation import Estimate
 from hct.inspection.effects import Effect
-from hct.inspection.hazard_ratios import HazardRatios, hazard_ratios
+from hct.inspection.hazard_ratios import FeatureRatios, HazardRatios, hazard_ratios
 from hct.inspection.importance import Importance, importances, shuffled_risks
 from hct.members import History, Member
 from hct.members.fits import Fits
 from hct.metrics import strata, stratified_score
 from hct.presets import Spec
+from hct.results.landmarks import AtLandmark, cross_validate_landmarks, landmark_table, validate_landmark
 from hct.results.scores import CauseScores, GroupScore, MemberScore, Scores
 from hct.results.validation import Validation, validate_externally, validate_internally
 from hct.screening.cautions import held_out_cautions
+from hct.tracks import Trained
 
 
 @dataclass(frozen=True)
@@ -37,19 +39,28 @@ class Results:
     external: Validation | None
     hazard_ratios: tuple[HazardRatios, ...]  # by cause
     effects: tuple[Effect, ...]  # of the most important features on the predicted probabilities
+    landmarks: tuple[AtLandmark, ...] = ()
+    outside_landmarks: tuple[AtLandmark, ...] = ()
+    landmark_table: pd.DataFrame | None = None  # the contents of `landmarks.parquet`
+    trained: tuple[Trained, ...] = ()
 
 
-def gather_results(
-    spec: Spec, fits: Fits, cross_fitted: CrossFitted, bundle: Bundle, external_cohort: Cohort | None
-) -> Results:
+def gather_results(trained: Sequence[Trained], bundle: Bundle, external_cohort: Cohort | None) -> Results:
+    spec, fits, cross_fitted = trained[0].track.spec, trained[0].fits, trained[0].cross_fitted
     cohort = cross_fitted.oof.cohort
     internal = validate_internally(cross_fitted, spec.members)
     external = None if external_cohort is None else validate_externally(bundle, external_cohort, cohort)
     unanswered = len(external_cohort or ()) - len(external.cohort if external else ())
     causes = range(1, bundle.study.cause_count + 1)
-    by_cause = [_cause_scores(cause, fits, cross_fitted, internal, external) for cause in causes]
+    landmarks, outside = cross_validate_landmarks(trained), []
+    if external_cohort is not None:
+        outside = [one for day in bundle.study.landmarks if (one := validate_landmark(bundle, external_cohort, day))]
+    by_cause = [_cause_scores(cause, fits, cross_fitted, internal, external, landmarks, outside) for cause in causes]
     ranked = [[one.feature for one in scores.importances] for scores in by_cause]
-    in_turns = list(dict.fromkeys(name for names in zip_longest(*ranked) for name in names if name is not None))
+    ratios = tuple(hazard_ratios(cohort, cause, ranked[cause - 1] or ranked[0]) for cause in causes)
+    # A rare level with a large effect hardly moves the concordance, and shows in the hazard ratios.
+    rankings = [names for own, table in zip(ranked, ratios, strict=True) for names in (own, _by_evidence(table, own))]
+    in_turns = list(dict.fromkeys(name for names in zip_longest(*rankings) for name in names if name is not None))
     histories = {
         one.name: tuple(fit.facts.history for fit in fits.of(one) if fit.facts.history) for one in spec.members
     }
@@ -61,9 +72,22 @@ def gather_results(
         histories={name: found for name, found in histories.items() if found},
         cross_validation=internal,
         external=external,
-        hazard_ratios=tuple(hazard_ratios(cohort, cause, ranked[cause - 1] or ranked[0]) for cause in causes),
-        effects=bundle.effects(cohort, internal.risks[:, 0], in_turns),
+        hazard_ratios=ratios,
+        effects=bundle.effects(cohort, internal.probabilities, in_turns),
+        landmarks=landmarks,
+        outside_landmarks=tuple(outside),
+        landmark_table=landmark_table(landmarks, trained) if landmarks else None,
+        trained=tuple(trained),
     )
+
+
+def _by_evidence(table: HazardRatios, features: Sequence[str]) -> list[str]:
+    """These features, by how far from 1 the interval of one of their hazard ratios stays."""
+
+    def distance(feature: FeatureRatios) -> float:
+        return max((max(row.low, 1 / row.high) for row in feature.ratios if row.low and row.high), default=0)
+
+    return [one.feature for one in sorted(table.features, key=distance, reverse=True) if one.feature in features]
 
 
 def _oof_table(oof: OutOfFold, fits: Fits, validation: Validation) -> pd.DataFrame:
@@ -76,7 +100,13 @@ def _oof_table(oof: OutOfFold, fits: Fits, validation: Validation) -> pd.DataFra
 
 
 def _cause_scores(
-    cause: int, fits: Fits, cross_fitted: CrossFitted, internal: Validation, external: Validation | None
+    cause: int,
+    fits: Fits,
+    cross_fitted: CrossFitted,
+    internal: Validation,
+    external: Validation | None,
+    landmarks: Sequence[AtLandmark],
+    outside: Sequence[AtLandmark],
 ) -> CauseScores:
     evaluation = internal.evaluations[cause - 1]
     return CauseScores(
@@ -87,6 +117,8 @@ def _cause_scores(
         importances=_importances(fits, cross_fitted, cause, internal.risks[:, cause - 1]),
         cross_validation=evaluation,
         outside_validation=None if external is None else external.evaluations[cause - 1],
+        landmarks=tuple(one.scores[cause - 1] for one in landmarks),
+        outside_landmarks=tuple(one.scores[cause - 1] for one in outside),
     )
 
 
@@ -102,6 +134,7 @@ def _scores(
     by_learner = {one.learner: [other for other in members if other.learner == one.learner] for one in members}
     return Scores(
         **dict(first),
+        condition=cohort.study.condition,
         synthetic=cohort.synthetic,
         patients=len(cohort),
         left_out=cohort.left_out,

@@ -8,10 +8,11 @@ import pandas as pd
 
 from hct.arrays import Floats, Rows
 from hct.cohort import Cohort, Feature, Outcomes
+from hct.cohort.encoding import FEW_VALUES
 from hct.ensemble import Ensemble, Predictions
 from hct.ensemble.calibration import Hazards, Polyline, knot_times
 from hct.ensemble.incidence import Baseline
-from hct.inspection.terms import MOST_CODES, Categories, Coding, Quantity
+from hct.inspection.terms import Categories, Coding, Quantity
 from hct.members import Member
 from hct.metrics import concordance
 from hct.metrics.cox import fit_cox
@@ -20,7 +21,7 @@ RIDGE = 1.0  # a normal prior of standard deviation 1 on a log hazard ratio, whi
 
 
 @dataclass(frozen=True)
-class Forecast:
+class ScoreForecast:
     """An established score's predictions."""
 
     risks: Floats  # [patients, causes]
@@ -49,7 +50,7 @@ def cox_risks(
 
 def established_forecast(
     training: Cohort, score: Feature, values: pd.Series, horizons: tuple[float, ...], rows: Rows = slice(None)
-) -> Forecast:
+) -> ScoreForecast:
     """Fit a Cox model of each cause to one score, on some `rows` of the training patients, and predict for `values`.
 
     A risk is the share of all training patients whose predicted risk is lower. Folds that order the score's values
@@ -77,17 +78,17 @@ def established_forecast(
     raw = found[:, 1:, -1].T if training.study.causes else logs
     of_training, of_values = place[: len(everyone)], place[len(everyone) :]
     risks = [_share_below(np.sort(own[of_training]), own[of_values]) for own in raw]
-    return Forecast(np.column_stack(risks), found[of_values, :, :-1])
+    return ScoreForecast(np.column_stack(risks), found[of_values, :, :-1])
 
 
-def cross_fitted_forecast(cohort: Cohort, score: Feature, held_out: Iterable[Rows]) -> Forecast:
+def cross_fitted_forecast(cohort: Cohort, score: Feature, held_out: Iterable[Rows]) -> ScoreForecast:
     """Each fold's patients are predicted by a model of the other folds.
 
     A score that says nothing about a cause tends to come out worse than chance, because each fold's model learns the
     other folds' noise. Beating that would prove nothing, so such a score counts as chance: all its risks are equal.
     """
     horizons, causes = cohort.study.horizon_times, cohort.study.cause_count
-    whole = Forecast(np.empty((len(cohort), causes)), np.empty((len(cohort), 1 + causes, len(horizons))))
+    whole = ScoreForecast(np.empty((len(cohort), causes)), np.empty((len(cohort), 1 + causes, len(horizons))))
     for held in held_out:
         rest = np.delete(np.arange(len(cohort)), held)
         part = established_forecast(cohort, score, cohort.established[score.name].iloc[held], horizons, rest)
@@ -108,7 +109,7 @@ def _fit(
     if not outcomes.event.any():
         return np.zeros(len(values)), np.zeros(len(times))
     codings: list[Coding] = []
-    if score.kind == "label" or column.nunique() <= MOST_CODES:
+    if score.kind == "label" or column.nunique() <= FEW_VALUES:
         codings.append(Categories.of(score, column, outcomes.event))
     if score.kind == "number" and column.nunique() > 2:
         codings.append(Quantity.of(score, column))

@@ -85,6 +85,7 @@ class Scores(Record):
     importances: tuple[Importance, ...]
     cross_validation: Evaluation
     outside_validation: Evaluation | None
+    condition: str = ""  # on which every figure is conditional, as in "among those alive at 12 months"
     outside_unanswered: int = 0  # patients left out of the external validation: the model cannot speak for them
     comparisons: dict[str, Comparison] = {}  # with established scores, in cross-validation
     landmarks: tuple[LandmarkScores, ...] = ()  # cross-fitted

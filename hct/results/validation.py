@@ -16,7 +16,7 @@ from hct.evaluation import Comparison, Evaluation, GroupPerformance, evaluate, e
 from hct.evaluation.centres import CentreComparison, compare_centres
 from hct.evaluation.comparing import compare
 from hct.members import Member
-from hct.results.baselines import Forecast, cox_risks, cross_fitted_forecast, established_forecast
+from hct.results.baselines import ScoreForecast, cox_risks, cross_fitted_forecast, established_forecast
 
 
 @dataclass(frozen=True)
@@ -34,12 +34,12 @@ class Validation:
 
 
 @dataclass(frozen=True)
-class _Predictions:
+class Predicted:
     horizons: tuple[float, ...]
     risks: Floats  # [patients, causes]
     curves: Floats  # [patients, 1 + causes, `evaluation_times`]
     cox: Floats | None  # [patients, causes]
-    established: Mapping[str, Forecast]
+    established: Mapping[str, ScoreForecast]
     learned_from: Ints | int  # how many patients each prediction's model was trained on
 
 
@@ -47,7 +47,7 @@ def validate_internally(cross_fitted: CrossFitted, members: Sequence[Member]) ->
     """Evaluate the cross-fitted predictions for the training patients."""
     oof = cross_fitted.oof
     cohort, study, horizons = oof.cohort, oof.cohort.study, oof.cohort.study.horizon_times
-    predictions = _Predictions(
+    predictions = Predicted(
         horizons=horizons,
         risks=np.column_stack([cross_fitted.risk(cause) for cause in range(1, study.cause_count + 1)]),
         curves=cross_fitted.probabilities(evaluation_times(cohort.outcomes, horizons)),
@@ -55,7 +55,7 @@ def validate_internally(cross_fitted: CrossFitted, members: Sequence[Member]) ->
         established={score.name: cross_fitted_forecast(cohort, score, oof.held()) for score in study.established},
         learned_from=len(cohort) - np.bincount(oof.folds)[oof.folds],
     )
-    return _validate(cohort, predictions, oof.seed)
+    return validate(cohort, predictions, oof.seed)
 
 
 def validate_externally(bundle: Bundle, cohort: Cohort, training: Cohort | None = None) -> Validation | None:
@@ -81,7 +81,7 @@ def validate_externally(bundle: Bundle, cohort: Cohort, training: Cohort | None 
     cohort = cohort.take(answered)
     horizons = tuple(time for time in study.horizon_times if time < follow_up_limit(cohort.outcomes))
     answers = bundle.answer(cohort.patients, evaluation_times(cohort.outcomes, horizons))
-    predictions = _Predictions(
+    predictions = Predicted(
         horizons=horizons,
         risks=answers.risks,
         curves=answers.probabilities,
@@ -93,57 +93,71 @@ def validate_externally(bundle: Bundle, cohort: Cohort, training: Cohort | None 
         },
         learned_from=bundle.profile.patients,
     )
-    return replace(_validate(cohort, predictions, 0), unanswered=int((~answered).sum()))
+    return replace(validate(cohort, predictions), unanswered=int((~answered).sum()))
 
 
-def _validate(cohort: Cohort, predictions: _Predictions, seed: int) -> Validation:
+def with_public_names(cohort: Cohort) -> Cohort:
     groups = without_rare_names(cohort.patients.groups, cohort.study)
     subgroups = {name: without_rare_names(labels, cohort.study) for name, labels in cohort.subgroups.items()}
-    cohort = replace(cohort, patients=replace(cohort.patients, groups=groups), subgroups=subgroups)
-    at_horizons = np.searchsorted(evaluation_times(cohort.outcomes, predictions.horizons), predictions.horizons)
-    return Validation(
-        cohort=cohort,
-        horizons=predictions.horizons,
-        risks=predictions.risks,
-        probabilities=predictions.curves[:, :, at_horizons],
-        evaluations=tuple(_evaluate(cohort, predictions, one + 1, seed) for one in range(cohort.study.cause_count)),
-        established={name: forecast.probabilities for name, forecast in predictions.established.items()},
-        centres=compare_centres(
-            cohort, predictions.horizons, predictions.curves[:, 1, at_horizons], predictions.learned_from
-        ),
-    )
+    return replace(cohort, patients=replace(cohort.patients, groups=groups), subgroups=subgroups)
 
 
-def _evaluate(cohort: Cohort, predictions: _Predictions, cause: int, seed: int) -> Evaluation:
+def evaluate_cause(
+    cohort: Cohort,
+    horizons: tuple[float, ...],
+    risks: Floats,
+    curves: Floats,
+    cause: int,
+    cox: Floats | None = None,
+    seed: int = 0,
+) -> Evaluation:
+    """`risks` and `cox` are [patients, causes], and `curves` [patients, 1 + causes, `evaluation_times`]."""
     study, groups = cohort.study, cohort.patients.groups
-    risk, incidence = predictions.risks[:, cause - 1], predictions.curves[:, cause]
-    if cause > 1 and not risk.any() and predictions.horizons:
-        risk = incidence[:, -1]  # a cause too rare for a risk score of its own still has a cumulative incidence
     evaluation = evaluate(
         cohort.outcomes,
         groups,
-        risk,
-        evaluation_times(cohort.outcomes, predictions.horizons),
-        1 - incidence,
-        predictions.horizons,
-        None if predictions.cox is None else predictions.cox[:, cause - 1],
+        _ranking(risks, curves, cause),
+        evaluation_times(cohort.outcomes, horizons),
+        1 - curves[:, cause],
+        horizons,
+        None if cox is None else cox[:, cause - 1],
         seed,
         cause=cause if study.causes else None,
         clusters=cohort.clusters,
         subgroups=cohort.subgroups,
         unknown=set(filter(study.is_unknown_group, set(groups).union(*cohort.subgroups.values()))),
     )
-    return evaluation.model_copy(
-        update={
-            "groups": _counts_only_if_few(evaluation.groups),
-            "subgroups": {name: _counts_only_if_few(found) for name, found in evaluation.subgroups.items()},
-            "comparisons": _comparisons(cohort, predictions.established, cause, risk),
-        }
+    subgroups = {name: _counts_only_if_few(found) for name, found in evaluation.subgroups.items()}
+    return evaluation.model_copy(update={"groups": _counts_only_if_few(evaluation.groups), "subgroups": subgroups})
+
+
+def validate(cohort: Cohort, predictions: Predicted, seed: int = 0) -> Validation:
+    cohort, horizons = with_public_names(cohort), predictions.horizons
+    risks, curves = predictions.risks, predictions.curves
+    at_horizons, evaluations = np.searchsorted(evaluation_times(cohort.outcomes, horizons), horizons), []
+    for cause in range(1, cohort.study.cause_count + 1):
+        evaluation = evaluate_cause(cohort, horizons, risks, curves, cause, predictions.cox, seed)
+        comparisons = _comparisons(cohort, predictions.established, cause, _ranking(risks, curves, cause))
+        evaluations.append(evaluation.model_copy(update={"comparisons": comparisons}))
+    return Validation(
+        cohort=cohort,
+        horizons=horizons,
+        risks=risks,
+        probabilities=curves[:, :, at_horizons],
+        evaluations=tuple(evaluations),
+        established={name: forecast.probabilities for name, forecast in predictions.established.items()},
+        centres=compare_centres(cohort, horizons, curves[:, 1, at_horizons], predictions.learned_from),
     )
 
 
+def _ranking(risks: Floats, curves: Floats, cause: int) -> Floats:
+    """A cause too rare for a risk score of its own still has a cumulative incidence."""
+    is_rare = cause > 1 and not risks[:, cause - 1].any() and curves.shape[2]
+    return curves[:, cause, -1] if is_rare else risks[:, cause - 1]
+
+
 def _comparisons(
-    cohort: Cohort, established: Mapping[str, Forecast], cause: int, risk: Floats
+    cohort: Cohort, established: Mapping[str, ScoreForecast], cause: int, risk: Floats
 ) -> dict[str, Comparison]:
     if not established:
         return {}

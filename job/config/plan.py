@@ -1,6 +1,7 @@
 """The plan of a run: its validated inputs, its splits, its fits and its name."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from pydantic import JsonValue
 
@@ -10,7 +11,7 @@ from hct.cohort.splits import check_folds, stratified_folds
 from hct.errors import InputError
 from hct.members.fitting import Fit
 from hct.presets import Spec, make_spec
-from hct.training import plan_fits
+from hct.tracks import plan_fits, plan_tracks
 from job.config.identity import identify
 from job.config.inputs import Files, Inputs, load_inputs
 from job.config.settings import Settings
@@ -31,9 +32,9 @@ class Plan:
     def url(self) -> str:
         return storage.join(self.settings.output, self.run_id)
 
-    @property
+    @cached_property
     def fits(self) -> tuple[Fit, ...]:
-        return plan_fits(self.spec, self.folds, len(self.inputs.cohort.study.features))
+        return plan_fits(plan_tracks(self.inputs.cohort, self.spec, self.folds))
 
 
 def make_plan(settings: Settings, files: Files) -> Plan:
@@ -55,8 +56,8 @@ def make_plan(settings: Settings, files: Files) -> Plan:
 
 def _check_column_names(study: Study, spec: Spec) -> None:
     probabilities = (name for horizon in study.horizons for name in study.probability_columns(horizon))
-    taken = {"fold", "prediction", "caution", *probabilities}
-    for name in (study.id_column, *(member.name for member in spec.members)):
+    taken = {"fold", "prediction", "caution", *probabilities, *["landmark"] * bool(study.landmarks)}
+    for name in (study.id_column, *(member.name for member in (*spec.members, *spec.updating))):
         if name in taken:
             raise InputError(f"The results would have two columns named {name!r}. Rename that member or ID column.")
         taken.add(name)

@@ -15,7 +15,7 @@ from pydantic import Field
 from hct.arrays import Bools, Floats, Floats32, Ints
 from hct.cohort.encoding import Encoded
 from hct.members.learner import Fitted, Learner, Predictor, Task, counted, pack_arrays, unpack_arrays
-from hct.members.partial_likelihood import RiskSets
+from hct.members.partial_likelihood import PartialLikelihood
 from hct.members.ridge import degrees_of_freedom, likeliest_prior
 from hct.members.space import Span
 from hct.members.targets import Loss
@@ -32,11 +32,11 @@ class Params(Record):
     curves: float = Field(0.4, ge=0)  # prior size of a piece, beside a line's
     interactions: float = Field(0.5, ge=0)  # prior size of all interactions, beside all lines'
     waves: int = Field(100, ge=1, le=2000)  # random Fourier features
-    early: float = Field(0.5, ge=0, le=1)  # see `RiskSets.of`
+    early: float = Field(0.5, ge=0, le=1)  # see `PartialLikelihood.of`
 
 
 def fit(params: Params, task: Task) -> Fitted:
-    sets, rng = RiskSets.of(task.labels, params.early), np.random.default_rng(task.seed)
+    likelihood, rng = PartialLikelihood.of(task.labels, params.early), np.random.default_rng(task.seed)
     lines = _lines(task.inputs)
     spread = np.sqrt(lines.var(axis=0, dtype=np.float64).sum()) or 1.0
     saved: dict[str, NDArray[Any]] = {
@@ -54,15 +54,15 @@ def fit(params: Params, task: Task) -> Fitted:
     means = x.mean(axis=0, dtype=np.float64)
     x -= means.astype(np.float32)
 
-    expected = sets.expected(np.zeros(len(task)))[0]
-    common = max(LEAST_PRIOR_SD, likeliest_prior(x, sets.event - expected, expected)) ** 2
+    expected = likelihood.expected(np.zeros(len(task)))[0]
+    common = max(LEAST_PRIOR_SD, likeliest_prior(x, likelihood.event - expected, expected)) ** 2
     variances = np.full(len(kept), common)
-    found = sets.fit(x, variances)
+    found = likelihood.fit(x, variances)
     for _ in range(UPDATES):
-        used = degrees_of_freedom(x, sets.expected(x @ found)[0], variances)
+        used = degrees_of_freedom(x, likelihood.expected(x @ found)[0], variances)
         # The common variance counts as one more coefficient of each group, so that few events cannot drive it to 0.
         variances = ((np.bincount(groups, found**2) + common) / (np.bincount(groups, used) + 1))[groups]
-        found = sets.fit(x, variances, found)
+        found = likelihood.fit(x, variances, found)
     coefficients[kept] = found
     model = pack_arrays(saved | {"coefficients": coefficients, "centre": np.array(means @ found)})
     return Fitted(model, f"{counted(len(kept), 'term')}, {used.sum():.1f} degrees of freedom")

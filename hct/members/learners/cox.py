@@ -6,7 +6,7 @@ from pydantic import Field
 from hct.arrays import Floats32
 from hct.cohort.encoding import Encoded
 from hct.members.learner import Fitted, Learner, Predictor, Task, counted
-from hct.members.partial_likelihood import RiskSets
+from hct.members.partial_likelihood import PartialLikelihood
 from hct.members.ridge import likeliest_prior, supported
 from hct.members.space import Span
 from hct.members.targets import Loss
@@ -26,15 +26,15 @@ class Model(Record):
 
 
 def fit(params: Params, task: Task) -> Fitted:
-    edges, sets = quantile_edges(task.inputs.continuous, params.bins), RiskSets.of(task.labels)
+    edges, likelihood = quantile_edges(task.inputs.continuous, params.bins), PartialLikelihood.of(task.labels)
     x = _terms(task.inputs, edges)
     means, kept = x.mean(axis=0, dtype=np.float64), supported(x)
     x = x[:, kept]
     x -= means[kept].astype(np.float32)
-    expected = sets.expected(np.zeros(len(task)))[0]
-    prior_sd = params.prior_sd or likeliest_prior(x, sets.event - expected, expected)
+    expected = likelihood.expected(np.zeros(len(task)))[0]
+    prior_sd = params.prior_sd or likeliest_prior(x, likelihood.event - expected, expected)
     coefficients = np.zeros(len(means))
-    coefficients[kept] = sets.fit(x, np.full(len(kept), prior_sd**2))
+    coefficients[kept] = likelihood.fit(x, np.full(len(kept), prior_sd**2))
     model = Model(edges=edges.tolist(), coefficients=coefficients.tolist(), centre=means @ coefficients)
     return Fitted(model.model_dump_json().encode(), f"{counted(len(kept), 'term')}, prior sd {prior_sd:.2f}")
 

@@ -11,7 +11,7 @@ from pydantic import Field
 from hct.arrays import Floats, Floats32
 from hct.cohort.encoding import Encoded
 from hct.members.learner import Fitted, Learner, Predictor, Task, counted, pack_arrays, unpack_arrays
-from hct.members.partial_likelihood import RiskSets
+from hct.members.partial_likelihood import PartialLikelihood
 from hct.members.space import Span
 from hct.members.targets import Loss
 from hct.record import Record
@@ -27,15 +27,19 @@ class Params(Record):
     leaf_rows: int = Field(15, ge=5)
     column_share: float = Field(0.5, gt=0, le=1)  # tried at each split
     row_share: float = Field(0.63, gt=0, le=1)  # that choose a tree's splits; all rows give its leaves' values
-    early: float = Field(1.0, ge=0, le=1)  # see `RiskSets.of`
+    early: float = Field(1.0, ge=0, le=1)  # see `PartialLikelihood.of`
 
 
 def fit(params: Params, task: Task) -> Fitted:
     from sklearn.tree import ExtraTreeRegressor
 
-    x, sets, rng = _columns(task.inputs), RiskSets.of(task.labels, params.early), np.random.default_rng(task.seed)
+    x, likelihood, rng = (
+        _columns(task.inputs),
+        PartialLikelihood.of(task.labels, params.early),
+        np.random.default_rng(task.seed),
+    )
     varying = np.append(np.flatnonzero(np.ptp(x[:, 1:], axis=0)) + 1, 0)  # never empty
-    x, expected = np.ascontiguousarray(x[:, varying]), sets.expected(np.zeros(len(task)))[0]
+    x, expected = np.ascontiguousarray(x[:, varying]), likelihood.expected(np.zeros(len(task)))[0]
     weight, drawn = np.maximum(expected, LEAST_EXPECTED), int(np.ceil(params.row_share * len(task)))
     leaf_rows, columns = max(params.leaf_rows, drawn // MOST_LEAVES), np.asfortranarray(x)
     grower = ExtraTreeRegressor(
@@ -44,9 +48,9 @@ def fit(params: Params, task: Task) -> Fitted:
     trees, roots, total = [], [0], 0.0
     for _ in range(params.trees):
         in_bag = rng.permutation(len(task)) < drawn
-        tree = grower.fit(columns, sets.event / weight, weight * in_bag, check_input=False).tree_
+        tree = grower.fit(columns, likelihood.event / weight, weight * in_bag, check_input=False).tree_
         leaves, nodes, is_leaf = tree.apply(x), np.arange(tree.node_count), tree.children_left < 0
-        observed, due = (np.bincount(leaves, part, len(nodes)) + PRIOR_EVENTS for part in (sets.event, expected))
+        observed, due = (np.bincount(leaves, part, len(nodes)) + PRIOR_EVENTS for part in (likelihood.event, expected))
         value = np.log(observed / due) / params.trees
         # A leaf is its own child, so that all rows can take the same number of steps.
         children = np.where(is_leaf, nodes, [tree.children_left, tree.children_right]).T + roots[-1]

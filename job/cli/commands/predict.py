@@ -28,6 +28,9 @@ log = logging.getLogger(__name__)
 @click.option(
     "--vary", metavar="COLUMN", help="Each patient under each category of this feature. Association, not cause."
 )
+@click.option("--horizons", metavar="1y,3y", help="Other horizons than the run's. They count from the transplant.")
+@click.option("--at", metavar="150d", help="For patients who are free of the outcome on this day, given their history.")
+@click.option("--at-column", metavar="COLUMN", help="The same, each patient at a time of their own.")
 @flags_of(KindOptions, Reading)
 def predict(run: str, source: str, output: str, explain: bool, vary: str | None, **flags: Any) -> None:
     """Score new patients with a stored run. Needs no Ray."""
@@ -41,7 +44,10 @@ def predict(run: str, source: str, output: str, explain: bool, vary: str | None,
     if suffix not in SUFFIXES:
         raise InputError(f"--output {storage.redact(output)} must end in {' or '.join(SUFFIXES)}.")
     check_output(output, source, run)
-    model = load_model(run, **dict(from_flags(KindOptions, flags))).told(encoding=from_flags(Reading, flags).encoding)
+    model = load_model(run, **dict(from_flags(KindOptions, flags)))
+    model = model.told(
+        encoding=from_flags(Reading, flags).encoding, **{key: flags[key] for key in ("horizons", "at", "at_column")}
+    )
     done, noun = 0, "patients" if vary is None else "pairs of a patient and a category"
 
     def counted() -> Iterator["pd.DataFrame"]:

@@ -116,7 +116,12 @@ def test_an_ambiguous_order_must_be_stated_and_later_tables_follow_it():
 
 @pytest.mark.parametrize(
     ("cell", "message"),
-    [("2009-12-31", "before that in 'transplanted' in row 1 "), ("2015-02-30", "not a date"), ("41000", "not a date"), ("2099-12-31", "in the future")],
+    [
+        ("2009-12-31", "before that in 'transplanted' in row 1 "),
+        ("2015-02-30", "not a date"),
+        ("41000", "not a date"),
+        ("2099-12-31", "in the future"),
+    ],
 )
 def test_bad_dates(cell, message):
     frame = dated(SPELLINGS["%Y-%m-%d"])

@@ -49,7 +49,10 @@ def test_scores_and_subgroups_must_be_known_at_the_transplant_too(option):
 @pytest.mark.parametrize(
     ("name", "description", "columns"),
     [
-        *((name, "", {}) for name in ("gvhdgp", "gvhprhrx", "agvhd_proph", "intxdx", "intdxtx", "platelet", "rel", "gf")),
+        *(
+            (name, "", {})
+            for name in ("gvhdgp", "gvhprhrx", "agvhd_proph", "intxdx", "intdxtx", "platelet", "rel", "gf")
+        ),
         ("x", "Acute GVHD prophylaxis", {}),
         ("x", "Post-transplant cyclophosphamide", {}),
         ("x", "Time from diagnosis to HCT", {}),

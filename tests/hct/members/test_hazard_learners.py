@@ -13,7 +13,7 @@ from hct.cohort import Outcomes
 from hct.cohort.encoding import fit_encoder
 from hct.members import Member
 from hct.members.learner import Task
-from hct.members.partial_likelihood import RiskSets
+from hct.members.partial_likelihood import PartialLikelihood
 from hct.members.probes import draw_probes
 from hct.members.targets import TARGETS
 from hct.metrics import concordance
@@ -42,10 +42,10 @@ def risk(features, outcomes, new, learner, target="cox", **params):
 
 def test_the_partial_likelihood_by_hand_with_tied_times():
     outcomes = Outcomes([1, 1, 2, 3], [1, 1, 0, 1])
-    expected, log_likelihood = RiskSets.of(TARGETS["cox"].labels(outcomes)).expected(np.log([1.0, 2, 3, 4]))
+    expected, log_likelihood = PartialLikelihood.of(TARGETS["cox"].labels(outcomes)).expected(np.log([1.0, 2, 3, 4]))
     assert log_likelihood == approx(np.log(1 / 10 * 2 / 10 * 4 / 4))
     assert expected == approx([0.2, 0.4, 0.6, 0.8 + 1])
-    gehan = RiskSets.of(TARGETS["cox"].labels(outcomes), early=1)
+    gehan = PartialLikelihood.of(TARGETS["cox"].labels(outcomes), early=1)
     assert gehan.event == approx(np.array([4, 4, 0, 1]) * 9 / 33)
 
 

@@ -14,7 +14,10 @@ def screened(train, new):
     train, new = (pd.DataFrame(frame) for frame in (train, new))
     kinds = {name: "number" if pd.api.types.is_numeric_dtype(column) else "label" for name, column in train.items()}
     types = {name: float if kind == "number" else "category" for name, kind in kinds.items()}
-    features = tuple(Feature(name=name, kind=kind, declared=kind == 'number' and is_measured(train[name].to_numpy(float))) for name, kind in kinds.items())
+    features = tuple(
+        Feature(name=name, kind=kind, declared=kind == "number" and is_measured(train[name].to_numpy(float)))
+        for name, kind in kinds.items()
+    )
     study = Study(id_column="id", time_column="t", event_column="e", group_column=None, features=features)
     train, ids = train.astype(types), np.arange(len(train))
     screen = Screen(study, profile(Patients(ids, train, ids)), [fit_encoder(train)], KindOptions())
