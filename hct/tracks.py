@@ -53,7 +53,9 @@ class Track:
 
     def finish(self, data: Sequence[FoldData], results: Mapping[FitKey, FitResult]) -> "Trained":
         fits, features = Fits(self.members, self.folds, data, results), self.rows.patients.features
-        context = {DAY: features[DAY].to_numpy()} if self.course and DAY in features else {}
+        context = (
+            {name: features[name].to_numpy() for name in self.course.context if DAY in features} if self.course else {}
+        )
         oof = OutOfFold(self.rows, self.folds, fits.out_of_fold() | context, self.spec.seed, tuple(context))
         return Trained(self, fits, oof.cross_fit(self.members, self.spec.combiner))
 

@@ -1,22 +1,35 @@
 """A stored model, validated on an external cohort."""
 
+import io
 import logging
 from dataclasses import replace
 from importlib.metadata import version
 
-from hct.bundle import Bundle
+import numpy as np
+import pandas as pd
+
+from hct.arrays import Bools
 from hct.cohort import Cohort, Feature, Study
 from hct.cohort.parsing import Table, parse_external
 from hct.cohort.parsing.columns import baseline_columns, keys, outcome_columns
 from hct.cohort.parsing.endpoints import require_events
 from hct.cohort.parsing.selection import Criteria
+from hct.cohort.parsing.studies import check_centre
+from hct.cohort.twins import TRAINED_ON
+from hct.disclosure import FEWEST_SHOWN
 from hct.errors import InputError, setting
 from hct.evaluation import Evaluation
 from hct.options import StudyOptions
 from hct.report import Provenance, external_report_files
 from hct.results import Validation, validate_externally
+from hct.results.landmarks import AtLandmark, validate_landmark
+from hct.results.scores import LandmarkScores
+from job.config.settings import Selecting
 from job.predicting import Model, Novelty
-from job.store.runs import checksum, read_manifest
+from job.store import storage
+from job.store.runs import OOF, checksum, read_manifest
+
+SAMPLE = 2_000
 
 log = logging.getLogger(__name__)
 
@@ -30,13 +43,23 @@ class ExternalEvaluation(Evaluation):
     unanswered: int  # patients for whom the model cannot speak
     dropped_horizons: tuple[float, ...]  # the model's horizons that this cohort's follow-up cannot support
     causes: dict[str, Evaluation]  # by name, with competing events
+    condition: str  # on which every figure is conditional, if the model has an entry
+    trained_on: int  # patients who were left out, because the model was trained on them
+    landmarks: tuple[LandmarkScores, ...]  # of the first cause
+    cause_landmarks: dict[str, tuple[LandmarkScores, ...]]
 
     @staticmethod
-    def of(validation: Validation, synthetic: bool) -> "ExternalEvaluation":
+    def of(validation: Validation, landmarks: tuple[AtLandmark, ...], synthetic: bool) -> "ExternalEvaluation":
         cohort = validation.cohort
         return ExternalEvaluation(
             **dict(validation.evaluations[0]),
             synthetic=synthetic,
+            condition=cohort.study.condition,
+            trained_on=sum(step.removed for step in cohort.flow if step.reason == TRAINED_ON),
+            landmarks=tuple(one.scores[0] for one in landmarks),
+            cause_landmarks={
+                name: tuple(one.scores[place] for one in landmarks) for place, name in enumerate(cohort.study.causes)
+            },
             left_out=cohort.left_out,
             repeated=cohort.copies,
             unanswered=validation.unanswered,
@@ -45,18 +68,9 @@ class ExternalEvaluation(Evaluation):
         )
 
 
-def evaluate_model(
-    bundle: Bundle, table: Table, where: tuple[str, ...] = (), subgroups: tuple[str, ...] = ()
-) -> Validation:
-    """Validate on the rows that meet `where`, and report by the training run's subgroups and by these."""
-    cohort = _cohort(table, bundle.study, where, subgroups)
-    if shared := bundle.overlap(cohort):
-        which = "these very patients" if shared == len(cohort) else f"about {shared:,} of its {len(cohort):,} patients"
-        raise InputError(
-            f"{table.name}: the model was trained on {which}, so it would look better than it is. Evaluate on other "
-            f"patients only; {setting('where')} can select them. For the training patients, the run's scores.json "
-            "and report.html have the cross-validated figures."
-        )
+def evaluate_model(model: Model, table: Table, selecting: Selecting) -> tuple[Validation, tuple[AtLandmark, ...]]:
+    """Validate on day 0 and at the landmarks, or on the one day that was asked for."""
+    bundle, cohort = model.bundle, new_cohort(model, table, selecting)
     Novelty.report_on(bundle, cohort.patients)
     if (validation := validate_externally(bundle, cohort)) is None:
         raise InputError(
@@ -66,7 +80,50 @@ def evaluate_model(
     if dropped := _dropped_horizons(validation):
         times = ", ".join(map(cohort.study.time_in_words, dropped))
         log.warning("Follow-up in %s is too short for these horizons, which are dropped: %s.", table.name, times)
-    return validation
+    days = bundle.study.landmarks if selecting.at is None else (bundle.day(selecting.at),)
+    landmarks = tuple(one for day in days if (one := validate_landmark(bundle, cohort, day)))
+    if selecting.at is not None and not landmarks:
+        raise InputError(
+            f"{table.name} has no patient with an event after {days[0].name}, for whom the model can speak."
+        )
+    return validation, landmarks
+
+
+def new_cohort(model: Model, table: Table, selecting: Selecting) -> Cohort:
+    """The table's patients with outcomes, without those that the model was trained on."""
+    bundle, cohort = model.bundle, _cohort(table, model.bundle.study, selecting)
+    seen = _trained_on(model, cohort) if table.has(cohort.study.id_column) else np.zeros(len(cohort), dtype=bool)
+    if seen.any() and not seen.all():
+        log.warning(
+            "%d of the %d patients of %s were in training, and are left out.", seen.sum(), len(seen), table.name
+        )
+        cohort = cohort.without(seen, TRAINED_ON)
+        require_events(table, cohort.study, cohort.outcomes)
+    if shared := len(cohort) if seen.all() else bundle.overlap(cohort):
+        which = "these very patients" if shared == len(cohort) else f"about {shared:,} of its {len(cohort):,} patients"
+        raise InputError(
+            f"{table.name}: the model was trained on {which}, so it would look better than it is. Evaluate on other "
+            f"patients only; {setting('where')} can select them. For the training patients, the run's scores.json "
+            "and report.html have the cross-validated figures."
+        )
+    return cohort
+
+
+def _trained_on(model: Model, cohort: Cohort) -> Bools:
+    """Who has an ID of the run's `oof.parquet`, unless the risks there show that the two tables only count alike."""
+    data, id_column = storage.read_optional(storage.join(model.run, OOF)), cohort.study.id_column
+    if data is None:
+        return np.zeros(len(cohort), dtype=bool)
+    oof = pd.read_parquet(io.BytesIO(data), columns=[id_column, "prediction"]).set_index(id_column)["prediction"]
+    then = oof.reindex(cohort.patients.ids).to_numpy()
+    seen: Bools = ~np.isnan(then)
+    some = np.flatnonzero(seen)[:SAMPLE]
+    if len(some) < FEWEST_SHOWN:
+        return seen
+    now = model.bundle.answer(cohort.patients.take(some), ()).risk()
+    # A fifth of the same patients among others would still show.
+    are_the_same = np.corrcoef(now, then[some])[0, 1] > min(0.5, 0.1 + 2 / np.sqrt(len(some)))
+    return seen if are_the_same else np.zeros_like(seen)
 
 
 def external_report(model: Model, validation: Validation, command: str, table: bytes) -> bytes:
@@ -81,7 +138,15 @@ def external_report(model: Model, validation: Validation, command: str, table: b
     return external_report_files(validation, provenance, model.bundle.synthetic)["report.html"]
 
 
-def _cohort(table: Table, study: Study, where: tuple[str, ...], subgroups: tuple[str, ...]) -> Cohort:
+def _cohort(table: Table, study: Study, selecting: Selecting) -> Cohort:
+    where, subgroups = selecting.where, selecting.subgroups
+    if centre := selecting.centre_column:
+        study = study.model_copy(
+            update={
+                "centre_column": centre,
+                "cluster_column": check_centre(table, centre, [one.name for one in study.features]),
+            }
+        )
     table.require(outcome_columns(study), "An evaluation needs outcomes, named as in training.")
     described = {feature.name: feature for feature in (*study.features, *study.established, *study.subgroups)}
     names = baseline_columns(table, keys((study.id_column, *outcome_columns(study))), subgroups, "subgroups")

@@ -13,9 +13,10 @@ from hct.results.scores import Scores
 from job.compute.fitting import RayFits
 from job.config.plan import Plan
 from job.predicting import Novelty
+from job.store.decisions import promote_command
 from job.store.manifest import Claim, FitCounts, FitRecord, Manifest, Verdict
-from job.store.promotion import below, promote_command
-from job.store.runs import SCORES, VERDICT, checksum, json_bytes
+from job.store.promotion import below
+from job.store.runs import OOF, SCORES, VERDICT, checksum, json_bytes
 from job.tables import table_bytes
 
 _LIBRARIES = ("numpy", "pandas", "scipy", "scikit-learn", "pyarrow", "ray")
@@ -25,7 +26,7 @@ _LEARNERS = ("tensorflow", "keras", "xgboost", "catboost", "lightgbm")
 def output_files(plan: Plan, results: Results, verdict: Verdict) -> dict[str, bytes]:
     """Contents by path in the run's folder."""
     files = {f"model/{name}": data for name, data in results.bundle.files().items()}
-    files["oof.parquet"] = table_bytes(results.oof, ".parquet")
+    files[OOF] = table_bytes(results.oof, ".parquet")
     if results.landmark_table is not None:
         files["landmarks.parquet"] = table_bytes(results.landmark_table, ".parquet")
     if (test := plan.inputs.test) is not None:

@@ -58,15 +58,15 @@ def _train_and_publish(plan: Plan, started: float, watch: Watcher) -> Manifest:
 
     fits = RayFits(plan, watch)
     results = train(inputs.cohort, plan.spec, plan.folds, fits, inputs.external)
-    verdict = judge(plan, results.scores, read_history(plan.settings.output))
-    outputs = output_files(plan, results, verdict)
+    judged = judge(plan, results.scores, read_history(plan.settings.output))
+    outputs = output_files(plan, results, judged.verdict) | judged.files
     return publishing.publish(plan.url, outputs, lambda outputs: describe_run(plan, fits, started, outputs))
 
 
 def _promote(settings: Settings, run_id: str, manifest: Manifest, plan: Callable[[], Plan]) -> promotion.Standing:
     def judge_again(history: History) -> Verdict:
         scores = runs.read_output(storage.join(settings.output, run_id), manifest, runs.SCORES)
-        return judge(plan(), Scores.model_validate_json(scores), history)
+        return judge(plan(), Scores.model_validate_json(scores), history).verdict
 
     return promotion.conclude(settings.output, run_id, manifest, settings.min_score, judge_again)
 

@@ -54,6 +54,11 @@ class Course(Record):
     slack: float  # times this close are the same day
     events: tuple[EventCourse, ...]
 
+    @property
+    def context(self) -> tuple[str, ...]:
+        """The columns that change the shape of a patient's curve, and not just its level."""
+        return (DAY, *(f"({own.name})" for own in self.events if own.is_learned))
+
     def states(self, patients: Patients) -> StandIns:
         """The patients' rows on their days. One whose history is known has a single row, of weight 1."""
         assert patients.day is not None

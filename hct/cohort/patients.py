@@ -104,6 +104,10 @@ class Cohort:
             years=None if self.years is None else self.years[rows],
         )
 
+    def without(self, rows: Bools, reason: str) -> "Cohort":
+        step = Step(reason, int(rows.sum()), int((~rows).sum()))
+        return replace(self.take(~rows), flow=(*self.flow, step)) if rows.any() else self
+
     @property
     def worth(self) -> float:
         """What a row counts for, so that a patient's event counts once however many of their rows have it."""

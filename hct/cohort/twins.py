@@ -11,8 +11,9 @@ import pandas as pd
 
 from hct.arrays import Floats, Ints
 from hct.cohort.outcomes import Outcomes
-from hct.cohort.patients import Cohort, Step
+from hct.cohort.patients import Cohort
 
+TRAINED_ON = "In the training table too"
 DEPENDENCE = 2  # features predict the outcome, so there are more twins than independence would give
 RARE = 0.1  # twins by chance, below which an equal row in another table is taken for the same patient
 
@@ -49,10 +50,7 @@ def without_training_patients(external: Cohort, training: Cohort, by_id: bool) -
     if by_id:
         same = _joined(pd.factorize(np.concatenate([cohort.patients.ids for cohort in both]))[0], _profiles(features))
         seen |= np.isin(same[new], same[old])
-    if not seen.any():
-        return external
-    step = Step("In the training table too", int(seen.sum()), int((~seen).sum()))
-    return replace(external.take(~seen), flow=(*external.flow, step))
+    return external.without(seen, TRAINED_ON)
 
 
 def _equal_rows(features: pd.DataFrame, outcomes: Outcomes) -> tuple[Ints, Floats]:

@@ -76,6 +76,7 @@ class Learner(Generic[P]):
     cost: Callable[[P], float]  # rough seconds per 25,000 rows on one thread
     space: Space  # where `tune` looks
     sees_gpu: Callable[[], bool] | None = None  # None if the learner trains on CPUs only
+    threads_change_nothing: bool = False  # whether its model on the CPU is the same for any number of threads
     library_bytes: int = 400_000_000  # of a process that has loaded the library
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from job.cli.summary import print_result
 from job.cli.terminal import say, show_table
-from job.store.promotion import promote_command
+from job.store.decisions import promote_command
 from job.store.status import Status
 
 

@@ -2,9 +2,11 @@
 
 import logging
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import ray
@@ -14,10 +16,11 @@ from hct.errors import InputError
 from hct.members import Member
 from hct.members.fitting import Fit, FitKey, FoldData
 from job.compute import trainer
-from job.compute.scheduling import Node, Pool, memory_after_loss, next_fit, pool_for, share_actors
+from job.compute.scheduling import Node, Pool, memory_after_loss, next_fit, pool_for, share_actors, with_threads
 from job.compute.trainer import Trainer
 from job.config.settings import Settings
 from job.errors import ClusterError
+from job.store.attempts import too_little_memory
 from job.store.checkpoints import Checkpoint
 from job.store.manifest import Placement
 
@@ -40,6 +43,14 @@ class _Actor:
     node: Node | None = None  # None until it has started
     fit: Fit | None = None
     libraries: set[str] = field(default_factory=set)
+    began: float = 0.0  # its fit
+    errors: str = ""  # the file that holds its standard error
+
+    @property
+    def busy_for(self) -> float:
+        """Costs are rough, so a fit that is overdue is taken to go on for half as long again."""
+        spent = time.monotonic() - self.began
+        return max(self.fit.cost - spent, spent / 2) if self.fit else 0.0
 
 
 class Actors:
@@ -71,9 +82,11 @@ class Actors:
         room = sum(map(self._pool_of(member).places, self._nodes.values()))
         return min(room, self._settings.workers or room)
 
-    def add(self, fits: Iterable[Fit]) -> None:
-        """Their keys must differ from those of all earlier fits."""
-        self._waiting += fits
+    def add(self, fits: Iterable[Fit], are_all: bool = False) -> None:
+        """Their keys must differ from those of all earlier fits. If they `are_all`, the longest may use idle cores."""
+        cpus = [node.cpus for node in self._nodes.values() if not node.gpu_only]
+        is_widened = are_all and any(cpus) and not self._settings.workers
+        self._waiting += with_threads(list(fits), sum(cpus), max(cpus)) if is_widened else fits
 
     def step(self) -> list[tuple[Fit, Checkpoint | BaseException]]:
         """Keep the actors busy, and return the fits that end within a second, each with its result or its error."""
@@ -101,11 +114,15 @@ class Actors:
         for actor in self._actors:
             if actor.call is not None:
                 continue
-            holders = Counter(name for other in self._actors if other.pool == actor.pool for name in other.libraries)
+            holders = defaultdict(list)
+            for other in self._actors:
+                for name in other.libraries if other.pool == actor.pool else ():
+                    holders[name].append(other.busy_for)
             suited = [fit for fit in self._waiting if self._pool(fit) == actor.pool]
             if fit := next_fit(suited, actor.libraries, holders):
                 self._waiting = [other for other in self._waiting if other is not fit]
                 self._attempts[fit.key] += 1
+                actor.began = time.monotonic()
                 actor.libraries.add(fit.member.library)
                 actor.fit, actor.call = fit, actor.handle.fit.remote(fit.member, self._data[fit.place], fit.seed)
 
@@ -126,7 +143,8 @@ class Actors:
         placement = Placement(pool=answer.device, node=actor.node.id, attempts=self._attempts[fit.key])
         return fit, Checkpoint(answer, placement)
 
-    def _started(self, actor: _Actor, node: str, theirs: str) -> None:
+    def _started(self, actor: _Actor, node: str, theirs: str, errors: str) -> None:
+        actor.errors = errors
         if not self._settings.local and theirs != (ours := trainer.installed()):
             raise InputError(
                 f"The Ray node {node[:12]} has {theirs}, and this driver has {ours}. One model must not mix their "
@@ -148,16 +166,22 @@ class Actors:
                 raise ClusterError(f"Actors keep failing to start. Ray says: {error}")
             return
         attempts = self._attempts[fit.key]
+        is_memory = isinstance(error, OutOfMemoryError | MemoryError)
+        if crash := _crash(actor.errors):
+            log.error("The actor of %s crashed in a native library.\n%s", fit, crash)
+        if is_memory and self._settings.local and on_its_node == 1 and attempts > 1:
+            raise too_little_memory(f"Memory ran out for {fit} with no other fit beside it")
         if attempts >= MAX_ATTEMPTS:
+            cause = "Memory ran out, so give the nodes more" if is_memory else "If memory ran out, give the nodes more"
             raise ClusterError(
-                f"Gave up on {fit} after losing its actor {MAX_ATTEMPTS} times. If memory ran out, give the nodes "
-                f"more. The same command continues from what is stored. Ray says: {error}"
+                f"Gave up on {fit} after losing its actor {MAX_ATTEMPTS} times ({type(error).__name__}). {cause}; the "
+                "same command continues from what is stored."
             )
         log.warning("Lost the actor of %s (%s). The fit will be trained again.", fit, type(error).__name__)
         self._waiting.append(fit)
         # When the kernel kills for memory, Ray sees only a lost actor or node. So every lost fit gets more room, and
         # the member's other fits get it too where memory is known to be the cause.
-        key = fit.member.name if isinstance(error, OutOfMemoryError | MemoryError) else fit.key
+        key = fit.member.name if is_memory else fit.key
         more = memory_after_loss(actor.pool, actor.node, on_its_node, attempts + 1 == MAX_ATTEMPTS)
         self._more_memory[key] = max(more, self._more_memory.get(key, self._memory))
 
@@ -207,6 +231,14 @@ class Actors:
                     + (", or use --device auto." if pool.gpus else ", or free the cluster's CPUs.")
                 )
         self._unmet_since = {pool: self._unmet_since.get(pool, now) for pool in unmet}
+
+
+def _crash(errors: str) -> str:
+    """Where Python says that an actor crashed, if that actor's log is on this machine."""
+    with suppress(OSError):
+        _, found, trace = Path(errors).read_text(errors="replace").rpartition("Fatal Python error")
+        return "\n".join((found + trace).splitlines()[:8]) if found else ""
+    return ""
 
 
 def _nodes() -> list[Node]:

@@ -3,7 +3,8 @@
 import logging
 import time
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 
 from joblib import cpu_count
 
@@ -16,6 +17,7 @@ from job.compute.signals import signals_deferred
 from job.compute.trainer import library_variables
 from job.compute.usage import Usage
 from job.config.plan import Plan
+from job.store.attempts import attempt
 from job.store.checkpoints import Checkpoint, Checkpoints, CheckpointWriter
 from job.store.manifest import Placement
 
@@ -52,7 +54,12 @@ class RayFits:
 
     def _train(self, fits: Sequence[Fit], data: Sequence[FoldData], store: Checkpoints) -> dict[FitKey, Checkpoint]:
         settings = self._plan.settings
-        with CheckpointWriter(store) as writer, self._watch(fits, len(self.reused)) as show:
+        most = settings.workers or cpu_count()
+        noted = attempt(self._plan.url, most, len(self.reused)) if settings.local else nullcontext(most)
+        with noted as allowed, CheckpointWriter(store) as writer, self._watch(fits, len(self.reused)) as show:
+            plan = self._plan
+            if allowed < most:
+                plan = replace(plan, settings=settings.model_copy(update={"workers": allowed}))
 
             def finished(fit: Fit, checkpoint: Checkpoint) -> None:
                 writer.check()
@@ -62,8 +69,8 @@ class RayFits:
 
             wants_actors = not settings.local or settings.demo or settings.workers is not None
             if left := fits if wants_actors else _train_in_driver(fits, data, finished):
-                with actors_for(self._plan, [fit.member for fit in left], data) as actors:
-                    actors.add(left)
+                with actors_for(plan, [fit.member for fit in left], data) as actors:
+                    actors.add(left, are_all=True)
                     while actors.unfinished:
                         writer.check()
                         for fit, outcome in actors.step():

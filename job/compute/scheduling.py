@@ -1,8 +1,10 @@
 """Who trains what, and how many actors to ask for. Decisions only: `job.compute.actors` carries them out on Ray."""
 
+import heapq
+import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from hct.cohort import Cohort
@@ -11,7 +13,8 @@ from hct.members.fitting import Fit
 
 GIB = 2**30
 RAY_SECONDS = 5.0  # what starting and stopping a private Ray and its actors adds to a run
-_SHORT_QUEUE = 2  # fits for each actor
+MOST_THREADS = 8
+SCALING = 0.75  # a fit on n threads is about n to this power times as quick
 
 
 @dataclass(frozen=True)
@@ -81,21 +84,45 @@ def share_actors(work: Mapping[Pool, int], room: Mapping[Pool, int], limit: int 
     return shares
 
 
-def next_fit(waiting: Sequence[Fit], loaded: Collection[str], holders: Mapping[str, int]) -> Fit | None:
+def next_fit(waiting: Sequence[Fit], loaded: Collection[str], holders: Mapping[str, Sequence[float]]) -> Fit | None:
     """The longest fit among those whose library is worth loading, and of equally long ones the first.
 
-    `loaded` are this actor's libraries, and `holders` counts the pool's actors that have each. A library is not worth
-    loading if those actors would finish its fits in the time that takes. Costs are rough, though, so an actor with
-    nothing else to do still joins a long queue.
+    `loaded` are this actor's libraries. `holders` has, for each library, the seconds that each of the pool's actors
+    with it is still busy. A library is not worth loading if they would start its last fit in the time that takes.
     """
-    work: dict[str, float] = defaultdict(float)
+    work: dict[str, list[float]] = defaultdict(list)
     for fit in waiting:
-        work[fit.member.library] += fit.cost
-    chosen = {name for name in work if name in loaded or work[name] >= _load_seconds(name) * holders.get(name, 0)}
-    if not chosen:
-        queues = Counter(fit.member.library for fit in waiting)
-        chosen = {name for name in queues if queues[name] > _SHORT_QUEUE * holders[name]}
+        work[fit.member.library].append(fit.cost)
+
+    def last_start(library: str) -> float:
+        free = sorted(holders.get(library, ()))
+        for cost in sorted(work[library], reverse=True)[:-1] if free else ():
+            heapq.heapreplace(free, free[0] + cost)
+        return free[0] if free else math.inf
+
+    chosen = {name for name in work if name in loaded or last_start(name) > _load_seconds(name)}
     return max((fit for fit in waiting if fit.member.library in chosen), key=lambda fit: fit.cost, default=None)
+
+
+def with_threads(fits: Sequence[Fit], cpus: float, widest: float) -> list[Fit]:
+    """Give more threads to each fit that would outlast all the others on these CPUs, if its result stays the same.
+
+    `widest` is the largest node's CPUs. A few sizes of actor suffice, so the threads are a power of 2.
+    """
+    even = sum(fit.cost * fit.member.threads for fit in fits) / cpus
+
+    def widened(fit: Fit) -> Fit:
+        member, threads = fit.member, 1
+        if member.implementation.threads_change_nothing and member.threads == 1 and member.device != "gpu":
+            while fit.cost / threads**SCALING > 1.2 * max(even, RAY_SECONDS) and 2 * threads <= min(
+                widest, MOST_THREADS
+            ):
+                threads *= 2
+        if threads == 1:
+            return fit
+        return replace(fit, member=member.model_copy(update={"threads": threads}), cost=fit.cost / threads**SCALING)
+
+    return list(map(widened, fits))
 
 
 def sooner_without_ray(seconds: float, cpus: int) -> bool:

@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM become an exception, so that every `finally` runs."""
+"""Ctrl-C, SIGTERM and SIGHUP become an exception, so that every `finally` runs."""
 
 import signal
 import threading
@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 
-_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class Stopped(KeyboardInterrupt):
@@ -32,6 +32,10 @@ def stop_on_signals() -> Iterator[None]:
             raise
         except KeyboardInterrupt:  # while Ray waits, it puts a bare one in place of ours
             raise Stopped(received[0] if received else signal.SIGINT) from None
+        except Exception:
+            if received:  # a library that is interrupted while it loads raises an error of its own
+                raise Stopped(received[0]) from None
+            raise
 
 
 @contextmanager
@@ -47,7 +51,9 @@ def signals_deferred() -> Iterator[None]:
 @contextmanager
 def _handled_by(handler: Callable[[int, FrameType | None], None]) -> Iterator[None]:
     in_main_thread = threading.current_thread() is threading.main_thread()
-    before = {number: signal.signal(number, handler) for number in _SIGNALS if in_main_thread}
+    is_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    numbers = [number for number in _SIGNALS if in_main_thread and not (is_nohup and number == signal.SIGHUP)]
+    before = {number: signal.signal(number, handler) for number in numbers}
     try:
         yield
     finally:

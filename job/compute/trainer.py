@@ -24,8 +24,9 @@ class Trainer:
         self.gpu = gpu
         os.environ.update(library_variables(threads, gpu))
 
-    def introduce(self) -> tuple[str, str]:
-        return self.node(), installed()
+    def introduce(self) -> tuple[str, str, str]:
+        errors = Path("/proc/self/fd/2").resolve()
+        return self.node(), installed(), str(errors) if errors.is_file() else ""
 
     def node(self) -> str:
         import ray

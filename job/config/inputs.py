@@ -10,6 +10,7 @@ from hct.cohort.conventions import ID_COLUMN
 from hct.cohort.parsing import Table, parse_cohort, parse_external, parse_folds, parse_held_back, parse_patients
 from hct.cohort.parsing.columns import expected_columns, study_columns
 from hct.cohort.parsing.matching import FOLD_COLUMN
+from hct.cohort.parsing.spelling import id_key
 from hct.cohort.twins import without_training_patients
 from hct.errors import InputError
 from job.config.demo import demo_files
@@ -40,6 +41,7 @@ class Inputs:
     external: Cohort | None  # the new test patients whose outcomes are known
     folds: Ints | None
     hashes: dict[str, str]  # as in `Files`
+    table_ids: list[str] | None = None  # of all rows of the training table, if it has IDs
 
 
 def fetch_files(settings: Settings) -> Files:
@@ -65,7 +67,8 @@ def load_inputs(settings: Settings, files: Files) -> Inputs:
         table, files.table("test", study_columns(cohort.study), settings.encoding), cohort
     )
     folds = files.table("fold_file", (cohort.study.id_column, ID_COLUMN, FOLD_COLUMN), settings.encoding)
-    return Inputs(cohort, patients, external, None if folds is None else parse_folds(folds, cohort), files.hashes)
+    ids = list(map(id_key, table.cells(cohort.study.id_column).texts())) if table.has(cohort.study.id_column) else None
+    return Inputs(cohort, patients, external, None if folds is None else parse_folds(folds, cohort), files.hashes, ids)
 
 
 def _with_dictionary(table: Table, files: Files, encoding: str) -> Table:

@@ -16,7 +16,7 @@ from job.config.identity import identify
 from job.config.inputs import Files, Inputs, load_inputs
 from job.config.settings import Settings
 from job.store import storage
-from job.store.runs import fingerprint
+from job.store.runs import SYNTHETIC, fingerprint
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def make_plan(settings: Settings, files: Files) -> Plan:
     spec = spec.model_copy(update={"folds": int(folds.max()) + 1})
     _check_column_names(cohort.study, spec)
     identity = identify(settings, spec, files.hashes)
-    label = "synthetic-" if cohort.synthetic else ""
+    label = SYNTHETIC if cohort.synthetic else ""
     run_id = settings.run_id or f"{label}{settings.preset}-{fingerprint(identity)[:12]}"
     return Plan(settings, inputs, spec, folds, identity, run_id)
 

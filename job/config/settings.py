@@ -10,7 +10,7 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import AfterValidator, JsonValue
 
-from hct.options import MethodOptions, Number, Repeatable, StudyOptions, Text, Whole, option
+from hct.options import Conditions, MethodOptions, Names, Number, Repeatable, StudyOptions, Text, Time, Whole, option
 from hct.record import Record
 from job.store.redaction import redact
 
@@ -52,6 +52,15 @@ class Reading(Record):
     encoding: Text = option("utf-8", "Of text tables, such as windows-1252 or utf-16.", "NAME")
 
 
+class Selecting(Record):
+    """Which patients of a later table to use, and how to group them."""
+
+    where: Conditions = option((), "Keep the rows that meet this, such as 'yeartx>=2016'. Repeatable.", "CONDITION")
+    subgroups: Names = option((), "More columns to report performance by, beside the run's own.", "A,B")
+    centre_column: Text | None = option(None, "Compare each centre's outcome with what its patients predict.", "NAME")
+    at: Time | None = option(None, "Validate the prognosis on this day, in place of the run's landmarks.", "100d")
+
+
 class Analysis(StudyOptions, Reading):
     """What is analysed. These values are part of a run's identity, beside the method."""
 
@@ -65,9 +74,7 @@ class Operation(Record):
     output: Url = option("./runs", "The folder of runs.", "URL")
     run_id: RunName | None = option(None, "The run's name.  [default: from the inputs and settings]", "NAME")
     min_score: Number | None = option(None, "Below this score, exit 3 and leave latest.json.", "X", ge=0, le=1)
-    keep: Whole | None = option(
-        None, "Afterwards, delete all but the N newest complete runs and the latest.", "N", ge=1
-    )
+    keep: Whole | None = option(None, "Afterwards, delete old runs as `prune --keep N` does.", "N", ge=1)
     local: bool = option(False, "Use this machine alone.")
     workers: Whole | None = option(
         None, "The most actors at once.  [default: all that fit; none for a small local run]", "N", ge=1

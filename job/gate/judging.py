@@ -1,95 +1,172 @@
-"""The gate: a finished run is compared with the latest one before it may replace it."""
+"""The gate: a finished run is compared with the latest one, and with the anchor, before it may replace it.
+
+The anchor is the last run that a person promoted, or else the first. Each run carries a copy of the anchor's ledger, so
+that slow decay shows however many runs have been pruned.
+"""
 
 import io
 import logging
+from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from hct.bundle import Bundle
-from hct.cohort import Study
+from hct.cohort import Outcomes, Study
 from hct.cohort.parsing.spelling import name_key
 from hct.errors import FitError, InputError
 from hct.results.scores import Scores
 from job.config.plan import Plan
-from job.gate.margins import Baseline, objections
+from job.gate import margins
+from job.gate.patients import CAUSE, TIME, Change, ledger
 from job.store import runs, storage
 from job.store.decisions import History, Live
 from job.store.manifest import Manifest, Verdict
+from job.tables import table_bytes
 
 log = logging.getLogger(__name__)
 
-# The settings that say who is studied, and for what. Everything else may change within one study.
-_STUDY_SETTINGS = (
-    *("id_column", "time_column", "start_column", "end_column", "event_column", "events", "competing_column"),
-    *("where", "test_where", "features"),
+_OUTCOME_SETTINGS = (
+    "time_column",
+    "start_column",
+    "end_column",
+    "event_column",
+    "events",
+    "competing_column",
+    "outcome",
 )
+_SELECTION_SETTINGS = ("where", "test_where", "entry")
+ANCHOR_IN_WORDS = "the first run, or the last that was promoted"
 
 
-def judge(plan: Plan, scores: Scores, history: History) -> Verdict:
+@dataclass(frozen=True)
+class Judged:
+    verdict: Verdict
+    files: dict[str, bytes]  # the ledgers that the next run will need
+
+
+@dataclass(frozen=True)
+class _Asked:
+    """What the user asks of the new run as of the latest. No change in the data alone makes another question."""
+
+    same_table: bool
+    same_outcome: bool
+    same_selection: bool
+    same_features: bool
+
+
+def judge(plan: Plan, scores: Scores, history: History) -> Judged:
     """A latest run that cannot be read holds the new one, since nothing then shows that it is sound."""
     live, damage, compared, reasons = history.live, history.damage, False, list[str]()
-    if plan.inputs.cohort.synthetic or history.pointer == plan.run_id:
+    own, anchor = ledger(plan.inputs.cohort), None
+    is_retrained = [move.run.table == plan.inputs.hashes["train"] for move in history.moves[-1:]]
+    if plan.inputs.cohort.synthetic or (history.pointer == plan.run_id and all(is_retrained)) or any(is_retrained):
         damage = None
-    elif live and not live.manifest.synthetic:
+    if live and not (live.manifest.synthetic or plan.inputs.cohort.synthetic or history.pointer == plan.run_id):
         try:
-            compared, reasons = _compare(plan, scores, history, live)
+            compared, reasons, anchor = _compare(plan, scores, history, live, own)
         except (InputError, FitError) as error:
             damage = str(error)
     if damage:
         reasons.append(f"The latest run cannot be read, so this one was not compared with it. {damage}")
-    return Verdict(
+    verdict = Verdict(
         latest=live.run.run_id if live else None,
         latest_finished_at=live.run.finished_at if live else None,
         compared=compared,
         reasons=tuple(reasons),
     )
+    ledgers = {runs.LEDGER: own, runs.ANCHOR: anchor}
+    return Judged(
+        verdict, {name: table_bytes(one.reset_index(), ".parquet") for name, one in ledgers.items() if one is not None}
+    )
 
 
-def _compare(plan: Plan, scores: Scores, history: History, live: Live) -> tuple[bool, list[str]]:
-    """Whether the two runs are of one study, and if so the reasons to hold the new one."""
+def _compare(
+    plan: Plan, scores: Scores, history: History, live: Live, own: pd.DataFrame
+) -> tuple[bool, list[str], pd.DataFrame | None]:
+    """Whether the two runs could be compared, the reasons to hold the new one, and its anchor."""
     url, cohort, then = storage.join(history.output, live.run.run_id), plan.inputs.cohort, live.manifest
     bundle = Bundle.load(lambda name: runs.read_output(url, then, f"model/{name}"))
-    changed = {
-        key for key in _STUDY_SETTINGS if (then.settings.get(key) or None) != (plan.settings.masked()[key] or None)
-    }
-    if changed and not _same_study(bundle.study, cohort.study):
+    asked, study = _asked(plan, live, bundle.study), cohort.study
+    was_promoted = any(move.kind == "promoted" and move.run == live.run for move in history.moves[-1:])
+    latest, anchor = (_read_ledger(url, then, name, bundle.study, study) for name in (runs.LEDGER, runs.ANCHOR))
+    changes = [Change(latest, own, "the latest run")] if latest is not None else []
+    changes += [Change(anchor, own, ANCHOR_IN_WORDS, leeway=2)] if anchor is not None and not was_promoted else []
+    by_patient = plan.inputs.table_ids is not None and bool(changes) and changes[0].has_same_patients
+    shares_features = (
+        len(_features(bundle.study) & _features(study)) > len(_features(bundle.study) | _features(study)) / 2
+    )
+    if not (by_patient or (asked.same_outcome and (asked.same_features or shares_features))):
         log.info("The latest run, %s, is of another study, so the two are not compared.", live.run.run_id)
-        return False, []
+        return False, [], None
 
     log.info("Comparing with the latest run, %s.", live.run.run_id)
-    table = plan.inputs.hashes["train"]
-    same_table = table == live.run.table
-    same_features = "features" not in changed and then.settings["group_as_feature"] == plan.settings.group_as_feature
-    baseline = _baseline(url, then, bundle)
-    reasons = objections(baseline, cohort, scores.cross_validation, same_features=same_features, same_table=same_table)
+    reasons: list[str] = []
+    for change in changes if by_patient and not asked.same_table else ():
+        reasons = reasons or _by_patient(change, plan, asked)
+    if asked.same_outcome:
+        baseline = _baseline(url, then, bundle)
+        check = margins.Check(baseline, cohort, asked.same_features, asked.same_table)
+        if asked.same_selection and not by_patient:
+            reasons += check.of_whole_cohort()
+            for change in changes[1:] if not reasons else ():
+                cause = change.before[CAUSE].to_numpy()
+                reasons += margins.decay(Outcomes(change.before[TIME], cause > 0, cause), cohort, change.since)
+        reasons += check.of_added_patients()
+        if asked.same_selection:
+            may_rise = by_patient or asked.same_table or not asked.same_features
+            reasons += check.of_score(scores.cross_validation, may_rise)
     # After an upgrade, or with other settings, a rejected table gives a run of another name.
-    rejected = [run.run_id for run in history.rolled_back() if run.table == table and not same_table]
-    return True, [
-        *reasons,
-        *(f"The run {name} had this training table, and was rolled back." for name in rejected[-1:]),
-    ]
+    table = plan.inputs.hashes["train"]
+    rejected = [run.run_id for run in history.rolled_back() if run.table == table and not asked.same_table]
+    reasons += [f"The run {name} had this training table, and was rolled back." for name in rejected[-1:]]
+    return True, reasons, changes[-1].before if changes and asked.same_outcome and asked.same_selection else None
 
 
-def _same_study(before: Study, now: Study) -> bool:
-    """Whether two studies have the same outcome and selection of patients, and most of their features in common.
-
-    This is asked only after the user has changed a setting. No change in the data alone makes another study.
-    """
-
-    def question(study: Study) -> tuple[object, ...]:
-        columns = (study.time_column, study.event_column, *study.causes)
-        return tuple(map(name_key, columns)), set(study.where), set(study.test_where)
-
-    ours, theirs = ({name_key(feature.name) for feature in study.features} for study in (before, now))
-    return question(before) == question(now) and len(ours & theirs) > len(ours | theirs) / 2
+def _by_patient(change: Change, plan: Plan, asked: _Asked) -> list[str]:
+    """With another selection, a patient has vanished only if the table has lost them."""
+    study = plan.inputs.cohort.study
+    present = change.now.index if asked.same_selection and asked.same_outcome else plan.inputs.table_ids
+    assert present is not None
+    return [*change.vanished(present, study), *change.values(), *(change.outcomes(study) if asked.same_outcome else ())]
 
 
-def _baseline(url: str, manifest: Manifest, bundle: Bundle) -> Baseline:
+def _asked(plan: Plan, live: Live, before: Study) -> _Asked:
+    then, settings, now = live.manifest.settings, plan.settings.masked(), plan.inputs.cohort.study
+
+    def unchanged(*keys: str) -> bool:
+        return all((then.get(key) or None) == (settings[key] or None) for key in keys)
+
+    def outcome(study: Study) -> tuple[str, ...]:
+        return tuple(map(name_key, (study.time_column, study.event_column, *study.causes, *study.outcome[1:])))
+
+    return _Asked(
+        same_table=plan.inputs.hashes["train"] == live.run.table,
+        same_outcome=unchanged(*_OUTCOME_SETTINGS) or outcome(before) == outcome(now),
+        same_selection=unchanged(*_SELECTION_SETTINGS),
+        same_features=unchanged("features", "group_as_feature"),
+    )
+
+
+def _features(study: Study) -> set[str]:
+    return {name_key(feature.name) for feature in study.features}
+
+
+def _read_ledger(url: str, manifest: Manifest, name: str, before: Study, now: Study) -> pd.DataFrame | None:
+    """With its times in the present unit. A run of format 1 or 2 has none."""
+    if name not in manifest.files:
+        return None
+    found = pd.read_parquet(io.BytesIO(runs.read_output(url, manifest, name))).set_index("(id)")
+    return found.assign(**{TIME: found[TIME] * margins.unit_ratio(before, now)})
+
+
+def _baseline(url: str, manifest: Manifest, bundle: Bundle) -> margins.Baseline:
     scores = Scores.model_validate_json(runs.read_output(url, manifest, runs.SCORES))
-    oof = io.BytesIO(runs.read_output(url, manifest, "oof.parquet"))
+    oof = io.BytesIO(runs.read_output(url, manifest, runs.OOF))
     id_column = bundle.study.id_column
     by_cause = [scores.causes[name].cross_validation for name in bundle.study.causes] or [scores.cross_validation]
-    return Baseline(
+    later = bundle.recipe.later[0].course if bundle.recipe.later else None
+    return margins.Baseline(
         study=bundle.study,
         evaluation=scores.cross_validation,
         risks={
@@ -102,5 +179,6 @@ def _baseline(url: str, manifest: Manifest, bundle: Bundle) -> Baseline:
         profile=bundle.profile,
         importances=scores.importances,
         ids=pd.read_parquet(oof, columns=[id_column])[id_column].to_numpy(object),
-        risk=lambda patients: bundle.answer(patients, ()).risk(),
+        forecast=lambda patients, times: bundle.forecast(patients, np.asarray(times), 0),
+        course=later,
     )

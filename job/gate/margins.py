@@ -1,40 +1,44 @@
-"""Whether a newly trained model may replace the latest one of the same study.
+"""The checks of the gate that need no patient's ID: a cohort's margins, its score, and the latest model tried on it.
 
-A damaged export can give a better cross-validated score than a sound one, so the new cohort is also compared with the
-cohort before it, and the latest model is tried on the new outcomes. A difference counts only if it is both large and
-more than chance explains. Growth, longer follow-up and a later year of transplants give none.
+A damaged export can give a better cross-validated score than a sound one. A difference counts only if it is both large
+and more than chance explains. Growth, longer follow-up and a later year of transplants give none.
 
 The reasons go into the report, so they quote shares and never a count of patients.
 """
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from hct.arrays import Floats, Ints, Texts
+from hct.arrays import Bools, Floats, Texts
 from hct.cohort import Cohort, Outcomes, Patients, Study
 from hct.cohort.horizons import follow_up_limit
-from hct.cohort.study import DAYS
+from hct.cohort.landmarks import Course
+from hct.cohort.study import DAYS, USUAL_UNKNOWN_CODES
 from hct.evaluation.records import Estimate, Evaluation
 from hct.inspection.importance import Importance
 from hct.metrics import aalen_johansen, concordance
 from hct.screening.drift import FAR, Marginal, Profile
+from hct.stages import Forecast
 
 CHANCE = 3.5  # standard errors
 LEAST_PATIENTS = 0.8  # as a share of the latest cohort
 LEAST_FOLLOW_UP = 0.5  # as a share of the latest cohort's
 MOST_FOLLOW_UP = 3.0  # where no horizon can show that the unit is the same; the nearest units differ by 4.3
 HAZARD_RATIO = 4 / 3  # of the whole cohort to the latest one, either way
-HAZARD_RATIO_OF_ADDED = 3.0  # the added patients alone may be quite another mix
+HAZARD_RATIO_OF_ADDED = 1.5  # to what the latest model expects of them
+HAZARD_RATIO_OF_SHARE = 3.0  # where only the share of patients with an event can be compared
 LEAST_DIFFERENCE = 0.03  # in a concordance or a risk
 MORE_BLANKS = 0.25
 IMPORTANT = 0.15  # a feature's importance, as a share of the greatest
 ALWAYS_IMPORTANT = 5  # features
 SCORED_PATIENTS = 5_000  # the latest model scores a sample of at most this size
 
+_CHECK_OUTCOME = "Check the codes of the event column, and the unit of the times."
 _CALENDAR = re.compile(r"(?i)(^|[^a-z])(year|yr|era|period|date)|(year|yr|date)$")
 
 
@@ -49,54 +53,134 @@ class Baseline:
     profile: Profile
     importances: Sequence[Importance]
     ids: Texts  # of its training patients
-    risk: Callable[[Patients], Floats]  # its model
+    forecast: Callable[[Patients, Floats], Forecast]  # its model
+    course: Course | None = None  # its history, with landmarks
 
 
-def objections(
-    latest: Baseline, cohort: Cohort, evaluation: Evaluation, *, same_features: bool = True, same_table: bool = False
-) -> tuple[str, ...]:
-    """The reasons, in whole sentences, why a model of `cohort` should not replace the latest one.
+class Check:
+    """A cohort against the latest run. Each method gives reasons, in whole sentences, why it should not replace it.
 
-    Parameters
-    ----------
-    latest : Baseline
-        The run that would be replaced.
-    cohort : Cohort
-        The new run's training patients.
-    evaluation : Evaluation
-        The new run's cross-validation.
-    same_features : bool
-        Whether the user asked for the same features as before. If so, one that is absent was lost from the table.
-    same_table : bool
-        Whether both runs read the same bytes. A change in a feature or a rise in the score is then due to the
-        settings, such as a new data dictionary, and is not suspect.
+    With `same_features`, one that is absent was lost from the table. With `same_table`, a change in a feature is due to
+    the settings, such as a new data dictionary, and is not suspect.
     """
-    present = {feature.name.casefold() for feature in cohort.study.features}
-    left_out = set() if same_features else {f.name for f in latest.study.features if f.name.casefold() not in present}
-    important = _important(latest.importances)
-    patients = _as_the_latest_read(cohort.patients, latest.study)
-    outcomes = _in_unit_of(latest.study, cohort)
-    added = np.flatnonzero(~pd.Index(patients.ids).isin(latest.ids))
-    trained_on = latest.evaluation.overall.patients
 
-    reasons = [
-        *_size(trained_on, len(cohort)),
-        *_follow_up(latest, outcomes),
-        *_event_rate(latest, outcomes, outcomes.take(added)),
-    ]
-    for marginal in latest.profile.marginals:
-        if marginal.name in important - left_out and not same_table:
-            reasons += _feature(marginal, trained_on, patients.features[marginal.name], added)
-    same_groups = cohort.study.group_column == latest.study.group_column
-    reasons += _score(latest.evaluation, evaluation, same_groups, may_rise=same_table and same_features)
-    if not (same_table or important & left_out):
-        reasons += _latest_model(latest, patients, outcomes, added)
-    return tuple(reasons)
+    def __init__(self, latest: Baseline, cohort: Cohort, same_features: bool = True, same_table: bool = False) -> None:
+        self._latest, self._cohort = latest, cohort
+        present = {feature.name.casefold() for feature in cohort.study.features}
+        left_out = {one.name for one in latest.study.features if not (same_features or one.name.casefold() in present)}
+        important = _important(latest.importances)
+        self._watched = [one for one in latest.profile.marginals if one.name in important - left_out and not same_table]
+        self._model_applies = not (same_table or important & left_out)
+        self._patients = _as_the_latest_read(cohort.patients, latest.study)
+        ends = cohort.outcomes
+        self._outcomes = Outcomes(ends.time * unit_ratio(cohort.study, latest.study), ends.event, ends.cause)
+        self._is_added = ~pd.Index(cohort.patients.ids).isin(latest.ids)
+
+    def of_whole_cohort(self) -> Iterator[str]:
+        """These stand in for a comparison of each patient."""
+        latest, outcomes = self._latest, self._outcomes
+        trained_on = latest.evaluation.overall.patients
+        yield from _size(trained_on, len(outcomes), "the latest run")
+        yield from _follow_up(latest, outcomes)
+        yield from _event_rate(
+            latest.study, latest.risks, (trained_on, latest.evaluation.overall.events), outcomes, "the latest run"
+        )
+        for marginal in self._watched:
+            yield from _feature(marginal, trained_on, self._patients.features[marginal.name])
+        yield from _groups(latest, self._cohort)
+        yield from _history(latest, self._cohort)
+        yield from self._latest_model("its own", ~self._is_added)
+
+    def of_added_patients(self) -> Iterator[str]:
+        """They are judged by themselves, or the others would hide a fault in their rows."""
+        names = {feature.name.casefold() for feature in self._cohort.study.features}
+        for marginal in self._watched:
+            blank = self._patients.features[marginal.name][self._is_added].isna()
+            if marginal.name.casefold() not in names:
+                yield f"{marginal.name} is missing from the table."
+            elif len(blank) >= 20 and marginal.shares[-1] < 0.5 and blank.all():
+                yield f"{marginal.name} is blank for every added patient, against {marginal.shares[-1]:.0%} before."
+        yield from self._latest_model("the added", self._is_added)
+
+    def of_score(self, new: Evaluation, may_rise: bool) -> Iterator[str]:
+        same_groups = self._cohort.study.group_column == self._latest.study.group_column
+        return _score(self._latest.evaluation, new, same_groups, may_rise)
+
+    def _latest_model(self, who: str, chosen: Bools) -> Iterator[str]:
+        """The latest model must foresee about how many events there are, and keep half of its advantage over chance.
+
+        It flatters itself on the patients that it was trained on, so only a fall in concordance counts.
+        """
+        latest, overall = self._latest, self._latest.evaluation.overall
+        rows = np.random.default_rng(0).permutation(np.flatnonzero(chosen))[:SCORED_PATIENTS]
+        if not (self._model_applies and len(rows)):
+            return
+        outcomes = self._outcomes.take(rows)
+        until = outcomes.time.clip(max=latest.follow_up_limit)
+        forecast = latest.forecast(self._patients.take(rows), until[:, None])
+        observed = int((outcomes.event & (outcomes.time <= until)).sum())
+        expected = -np.log(forecast.probabilities[:, 0, 0].clip(min=1e-6)).sum()
+        ratio = max(observed, 0.5) / max(expected, 0.5)
+        if abs(np.log(ratio)) > max(np.log(HAZARD_RATIO_OF_ADDED), CHANCE / np.sqrt(max(observed, expected, 1))):
+            yield (
+                f"Among {who} patients, {latest.study.event_name or 'the event'} ({latest.study.event_column}) comes "
+                f"{ratio:.2g} times as often as the latest model expects. {_CHECK_OUTCOME}"
+            )
+        ranked = outcomes.subdistribution(1)
+        if overall.concordance is None or (now := concordance(ranked, forecast.risks[:, 0])) is None:
+            return
+        # On its own patients, chance acts only through the events that have come or gone since its cross-validation.
+        fewer, more = sorted((overall.events, int((self._outcomes.cause[chosen] == 1).sum())))
+        new_share = 1.0 if chosen is self._is_added else 1 - fewer / max(more, 1)
+        error = np.hypot(_standard_error(overall.events), _standard_error(int(ranked.event.sum()))) * np.sqrt(new_share)
+        if (before := overall.concordance.value) - now > max(LEAST_DIFFERENCE, (before - 0.5) / 2, CHANCE * error):
+            yield (
+                f"The latest model has a concordance of {now:.3f} on {who} patients, against {before:.3f} in its "
+                "cross-validation. The outcomes may be miscoded, or may not belong to their rows."
+            )
 
 
-def _size(before: int, now: int) -> Iterator[str]:
+def decay(before: Outcomes, cohort: Cohort, since: str) -> Iterator[str]:
+    """The size and the event rate against an earlier cohort's, whose times are in the same unit."""
+    study, limit = cohort.study, follow_up_limit(before)
+    causes, times = range(1, study.cause_count + 1), [time for time in study.horizon_times if time < limit]
+    risks = {(cause, time): float(aalen_johansen(before, cause)(time)) for cause in causes for time in times}
+    counts = len(before), int((before.cause == 1).sum())
+    yield from _size(len(before), len(cohort), since)
+    yield from _event_rate(study, risks, counts, cohort.outcomes, since)
+
+
+def unit_ratio(source: Study, target: Study) -> float:
+    """From one study's times to the other's, if both units are known."""
+    return DAYS[source.time_unit] / DAYS[target.time_unit] if source.time_unit and target.time_unit else 1.0
+
+
+def _size(before: int, now: int, since: str) -> Iterator[str]:
     if now < LEAST_PATIENTS * before:
-        yield f"The cohort has only {now / before:.0%} as many patients as the latest run's. Rows may be missing."
+        yield f"The cohort has only {now / before:.0%} as many patients as in {since}. Rows may be missing."
+
+
+def _groups(latest: Baseline, cohort: Cohort) -> Iterator[str]:
+    """Added patients can only make a group larger. Other labels make other names."""
+    before, now = latest.study, cohort.study
+    if (before.group_column, before.group_labels) == (now.group_column, now.group_labels):
+        sizes = Counter(cohort.patients.groups)
+        known = (one for one in latest.evaluation.groups if one.patients >= 30 and not one.unknown)
+        if any(sizes[one.name] < one.patients / 2 * min(1, len(cohort) / latest.profile.patients) for one in known):
+            yield f"A group of {now.group_column} has under half of the patients that it had in the latest run."
+
+
+def _history(latest: Baseline, cohort: Cohort) -> Iterator[str]:
+    if latest.course is None or not cohort.study.landmarks:
+        return
+    day = latest.course.days[-1] * unit_ratio(latest.study, cohort.study)
+    at_risk, events = cohort.outcomes.time > day, cohort.patients.history.events
+    for own in latest.course.events:
+        status = events[own.name].status(day, cohort.study.day)[at_risk] if own.name in events else np.zeros(1)
+        known = max(int(np.count_nonzero(~np.isnan(status))), 1)
+        before, now = own.prevalence[-1], int(np.count_nonzero(status == 1)) / known
+        if _risks_differ(before, at_risk.sum(), now, max(known, 100), HAZARD_RATIO_OF_ADDED):
+            yield f"The event {own.name} has come for {now:.0%} by the last landmark, against {before:.0%} before."
 
 
 def _follow_up(latest: Baseline, outcomes: Outcomes) -> Iterator[str]:
@@ -109,27 +193,24 @@ def _follow_up(latest: Baseline, outcomes: Outcomes) -> Iterator[str]:
         )
 
 
-def _event_rate(latest: Baseline, everyone: Outcomes, added: Outcomes) -> Iterator[str]:
+def _event_rate(
+    study: Study, risks: Mapping[tuple[int, float], float], counts: tuple[int, int], outcomes: Outcomes, since: str
+) -> Iterator[str]:
     """Risks by fixed times are compared, because the share of patients with an event grows with follow-up."""
-    advice = "Check the codes of the event column, and the unit of the times."
-    overall = latest.evaluation.overall
-    if not latest.risks:
-        before, now = overall.events / overall.patients, float(np.mean(everyone.cause == 1))
-        if _risks_differ(before, overall.patients, now, len(everyone), HAZARD_RATIO_OF_ADDED):
-            yield f"{now:.0%} of the patients have an event, against {before:.0%} in the latest run. {advice}"
-    for who, outcomes, ratio in (("all", everyone, HAZARD_RATIO), ("the added", added, HAZARD_RATIO_OF_ADDED)):
-        for (cause, time), before in latest.risks.items():
-            if time >= follow_up_limit(outcomes):
-                continue
-            now = float(aalen_johansen(outcomes, cause)(time))
-            known = int((outcomes.event | (outcomes.time > time)).sum())  # not censored before this time
-            if _risks_differ(before, overall.patients, now, known, ratio):
-                what = f"{latest.study.cause_in_words(cause)} by {latest.study.time_in_words(time)}"
-                yield (
-                    f"Among {who} patients, the risk of {what} is {now:.0%}, against {before:.0%} in the latest run. "
-                    f"{advice}"
-                )
-                return
+    patients, events = counts
+    if not risks:
+        before, now = events / patients, float(np.mean(outcomes.cause == 1))
+        if _risks_differ(before, patients, now, len(outcomes), HAZARD_RATIO_OF_SHARE):
+            yield f"{now:.0%} of the patients have an event, against {before:.0%} in {since}. {_CHECK_OUTCOME}"
+    for (cause, time), before in risks.items():
+        if time >= follow_up_limit(outcomes):
+            continue
+        now = float(aalen_johansen(outcomes, cause)(time))
+        known = int((outcomes.event | (outcomes.time > time)).sum())  # not censored before this time
+        if _risks_differ(before, patients, now, known, HAZARD_RATIO):
+            what = f"{study.cause_in_words(cause)} by {study.time_in_words(time)}"
+            yield f"Overall, the risk of {what} is {now:.0%}, against {before:.0%} in {since}. {_CHECK_OUTCOME}"
+            return
 
 
 def _risks_differ(before: float, patients_before: int, now: float, patients_now: int, hazard_ratio: float) -> bool:
@@ -155,17 +236,19 @@ def _important(importances: Sequence[Importance]) -> set[str]:
     }
 
 
-def _feature(marginal: Marginal, trained_on: int, column: pd.Series, added: Ints) -> Iterator[str]:
+def _feature(marginal: Marginal, trained_on: int, column: pd.Series) -> Iterator[str]:
     name, before, now = marginal.name, marginal.shares[-1], float(column.isna().mean())
     too_many = min(MORE_BLANKS, (1 - before) / 2)
     if now - before > max(too_many, _chance((before + now) / 2, trained_on, len(column))):
         yield f"{name} is blank for {now:.0%} of the patients, against {before:.0%} in the latest run."
-    elif len(added) >= 20 and before < 0.5 and column.iloc[added].isna().all():
-        yield f"{name} is blank for every added patient, against {before:.0%} of the patients in the latest run."
     elif not _is_calendar(marginal):
         # Added patients can only raise the count of each value. So a count that falls means that values have changed.
         shares = np.array(marginal.shares)
-        lost = float(np.clip(shares - marginal.count(column) / min(trained_on, len(column)), 0, None).sum())
+        falls = np.clip(shares - marginal.count(column) / min(trained_on, len(column)), 0, None)
+        levels = marginal.labels or [f"{number:g}" for number in marginal.numbers]
+        lost = float(
+            falls[:-1] @ [level not in USUAL_UNKNOWN_CODES for level in (*levels, "")]
+        )  # unknowns may be filled in
         by_chance = sum(_chance(share, trained_on, len(column)) for share in shares) / CHANCE
         if lost > max(FAR, by_chance):
             yield (
@@ -207,41 +290,6 @@ def _half_width(estimate: Estimate, evaluation: Evaluation) -> float:
 def _standard_error(events: int) -> float:
     """Of a concordance near 0.5: each event contributes a uniform rank, whose variance is 1 / 12."""
     return float(1 / np.sqrt(12 * max(events, 1)))
-
-
-def _latest_model(latest: Baseline, patients: Patients, outcomes: Outcomes, added: Ints) -> Iterator[str]:
-    """The latest model must keep at least half of its cross-validated advantage over chance.
-
-    It flatters itself on the patients that it was trained on, so only a fall counts. The added patients are scored by
-    themselves, or the others would hide a fault in their rows.
-    """
-    overall = latest.evaluation.overall
-    if overall.concordance is None:
-        return
-    before = overall.concordance.value
-    kept = np.setdiff1d(np.arange(len(patients)), added)
-    # On its own patients, chance acts only through the events that have come or gone since its cross-validation.
-    fewer, more = sorted((overall.events, int((outcomes.cause[kept] == 1).sum())))
-    for who, rows, new_share in (("its own", kept, 1 - fewer / max(more, 1)), ("the added", added, 1.0)):
-        rows = np.random.default_rng(0).permutation(rows)[:SCORED_PATIENTS]
-        ranked = outcomes.take(rows).subdistribution(1)
-        if not ranked.event.any():
-            continue
-        now = concordance(ranked, latest.risk(patients.take(rows)))
-        error = np.hypot(_standard_error(overall.events), _standard_error(int(ranked.event.sum()))) * np.sqrt(new_share)
-        if now is not None and before - now > max(LEAST_DIFFERENCE, (before - 0.5) / 2, CHANCE * error):
-            yield (
-                f"The latest model has a concordance of {now:.3f} on {who} patients, against {before:.3f} in its "
-                "cross-validation. The outcomes may be miscoded, or may not belong to their rows."
-            )
-            return
-
-
-def _in_unit_of(study: Study, cohort: Cohort) -> Outcomes:
-    """The outcomes in the latest run's unit, if both units are known."""
-    outcomes, unit = cohort.outcomes, cohort.study.time_unit
-    scale = DAYS[unit] / DAYS[study.time_unit] if unit and study.time_unit else 1.0
-    return Outcomes(outcomes.time * scale, outcomes.event, outcomes.cause)
 
 
 def _as_the_latest_read(patients: Patients, study: Study) -> Patients:

@@ -9,9 +9,13 @@ tells a crash between the two, which the next writer mends, from a pointer that 
 """
 
 import re
+import shlex
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 from itertools import pairwise
 from typing import Literal
 
@@ -20,6 +24,7 @@ from hct.record import Record
 from job.store import runs, storage
 from job.store.manifest import FORMAT_VERSION, Latest, Manifest
 
+_SUMMARY = "summary.json"
 _NUMBERED = re.compile(r"(\d{6,})\.json")
 
 
@@ -45,7 +50,7 @@ class RunRef(Record):
         return other is not None and (self.run_id, self.fingerprint) == (other.run_id, other.fingerprint)
 
 
-Kind = Literal["passed", "promoted", "held", "pruned"]
+Kind = Literal["passed", "promoted", "held", "pruned", "spared"]  # the last takes back a `pruned`
 
 
 class Decision(Record):
@@ -56,6 +61,13 @@ class Decision(Record):
     reasons: tuple[str, ...] = ()
     replaced: RunRef | None = None  # the latest run until then
     files: tuple[str, ...] = ()  # of a pruned run, so that they can be found once its manifest is gone
+    checksums: dict[str, str] = {}  # of those files
+
+
+class Summary(Record):
+    """A copy of the decisions so far, which saves reading each. It can be deleted."""
+
+    decisions: dict[int, Decision]
 
 
 @dataclass(frozen=True)
@@ -78,15 +90,39 @@ class History:
     def of_kind(self, *kinds: Kind) -> list[Decision]:
         return [decision for decision in self.decisions.values() if decision.kind in kinds]
 
-    @property
+    @cached_property
     def moves(self) -> list[Decision]:
         return self.of_kind("passed", "promoted")
 
     def has_been_latest(self, run: RunRef) -> bool:
-        return any(run.repeats(move.run) or run.repeats(move.replaced) for move in self.moves)
+        return (run.run_id, run.fingerprint) in self._once_latest
 
-    def is_pruned(self, run: RunRef) -> bool:
-        return any(decision.run == run for decision in self.of_kind("pruned"))
+    @cached_property
+    def _once_latest(self) -> set[tuple[str, str]]:
+        return {(run.run_id, run.fingerprint) for move in self.moves for run in (move.run, move.replaced) if run}
+
+    @cached_property
+    def pruned(self) -> dict[RunRef, Decision]:
+        last = {decision.run: decision for decision in self.of_kind("pruned", "spared")}
+        return {run: decision for run, decision in last.items() if decision.kind == "pruned"}
+
+    def fault(self) -> str | None:
+        """Why the latest run cannot be used, with every file checked; and the way out."""
+        fault = self.damage or (self.live and runs.fault(storage.join(self.output, self.live.run.run_id)))
+        if fault and (previous := self.previous()):
+            return f"{fault} The run before it opens: {promote_command(storage.join(self.output, previous.run_id))}"
+        return fault or None
+
+    def previous(self) -> RunRef | None:
+        """The last run that was the latest before the present one, and still opens."""
+        steps = (run for move in reversed(self.moves) for run in (move.run, move.replaced) if run)
+        others = dict.fromkeys(run for run in steps if run.run_id != self.pointer and run not in self.pruned)
+        return next((run for run in others if not runs.fault(storage.join(self.output, run.run_id))), None)
+
+    def summarize(self) -> None:
+        if self.pruned:
+            summary = Summary(decisions=self.decisions)
+            storage.write_bytes(storage.join(self.output, runs.DECISIONS, _SUMMARY), runs.json_bytes(summary))
 
     def rolled_back(self) -> list[RunRef]:
         """The runs that someone has put an older one in place of, and that have not been the latest since."""
@@ -98,28 +134,49 @@ class History:
             rejected += [before] if after.finished_at < before.finished_at else []
         return rejected
 
-    def record(self, kind: Kind, run: RunRef, reasons: tuple[str, ...] = (), files: tuple[str, ...] = ()) -> bool:
+    def record(
+        self, kind: Kind, run: RunRef, reasons: tuple[str, ...] = (), checksums: Mapping[str, str] | None = None
+    ) -> bool:
         """Add a decision. False means that another writer has decided something since this history was read."""
         is_move = kind in ("passed", "promoted")
         replaced = self.live.run if self.live and is_move else None
-        decision = Decision(kind=kind, run=run, at=datetime.now(UTC), reasons=reasons, replaced=replaced, files=files)
-        url, data = _url(self.output, max(self.decisions, default=0) + 1, "json"), runs.json_bytes(decision)
+        decision = Decision(
+            kind=kind,
+            run=run,
+            at=datetime.now(UTC),
+            reasons=reasons,
+            replaced=replaced,
+            files=tuple(checksums or ()),
+            checksums=dict(checksums or {}),
+        )
+        number = next(reversed(self.decisions), 0) + 1
+        url, data = _url(self.output, number, "json"), runs.json_bytes(decision)
         # A create that is retried after its answer was lost finds its own file.
         if not storage.create_bytes(url, data) and storage.read_optional(url) != data:
             return False
         if is_move:
             settle(self.output, self)
+            return True
+        # The latest run is as it was, so this history can go on to the next decision without being read again.
+        self.decisions[number] = decision
+        if kind == "pruned":
+            self.pruned[run] = decision
+        elif kind == "spared":
+            self.pruned.pop(run, None)
         return True
 
 
 def read_history(output: str, earlier: History | None = None) -> History:
     """Writes nothing. A decision never changes, so those in an `earlier` reading are not read again."""
-    known = earlier.decisions if earlier else {}
+    names, known = set(storage.list_names(storage.join(output, runs.DECISIONS))), earlier.decisions if earlier else {}
+    if _SUMMARY in names and not earlier:
+        with suppress(InputError):
+            summary = runs.find_record(Summary, storage.join(output, runs.DECISIONS, _SUMMARY))
+            known = summary.decisions if summary else {}
 
     def read(number: int) -> Decision | None:
         return known.get(number) or runs.find_record(Decision, _url(output, number, "json"))
 
-    names = set(storage.list_names(storage.join(output, runs.DECISIONS)))
     numbers = sorted(int(found[1]) for name in names if (found := _NUMBERED.fullmatch(name)))
     with ThreadPoolExecutor(8) as threads:
         stored = threads.map(read, numbers)
@@ -135,7 +192,7 @@ def read_history(output: str, earlier: History | None = None) -> History:
     if pointer:
         url = storage.join(output, pointer)
         try:
-            if runs.find_manifest(url) or storage.list_names(url):  # a run whose whole folder is gone is no latest run
+            if runs.find_manifest(url) or not pointer.startswith(runs.SYNTHETIC):  # nobody misses a demo
                 manifest = runs.read_manifest(url)
                 live = Live(RunRef.of(pointer, manifest), manifest)
         except InputError as error:
@@ -154,6 +211,10 @@ def settle(output: str, earlier: History | None = None) -> History:
         storage.write_bytes(_url(output, last, "done"), b"\n")
         history, written = read_history(output, history), last
     return history
+
+
+def promote_command(url: str) -> str:
+    return shlex.join(["hct-job", "promote", "--run", storage.redact(url)])
 
 
 def _last_move(decisions: dict[int, Decision]) -> int | None:

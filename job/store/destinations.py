@@ -1,22 +1,43 @@
 """Where a command may write a file that the user names."""
 
-from pathlib import Path
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
 
 import fsspec
 
 from hct.errors import InputError
-from job.store import storage
-from job.store.runs import LATEST, MANIFEST, read_manifest, resolve_run
+from job.store import runs, storage
+
+DEPTH = 3  # of the deepest file in a run's or a search's folder
 
 
-def check_output(output: str, source: str, run: str) -> None:
-    """Refuse an output that would replace the input, or a file of the run that `run` names or leads to."""
-    folder = resolve_run(run)
-    if _place(output) == _place(source):
-        raise InputError(f"--output {storage.redact(output)} is the input, which would be lost. Choose another name.")
-    protected = [storage.join(folder, name) for name in (MANIFEST, *read_manifest(folder).files)]
-    if _place(output) in map(_place, [storage.join(run, LATEST), *protected]):
-        raise InputError(f"--output {storage.redact(output)} is one of the run's own files. Choose another name.")
+def check_output(output: str, source: str, suffixes: Collection[str]) -> str:
+    """Refuse an output that would replace the input, or anything that the job keeps. Gives its suffix."""
+    place, shown = _place(output), storage.redact(output)
+    suffix = PurePosixPath(output.partition("?")[0] if "://" in output else output).suffix.lower()
+    if suffix not in suffixes:
+        raise InputError(f"--output {shown} must end in {' or '.join(filter(None, suffixes))}.")
+    if place == _place(source):
+        raise InputError(f"--output {shown} is the input, which would be lost. Choose another name.")
+    if _is_kept(place):
+        raise InputError(f"--output {shown} is one of the job's own files. Choose a name outside the folder of runs.")
+    return suffix
+
+
+def _is_kept(place: str) -> bool:
+    folder, name = storage.split(place)
+    if name.lower() in (runs.LATEST, runs.MANIFEST) or storage.split(folder)[1] == runs.DECISIONS:
+        return True
+    for _ in range(DEPTH):
+        marks = (runs.MANIFEST, runs.CLAIM) if name.lower() in runs.OWN_NAMES else ()
+        with suppress(InputError):  # a folder above may be closed to this user
+            if any(storage.read_optional(storage.join(folder, mark)) for mark in (*marks, runs.SEARCH)):
+                return True
+        if "://" in folder and "/" not in folder.partition("://")[2].rstrip("/"):
+            break
+        folder, name = storage.split(folder)
+    return False
 
 
 def _place(url: str) -> str:

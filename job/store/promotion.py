@@ -1,6 +1,5 @@
 """Which run is the latest: decided after each run, or by the command `promote`."""
 
-import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
@@ -49,7 +48,7 @@ def promote(url: str) -> History:
     run = RunRef.of(run_id, manifest)
     while True:
         history = settle(output)
-        if history.is_pruned(run):
+        if run in history.pruned:
             raise InputError(f"The run {run_id} is being deleted by `prune`. Promote another, or train it again.")
         if manifest.synthetic and _may_be_real(history):
             raise InputError(
@@ -58,10 +57,6 @@ def promote(url: str) -> History:
             )
         if history.record("promoted", run, ("It was chosen with `hct-job promote`.",)):
             return history
-
-
-def promote_command(url: str) -> str:
-    return shlex.join(["hct-job", "promote", "--run", storage.redact(url)])
 
 
 def below(score: float | None, min_score: float | None) -> tuple[str, ...]:
@@ -109,7 +104,7 @@ def _decide(
 def _reason_to_stand_aside(history: History, run: RunRef, manifest: Manifest) -> str | None:
     if manifest.synthetic and _may_be_real(history):
         return "A run on synthetic patients never replaces a real one."
-    if history.is_pruned(run):
+    if run in history.pruned:
         return "It is being deleted by `prune`."
     if history.live is None or _is_outranked(history.live.manifest, manifest):
         return None

@@ -31,13 +31,21 @@ def find_complete(url: str) -> Manifest | None:
 
 def claim(url: str, record: Claim) -> None:
     """Take the run's folder, which also shows, before any training, that it can be written to."""
+    check_owner(url, record)
     if not storage.create_bytes(storage.join(url, runs.CLAIM), runs.json_bytes(record)):
         check_owner(url, record)
 
 
 def check_owner(url: str, record: Claim) -> None:
-    """Refuse a folder in which another run was started."""
-    if (owner := runs.find_claim(url)) and owner.identity != record.identity:
+    """Refuse a folder in which another run was started, or whose files this one would replace."""
+    names = {path.partition("/")[0].lower() for path in storage.list_files(url)}
+    owner = runs.find_claim(url)
+    if not owner and (in_the_way := sorted(names.intersection(runs.OWN_NAMES) - {runs.FITS})):
+        raise InputError(
+            f"{storage.redact(url)} holds files that the run would replace: {', '.join(in_the_way)}. Choose another "
+            "--run-id, or move them away."
+        )
+    if owner and owner.identity != record.identity:
         keys = {**record.identity, **owner.identity}
         different = [key for key in keys if owner.identity.get(key) != record.identity.get(key)]
         raise name_taken(url, ["version"] if "version" in different else different)
@@ -59,7 +67,9 @@ def publish(url: str, files: Mapping[str, bytes], describe: Callable[[Mapping[st
     if runs.find_manifest(url) is None:
         files = _unpack(archive_url, archive)
         for name, data in files.items():
-            storage.write_bytes(storage.join(url, name), data)
+            path = storage.join(url, name)
+            if not storage.create_bytes(path, data) and storage.read_optional(path) != data:
+                raise InputError(f"{storage.redact(path)} is in the way. Move it, and run the same command again.")
         storage.create_bytes(storage.join(url, runs.MANIFEST), runs.json_bytes(describe(files)))
     manifest = runs.read_manifest(url)
     runs.verify(url, manifest)
@@ -74,7 +84,7 @@ def delete_fits(url: str, manifest: Manifest) -> None:
     if manifest.format_version == 1:  # its release can publish it again from its fits
         return
     stored = {f"{runs.FITS}/{name}" for name in storage.list_names(storage.join(url, runs.FITS))}
-    storage.remove_all(url, stored.intersection([*runs.fit_paths(manifest), runs.ARCHIVE]))
+    storage.remove_all(url, stored.intersection([*runs.fit_paths(manifest), runs.ARCHIVE, runs.ATTEMPT]))
 
 
 def _pack(files: Mapping[str, bytes]) -> bytes:

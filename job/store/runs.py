@@ -21,6 +21,15 @@ DECISIONS = "_decisions"  # no run's name starts with an underscore
 FITS = "fits"
 CLAIM = f"{FITS}/plan.json"
 ARCHIVE = f"{FITS}/outputs.zip"
+ATTEMPT = f"{FITS}/attempt.json"
+OOF, LEDGER, ANCHOR = "oof.parquet", "patients.parquet", "anchor.parquet"
+SYNTHETIC = "synthetic-"  # starts the default name of a run on synthetic patients
+SEARCH = "search.json"  # marks the folder of a search
+# All that a run's folder can hold of its own.
+OWN_NAMES = (
+    *(MANIFEST, SCORES, VERDICT, FITS, OOF, LEDGER, ANCHOR),
+    *("landmarks.parquet", "predictions.parquet", "submission.csv", "report.html", "model", "tables"),
+)
 
 
 def resolve_run(url: str) -> str:
@@ -60,6 +69,15 @@ def verify(url: str, manifest: Manifest) -> None:
     """Refuse a run whose files are not as they were published."""
     for name in manifest.files:
         read_output(url, manifest, name)
+
+
+def fault(url: str) -> str | None:
+    """Why the run in `url` does not open whole, if it does not."""
+    try:
+        verify(url, read_manifest(url))
+    except InputError as error:
+        return str(error)
+    return None
 
 
 def find_manifest(url: str) -> Manifest | None:

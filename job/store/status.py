@@ -36,15 +36,18 @@ class Status(Record):
 def find_statuses(url: str) -> list[Status]:
     """The run in `url`. For an output folder: newer runs than the latest by age, unfinished ones, then the latest."""
     if status := _status(url):
+        if status.manifest:
+            runs.verify(url, status.manifest)
         output, name = storage.split(url)
         try:
             return [_with_standing(status, name, read_history(output))]
         except InputError:  # the reader may have access to this run alone
             return [status]
     history = read_history(url)
-    if history.damage:
-        raise InputError(f"The latest run cannot be read. {history.damage} `hct-job promote` can name another.")
-    found = {name: _status(storage.join(url, name)) for name in storage.list_names(url)}
+    if fault := history.fault():
+        raise InputError(f"The latest run cannot be read, and `hct-job promote` can name another. {fault}")
+    with_files = {path.partition("/")[0] for path in storage.list_files(url)} | set(filter(None, [history.pointer]))
+    found = {name: _status(storage.join(url, name)) for name in sorted(with_files)}
     statuses = [_with_standing(status, name, history) for name, status in found.items() if status]
     if not statuses:
         raise InputError(f"There is no run in {storage.redact(url)}. Name a run's folder, or an output folder.")

@@ -8,6 +8,7 @@ import errno
 import io
 import logging
 import os
+import stat
 import tempfile
 import time
 import uuid
@@ -30,7 +31,9 @@ from job.store.redaction import has_userinfo, redact
 
 __all__ = [
     "create_bytes",
+    "is_protected",
     "join",
+    "list_files",
     "list_names",
     "open_url",
     "read_bytes",
@@ -96,6 +99,24 @@ def list_names(url: str) -> list[str]:
     return sorted(str(found).rstrip("/").rpartition("/")[2] for found in paths or [])
 
 
+def list_files(url: str) -> list[str]:
+    """The paths of all files below a folder. A link is not followed, and not listed."""
+    fs, path = _locate(url)
+    if isinstance(fs, LocalFileSystem):
+        found = (Path(folder, name) for folder, _, names in os.walk(path) for name in names)
+        return [file.relative_to(path).as_posix() for file in found if not file.is_symlink()]
+    return [str(file).removeprefix(path).lstrip("/") for file in _request("list", url, "find", optional=True) or []]
+
+
+def is_protected(folder: str, paths: Iterable[str]) -> bool:
+    """Whether any of these files, or a folder of theirs, is marked read-only on a disk. That holds even for root."""
+    fs, root = _locate(folder)
+    parts = {Path(root, part) for path in paths for part in (Path(path), *Path(path).parents)}
+    with suppress(FileNotFoundError):
+        return isinstance(fs, LocalFileSystem) and not all(part.stat().st_mode & stat.S_IWUSR for part in parts)
+    return False
+
+
 def write_bytes(url: str, data: bytes) -> None:
     """Write a file, replacing any that is there."""
     if isinstance(_locate(url)[0], LocalFileSystem):
@@ -141,7 +162,7 @@ def remove_all(folder: str, paths: Iterable[str]) -> None:
 def remove_empty_folder(url: str) -> None:
     """A bucket has no folders of its own, so this matters on a disk only."""
     fs, path = _locate(url)
-    if isinstance(fs, LocalFileSystem):
+    if isinstance(fs, LocalFileSystem) and not any(part.is_symlink() for part in (Path(path), Path(path).parent)):
         with suppress(OSError):  # it holds something, or is gone
             Path(path).rmdir()
 
@@ -174,7 +195,11 @@ def open_url(url: str, mode: Literal["rb", "wb"] = "rb") -> Iterator[IO[bytes]]:
 def _open_to_read(url: str, fs: Any, path: str) -> Iterator[IO[bytes]]:
     if isinstance(fs, LocalFileSystem):
         with _retry("read", url, lambda _: fs.open(path, "rb")) as file:
+            before = os.fstat(file.fileno())
             yield file
+            after = os.fstat(file.fileno())
+        if stat.S_ISREG(after.st_mode) and (before.st_size, before.st_mtime_ns) != (after.st_size, after.st_mtime_ns):
+            raise _changed(url)
         return
     info = _request("read", url, "info")
     if info["type"] == "directory":
@@ -197,7 +222,7 @@ class _RemoteFile(AbstractBufferedFile):  # type: ignore[misc]
     def check_unchanged(self) -> None:
         """Blocks of two versions of a file would make a table that never existed."""
         if self._blocks and _version(_request("read", self._url, "info")) != self._version:
-            raise StorageError(f"{redact(self._url)} was replaced while it was being read. Run the same command again.")
+            raise _changed(self._url)
 
     def _fetch_range(self, start: int, end: int) -> bytes:
         end = min(end, self.size)
@@ -208,6 +233,10 @@ class _RemoteFile(AbstractBufferedFile):  # type: ignore[misc]
     def _block(self, start: int, end: int) -> bytes:
         self._blocks += 1
         return bytes(_request("read", self._url, "cat_file", start=start, end=end))
+
+
+def _changed(url: str) -> StorageError:
+    return StorageError(f"{redact(url)} was replaced or changed while it was being read. Run the same command again.")
 
 
 def _version(info: dict[str, Any]) -> tuple[object, ...]:

@@ -62,7 +62,7 @@ def fetch(url: str) -> bytes:
     source = Source(storage.redact(url), max_bytes=limits.MAX_BYTES)
     with storage.open_url(url, "rb") as file:
         source.check_size(getattr(file, "size", None) or 0)  # where it is known
-    return storage.read_bytes(url)
+        return file.read() if "://" not in url else storage.read_bytes(url)
 
 
 def decode_table(data: bytes, name: str, expect: Collection[str] = (), encoding: str = "utf-8") -> Table:

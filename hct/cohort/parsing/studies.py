@@ -124,17 +124,22 @@ def _horizons(
     return horizons
 
 
+def check_centre(table: Table, centre: str, features: Iterable[str]) -> str:
+    require_named(table, centre_column=centre)
+    if name_key(centre) in keys(features):
+        raise InputError(
+            f"{quoted(centre)} is a feature, so the model would expect of each centre what it observed there. Train "
+            f"without it in {setting('features')}."
+        )
+    return centre
+
+
 def _cluster_column(table: Table, features: list[str], options: StudyOptions) -> str | None:
     centre, cluster = options.centre_column, options.fold_by
-    require_named(table, fold_by=cluster, centre_column=centre)
-    if centre and name_key(centre) in keys(features):
-        raise InputError(
-            f"{quoted(centre)} is a feature, so the model would expect of each centre what it observed there. Remove "
-            f"it from {setting('features')}."
-        )
+    require_named(table, fold_by=cluster)
     if centre and cluster and name_key(centre) != name_key(cluster):
         raise InputError(f"{setting('centre_column')} sets the folds, and so does {setting('fold_by')}. Give one.")
-    return centre or cluster
+    return check_centre(table, centre, features) if centre else cluster
 
 
 def _merged(*parts: Missing) -> dict[str, tuple[str, ...]]:

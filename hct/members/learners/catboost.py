@@ -100,5 +100,6 @@ LEARNER = Learner(
     load=load,
     cost=lambda params: params.trees * params.depth * (0.5 + 2 * params.column_share) / 1000,
     sees_gpu=sees_gpu,
+    threads_change_nothing=True,
     space={**TREE_SPACE, "split_noise": Span(5, unset=0.2)},
 )

@@ -89,5 +89,6 @@ LEARNER = Learner(
     fit=fit,
     load=load,
     cost=lambda params: params.trees * (3 + params.leaves / 16) / 1000,
+    threads_change_nothing=True,
     space={**TREE_SPACE, "leaves": Span(2, least=2, most=4096), "leaf_rows": Span(4), "random_splits": Choice()},
 )

@@ -3,31 +3,24 @@
 import logging
 import shlex
 from collections.abc import Mapping
-from pathlib import PurePosixPath
 from typing import Any
 
 import click
 
-from hct.options import Conditions, KindOptions, Names, option
-from hct.record import Record
+from hct.options import KindOptions
 from job.cli.options import flags_of
-from job.config.settings import Reading, flag
+from job.config.settings import Reading, Selecting, flag
 from job.store.redaction import redact
 
 log = logging.getLogger(__name__)
 
 
-class Selecting(Record):
-    """Which patients to evaluate, and how to group them."""
-
-    where: Conditions = option((), "Keep the rows that meet this, such as 'yeartx>=2016'. Repeatable.", "CONDITION")
-    subgroups: Names = option((), "More columns to report performance by, beside the run's own.", "A,B")
-
-
 @click.command()
 @click.option("--run", required=True, metavar="URL", help="A run's folder, or an output folder for its latest run.")
 @click.option("--input", "source", required=True, metavar="URL", help="Patients, with features and outcomes.")
-@click.option("--output", required=True, metavar="URL", help="The evaluation: a report if it ends in .html, or JSON.")
+@click.option(
+    "--output", required=True, metavar="URL", help="The evaluation: a report (.html), or its figures (.json)."
+)
 @flags_of(Selecting, KindOptions, Reading)
 def evaluate(run: str, source: str, output: str, **flags: Any) -> None:
     """Validate a stored run on an external cohort. Needs no Ray."""
@@ -41,16 +34,16 @@ def evaluate(run: str, source: str, output: str, **flags: Any) -> None:
     from job.store.runs import json_bytes
     from job.tables.reading import decode_table, fetch
 
-    check_output(output, source, run)
+    suffix = check_output(output, source, (".html", ".htm", ".json", ""))
     selecting, model = from_flags(Selecting, flags), load_model(run, **dict(from_flags(KindOptions, flags)))
     bundle, data = model.bundle, fetch(source)
     table = decode_table(data, storage.redact(source), study_columns(bundle.study), from_flags(Reading, flags).encoding)
-    validation = evaluate_model(bundle, table, selecting.where, selecting.subgroups)
-    if PurePosixPath(output.partition("?")[0] if "://" in output else output).suffix.lower() in (".html", ".htm"):
+    validation, landmarks = evaluate_model(model, table, selecting)
+    if suffix in (".html", ".htm"):
         command = _command({"run": model.run, "input": source, "output": output, **flags})
         storage.write_bytes(output, external_report(model, validation, command, data))
     else:
-        storage.write_bytes(output, json_bytes(ExternalEvaluation.of(validation, bundle.synthetic)))
+        storage.write_bytes(output, json_bytes(ExternalEvaluation.of(validation, landmarks, bundle.synthetic)))
     print_validation(validation, bundle.synthetic)
     log.info("Wrote the evaluation to %s.", storage.redact(output))
 

@@ -2,12 +2,10 @@
 
 import logging
 from collections.abc import Iterator
-from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from hct.errors import InputError
 from hct.options import KindOptions
 from job.cli.options import flags_of
 from job.config.settings import Reading
@@ -40,10 +38,7 @@ def predict(run: str, source: str, output: str, explain: bool, vary: str | None,
     from job.store.destinations import check_output
     from job.tables.writing import SUFFIXES, write_frames
 
-    suffix = PurePosixPath(output.partition("?")[0] if "://" in output else output).suffix.lower()
-    if suffix not in SUFFIXES:
-        raise InputError(f"--output {storage.redact(output)} must end in {' or '.join(SUFFIXES)}.")
-    check_output(output, source, run)
+    suffix = check_output(output, source, SUFFIXES)
     model = load_model(run, **dict(from_flags(KindOptions, flags)))
     model = model.told(
         encoding=from_flags(Reading, flags).encoding, **{key: flags[key] for key in ("horizons", "at", "at_column")}

@@ -8,9 +8,9 @@ import click
 @click.option("--keep", required=True, type=click.IntRange(min=1), metavar="N", help="How many runs to keep.")
 @click.option("--dry-run", is_flag=True, help="Name the runs that would be deleted, and change nothing.")
 def prune(output: str, keep: int, dry_run: bool) -> None:
-    """Delete all but the N newest complete runs, and never the latest.
+    """Delete all but the N newest complete runs, and as many of those that have been the latest.
 
-    Unfinished runs, searches and files that hct-job did not write stay.
+    The latest run and the one before it stay. So do unfinished runs, searches and files that hct-job did not write.
     """
     from job.cli.terminal import say
     from job.store import pruning

@@ -28,7 +28,7 @@ def run(**flags: Any) -> None:
     from job.cli.summary import print_result
     from job.config.sources import load_settings
     from job.pipeline import run_job
-    from job.store.promotion import promote_command
+    from job.store.decisions import promote_command
 
     settings = load_settings(flags)
     configure_logging(settings.log_format)

@@ -8,9 +8,11 @@ from job.store import runs, storage
 from job.store.decisions import read_history
 from job.store.manifest import Claim, FitCounts, FitRecord, Manifest, Timing, Verdict
 from job.store.promotion import conclude
+from job.store.pruning import prune
 from job.store.publishing import claim, delete_fits, publish
 
 NAMES = ("model/bundle.json", "oof.parquet", "scores.json")
+BAD = ("It is bad.",)
 WRITES = ("create_bytes", "write_bytes", "remove")
 FIT = FitRecord(pool="cpu", node="", attempts=1, member="m", repeat=0, fold=0, seconds=0, device="cpu", reused=False)
 
@@ -106,3 +108,15 @@ def at_every_step(tmp_path, monkeypatch, names, prepare, act, interrupt):
 
 def latest(output):
     return runs.find_latest(str(output))
+
+
+def pruned(output, keep=1, **options):
+    return list(prune(str(output), keep, **options))
+
+
+def files(output):
+    return {str(path.relative_to(output)): path.read_bytes() for path in output.rglob("*") if path.is_file()}
+
+
+def folders(output):
+    return {path.name for path in output.iterdir() if path.is_dir()} - {"_decisions"}

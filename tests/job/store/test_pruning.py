@@ -6,25 +6,12 @@ import pytest
 from hct.errors import InputError
 from job.store import runs
 from job.store.promotion import promote
-from job.store.pruning import prune
-from tests.job.store.folders import WRITES, at_every_step, complete, kill, latest, night, start
+from tests.job.store.folders import WRITES, at_every_step, complete, files, folders, kill, latest, night, pruned, start
 
 
 def nights(output):
     for name in "abc":
         night(output, name)
-
-
-def pruned(output, keep=1, **options):
-    return list(prune(str(output), keep, **options))
-
-
-def files(output):
-    return {str(path.relative_to(output)): path.read_bytes() for path in output.rglob("*") if path.is_file()}
-
-
-def folders(output):
-    return {path.name for path in output.iterdir() if path.is_dir()} - {"_decisions"}
 
 
 def test_the_newest_and_the_latest_are_kept(tmp_path):

@@ -1,0 +1,81 @@
+"""What a local attempt learns from one that was killed.
+
+When memory runs out in a container, the kernel kills all of it, and nothing is left to try again with fewer actors. So
+an attempt notes in the run's folder how it trains, and removes the note when it ends in any orderly way.
+"""
+
+import logging
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from hct.errors import InputError
+from hct.record import Record
+from job.errors import StorageError
+from job.store import runs, storage
+
+log = logging.getLogger(__name__)
+
+ALONE = 2  # attempts with one actor that are killed without storing a fit, after which memory cannot suffice
+
+
+class Attempt(Record):
+    actors: int
+    memory: int  # bytes; with another amount, an earlier attempt says nothing
+    stored: int  # fits, when it began
+    fruitless: int  # the attempts with one actor before it that stored nothing
+    host: str
+    process: tuple[int, float]  # its ID, and when it was created
+
+    def is_running(self) -> bool:
+        with suppress(psutil.Error):
+            process = psutil.Process(self.process[0])
+            is_same = self.host == socket.gethostname() and abs(process.create_time() - self.process[1]) < 1
+            return bool(is_same and process.status() != psutil.STATUS_ZOMBIE)
+        return False
+
+
+@contextmanager
+def attempt(url: str, actors: int, stored: int) -> Iterator[int]:
+    """Gives the most actors to train with: `actors`, or half as many as an attempt that was killed."""
+    note, memory, fruitless = storage.join(url, runs.ATTEMPT), _memory(), 0
+    last = runs.find_record(Attempt, note)
+    if last and last.memory == memory and not last.is_running():
+        actors = min(actors, max(1, last.actors // 2))
+        fruitless = last.fruitless + 1 if last.actors == 1 and last.stored == stored else 0
+        if fruitless >= ALONE:
+            storage.remove(note)
+            raise too_little_memory(f"The run was killed {ALONE} times while it trained one fit at a time")
+        log.warning("The last attempt was killed, perhaps for lack of memory. This one trains %d at a time.", actors)
+    own = psutil.Process()
+    process = (own.pid, own.create_time())
+    record = Attempt(
+        actors=actors, memory=memory, stored=stored, fruitless=fruitless, host=socket.gethostname(), process=process
+    )
+    storage.write_bytes(note, runs.json_bytes(record))
+    try:
+        yield actors
+    except StorageError:
+        note = ""  # storage that is out of reach would keep the command waiting once more
+        raise
+    finally:
+        with suppress(InputError, StorageError):
+            if note:
+                storage.remove(note)
+
+
+def too_little_memory(what: str) -> InputError:
+    return InputError(
+        f"{what}, so {_memory() / 2**30:.1f} GiB of memory cannot suffice. Give the job more, or choose a smaller "
+        "--preset; the same command continues from what is stored."
+    )
+
+
+def _memory() -> int:
+    """The container's limit, or else the machine's memory."""
+    limit = Path("/sys/fs/cgroup/memory.max")
+    text = limit.read_text().strip() if limit.exists() else ""
+    return int(text) if text.isdigit() else int(psutil.virtual_memory().total)
