@@ -49,10 +49,16 @@ class Recipe(Stage):
     fingerprint: Fingerprint | None = None  # format 1 has none
     gaps: tuple[Gaps, ...] = ()
     later: tuple[Stage, ...] = ()  # with landmarks: the stage of all later days, then each landmark's Cox baseline
+    parent: str | None = None  # the run that this model is a recalibration of
 
     @property
     def stages(self) -> tuple[Stage, ...]:
         return (self, *self.later)
+
+    @property
+    def paths(self) -> list[str]:
+        """Of the fitted models."""
+        return [model_path(*fit) for stage in self.stages for fit in stage.fits()]
 
 
 def recipe_of(cohort: Cohort, day_0: Stage, later: Sequence[Stage] = ()) -> Recipe:
@@ -181,8 +187,7 @@ class Bundle:
             recipe = Recipe.model_validate(current_recipe(json.loads(verified(RECIPE)), index.format_version))
         except ValidationError as error:
             raise InputError(f"The model's {error.title.lower()}.json is damaged: {error.errors()[0]['msg']}") from None
-        paths = [model_path(*fit) for stage in recipe.stages for fit in stage.fits()]
-        return Bundle(recipe, {path: verified(path) for path in paths})
+        return Bundle(recipe, {path: verified(path) for path in recipe.paths})
 
     def told(self, kinds: KindOptions) -> "Bundle":
         """The same model, now knowing which of its undeclared numbers are quantities and which are codes."""
@@ -293,7 +298,10 @@ class Bundle:
     @property
     def _course(self) -> Course:
         if not (self.recipe.later and self.recipe.later[0].course):
-            raise InputError(f"This model knows only the day of the transplant. Train with {setting('landmarks')}.")
+            advice = f"Train with {setting('landmarks')}."
+            if self.recipe.parent:
+                advice = "A recalibration keeps its parent's later days only if its table has the history."
+            raise InputError(f"This model knows only the day of the transplant. {advice}")
         return self.recipe.later[0].course
 
     @cached_property

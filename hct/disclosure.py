@@ -36,6 +36,23 @@ class Disclosure:
         true = np.asarray(counts, dtype=np.int64)
         return true if self.exact else np.where(true < FEWEST_SHOWN, 0, (true + self.slack) // ROUNDED_TO * ROUNDED_TO)
 
+    def share(self, shares: ArrayLike, patients: int) -> NDArray[np.float64]:
+        """Shares of so many patients, such as observed risks, as one rounded count over another. NaN if withheld."""
+        true = np.asarray(shares, dtype=np.float64)
+        if self.exact:
+            return true
+        counts = self.rounded(np.rint(np.nan_to_num(true) * patients))
+        return np.where(counts > 0, counts / max(int(self.rounded(patients)), 1), np.nan)
+
+    def around(self, low: float, high: float, patients: int) -> tuple[float, float]:
+        """The interval of such a share, rounded outwards."""
+        step = 0 if self.exact else ROUNDED_TO / max(int(self.rounded(patients)), 1)
+        return (low // step * step, min(1.0, -(-high // step) * step)) if step else (low, high)
+
+    def largest_move(self, patients: int) -> float:
+        """How far rounding can move such a share."""
+        return (2 * self.slack + 0.5) / max(int(self.rounded(patients)), 1) * (not self.exact)
+
     def in_words(self, count: int) -> str:
         """For example "1,735" or "<11"."""
         return f"{self.rounded(count):,}" if self.shows(count) else f"<{FEWEST_SHOWN}"

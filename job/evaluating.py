@@ -19,12 +19,13 @@ from hct.cohort.twins import TRAINED_ON
 from hct.disclosure import FEWEST_SHOWN
 from hct.errors import InputError, setting
 from hct.evaluation import Evaluation
+from hct.evaluation.centres import CentreComparison
 from hct.options import StudyOptions
 from hct.report import Provenance, external_report_files
 from hct.results import Validation, validate_externally
 from hct.results.landmarks import AtLandmark, validate_landmark
 from hct.results.scores import LandmarkScores
-from job.config.settings import Selecting
+from job.config.settings import Evaluating, Selecting
 from job.predicting import Model, Novelty
 from job.store import storage
 from job.store.runs import OOF, checksum, read_manifest
@@ -47,6 +48,7 @@ class ExternalEvaluation(Evaluation):
     trained_on: int  # patients who were left out, because the model was trained on them
     landmarks: tuple[LandmarkScores, ...]  # of the first cause
     cause_landmarks: dict[str, tuple[LandmarkScores, ...]]
+    centres: tuple[CentreComparison, ...]  # by horizon
 
     @staticmethod
     def of(validation: Validation, landmarks: tuple[AtLandmark, ...], synthetic: bool) -> "ExternalEvaluation":
@@ -54,6 +56,7 @@ class ExternalEvaluation(Evaluation):
         return ExternalEvaluation(
             **dict(validation.evaluations[0]),
             synthetic=synthetic,
+            centres=validation.centres,
             condition=cohort.study.condition,
             trained_on=sum(step.removed for step in cohort.flow if step.reason == TRAINED_ON),
             landmarks=tuple(one.scores[0] for one in landmarks),
@@ -68,7 +71,7 @@ class ExternalEvaluation(Evaluation):
         )
 
 
-def evaluate_model(model: Model, table: Table, selecting: Selecting) -> tuple[Validation, tuple[AtLandmark, ...]]:
+def evaluate_model(model: Model, table: Table, selecting: Evaluating) -> tuple[Validation, tuple[AtLandmark, ...]]:
     """Validate on day 0 and at the landmarks, or on the one day that was asked for."""
     bundle, cohort = model.bundle, new_cohort(model, table, selecting)
     Novelty.report_on(bundle, cohort.patients)
@@ -126,21 +129,24 @@ def _trained_on(model: Model, cohort: Cohort) -> Bools:
     return seen if are_the_same else np.zeros_like(seen)
 
 
-def external_report(model: Model, validation: Validation, command: str, table: bytes) -> bytes:
-    """The page that `hct-job evaluate` writes in place of JSON. `table` is the input file."""
-    provenance = Provenance(
-        run_id=read_manifest(model.run).run_id,
-        command=command,
-        version=version("hct-job"),
-        input_hashes={"input": checksum(table)},
-        libraries={name: version(name) for name in ("numpy", "pandas", "scipy", "scikit-learn")},
+def external_report(
+    model: Model, validation: Validation, landmarks: tuple[AtLandmark, ...], command: str, table: bytes
+) -> dict[str, bytes]:
+    """The page that `hct-job evaluate` writes in place of JSON, and its tables. `table` is the input file."""
+    provenance = provenance_of(read_manifest(model.run).run_id, command, {"input": checksum(table)})
+    return external_report_files(validation, provenance, model.bundle.synthetic, landmarks)
+
+
+def provenance_of(run_id: str, command: str, hashes: dict[str, str]) -> Provenance:
+    libraries = {name: version(name) for name in ("numpy", "pandas", "scipy", "scikit-learn")}
+    return Provenance(
+        run_id=run_id, command=command, version=version("hct-job"), input_hashes=hashes, libraries=libraries
     )
-    return external_report_files(validation, provenance, model.bundle.synthetic)["report.html"]
 
 
 def _cohort(table: Table, study: Study, selecting: Selecting) -> Cohort:
     where, subgroups = selecting.where, selecting.subgroups
-    if centre := selecting.centre_column:
+    if isinstance(selecting, Evaluating) and (centre := selecting.centre_column):
         study = study.model_copy(
             update={
                 "centre_column": centre,
@@ -148,6 +154,7 @@ def _cohort(table: Table, study: Study, selecting: Selecting) -> Cohort:
             }
         )
     table.require(outcome_columns(study), "An evaluation needs outcomes, named as in training.")
+    study = study.model_copy(update={"exact_counts": selecting.exact_counts})
     described = {feature.name: feature for feature in (*study.features, *study.established, *study.subgroups)}
     names = baseline_columns(table, keys((study.id_column, *outcome_columns(study))), subgroups, "subgroups")
     asked = {name: described.get(name, Feature(name=name, kind="label")) for name in names}

@@ -16,7 +16,7 @@ from job.predicting import Novelty
 from job.store.decisions import promote_command
 from job.store.manifest import Claim, FitCounts, FitRecord, Manifest, Verdict
 from job.store.promotion import below
-from job.store.runs import OOF, SCORES, VERDICT, checksum, json_bytes
+from job.store.runs import LANDMARKS, OOF, SCORES, VERDICT, checksum, json_bytes
 from job.tables import table_bytes
 
 _LIBRARIES = ("numpy", "pandas", "scipy", "scikit-learn", "pyarrow", "ray")
@@ -28,7 +28,7 @@ def output_files(plan: Plan, results: Results, verdict: Verdict) -> dict[str, by
     files = {f"model/{name}": data for name, data in results.bundle.files().items()}
     files[OOF] = table_bytes(results.oof, ".parquet")
     if results.landmark_table is not None:
-        files["landmarks.parquet"] = table_bytes(results.landmark_table, ".parquet")
+        files[LANDMARKS] = table_bytes(results.landmark_table, ".parquet")
     if (test := plan.inputs.test) is not None:
         Novelty.report_on(results.bundle, test)
         answers = results.bundle.answer(test)

@@ -150,6 +150,7 @@ class Study(FollowUp):
     where: tuple[str, ...] = ()  # the conditions that selected the cohort
     test_where: tuple[str, ...] = ()  # the conditions that held patients back for external validation
     exact_counts: bool = False
+    words: dict[str, str] = {}  # a condition, or the cluster column -> the same in words
 
     @property
     def start(self) -> float:
@@ -176,6 +177,16 @@ class Study(FollowUp):
     def condition(self) -> str:
         """What every figure is conditional on, as in "among those alive at 12 months". Empty without an entry."""
         return f"among those {self.at_risk_in_words} at {self.time_in_words(self.entry.time)}" if self.entry else ""
+
+    @property
+    def cluster_in_words(self) -> str:
+        """What patients who are not independent share."""
+        if self.cluster_column is None:
+            return "set of equal rows"
+        return "centre" if self.centre_column else f"value of “{self.in_words(self.cluster_column)}”"
+
+    def in_words(self, text: str) -> str:
+        return self.words.get(text, text)
 
     @property
     def group_title(self) -> str:

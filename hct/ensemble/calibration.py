@@ -52,6 +52,10 @@ class Hazards:
         """The period of the moment just before each time."""
         return np.searchsorted(self.edges[1:-1], self.cumulative_hazard(times))
 
+    def spent(self, times: Floats) -> Floats:
+        """[periods, times]: the cohort's cumulative hazard that each time has used up within each period."""
+        return np.clip(self.cumulative_hazard(times) - self.edges[:-1, None], 0, np.diff(self.edges)[:, None])
+
     def event_free(self, times: Floats) -> Floats:
         """[patients, times]: P(no event up to and including each time), where no other cause competes."""
         reached = self.cumulative_hazard(times)

@@ -5,21 +5,17 @@ Titles, legends and row labels are HTML, where text of any length wraps. So no u
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 import numpy as np
 
-from hct.arrays import Bools, Floats
+from hct.arrays import Floats
 from hct.evaluation import Estimate
 
 STYLES = 6  # each has its own colour, dash pattern and marker
-MARKER_SPACING = 40  # along a line, in the drawing's units
-LINE_WIDTH = 0.01  # as a share of the plot's height: how far a straight line may be from the value that it stands for
 
 _MONTH_STEPS = (3, 6, 12, 24, 36, 60)
-_COLUMN_WIDTH = 5  # in the drawing's units
-_DIGIT_WIDTH = 0.026  # as a share of the plot's width
 
 
 @dataclass(frozen=True)
@@ -29,7 +25,6 @@ class Axis:
     step: float
     label: str = ""
     percent: bool = False
-    marks: tuple[tuple[float, str], ...] = ()  # values with their labels, which take precedence over round ticks
     logarithmic: bool = False
 
     @staticmethod
@@ -42,12 +37,12 @@ class Axis:
         return Axis(first * step, max(first + 1, math.ceil(high / step - 1e-9)) * step, step, label, percent)
 
     @staticmethod
-    def of_time(end: float, label: str, in_months: bool, marks: Iterable[tuple[float, str]] = ()) -> "Axis":
+    def of_time(end: float, label: str, in_months: bool) -> "Axis":
         """From 0. Months get ticks at whole years where they can."""
         if not (in_months and 10 <= end <= 6 * _MONTH_STEPS[-1]):
-            return replace(Axis.over(0, end, label), marks=tuple(marks))
+            return Axis.over(0, end, label)
         step = next(step for step in _MONTH_STEPS if 6 * step >= end)
-        return Axis(0, math.ceil(end / step) * step, step, label, marks=tuple(marks))
+        return Axis(0, math.ceil(end / step) * step, step, label)
 
     @staticmethod
     def of_ratios(ratios: Iterable[float]) -> "Axis":
@@ -56,10 +51,10 @@ class Axis:
         reach = 4.0 ** max(1, math.ceil(farthest))
         return Axis(1 / reach, reach, math.sqrt(reach), logarithmic=True)
 
-    def grid(self, per_tick: int = 1) -> Floats:
+    def grid(self) -> Floats:
         if self.logarithmic:
             return self.step ** np.arange(-2.0, 3.0)
-        return np.linspace(self.low, self.high, round((self.high - self.low) / self.step) * per_tick + 1)
+        return np.linspace(self.low, self.high, round((self.high - self.low) / self.step) + 1)
 
     def place(self, value: float) -> float:
         """From 0 at the low end to 1 at the high end."""
@@ -69,41 +64,22 @@ class Axis:
 
     @property
     def ticks(self) -> list[tuple[float, str]]:
-        """The marks, and the round values whose labels fit between them."""
         if self.logarithmic:
             return [(value, f"{value:.0f}" if value >= 1 else f"{value:.2g}") for value in self.grid().tolist()]
         values = (round(value / self.step) * self.step for value in self.grid())
-        plain = [(value, f"{100 * value:g}%" if self.percent else f"{value:g}") for value in values]
-        if not self.marks:
-            return plain
-        kept: list[tuple[float, str]] = []
-        for value, text in (*self.marks, *plain):
-            room = (
-                abs(self.place(value) - self.place(at)) - _DIGIT_WIDTH * len(text + label) / 2 for at, label in kept
-            )
-            if min(room, default=1) > _DIGIT_WIDTH / 2:
-                kept.append((value, text))
-        return sorted(kept)
+        return [(value, f"{100 * value:.4g}%" if self.percent else f"{value:g}") for value in values]
 
 
 @dataclass(frozen=True)
 class Series:
-    """Bars have one more `x` than `y`: their edges. A layer fills the space from `base` up to `y`."""
+    """Bars have one more `x` than `y`: their edges."""
 
-    kind: Literal["line", "layer", "points", "bars", "guide", "faint"]
+    kind: Literal["line", "steps", "points", "bars", "guide", "faint"]
     x: Floats
     y: Floats
     label: str = ""
     style: int = 0
     intervals: tuple[tuple[float, float, float], ...] = ()  # x, low, high
-    joined: Bools | None = None  # whether each point is joined to the next; by default all are
-    base: Floats | None = None
-    monotone: bool = False  # if so, the values within a gap lie in the box between its ends
-
-    def runs(self) -> list[list[int]]:
-        """The places of the points, split at the gaps."""
-        gaps = np.flatnonzero([] if self.joined is None else ~self.joined) + 1
-        return [run.tolist() for run in np.split(np.arange(len(self.x)), gaps)]
 
 
 @dataclass(frozen=True)
@@ -131,42 +107,17 @@ class Chart:
         if series.kind == "bars":
             bars = zip(points, map(self.across, series.x[1:].tolist()), strict=True)
             return "".join(f"M{x} {self.bottom}V{y}H{end}V{self.bottom}" for (x, y), end in bars if y < self.bottom)
-        if series.base is None:
-            runs = [] if series.kind == "points" else [run for run in series.runs() if len(run) > 1]
-            return "".join(_through([points[at] for at in run]) for run in runs)
-        base, shapes = self._points(series.x, series.base), []
-        for run in series.runs():
-            if points[run[-1]][0] - points[run[0]][0] >= _COLUMN_WIDTH:
-                shapes.append(_through([*(points[at] for at in run), *(base[at] for at in reversed(run))]) + "Z")
-            else:  # a lone estimate is a narrow column
-                at = next((at for at in run if series.x[at] in dict(self.x.marks)), run[-1])
-                (x, top), (_, foot) = points[at], base[at]
-                shapes.append(f"M{x - _COLUMN_WIDTH / 2:.1f} {foot}V{top}h{_COLUMN_WIDTH}V{foot}Z")
-        return "".join(shapes)
-
-    def gap_boxes(self, series: Series) -> str:
-        """A layer's box reaches down to its base, so that a gap does not look like an incidence of 0."""
-        if not series.monotone:
+        if series.kind == "points" or not points:
             return ""
-        starts, points = (
-            self._points(series.x, y) for y in (series.y if series.base is None else series.base, series.y)
-        )
-        ends = ((starts[run[0] - 1], points[run[0]]) for run in series.runs()[1:])
-        return "".join(f"M{x} {y}H{next_x}V{next_y}H{x}Z" for (x, y), (next_x, next_y) in ends)
+        moves = (f"H{x}V{y}" if series.kind == "steps" else f"L{x} {y}" for x, y in points[1:])
+        return "M{} {}".format(*points[0]) + "".join(moves)
 
     def markers(self, series: Series) -> list[tuple[float, float]]:
-        """Each stretch of a line has some, spaced out and staggered by style so that close lines can be told apart."""
-        if series.kind != "line":
-            return self._points(series.x, series.y) if series.kind == "points" else []
-        points = self._points(series.x, series.y)
-        chosen, marked = [], [self.across(value) for value, _ in self.x.marks]
-        for run in series.runs():
-            places = [points[at][0] for at in run]
-            spots = np.arange(places[0] + 6 * (series.style + 1), places[-1], MARKER_SPACING)
-            spaced = np.unique(np.searchsorted(places, spots)).tolist()
-            at_mark = [at for at, place in enumerate(places) if place in marked]
-            chosen += [points[run[at]] for at in spaced or at_mark or [0]]
-        return chosen
+        """Those of a line are staggered by style, so that close lines can be told apart."""
+        points = self._points(series.x[: len(series.y)], series.y)
+        if series.kind in ("line", "steps"):
+            return points[series.style % len(points) :: STYLES] if points else []
+        return points if series.kind == "points" else []
 
     def _points(self, xs: Floats, ys: Floats) -> list[tuple[float, float]]:
         return [(self.across(x), self.down(y)) for x, y in zip(xs.tolist(), ys.tolist(), strict=True)]
@@ -184,14 +135,3 @@ class Strip:
     def at(self, value: float) -> str:
         """An interval that leaves the axis is cut at its end, where the template draws an arrowhead."""
         return f"{100 * self.axis.place(min(max(value, self.axis.low), self.axis.high)):.1f}%"
-
-
-def true_segments(x: Floats, y: Floats, true_x: Floats, true_y: Floats, axis: Axis) -> Bools:
-    """Whether the straight line from each point to the next stays within a line's width of the true values."""
-    inside = (true_x > x[0]) & (true_x <= x[-1])
-    astray = np.abs(np.interp(true_x, x, y) - true_y) > LINE_WIDTH * (axis.high - axis.low)
-    return ~np.isin(np.arange(1, len(x)), np.searchsorted(x, true_x[inside & astray]))
-
-
-def _through(points: Iterable[tuple[float, float]]) -> str:
-    return "M" + "L".join(f"{x} {y}" for x, y in points)

@@ -8,17 +8,10 @@ from hct.report.tables import Table
 
 
 @dataclass(frozen=True)
-class Answer:
-    verdict: str
-    detail: str = ""
-    points: tuple[str, ...] = ()  # a list after the detail
-    about: str = ""  # the cause, where causes compete
-
-
-@dataclass(frozen=True)
 class Finding:
     question: str
-    answers: Sequence[Answer]
+    verdict: str
+    detail: str = ""
 
 
 @dataclass(frozen=True)
@@ -27,7 +20,6 @@ class Part:
 
     title: str = ""
     lead: str = ""
-    findings: Sequence[Finding] = ()
     charts: Sequence[Chart] = ()
     tables: Sequence[Table] = ()
     items: Sequence[str] = ()  # a list with bullets
@@ -45,6 +37,6 @@ def tables_of(parts: Iterable[Part]) -> Iterator[Table]:
     return (table for part in parts for table in part.tables)
 
 
-def sentences(*some: str | bool | None) -> str:
+def sentences(*some: object) -> str:
     """Join the sentences that apply, so that a caller can write `condition and "A sentence."`."""
     return " ".join(one for one in some if isinstance(one, str) and one)

@@ -5,18 +5,20 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from hct.members import History
+from hct.members.targets import TARGETS
 from hct.report.charts import Axis, Chart, Series
-from hct.report.histograms import target_histograms
 from hct.report.layout import Part, sentences
 from hct.report.tables import Column, Row, Table, number_cell, text_cell
+from hct.report.views import View
 from hct.report.words import listed
 from hct.results import Results
 from hct.results.scores import Scores
 
+BINS = 20
 MAX_FITS = 15  # drawn per network
 
 
-def model_parts(results: Results) -> list[Part]:
+def model_parts(view: View, results: Results) -> list[Part]:
     scores, cohort = results.scores, results.cross_validation.cohort
     study, names = cohort.study, [feature.name for feature in cohort.study.features]
     joined = "a stacker fitted to the concordance" if scores.combiner == "stacker" else "the risk formula"
@@ -45,8 +47,8 @@ def model_parts(results: Results) -> list[Part]:
     parts = [Part("Members", lead, tables=[_members_table(scores)], note=note), Part("Columns", columns)]
     if networks := training_charts(results.histories):
         parts.append(Part("Training of the networks", charts=networks))
-    targets = (member.target for member in scores.members.values())
-    if not study.causes and (charts := target_histograms(cohort.outcomes, targets)):
+    targets = dict.fromkeys(one.target for one in scores.members.values() if one.target not in ("cox", "event"))
+    if charts := [_histogram(view, target) for target in targets if not study.causes]:
         lead = "What members learn in place of the raw times. In training, each fold computes them from its own rows."
         parts.append(Part("Transformed targets", lead, charts=charts))
     return parts
@@ -68,6 +70,14 @@ def _members_table(scores: Scores) -> Table:
     ]
     columns = [Column(heading, (heading.split()[0].lower(),)) for heading in headings]
     return Table("members", Column("Member", ("member",)), columns, rows, has_notes=False)
+
+
+def _histogram(view: View, target: str) -> Chart:
+    values = TARGETS[target].labels(view.cohort.outcomes).y
+    across = Axis.over(values.min(), values.max(), "Target")
+    counts, edges = np.histogram(values, BINS, (across.low, across.high))
+    shown = view.rule.rounded(counts).astype(np.float64)
+    return Chart(target, across, Axis.over(0, max(shown.max(), 10), "Patients"), [Series("bars", edges, shown)])
 
 
 def training_charts(histories: Mapping[str, Sequence[History]]) -> list[Chart]:

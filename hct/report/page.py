@@ -1,24 +1,27 @@
 """Puts the sections in order, and writes them as one page and as CSV files."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from hct.cohort import Study
-from hct.inspection.importance import Importance
 from hct.record import Record
-from hct.report import patients, predictors
-from hct.report.calibration import calibration_parts, decision_parts
-from hct.report.findings import MAX_CAUSES, finding, findings, in_new_patients, raises_risk
-from hct.report.layout import Answer, Part, Section, sentences, tables_of
+from hct.report import findings, later, outcomes, patients, predictors
+from hct.report.calibration import calibration_chart, calibration_parts, decision_parts
+from hct.report.characteristics import table_one
+from hct.report.layout import Finding, Part, Section, sentences, tables_of
 from hct.report.model import model_parts
-from hct.report.outcomes import outcome_parts, risk_group_parts, time_parts
-from hct.report.performance import comparison_parts, ranking_parts
-from hct.report.tables import Table, csv_files
+from hct.report.performance import comparison_table, ranking_parts, side_by_side
+from hct.report.tables import csv_files
 from hct.report.views import View, views_of
-from hct.report.words import capital, listed
+from hct.report.words import capital, listed, number, survivors
 from hct.results import Results, Validation
+from hct.results.landmarks import AtLandmark
+
+SUMMARY = "summary.txt"
+NOT_FOR_SHARING = "Exact counts: not for sharing"
+CAUSES_IN_BRIEF = 3
 
 _TEMPLATES = Environment(
     loader=PackageLoader("hct.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
@@ -46,13 +49,18 @@ class Hold:
 @dataclass(frozen=True)
 class _Page:
     title: str
-    facts: Sequence[tuple[str, str]]  # what was predicted, for whom, and how that was tested
-    summary: Part
+    facts: Sequence[tuple[str, str]]  # what is predicted, for whom, and how that was tested
+    findings: Sequence[Finding]
     sections: Sequence[Section]
-    warning: str | None
+    appendix: Sequence[Section]
+    view: View
     provenance: Provenance
     synthetic: str | None  # what was generated: "patients" or "model"
     hold: Hold | None = None
+
+    @property
+    def warning(self) -> str | None:
+        return patients.suspects_in_words(self.view)
 
 
 def report_files(results: Results, provenance: Provenance, hold: Hold | None = None) -> dict[str, bytes]:
@@ -70,140 +78,175 @@ def report_files(results: Results, provenance: Provenance, hold: Hold | None = N
     Returns
     -------
     dict of str to bytes
-        `report.html`, and each of its tables as `tables/NAME.csv`. The page holds no script and refers to no other
-        file. None of them shows a count of patients from 1 to 10.
+        `report.html`, its first screen as `summary.txt`, and its tables as `tables/NAME.csv`. The page holds no
+        script and refers to no other file. All follow `hct.disclosure`.
     """
-    scores, views = results.scores, views_of(results.cross_validation)
-    study, ranked = views[0].study, [one.feature for one in scores.importances] or _feature_names(views[0].study)
+    views = views_of(results.cross_validation)
     external = views_of(results.external, "external_") if results.external else []
-    flow, other_flow = patients.flows_of(views[0], external[0]) if external else (patients.flow_of(views[0]), None)
-    table_one = patients.characteristics_of(views[0], ranked)
-
-    def drivers(view: View) -> Answer:
-        return raises_risk(view, results.effects, _importances(results, view))
-
-    cards = findings(views)
-    cards.insert(1, finding("What raises the risk?", drivers, views))
-    if external:
-        question = f"Does it hold in the {external[0].everyone.subset.size} {_new_patients(study)}?"
-        cards.insert(-2, finding(question, lambda view: in_new_patients(view, views[view.cause - 1]), external))
+    view, study, scores = views[0], views[0].study, results.scores
+    ranked = [one.feature for one in scores.importances] or [feature.name for feature in study.features]
+    leading = external or views
+    found = [
+        findings.ranking(leading, views if external else (), results.outside_landmarks or results.landmarks),
+        findings.worst_group(leading[0], view if external else None),
+        findings.probabilities(leading, bool(external)),
+        findings.raises_risk(view, results.effects),
+    ]
     sections = [
-        Section("outcomes", "Outcomes", outcome_parts(views)),
-        Section("risk-groups", "Risk groups", risk_group_parts(views)),
-        Section("predictors", "What raises the risk", _predictor_parts(views, results)),
-        *_performance_sections(views, ", in cross-validation"),
-        Section("external", "External validation", _external_parts(external, other_flow, ranked)),
-        Section("patients", "Patients", [*patients.patient_parts(views, flow, table_one), *time_parts(views)]),
-        Section("model", "The model", model_parts(results)),
+        Section("outcomes", "The outcome", outcomes.outcome_parts(views)),
+        Section("risk-groups", "Risk groups", outcomes.risk_group_parts(views)),
+        Section("predictors", "What matters most", predictors.contrast_parts(views, results.effects)),
+        Section(
+            "updated", "Updated prognosis", later.landmark_parts(view, results.landmarks, results.outside_landmarks)
+        ),
+        Section("validation", "Validation", _validation_parts({"External": external, "Cross-validation": views})),
+        Section("centres", "Centres", later.centre_parts(view)),
+    ]
+    effects = [predictors.effect_part(one, results.effects) for one in views]
+    ratios = [
+        part for pair in zip(views, results.hazard_ratios, strict=True) for part in predictors.hazard_ratio_parts(*pair)
+    ]
+    importances = [one.importances for one in scores.causes.values()] or [scores.importances]
+    effects += [predictors.importance_part(one, own) for one, own in zip(views, importances, strict=True) if own]
+    appendix = [
+        *_details([(views, results.landmarks), *[(external, results.outside_landmarks)] * bool(external)], ranked),
+        Section("hazard-ratios", "Hazard ratios", ratios),
+        Section("effects", "Effects and importance", effects),
+        Section("model", "The model", model_parts(view, results)),
         _limits(study),
     ]
+    new = listed([study.in_words(one) for one in study.test_where]) or "the test file"
     tested = sentences(
-        f"By {scores.folds}-fold cross-validation: each patient was predicted by models that never saw them",
-        study.cluster_column and f"or anyone with the same {study.cluster_column}",
+        f"By {scores.folds}-fold "
+        f"cross-validation{f', each {study.cluster_in_words} kept apart' * bool(study.cluster_column)}.",
+        external and f"Then on {view.rule.in_words(len(external[0].cohort))} new patients: {new}.",
     )
-    tested = sentences(f"{tested}.", bool(external) and f"Then on the {_new_patients(study)}.")
-    facts = _facts(views, table_one, ranked, tested, study.where)
-    synthetic, warning = "patients" if scores.synthetic else None, patients.suspects_in_words(views[0])
+    synthetic = "patients" if scores.synthetic else None
     title = f"{_outcome(study)}: model report"
-    return _files(_Page(title, facts, Part(findings=cards), sections, warning, provenance, synthetic, hold))
+    return _files(_Page(title, _facts(views, tested), found, sections, appendix, view, provenance, synthetic, hold))
 
 
-def external_report_files(validation: Validation, provenance: Provenance, synthetic_model: bool) -> dict[str, bytes]:
-    """Write the report of a stored model on an external cohort. The files are like those of `report_files`."""
+def external_report_files(
+    validation: Validation,
+    provenance: Provenance,
+    synthetic_model: bool,
+    landmarks: Sequence[AtLandmark] = (),
+    before: Validation | None = None,
+) -> dict[str, bytes]:
+    """Write the report of a stored model on another cohort. The files are like those of `report_files`.
+
+    For a recalibration, `validation` is cross-fitted, and `before` is that of the original model.
+    """
     views = views_of(validation)
-    study, names = views[0].study, _feature_names(views[0].study)
-    table_one = patients.characteristics_of(views[0], names)
+    view, study = views[0], views[0].study
+    compared = {"After": views, "Before": views_of(before)} if before else {"Validation": views}
     sections = [
-        Section("outcomes", "Outcomes", outcome_parts(views)),
-        Section("risk-groups", "Risk groups", risk_group_parts(views)),
-        *_performance_sections(views, ""),
-        Section("patients", "Patients", patients.patient_parts(views, patients.flow_of(views[0]), table_one)),
-        _limits(study),
+        Section("validation", "Validation", _validation_parts(compared, "recalibration" * bool(before))),
+        Section("updated", "Updated prognosis", later.landmark_parts(view, landmarks)),
+        Section("centres", "Centres", later.centre_parts(view)),
+        Section("outcomes", "The outcome", outcomes.outcome_parts(views)),
+        Section("risk-groups", "Risk groups", outcomes.risk_group_parts(views)),
     ]
-    facts = _facts(
-        views, table_one, names, "The finished model predicted these patients, and learned nothing from them."
-    )
-    title, summary = f"{_outcome(study)}: external validation", Part(findings=findings(views))
-    synthetic, warning = "model" if synthetic_model else None, patients.suspects_in_words(views[0])
-    return _files(_Page(title, facts, summary, sections, warning, provenance, synthetic))
+    found = [findings.ranking(views, (), landmarks), findings.worst_group(view), findings.probabilities(views)]
+    appendix = [*_details([(views, landmarks)], [feature.name for feature in study.features]), _limits(study)]
+    tested = "The finished model predicted these patients, and learned nothing from them."
+    if before:
+        tested = "The model's probabilities were fitted to these patients. Each is judged by a fit to the others."
+    title = f"{_outcome(study)}: {'recalibration' if before else 'external validation'}"
+    synthetic = "model" if synthetic_model else None
+    return _files(_Page(title, _facts(views, tested), found, sections, appendix, view, provenance, synthetic))
 
 
 def _files(page: _Page) -> dict[str, bytes]:
-    tables = tables_of(part for section in page.sections for part in section.parts)
-    return {"report.html": _TEMPLATES.get_template("report.html").render(page=page).encode(), **csv_files(tables)}
-
-
-def _feature_names(study: Study) -> list[str]:
-    return [feature.name for feature in study.features]
+    sections, appendix = ([one for one in some if one.parts] for some in (page.sections, page.appendix))
+    page, mark = replace(page, sections=sections, appendix=appendix), NOT_FOR_SHARING * page.view.rule.exact
+    tables = tables_of(part for section in (*sections, *appendix) for part in section.parts)
+    lines = [f"{name}: {fact}" for name, fact in page.facts]
+    lines += [sentences(one.question, one.verdict, one.detail) for one in page.findings]
+    return {
+        "report.html": _TEMPLATES.get_template("report.html").render(page=page, mark=mark).encode(),
+        SUMMARY: "".join(f"{' '.join(line.split())}\n" for line in filter(None, (mark, *lines))).encode(),
+        **csv_files(tables, mark),
+    }
 
 
 def _outcome(study: Study) -> str:
-    return capital(study.outcome_name) if study.outcome_name else f"Time to the event in “{study.event_column}”"
+    name = capital(study.outcome_name) if study.outcome_name else f"Time to the event in “{study.event_column}”"
+    return sentences(name, study.condition)
 
 
-def _new_patients(study: Study) -> str:
-    return f"patients held back ({listed(study.test_where)})" if study.test_where else "patients of the test file"
-
-
-def _facts(
-    views: Sequence[View], table_one: Table, ranked: Sequence[str], tested: str, where: Sequence[str] = ()
-) -> list[tuple[str, str]]:
-    study, events = views[0].study, listed([f"of {view.event}" for view in views])
-    horizons = listed([study.time_in_words(time) for time in views[0].validation.horizons], 6)
+def _facts(views: Sequence[View], tested: str) -> list[tuple[str, str]]:
+    view, study = views[0], views[0].study
+    horizons = listed([view.when(time) for time in view.horizons], 4)
+    risks = [
+        (one, own.value)
+        for one in views[:CAUSES_IN_BRIEF]
+        if one.horizon and (own := one.observed(one.everyone, one.horizon))
+    ]
+    shares = [
+        f"{number(risk, view.percent)} had {one.event}"
+        if study.causes
+        else f"{number(1 - risk, view.percent)} were {survivors(study)}"
+        for one, risk in risks
+    ]
     predicted = sentences(
-        f"Each patient's risk {events}{f' by {horizons}' if horizons else ''}, from {len(study.features)} "
-        f"feature{'s' * (len(study.features) > 1)}.",
-        bool(study.causes) and "These events compete: only the first counts.",
-        len(views) > MAX_CAUSES and f"The answers here are for the first {MAX_CAUSES}; the sections below cover all.",
-        study.time_unit is None and f"Times are in the unit of “{study.time_column}”, which was not stated.",
+        f"The risk {listed([f'of {one.event}' for one in views], 4)}{f' by {horizons}' if horizons else ''}"
+        f"{f', {study.condition}' if study.entry else ''}.",
+        study.time_unit is None and f"The unit of “{study.time_column}” was not stated.",
     )
-    who = sentences(
-        patients.patients_in_words(views),
-        bool(where) and f"Selected by {listed(where)}.",
-        patients.characteristics_in_words(views[0], table_one, ranked),
-    )
-    return [("Predicted", predicted), ("Patients", who), ("Tested", tested)]
-
-
-def _performance_sections(views: Sequence[View], how: str) -> list[Section]:
+    outcome = view.horizon and shares and f"At {view.when(view.horizon)}, {listed(shares)}."
     return [
-        Section("ranking", f"Ranking{how}", [*ranking_parts(views), *comparison_parts(views)]),
-        Section("calibration", f"Calibration{how}", calibration_parts(views)),
-        Section("decisions", f"Decision curve{how}", decision_parts(views)),
+        ("Predicted", predicted),
+        ("Patients", sentences(patients.patients_in_words(view), outcome)),
+        ("Tested", tested),
     ]
 
 
-def _importances(results: Results, view: View) -> Sequence[Importance]:
-    """There are none for a cause that is too rare to have members."""
-    causes = view.study.causes
-    return (results.scores.causes[causes[view.cause - 1]] if causes else results.scores).importances
-
-
-def _predictor_parts(views: Sequence[View], results: Results) -> list[Part]:
-    parts = [predictors.effect_part(view, results.effects) for view in views]
-    for view, model in zip(views, results.hazard_ratios, strict=True):
-        parts += predictors.hazard_ratio_parts(view, model)
-    return parts + [predictors.importance_part(one, found) for one in views if (found := _importances(results, one))]
-
-
-def _external_parts(views: Sequence[View], flow: patients.Flow | None, ranked: Sequence[str]) -> list[Part]:
-    if flow is None:
-        lead = (
-            "This run had none. Hold back later years of the training table, give a test file with outcomes, or "
-            "evaluate the finished model on another cohort."
-        )
-        return [Part(lead=lead)]
+def _validation_parts(validations: dict[str, list[View]], file: str = "") -> list[Part]:
+    """The validations that there are, side by side."""
+    validations = {name: views for name, views in validations.items() if views}
+    first, tables, charts = next(iter(validations.values())), [], []
+    for place, view in enumerate(first[: None if file else CAUSES_IN_BRIEF]):
+        own = {name: views[place] for name, views in validations.items()}
+        tables.append(side_by_side(own, file))
+        if (horizon := view.horizon) is not None:
+            sets = [(name * (len(own) > 1), one, one.everyone) for name, one in own.items() if horizon in one.horizons]
+            charts.append(calibration_chart(sets, horizon, capital(view.by(horizon))))
     lead = sentences(
-        f"The final model, on the {_new_patients(views[0].study)}.",
-        patients.patients_in_words(views),
-        "They played no part in training. How far this goes beyond cross-validation depends on how their time and "
-        "place differ from the training cohort's.",
+        "Concordance is how often, of two patients, the one with the higher predicted risk has the event first.",
+        first[0].horizon and f"Observed over expected is for the risk by {first[0].when(first[0].horizon)}.",
     )
     return [
-        Part(lead=lead, findings=findings(views)),
-        *(part for section in _performance_sections(views, "") for part in section.parts),
-        *risk_group_parts(views),
-        *patients.patient_parts(views, flow, patients.characteristics_of(views[0], ranked)),
+        Part(lead=lead, charts=charts, tables=[*tables, replace(comparison_table(first[:CAUSES_IN_BRIEF]), file="")])
+    ]
+
+
+def _details(
+    validations: Sequence[tuple[Sequence[View], Sequence[AtLandmark]]], ranked: Sequence[str]
+) -> list[Section]:
+    """The appendix of one validation, or of two."""
+    both = [views for views, _ in validations]
+    who = [
+        Part(
+            "In external validation" * bool(views[0].prefix),
+            tables=[patients.flow_table(views[0]), table_one(views[0], ranked)],
+        )
+        for views in both
+    ]
+    ranking = [part for views in both for part in (*ranking_parts(views), Part(tables=[comparison_table(views)]))]
+    return [
+        Section("patients", "Patients", who),
+        Section("all-outcomes", "Outcomes by group", outcomes.outcome_details(both[0])),
+        Section(
+            "all-risk-groups",
+            "Risk groups at every horizon",
+            [part for views in both for part in outcomes.risk_group_details(views)],
+        ),
+        Section("ranking", "Ranking", ranking),
+        Section("calibration", "Calibration", [part for views in both for part in calibration_parts(views)]),
+        Section("decisions", "Decision curve", decision_parts(both[-1])),
+        Section("landmarks", "Each landmark", [part for pair in validations for part in later.landmark_details(*pair)]),
+        Section("all-centres", "Every centre", [part for views in both for part in later.centre_details(views[0])]),
     ]
 
 

@@ -3,99 +3,132 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from hct.cohort import Study
-from hct.evaluation import AtHorizon, Estimate, GroupPerformance, Performance
+from hct.evaluation import Estimate, GroupPerformance, Performance
 from hct.metrics import MIN_EVENTS
-from hct.report.characteristics import MAX_LEVELS, feature_title
 from hct.report.charts import Axis, Strip
 from hct.report.layout import Part, sentences
-from hct.report.privacy import SMALLEST, WITHHELD, Count, cross_table
-from hct.report.subsets import Course
-from hct.report.tables import Cell, Column, Row, Table, absent, estimate_cell, estimate_column, number_cell, text_cell
-from hct.report.views import View
-from hct.report.words import number, with_interval
+from hct.report.tables import (
+    WITHHELD,
+    Cell,
+    Column,
+    Row,
+    Table,
+    absent,
+    count_cell,
+    estimate_cell,
+    estimate_column,
+    number_cell,
+)
+from hct.report.views import Subset, View
+from hct.report.words import feature_title, number, with_interval
 
-TOO_FEW = "too few"
 COX = "Penalized Cox model"
+MAX_SUBGROUPS = 30
+GROUPS_IN_BRIEF = 8
+FINE_BRIER = 1_000  # patients; among fewer, a third decimal could tell the number of events
+
+Named = tuple[str, Performance]
 
 
 def established_title(study: Study, name: str) -> str:
     return next(feature_title(score) for score in study.established if score.name == name)
 
 
-def concordance_of(performance: Performance) -> Estimate | None:
-    """The concordance of a handful of events is only noise, and is not shown."""
-    return performance.concordance if performance.events >= SMALLEST else None
+def listed_groups(view: View) -> list[Named]:
+    return [(view.everyone.name, view.evaluation.overall), *_named(view.groups, view.evaluation.groups)]
 
 
-def at_main_horizon(view: View, course: Course, performance: Performance) -> AtHorizon | None:
-    """None if the observed risk is withheld."""
-    return next((at for at in performance.horizons if at.horizon == view.horizon and at.horizon in course.shown), None)
+def brier_cell(view: View, brier: Estimate | None, patients: int) -> Cell:
+    return estimate_cell(brier, ".3f" if view.rule.exact or patients >= FINE_BRIER else ".2f")
 
 
-def event_counts(view: View, courses: Sequence[Course]) -> list[Count]:
-    """The events of the view's cause among all patients, and then in each of the subsets that make them up."""
-    levels, courses = view.study.cause_count + 1, courses or [view.everyone]
-    counts = np.stack([np.bincount(course.outcomes.cause, minlength=levels) for course in courses], axis=1)
-    return cross_table(counts, [course.subset.size for course in courses], view.everyone.subset.size)[view.cause]
+def side_by_side(views: Mapping[str, View], file: str = "") -> Table:
+    """One cause's concordance and calibration for each group, in several validations."""
+    first, found = next(iter(views.values())), [dict(listed_groups(view)) for view in views.values()]
+    largest = sorted(found[0], key=lambda name: -found[0][name].patients)[: None if file else 1 + GROUPS_IN_BRIEF]
+    worst = first.evaluation.gap and first.groups[first.evaluation.gap.worst].name
+    columns, rows = [], []
+    for heading in views:
+        key, where = heading.lower().replace("-", "_"), f"{heading}: " * (len(views) > 1)
+        columns += [
+            Column(f"{where}{'patients' if where else 'Patients'}", (f"{key}_patients",)),
+            estimate_column(f"{where}{'concordance' if where else 'Concordance'}", f"{key}_concordance"),
+            estimate_column(
+                f"{where}{'observed' if where else 'Observed'} over expected", f"{key}_observed_over_expected"
+            ),
+        ]
+    for name in (name for name in found[0] if name in largest or name == worst):
+        cells = []
+        for view, groups in zip(views.values(), found, strict=True):
+            own = groups.get(name)
+            cells += _in_brief(view, own, first.horizon) if own else [count_cell(view.rule, 0), Cell(), Cell()]
+        rows.append(Row(name, cells, tag="lowest" * (name == worst), total=name == first.everyone.name))
+    return Table(file, Column(first.about or "Group", ("group",)), columns, rows, context=first.context())
 
 
 def ranking_parts(views: Sequence[View]) -> list[Part]:
     parts = []
     for view in views:
-        lead = sentences(
-            "Concordance is the share of pairs of patients in which the one with the higher predicted risk has the "
-            "event first. 0.5 is chance and 1 is perfect.",
-            bool(view.study.causes) and "A patient who had a competing event counts as never having this one.",
-            _equity(view),
-        )
-        table = _ranking_table(view, view.groups, view.evaluation.groups, "performance")
-        parts.append(Part(view.titled("Concordance"), lead, tables=[table], note=_ranking_note(view)))
-        if subgroups := _subgroup_tables(view):
-            note = f"Subgroups of under 11 patients are left out, and at most the {MAX_LEVELS} largest are shown."
-            parts.append(Part(view.titled("Subgroups"), tables=subgroups, note=note))
+        where = ", in external validation" * bool(view.prefix)
+        tables = [_ranking_table(view, listed_groups(view), "performance"), *_subgroup_tables(view)]
+        parts.append(Part(view.titled("Concordance") + where, _equity(view), tables=tables, note=_ranking_note(view)))
     return parts
 
 
-def comparison_parts(views: Sequence[View]) -> list[Part]:
-    """Nothing, if there is neither an established score nor a Cox member."""
-    rows = [row for view in views for row in _comparison_rows(view)]
-    if not rows:
-        return []
+def comparison_table(views: Sequence[View]) -> Table:
     columns = (
         estimate_column("Its concordance", "concordance"),
         estimate_column("Gain of this model", "gain"),
         Column("Patients without the score", ("without_score",)),
         estimate_column("Gain among the others", "gain_where_known"),
     )
-    has_scores = any(view.evaluation.comparisons for view in views)
-    columns_shown = [replace(column, on_page=has_scores or at < 2) for at, column in enumerate(columns)]
-    lead = sentences(
-        "The gain is this model's concordance minus the other's, on the same patients.",
-        has_scores and "Each established score was turned into a model of the training patients, inside the folds.",
-        any(view.evaluation.gain_over_cox for view in views)
-        and "The Cox model has the same features and a ridge penalty. It is not the model of the hazard ratios.",
-    )
-    table = Table(f"{views[0].prefix}comparisons", Column("Compared with", ("cause", "other")), columns_shown, rows)
-    return [Part("Against other models", lead, tables=[table])]
+    has_unknown = any(one.unknown for view in views for one in view.evaluation.comparisons.values())
+    shown = [replace(column, on_page=has_unknown or at < 2) for at, column in enumerate(columns)]
+    corner = Column("In external validation, against" if views[0].prefix else "Compared with", ("cause", "other"))
+    return Table(f"{views[0].prefix}comparisons", corner, shown, [row for view in views for row in _comparisons(view)])
 
 
-def _comparison_rows(view: View) -> list[Row]:
-    if concordance_of(view.evaluation.overall) is None:
+def _named(subsets: Mapping[str, Subset], found: Sequence[GroupPerformance]) -> list[Named]:
+    by_name = {one.name: one for one in found}
+    return [(subset.name, by_name[name]) for name, subset in subsets.items() if name in by_name]
+
+
+def _in_brief(view: View, performance: Performance, horizon: float | None) -> list[Cell]:
+    at = view.calibration(performance, horizon)
+    return [
+        count_cell(view.rule, performance.patients),
+        estimate_cell(view.concordance(performance), ".3f", WITHHELD),
+        estimate_cell(at.observed_over_expected if at else None, ".2f", WITHHELD) if horizon else Cell(),
+    ]
+
+
+def _comparisons(view: View) -> list[Row]:
+    if view.concordance(view.evaluation.overall) is None:
         return []
     rows, cause = [], view.context()[0][1]
     for name, found in view.evaluation.comparisons.items():
-        known = len(view.cohort) - found.unknown
-        unknown = cross_table(np.array([[found.unknown], [known]]), [size := view.everyone.subset.size], size)[0][0]
-        where_known = estimate_cell(found.gain_where_known, "+.3f") if known >= SMALLEST else absent(TOO_FEW)
-        cells = [estimate_cell(found.concordance), estimate_cell(found.gain, "+.3f"), text_cell(unknown)]
-        cells.append(where_known if found.unknown else Cell())
-        rows.append(Row(established_title(view.study, name), cells, (cause, name), under=view.about))
+        is_shown = view.rule.shows(len(view.cohort) - found.unknown)
+        cells = [
+            estimate_cell(found.concordance),
+            estimate_cell(found.gain, "+.3f"),
+            count_cell(view.rule, found.unknown),
+        ]
+        cells.append(estimate_cell(found.gain_where_known, "+.3f") if is_shown else absent(WITHHELD))
+        is_chance = found.concordance and (found.concordance.low or 0) <= 0.5
+        remark = "For this outcome the score is not shown to beat chance, so a gain over it proves little."
+        rows.append(
+            Row(
+                established_title(view.study, name),
+                cells,
+                (cause, name),
+                view.about,
+                remark=remark if is_chance else "",
+            )
+        )
     if cox := view.evaluation.gain_over_cox:
         cells = [number_cell(cox.baseline_concordance), estimate_cell(cox.concordance, "+.3f"), Cell(), Cell()]
-        rows.append(Row(COX, cells, (cause, COX), under=view.about))
+        rows.append(Row(COX, cells, (cause, COX), view.about))
     return rows
 
 
@@ -103,47 +136,40 @@ def _subgroup_tables(view: View) -> list[Table]:
     tables = []
     for feature in view.study.subgroups:
         if found := view.evaluation.subgroups.get(feature.name):
-            courses = view.courses_by(view.cohort.subgroups[feature.name], feature.name)
-            largest = sorted(found, key=lambda one: -one.patients)[:MAX_LEVELS]
-            shown = [one for one in found if one in largest and one.patients >= SMALLEST]
-            table = _ranking_table(view, courses, shown, "subgroups")
-            context = (*table.context, ("column", feature.name))
-            if shown:
-                tables.append(replace(table, rows=table.rows[1:], caption=feature_title(feature), context=context))
+            order = feature.band_names or tuple(feature.labels.values())
+            subsets = view.split(view.cohort.subgroups[feature.name], feature.title, order)
+            largest = sorted((one for one in found if view.rule.shows(one.patients)), key=lambda one: -one.patients)
+            table = _ranking_table(view, _named(subsets, largest[:MAX_SUBGROUPS]), "subgroups")
+            tables.append(
+                replace(table, caption=feature_title(feature), context=(*table.context, ("column", feature.name)))
+            )
     return tables
 
 
-def _ranking_table(view: View, courses: Mapping[str, Course], found: Sequence[GroupPerformance], file: str) -> Table:
-    """All patients, and then each of `found` that has a course."""
-    evaluation, listed = view.evaluation, [group for group in found if group.name in courses]
-    estimates = [concordance_of(one) for one in (evaluation.overall, *listed)]
-    ends = [0.5, 0.6, *(end for one in estimates if one for end in (one.value, one.low, one.high) if end is not None)]
-    axis, reference = Axis.over(min(ends), max(ends), least_step=0.1), estimates[0].value if estimates[0] else None
+def _ranking_table(view: View, found: Sequence[Named], file: str) -> Table:
+    estimates = [own for _, one in found if (own := view.concordance(one))]
+    ends = [0.5, 0.6, *(end for one in estimates for end in (one.value, one.low, one.high) if end is not None)]
+    axis, overall = Axis.over(min(ends), max(ends), least_step=0.1), view.concordance(view.evaluation.overall)
 
-    def row(course: Course, performance: Performance, events: Count, tag: str) -> Row:
-        concordance, enough = concordance_of(performance), performance.events >= SMALLEST
-        hollow = tag == "few events"
-        strip = Strip(axis, concordance, reference, "hollow" if hollow else "point") if concordance else None
-        at = at_main_horizon(view, course, performance)
-        ratio = estimate_cell(at.observed_over_expected, ".2f") if at else absent(WITHHELD)
+    def row(name: str, performance: Performance) -> Row:
+        patients, concordance, ratio = _in_brief(view, performance, view.horizon)
+        own, is_few = view.concordance(performance), performance.events < MIN_EVENTS
         cells = (
-            Cell(strip=strip),
-            estimate_cell(concordance) if enough else absent(TOO_FEW),
-            text_cell(course.subset.size),
-            text_cell(events),
-            estimate_cell(performance.uno_concordance) if enough else absent(TOO_FEW),
-            estimate_cell(performance.integrated_brier) if enough else absent(WITHHELD),
-            ratio if view.horizon else Cell(),
+            Cell(
+                strip=Strip(axis, own, overall.value if overall else None, "hollow" if is_few else "point")
+                if own
+                else None
+            ),
+            concordance,
+            patients,
+            count_cell(view.rule, performance.events),
+            estimate_cell(performance.uno_concordance) if own else absent(WITHHELD),
+            brier_cell(view, performance.integrated_brier, performance.patients) if own else absent(WITHHELD),
+            ratio,
         )
-        return Row(course.subset.name, cells, tag=tag, total=course is view.everyone)
+        return Row(name, cells, total=performance is view.evaluation.overall)
 
-    events = dict(zip(courses, event_counts(view, list(courses.values()))[1:], strict=False))
-    worst = evaluation.gap.worst if evaluation.gap and courses is view.groups else None
-    rows = [row(view.everyone, evaluation.overall, event_counts(view, [])[0], "")]
-    for group in listed:
-        tag = "lowest" if group.name == worst else "few events" if group.pooled and group.events >= SMALLEST else ""
-        rows.append(row(courses[group.name], group, events[group.name], tag))
-    when = view.study.time_in_words(view.horizon) if view.horizon else ""
+    when = view.when(view.horizon) if view.horizon else ""
     columns = (
         Column("", axis=axis),
         estimate_column("Concordance", "concordance"),
@@ -153,38 +179,30 @@ def _ranking_table(view: View, courses: Mapping[str, Course], found: Sequence[Gr
         replace(estimate_column("Integrated Brier score", "integrated_brier"), on_page=bool(when)),
         replace(estimate_column(f"Observed over expected, {when}", "observed_over_expected"), on_page=bool(when)),
     )
+    rows = [row(*pair) for pair in found]
     return Table(view.prefix + file, Column("Group", ("group",)), columns, rows, context=view.context())
 
 
-def _equity(view: View) -> str | None:
-    found = view.evaluation
-    if not view.groups or found.score is None:
-        return None
-    if found.stratum_count < 2:
-        return f"Groups could not be compared, and there is no equity score: that needs two with {MIN_EVENTS} events."
-    cox = found.gain_over_cox
+def _equity(view: View) -> str:
+    found, cox = view.evaluation, view.evaluation.gain_over_cox
+    if found.score is None or found.stratum_count < 2:
+        return ""
     return sentences(
         "The equity score, the mean of the groups' concordances minus their standard deviation, is "
         f"{with_interval(found.score, '.4f')}.",
         any(group.pooled for group in found.groups) and f"Groups with under {MIN_EVENTS} events are pooled for it.",
-        f"The penalized Cox model scores {number(cox.baseline_score, '.4f')}, and this model differs from it by "
-        f"{with_interval(cox.score, '+.4f')}."
-        if cox and cox.score and cox.baseline_score is not None
-        else None,
+        cox
+        and cox.baseline_score is not None
+        and f"The penalized Cox model scores {number(cox.baseline_score, '.4f')}.",
     )
 
 
 def _ranking_note(view: View) -> str:
-    found, when = view.evaluation, view.study.time_in_words
+    span = view.evaluation.brier_span
     return sentences(
-        "Brackets and bars are 95% intervals.",
-        bool(view.groups) and "The dashed line marks all patients.",
-        any(group.pooled for group in found.groups if view.groups)
-        and f"A group with under {MIN_EVENTS} events is mostly noise, and is never named lowest.",
-        any(group.unknown for group in found.groups) and "Patients of unknown group are never named lowest.",
-        "Uno's concordance corrects for censoring.",
-        f"It counts events before {when(found.uno_until)}. The integrated Brier score is the mean squared error of the "
-        f"probabilities from {when(round(found.brier_span[0], 2))} to {when(found.brier_span[1])}; lower is better."
-        if found.brier_span
-        else None,
+        f"The dashed line marks all patients. A group with under {MIN_EVENTS} events, or of unknown patients, is never "
+        "named lowest. Uno's concordance corrects for censoring.",
+        bool(view.study.causes) and "A patient who had a competing event counts as never having this one.",
+        span
+        and f"The integrated Brier score is the mean squared error of the probabilities up to {view.when(span[1])}.",
     )

@@ -1,8 +1,9 @@
 """What raises the risk: effects on the model's predictions, hazard ratios, and feature importance."""
 
+import math
 from collections.abc import Sequence
-
-import numpy as np
+from dataclasses import dataclass
+from itertools import permutations
 
 from hct.cohort import Feature
 from hct.cohort.parsing.spelling import means_unknown
@@ -10,76 +11,155 @@ from hct.evaluation import Estimate
 from hct.inspection.effects import Effect, EffectPoint
 from hct.inspection.hazard_ratios import HazardRatio, HazardRatios
 from hct.inspection.importance import Importance
-from hct.report.characteristics import feature_title
-from hct.report.charts import Axis, Chart, Series, Strip
+from hct.report.charts import Axis, Strip
 from hct.report.layout import Part, sentences
-from hct.report.privacy import SMALLEST, WITHHELD, is_small
-from hct.report.tables import Cell, Column, Row, Table, absent, number_cell
+from hct.report.tables import WITHHELD, Cell, Column, Row, Table, absent, count_cell, number_cell, p_cell
 from hct.report.views import View
-from hct.report.words import listed, number
+from hct.report.words import capital, feature_title, in_a_sentence, listed, number
 
 CHARTED_FEATURES = 20
+FEATURES_IN_BRIEF = 5
 
 _EVENTS_PER_TERM = 10  # the usual rule of thumb for a Cox model
+_AS_IN_R = "The test is that of R's cox.zph, without any category that has no event or no finite estimate."
+_ASSOCIATION = "These are associations that the model has learned, and not what changing a treatment would do."
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """Two values of a feature, the one of higher risk first."""
+
+    feature: Feature
+    levels: tuple[str, ...]  # as in "at 60 years" or "with a sibling"
+    risks: tuple[float, ...]
+    beyond_noise: float  # what is left of their difference after half the width of its interval
+
+
+def clearest_contrasts(view: View, effects: Sequence[Effect]) -> list[Contrast]:
+    """Each feature's clearest pair of known values, the clearest feature first."""
+    found = []
+    for effect in effects if view.horizon is not None else ():
+        feature = feature_named(view, effect.feature)
+        known = [
+            (
+                f"at {one.label} {feature.unit}".strip() if feature.is_quantity else f"with {in_a_sentence(one.label)}",
+                own,
+            )
+            for one in effect.points
+            if (own := _risk(view, one)).low is not None
+            and not (means_unknown(one.label) or _marked(view, feature.name, one.label) != one.label)
+        ]
+        pairs = [
+            Contrast(feature, (first, second), (high.value, low.value), high.value - low.value - _noise(high, low))
+            for (first, high), (second, low) in permutations(known, 2)
+            if high.value > low.value
+        ]
+        found += [max(pairs, key=lambda one: one.beyond_noise)] if pairs else []
+    return sorted(found, key=lambda one: -one.beyond_noise)
+
+
+def contrast_parts(views: Sequence[View], effects: Sequence[Effect]) -> list[Part]:
+    tables = []
+    for view in views[:2]:
+        rows = [
+            Row(
+                feature_title(one.feature),
+                [Cell(number(risk, "%"), level) for risk, level in zip(one.risks, one.levels, strict=True)],
+                tag="could be noise" * (one.beyond_noise <= 0),
+            )
+            for one in clearest_contrasts(view, effects)[:FEATURES_IN_BRIEF]
+        ]
+        if rows and view.horizon is not None:
+            tables.append(
+                Table("", Column(f"Risk of {view.by(view.horizon)}"), (Column("Higher"), Column("Lower")), rows)
+            )
+    lead = f"Each feature's clearest difference in predicted risk, other things equal. {_ASSOCIATION}"
+    return [Part(lead=lead if tables else "No feature has two common values with a probability.", tables=tables)]
 
 
 def effect_part(view: View, effects: Sequence[Effect]) -> Part:
-    study, title = view.study, view.titled("Effects on the predicted risk")
-    corner = Column("Feature", ("feature", "description", "level"))
-    places = [study.horizon_times.index(time) for time in view.horizons]  # the main one first, beside its dots
-    horizons = [study.horizons[at] for at in places]
-    columns = [Column(f"Risk by {study.time_in_words(one.time)}", (f"risk_{one.name}",)) for one in horizons]
-    if view.horizon is None or not effects:
-        empty = Table("effects", corner, columns, (), context=view.context(), has_notes=False)
-        return Part(title, "Effects need probabilities, and a feature with two common values.", tables=[empty])
-    risks = [risk_at(view, point) for effect in effects for point in effect.points]
-    axis = Axis.over(0, max(risks), f"Risk by {study.time_in_words(view.horizon)}", percent=True)
-    rows, charts = [], []
+    study, rows = view.study, []
+    columns = [Column(f"Risk by {view.when(one.time)}", (f"risk_{one.name}",)) for one in study.horizons]
+    ends = [own.high or own.value for effect in effects for own in (_risk(view, one) for one in effect.points)]
+    axis = Axis.over(0, max(ends, default=1), percent=True)
     for effect in effects:
         name = feature_title(feature_named(view, effect.feature))
         for point in effect.points:
-            strip = Strip(axis, Estimate(value=risk_at(view, point), low=None, high=None))
-            cells = [Cell(strip=strip), *(number_cell(point.risks[view.cause - 1][at], ".1%") for at in places)]
-            level = _marked(view, effect.feature, point.label)
-            rows.append(Row(level, cells, (effect.feature, name, level), under=name))
-        if effect.kind == "range":
-            x, y = np.array([(point.value, risk_at(view, point)) for point in effect.points]).T
-            charts.append(Chart(name, Axis.over(x[0], x[-1]), axis, [Series("points", x, y)]))
-    lead = (
-        f"The mean predicted risk of {view.event} in a sample of the patients, if each had this value and was "
-        "otherwise unchanged. These are associations that the model has learned. They are not what changing a "
-        f"treatment would do. The dots show the risk by {study.time_in_words(view.horizon)}."
+            own, level = _risk(view, point), _marked(view, effect.feature, point.label)
+            cells = [Cell(strip=Strip(axis, own)), *(number_cell(risk, ".1%") for risk in point.risks[view.cause - 1])]
+            ends_shown = Cell(fields=tuple("" if end is None else f"{end:.2f}" for end in (own.low, own.high)))
+            rows.append(
+                Row(
+                    level,
+                    [*cells, count_cell(view.rule, point.patients), ends_shown],
+                    (effect.feature, name, level),
+                    name,
+                )
+            )
+    lead = sentences(
+        f"Accumulated local effects on the predicted risk of {view.event}: only patients who have a value are asked "
+        f"what a step away from it would change. {_ASSOCIATION}",
+        view.horizon and f"Dots are the risk by {view.when(view.horizon)}.",
+        "Bars are as wide as the interval of the observed risk among the patients with that value.",
     )
-    table = Table("effects", corner, [Column("", axis=axis), *columns], rows, context=view.context(), has_notes=False)
-    return Part(title, lead, charts=charts, tables=[table])
+    columns = [
+        Column("", axis=axis),
+        *columns,
+        Column("Patients", ("patients",)),
+        Column("", ("low", "high"), on_page=False),
+    ]
+    table = Table(
+        "effects",
+        Column("Feature", ("feature", "description", "level")),
+        columns,
+        rows,
+        context=view.context(),
+        has_notes=False,
+    )
+    return Part(view.titled("Effects on the predicted risk"), lead, tables=[table])
 
 
 def hazard_ratio_parts(view: View, model: HazardRatios) -> list[Part]:
-    shown = [ratio for one in model.features for ratio in one.ratios if not is_small(ratio.patients)]
+    shown = [ratio for one in model.features for ratio in one.ratios if view.rule.shows(ratio.events)]
     axis = Axis.of_ratios(ratio.hazard_ratio for ratio in shown if ratio.hazard_ratio)
-    rows, tests = [], [Row("The whole model", (Cell(), _p_cell(model.proportional_p)), ("", "All"), total=True)]
+    rows, tests = [], [Row("The whole model", (Cell(), p_cell(model.proportional_p)), ("", "All"), total=True)]
+    features = {feature.name: feature for feature in view.study.features}
+    titles = {
+        one.feature: feature_title(features[one.feature]) if one.feature in features else capital(one.title)
+        for one in model.features
+    }
     for one in model.features:
-        feature = feature_named(view, one.feature)
-        name = feature_title(feature)
+        name, labels = titles[one.feature], features[one.feature].labels.values() if one.feature in features else None
         for ratio in one.ratios:
-            level = _marked(view, one.feature, ratio.level) if _may_be_named(feature, ratio) else "A rare value"
-            cells = (*_ratio_cells(ratio, axis), Cell(fields=(name,)))
-            rows.append(Row(level, cells, (one.feature, level), name, remark=ratio.note))
-        tests.append(Row(name, (_p_cell(one.p), _p_cell(one.proportional_p)), (one.feature, name)))
+            # A rare value could identify a patient, unless a dictionary lists it.
+            is_named = (
+                view.rule.shows(ratio.patients) or labels is None or ratio.level in labels or means_unknown(ratio.level)
+            )
+            level = _marked(view, one.feature, ratio.level) if is_named else "A rare value"
+            counts = (count_cell(view.rule, count) for count in (ratio.patients, ratio.events))
+            cells = (*_ratio_cells(view, ratio, axis), Cell(fields=(name,)), *counts)
+            rows.append(
+                Row(level, cells, (one.feature, level), name, remark=ratio.note * view.rule.shows(ratio.events))
+            )
+        tests.append(Row(name, (p_cell(one.p), p_cell(one.proportional_p)), (one.feature, name)))
     columns = (
         Column("", axis=axis),
         Column("Hazard ratio", ("hazard_ratio", "low", "high")),
         Column("p", ("p",)),
         Column("", ("description",), on_page=False),
+        Column("Patients", ("patients",)),
+        Column("Events", ("events",)),
     )
-    left_out = [feature_title(feature_named(view, name)) for name in model.left_out]
+    left_out = [feature_title(features[name]) if name in features else name for name in model.left_out]
     lead = sentences(
         f"From one multivariable Cox model for {view.event}, without a penalty, on all patients of the cohort. Each "
         "ratio is adjusted for the other features in the table. Above 1, the event comes sooner than at the reference."
         if rows
         else "There are too few events to estimate a hazard ratio.",
         bool(view.study.causes) and "These are cause-specific ratios: competing events count as censoring.",
-        model.clusters is not None and f"The intervals allow for clustering by {view.study.cluster_column}.",
+        model.clusters is not None and f"The intervals allow for patients of one {view.study.cluster_in_words}.",
+        model.unknown_history
+        and f"Patients whose later events are unknown are left out ({view.rule.in_words(model.unknown_history)}).",
         model.events < _EVENTS_PER_TERM * model.terms
         and f"With under {_EVENTS_PER_TERM} events for each ratio, the estimates are unsteady.",
         bool(left_out)
@@ -92,7 +172,7 @@ def hazard_ratio_parts(view: View, model: HazardRatios) -> list[Part]:
         columns_of_tests = (Column("p, no effect", ("p",)), Column("p, proportional hazards", ("proportional_p",)))
         corner = Column("Feature", ("feature", "description"))
         table = Table("proportional_hazards", corner, columns_of_tests, tests, context=view.context())
-        parts.append(Part(view.titled("Test of proportional hazards"), _proportionality(view, model), tables=[table]))
+        parts.append(Part(view.titled("Test of proportional hazards"), _proportionality(model, titles), tables=[table]))
     return parts
 
 
@@ -119,47 +199,43 @@ def feature_named(view: View, name: str) -> Feature:
     return next(feature for feature in view.study.features if feature.name == name)
 
 
-def risk_at(view: View, point: EffectPoint) -> float:
-    """At the main horizon."""
-    return point.risks[view.cause - 1][view.study.horizon_times.index(view.horizons[0])]
+def _risk(view: View, point: EffectPoint) -> Estimate:
+    """At the main horizon. A width that rests on too few events is not shown."""
+    place = view.study.horizon_times.index(view.horizon or 0)
+    risk, reach = point.risks[view.cause - 1][place], point.reaches[view.cause - 1][place]
+    if reach is None or not view.rule.shows(risk * point.patients):
+        return Estimate(value=risk, low=None, high=None)
+    return Estimate(value=risk, low=max(0, risk - round(reach, 2)), high=min(1, risk + round(reach, 2)))
 
 
-def is_suspect(view: View, feature: str, level: str) -> bool:
-    return any((one.column, one.code) == (feature, level) for one in view.cohort.suspect_codes)
+def _noise(*risks: Estimate) -> float:
+    return math.hypot(*(((one.high or 1) - (one.low or 0)) / 2 for one in risks))
 
 
 def _marked(view: View, feature: str, level: str) -> str:
-    return f"{level} (may mean unknown)" if is_suspect(view, feature, level) else level
+    is_suspect = any((one.column, one.code) == (feature, level) for one in view.cohort.suspect_codes)
+    return f"{level} (may mean unknown)" if is_suspect else level
 
 
-def _may_be_named(feature: Feature, ratio: HazardRatio) -> bool:
-    """A rare value could identify a patient, unless a dictionary lists it."""
-    return ratio.patients >= SMALLEST or ratio.level in feature.labels.values() or means_unknown(ratio.level)
-
-
-def _ratio_cells(ratio: HazardRatio, axis: Axis) -> tuple[Cell, Cell, Cell]:
+def _ratio_cells(view: View, ratio: HazardRatio, axis: Axis) -> tuple[Cell, Cell, Cell]:
     if ratio.reference:
         strip = Strip(axis, Estimate(value=1, low=None, high=None), 1, "hollow")
         return Cell(strip=strip), Cell("1", "(reference)", ("1",), reason="reference"), Cell()
     value, low, high = ratio.hazard_ratio, ratio.low, ratio.high
+    if not view.rule.shows(ratio.events):
+        return Cell(), absent(WITHHELD), Cell()
     if value is None or low is None or high is None:
         return Cell(), absent("not estimated"), Cell()
-    if is_small(ratio.patients):
-        return Cell(), absent(WITHHELD), Cell()
     decimals = 2 if high - low >= 0.03 else 3  # a quantity's ratio for one unit can be very near 1
     texts = [number(one, f".{decimals}f" if one >= 0.1 else ".2g") for one in (value, low, high)]
     cell = Cell(texts[0], f"({texts[1]} to {texts[2]})", tuple(f"{one:.6g}" for one in (value, low, high)))
-    return Cell(strip=Strip(axis, Estimate(value=value, low=low, high=high), 1)), cell, _p_cell(ratio.p)
+    return Cell(strip=Strip(axis, Estimate(value=value, low=low, high=high), 1)), cell, p_cell(ratio.p)
 
 
-def _p_cell(p: float | None) -> Cell:
-    return absent() if p is None else Cell("<0.001" if p < 0.001 else f"{p:.3f}", fields=(f"{p:.6g}",))
-
-
-def _proportionality(view: View, model: HazardRatios) -> str:
+def _proportionality(model: HazardRatios, titles: dict[str, str]) -> str:
     """A feature is named only if its test stands out among so many (Bonferroni)."""
     tested = {one.feature: one.proportional_p for one in model.features if one.proportional_p is not None}
-    varying = [feature_title(feature_named(view, name)) for name, p in tested.items() if p < 0.05 / len(tested)]
+    varying = [titles[name] for name, p in tested.items() if p < 0.05 / len(tested)]
     if varying:
         verdict = f"The effect changes over time for: {listed(varying, 10)}. Read those ratios as averages."
     elif model.proportional_p is None:
@@ -168,4 +244,4 @@ def _proportionality(view: View, model: HazardRatios) -> str:
         verdict = "The whole model fails that test, though no single feature stands out. Read the ratios as averages."
     else:
         verdict = "The test finds no clear sign to the contrary."
-    return f"A hazard ratio assumes that a feature's effect stays the same over time. {verdict}"
+    return f"A hazard ratio assumes that a feature's effect stays the same over time. {verdict} {_AS_IN_R}"

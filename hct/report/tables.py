@@ -11,11 +11,12 @@ from string import ascii_lowercase
 import numpy as np
 
 from hct.cohort.parsing.spelling import FORMULA_START
+from hct.disclosure import Disclosure
 from hct.evaluation import Estimate
 from hct.report.charts import Axis, Strip
 from hct.report.words import PERCENT, number, percent_decimals
 
-UNDEFINED = "n/a"
+UNDEFINED, WITHHELD = "n/a", "withheld"
 COLUMNS_ON_A_SHEET = 8  # a wider table is shown in pieces, so that each fits a printed page
 
 _FORMULA = re.compile(rf"^(?={FORMULA_START})(?!-\d+(\.\d+)?$)")  # a negative number is harmless
@@ -51,7 +52,10 @@ class Row:
 
 @dataclass(frozen=True)
 class Table:
-    """Tables with the same `file` go into one CSV file, where their `context` tells them apart."""
+    """Tables with the same `file` go into one CSV file, where their `context` tells them apart.
+
+    One without a `file` is on the page only.
+    """
 
     file: str
     corner: Column  # above the rows' names
@@ -70,7 +74,7 @@ class Table:
                 columns=[self.columns[at] for at in some],
                 rows=[replace(row, cells=[row.cells[at] for at in some]) for row in self.rows],
             )
-            for some in np.array_split(places, math.ceil(len(places) / COLUMNS_ON_A_SHEET))
+            for some in np.array_split(places, math.ceil(len(places) / COLUMNS_ON_A_SHEET) or 1)
         ]
 
     @property
@@ -96,17 +100,25 @@ def text_cell(text: object) -> Cell:
     return Cell(str(text), fields=(re.sub(r"(?<=\d),(?=\d{3})", "", str(text)),))
 
 
+def count_cell(rule: Disclosure, count: int) -> Cell:
+    return text_cell(rule.in_words(count))
+
+
+def p_cell(p: float | None) -> Cell:
+    return absent() if p is None else Cell("<0.001" if p < 0.001 else f"{p:.3f}", fields=(f"{p:.6g}",))
+
+
 def absent(reason: str = UNDEFINED) -> Cell:
     return Cell(aside=reason, reason=reason)
 
 
-def number_cell(value: float | None, spec: str = ".3f") -> Cell:
-    return absent() if value is None else Cell(number(value, spec), fields=(_field(value, spec),))
+def number_cell(value: float | None, spec: str = ".3f", reason: str = UNDEFINED) -> Cell:
+    return absent(reason) if value is None else Cell(number(value, spec), fields=(_field(value, spec),))
 
 
-def estimate_cell(estimate: Estimate | None, spec: str = ".3f") -> Cell:
+def estimate_cell(estimate: Estimate | None, spec: str = ".3f", reason: str = UNDEFINED) -> Cell:
     if estimate is None or estimate.low is None or estimate.high is None:
-        return number_cell(None if estimate is None else estimate.value, spec)
+        return number_cell(None if estimate is None else estimate.value, spec, reason)
     value, low, high = estimate.value, estimate.low, estimate.high
     fields = tuple(_field(one, spec) for one in (value, low, high))
     return Cell(number(value, spec), f"({number(low, spec)} to {number(high, spec)})", fields)
@@ -116,11 +128,15 @@ def estimate_column(heading: str, field: str) -> Column:
     return Column(heading, (field, f"{field}_low", f"{field}_high"))
 
 
-def csv_files(tables: Iterable[Table]) -> dict[str, bytes]:
-    """By path. An apostrophe comes before any text that a spreadsheet would run as a formula."""
+def csv_files(tables: Iterable[Table], mark: str = "") -> dict[str, bytes]:
+    """By path. An apostrophe comes before any text that a spreadsheet would run as a formula.
+
+    A `mark` goes on every row, in a last column.
+    """
     lines: dict[str, list[Sequence[str]]] = {}
-    for table in tables:
-        lines.setdefault(table.file, [table.header()]).extend(map(table.line, table.rows))
+    for table in filter(lambda table: table.file, tables):
+        own = lines.setdefault(table.file, [table.header() + ["disclosure"] * bool(mark)])
+        own.extend(table.line(row) + [mark] * bool(mark) for row in table.rows)
     files = {}
     for name, rows in lines.items():
         text = io.StringIO()

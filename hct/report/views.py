@@ -1,34 +1,43 @@
-"""One cause in one validation, with its patients split into the subsets that the page shows."""
+"""One cause in one validation, and the subsets of its patients that the page shows.
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+Every count and every observed risk of the report passes through here, and so through the one rule for small counts.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from scipy.special import expit, logit
-from scipy.stats import t as student
+import pandas as pd
 
 from hct.arrays import Floats, Ints, Texts
 from hct.cohort import Cohort, Study
 from hct.cohort.study import DAYS, EVERYONE
-from hct.evaluation import Estimate, Evaluation
-from hct.evaluation.censoring import FollowUp
-from hct.report.privacy import SMALLEST
-from hct.report.subsets import Course, Subset, course_of, courses_within, risk_groups, split_by
-from hct.report.words import capital, cause_key, level_name
+from hct.disclosure import Disclosure
+from hct.evaluation import AtHorizon, Estimate, Evaluation, Performance, observed_risk
+from hct.report.words import PERCENT, capital, level_name
 from hct.results import Validation
 
 MAX_GROUPS = 24  # with charts and columns of their own, which bounds the page's size
+GRID_STEPS = 24
+QUARTERS = ("Lowest-risk quarter", "Second quarter", "Third quarter", "Highest-risk quarter")
+HALVES = ("Lower-risk half", "Higher-risk half")
+EVENTS_PER_GROUP = 20  # on average, in a risk group
+
+
+@dataclass(frozen=True)
+class Subset:
+    name: str
+    rows: Ints
+
+    def __len__(self) -> int:
+        return len(self.rows)
 
 
 @dataclass(frozen=True)
 class View:
     validation: Validation
     cause: int
-    prefix: str  # of the names of its CSV files
-    horizons: tuple[float, ...]  # the main one first
-    everyone: Course
-    groups: dict[str, Course]  # by name in the data; a lone group is the whole cohort, and is not listed
-    risk_groups: Sequence[Course]  # the lowest predicted risk first
+    prefix: str = ""  # of the names of its CSV files
 
     @property
     def cohort(self) -> Cohort:
@@ -39,13 +48,29 @@ class View:
         return self.cohort.study
 
     @property
+    def rule(self) -> Disclosure:
+        return Disclosure(self.study.exact_counts)
+
+    @property
+    def percent(self) -> str:
+        return ".1%" if self.rule.exact else PERCENT
+
+    @property
     def evaluation(self) -> Evaluation:
         return self.validation.evaluations[self.cause - 1]
 
     @property
+    def horizons(self) -> tuple[float, ...]:
+        return self.validation.horizons
+
+    @property
     def horizon(self) -> float | None:
-        """The one that the first screen and the charts use."""
-        return self.horizons[0] if self.horizons else None
+        """The one that answers and charts use: nearest to a year, or the middle one if the unit is not known."""
+        if not self.horizons:
+            return None
+        unit = self.study.time_unit
+        wanted = DAYS["years"] / DAYS[unit] if unit else self.horizons[len(self.horizons) // 2]
+        return min(self.horizons, key=lambda time: abs(time - wanted))
 
     @property
     def event(self) -> str:
@@ -57,69 +82,99 @@ class View:
         """The cause as a heading, where causes compete."""
         return capital(self.event) if self.study.causes else ""
 
+    @cached_property
+    def grid(self) -> Floats:
+        """The times of all charts and tables: even steps to the end of the time axis, and the horizons."""
+        start, end = self.study.start, max(self.horizons, default=float(np.quantile(self.cohort.outcomes.time, 0.8)))
+        end = float(f"{start + 1.5 * (end - start):.2g}") or 1.0
+        steps = np.linspace(start, end, GRID_STEPS + 1)
+        distances = np.abs(steps[:, None] - np.array([np.inf, *self.horizons])).min(axis=1)
+        return np.union1d(steps[(distances > (steps[1] - steps[0]) / 2) | (steps == start)], self.horizons)
+
+    @cached_property
+    def everyone(self) -> Subset:
+        return Subset(EVERYONE, np.arange(len(self.cohort)))
+
+    @cached_property
+    def groups(self) -> dict[str, Subset]:
+        """By name in the data. A lone group is the whole cohort, and is not listed."""
+        groups = self.split(self.cohort.patients.groups, self.study.group_title, self.study.groups)
+        return groups if len(groups) > 1 else {}
+
     @property
-    def charted_groups(self) -> list[Course]:
-        """The largest groups of 11 patients or more, in order of name."""
-        largest = sorted(self.groups, key=lambda name: -len(self.groups[name].outcomes))[:MAX_GROUPS]
-        return [one for name, one in self.groups.items() if name in largest and len(one.outcomes) >= SMALLEST]
+    def charted_groups(self) -> list[Subset]:
+        largest = sorted(self.groups, key=lambda name: -len(self.groups[name]))[:MAX_GROUPS]
+        return [one for name, one in self.groups.items() if name in largest and self.rule.shows(len(one))]
+
+    @cached_property
+    def risk_groups(self) -> list[Subset]:
+        """By this cause's predicted risk, the lowest first. Equal risks stay together."""
+        risk = self.validation.risks[:, self.cause - 1] if self.horizon is None else self.risk(self.horizon)
+        events = (self.cohort.outcomes.cause == self.cause).sum()
+        for names in (QUARTERS, HALVES):
+            part = np.quantile(risk, np.arange(1, len(names)) / len(names)).searchsorted(risk)
+            is_even = np.bincount(part, minlength=len(names)).min() >= len(risk) / len(names) / 2
+            if is_even and events >= EVENTS_PER_GROUP * len(names):
+                return [Subset(name, np.flatnonzero(part == place)) for place, name in enumerate(names)]
+        return []
+
+    def split(self, labels: Texts, title: str, order: tuple[str, ...] = ()) -> dict[str, Subset]:
+        codes, names = pd.factorize(labels, sort=True)
+        places = sorted(range(len(names)), key=lambda at: order.index(names[at]) if names[at] in order else len(order))
+        return {
+            names[at]: Subset(level_name(names[at], title, self.study), np.flatnonzero(codes == at)) for at in places
+        }
 
     def titled(self, title: str) -> str:
         return f"{self.about}: {title[0].lower()}{title[1:]}" if self.about else title
 
+    def when(self, time: float) -> str:
+        return self.study.time_in_words(time)
+
     def by(self, horizon: float) -> str:
         """For example "relapse by 12 months"."""
-        return f"{self.event} by {self.study.time_in_words(horizon)}"
+        return f"{self.event} by {self.when(horizon)}"
+
+    def name_of(self, horizon: float) -> str:
+        return next(one.name for one in self.study.horizons if one.time == horizon)
 
     def context(self, horizon: float | None = None) -> tuple[tuple[str, str], ...]:
-        """The first columns of a CSV file."""
-        names = [("horizon", one.name) for one in self.study.horizons if one.time == horizon]
-        return (("cause", cause_key(self.study, self.cause)), *names)
+        """The first columns of a CSV file. The cause has the name that the other outputs use."""
+        cause = self.study.causes[self.cause - 1] if self.study.causes else self.study.event_column
+        condition = [("condition", self.study.condition)] if self.study.entry else []
+        return (("cause", cause), *condition, *([] if horizon is None else [("horizon", self.name_of(horizon))]))
 
     def risk(self, horizon: float) -> Floats:
         """Each patient's predicted risk of this cause."""
-        return self.validation.probabilities[:, self.cause, self.validation.horizons.index(horizon)]
+        return self.validation.probabilities[:, self.cause, self.horizons.index(horizon)]
 
-    def courses_by(self, labels: Texts, column: str) -> dict[str, Course]:
-        subsets = split_by(labels)[0]
-        named = [replace(subset, name=level_name(name, column, self.study)) for name, subset in subsets.items()]
-        return dict(zip(subsets, courses_within(self.everyone, named, self.horizons), strict=True))
+    def observed(self, subset: Subset, horizon: float) -> Estimate | None:
+        return self.shown(observed_risk(self.cohort, horizon, self.cause, subset.rows), len(subset))
 
-    def observed_risk(self, rows: Ints, horizon: float) -> Estimate | None:
-        """By Aalen-Johansen, with a normal interval on the logit scale. A cluster's patients count together."""
-        found = FollowUp(self.cohort.outcomes.take(rows), self.cause).observed_risk(horizon)
-        if found is None:
+    def shown(self, risk: Estimate | None, patients: int) -> Estimate | None:
+        """An observed risk as it may be shown. Its interval is rounded outwards."""
+        if risk is None or np.isnan(value := float(self.rule.share(risk.value, patients))):
             return None
-        clusters = rows if self.cohort.clusters is None else self.cohort.clusters[rows]
-        names, cluster = np.unique(clusters, return_inverse=True)
-        if found.influence is None or not 0 < found.value < 1 or len(names) < 2:
-            return Estimate(value=found.value, low=None, high=None)
-        error = np.linalg.norm(np.bincount(cluster, found.influence)) * np.sqrt(len(names) / (len(names) - 1))
-        reach = student.ppf(0.975, len(names) - 1) * error / (found.value * (1 - found.value))
-        low, high = expit(logit(found.value) + np.array([-reach, reach]))
-        return Estimate(value=found.value, low=low, high=high)
+        if risk.low is None or risk.high is None:
+            return Estimate(value=value, low=None, high=None)
+        low, high = self.rule.around(risk.low, risk.high, patients)
+        return Estimate(value=value, low=min(low, value), high=max(high, value))
+
+    def calibration(self, performance: Performance, horizon: float | None) -> AtHorizon | None:
+        """The figures at a horizon, as they follow from the observed risk that is shown. None if that is withheld."""
+        at = next((one for one in performance.horizons if one.horizon == horizon), None)
+        if at is None or at.observed is None or (observed := self.shown(at.observed, performance.patients)) is None:
+            return None
+        ratio = at.observed_over_expected
+        if ratio is not None and at.observed.value:
+            ends = (end and end * observed.value / at.observed.value for end in (ratio.value, ratio.low, ratio.high))
+            ratio = Estimate.model_validate(dict(zip(("value", "low", "high"), ends, strict=True)))
+        return at.model_copy(update={"observed": observed, "observed_over_expected": ratio})
+
+    def concordance(self, performance: Performance) -> Estimate | None:
+        return performance.concordance if self.rule.shows(performance.events) else None
 
 
 def views_of(validation: Validation, prefix: str = "") -> list[View]:
     """One for each cause."""
-    cohort, horizons = validation.cohort, _main_first(validation)
-    everyone = Subset(EVERYONE, split_by(cohort.patients.groups)[1], np.arange(len(cohort)))
-    views = []
-    for cause in range(1, cohort.study.cause_count + 1):
-        whole = course_of(everyone, cohort.outcomes, cause, horizons)
-        view = View(validation, cause, prefix, horizons, whole, {}, ())
-        groups = view.courses_by(cohort.patients.groups, cohort.study.group_column or "")
-        # Unlike the risk score, a probability is comparable across groups.
-        risk = view.risk(horizons[0]) if horizons else validation.risks[:, cause - 1]
-        by_risk = courses_within(whole, risk_groups(whole, risk, view.horizon), horizons)
-        views.append(replace(view, groups=groups if len(groups) > 1 else {}, risk_groups=by_risk))
-    return views
-
-
-def _main_first(validation: Validation) -> tuple[float, ...]:
-    """The main horizon is the one nearest to a year, or the middle one where the unit of time is not known."""
-    horizons, unit = validation.horizons, validation.cohort.study.time_unit
-    if not horizons:
-        return ()
-    wanted = DAYS["years"] / DAYS[unit] if unit else horizons[len(horizons) // 2]
-    main = min(horizons, key=lambda time: abs(time - wanted))
-    return (main, *(time for time in horizons if time != main))
+    return [View(validation, cause + 1, prefix) for cause in range(validation.cohort.study.cause_count)]

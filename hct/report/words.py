@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from hct.cohort import Study
-from hct.cohort.parsing.spelling import means_unknown
+from hct.cohort import Feature, Study
+from hct.cohort.conventions import YEAR_COLUMNS
+from hct.cohort.parsing.spelling import means_unknown, name_key
 from hct.evaluation import Estimate
 
 PERCENT = "%"  # a format for `number`, beside Python's own
@@ -25,7 +26,7 @@ def with_interval(estimate: Estimate, spec: str = ".3f") -> str:
     value = number(estimate.value, spec)
     if estimate.low is None or estimate.high is None:
         return f"{value} (too few patients for an interval)"
-    return f"{value} (95% interval {number(estimate.low, spec)} to {number(estimate.high, spec)})"
+    return f"{value} ({number(estimate.low, spec)} to {number(estimate.high, spec)})"
 
 
 def capital(text: str) -> str:
@@ -51,15 +52,12 @@ def in_a_sentence(level: str) -> str:
     return f"the value {level}" if level.removeprefix("-").replace(".", "").isdigit() else level
 
 
-def time_label(study: Study) -> str:
-    return study.time_unit.capitalize() if study.time_unit else "Time"
+def feature_title(feature: Feature) -> str:
+    is_year = name_key(feature.title) in YEAR_COLUMNS
+    title = "Year of transplant" if is_year else capital(feature.description) or feature.name
+    return title if feature.unit.casefold() in title.casefold() else f"{title} ({feature.unit})"
 
 
 def survivors(study: Study) -> str:
     """What the patients on a Kaplan-Meier curve are."""
     return "alive" if study.event_name == "death" else "without the event"
-
-
-def cause_key(study: Study, cause: int) -> str:
-    """What the `cause` column of a CSV file holds: the name that the other outputs use."""
-    return study.causes[cause - 1] if study.causes else study.event_column

@@ -141,12 +141,7 @@ def _scores(
         unused_columns=cohort.unused_columns,
         folds=len(cross_fitted.by_fold),
         horizons=cohort.study.horizon_times,
-        groups={
-            group.name: GroupScore(
-                patients=group.patients, events=group.events, concordance=_value(group.concordance), pooled=group.pooled
-            )
-            for group in first.cross_validation.groups
-        },
+        groups={group.name: GroupScore.of(group) for group in first.cross_validation.groups},
         members={member.name: _member_score(member, fits, cross_fitted) for member in spec.members},
         combiner=spec.combiner,
         formula_score=formula_score(members),

@@ -14,6 +14,11 @@ class GroupScore(Record):
     concordance: float | None
     pooled: bool  # too few events to stand alone in the score
 
+    @staticmethod
+    def of(group: GroupPerformance) -> "GroupScore":
+        concordance = group.concordance.value if group.concordance else None
+        return GroupScore(patients=group.patients, events=group.events, concordance=concordance, pooled=group.pooled)
+
 
 class MemberScore(Record):
     learner: str

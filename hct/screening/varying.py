@@ -93,7 +93,7 @@ def variants(patients: Patients, name: str, study: Study, profile: Profile, gaps
     copies = replace(copies, features=copies.features.assign(**{feature.name: replaced(own, levels, choice)}))
     is_actual = own.to_numpy(dtype=object) == np.array(levels, dtype=object)[choice]
     words = [feature.in_words(level) for level in levels] * len(patients)
-    findings = _findings(Columns.of(copies.features), feature.name, profile, gaps)
+    findings = unsupported(Columns.of(copies.features), feature.name, profile, gaps)
     return Variants(copies, feature.name, words, is_actual.tolist(), tuple(one for one in findings if one.rows.any()))
 
 
@@ -101,7 +101,8 @@ def _has_categories(marginal: Marginal) -> bool:
     return not marginal.binned and len(marginal.labels or marginal.numbers) > 1
 
 
-def _findings(columns: Columns, name: str, profile: Profile, gaps: Sequence[Gaps]) -> Iterator[Finding]:
+def unsupported(columns: Columns, name: str, profile: Profile, gaps: Sequence[Gaps]) -> Iterator[Finding]:
+    """Where training had few patients with this value of one feature, or hardly any with it and the other values."""
     marginals = {marginal.name: marginal for marginal in profile.marginals}
     cells = marginals[name].cells(columns)
     counts = np.append(np.rint(np.array(marginals[name].shares[:-2]) * profile.patients), [0, 0])

@@ -30,6 +30,8 @@ COMMANDS = {
     "prune": "Delete old runs, and never the latest.",
     "predict": "Score new patients with a stored run.",
     "evaluate": "Evaluate a stored run on a later cohort.",
+    "recalibrate": "Fit a stored run's probabilities to another cohort, as a new run.",
+    "serve": "A calculator in the browser for a stored run.",
     "score": "Compute the competition's metric for a submission.",
     "tune": "Search one member's parameters.",
 }

@@ -4,7 +4,8 @@ None has a default here. A flag that is not given arrives as None or empty, so t
 preset can fill it in. The values arrive as text, and the settings check them.
 """
 
-from collections.abc import Callable
+import shlex
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import click
@@ -13,6 +14,21 @@ from pydantic.fields import FieldInfo
 from hct.record import Record
 from job.cli.logs import configure_logging
 from job.config.settings import flag, is_repeatable
+from job.store.redaction import redact
+
+_HEADINGS = {
+    "Files": "train test dictionary fold_file output config demo encoding",
+    "The outcome": "time_column event_column events censored competing_column no_competing_event outcome_name",
+    "The history": "history outcome landmarks entry",
+    "Times": "time_unit horizons start_column end_column date_order",
+    "Patients and features": (
+        "id_column features where missing as_number as_label allow_leaky group_column group_as_feature"
+    ),
+    "Validation": "test_where fold_by centre_column compare_with subgroups",
+    "The report": "reference cut exact_counts",
+    "The method": "preset folds repeats seed device",
+    "Running": "local workers gpu_fraction resource_wait run_id min_score keep log_format",
+}
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -27,6 +43,31 @@ def flags_of(*kinds: type[Record]) -> Callable[[Command], Command]:
         return command
 
     return add
+
+
+def command_line(name: str, given: Mapping[str, str | bool | tuple[str, ...] | None]) -> str:
+    """A command as it could be typed again, without any credentials that its URLs hold."""
+    words = ["hct-job", name]
+    for key, values in given.items():
+        if isinstance(values, bool):
+            words += [flag(key)] * values
+            continue
+        for value in [values] if isinstance(values, str) else values or ():
+            words += [flag(key), redact(value)]
+    return shlex.join(words)
+
+
+class Grouped(click.Command):
+    """A command whose help lists its options under headings."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        options = {one.name: record for one in self.get_params(ctx) if (record := one.get_help_record(ctx))}
+        for heading, names in _HEADINGS.items():
+            if records := [options.pop(name) for name in names.split() if name in options]:
+                with formatter.section(heading):
+                    formatter.write_dl(records)
+        with formatter.section("Other options"):
+            formatter.write_dl(list(options.values()))
 
 
 def _option(key: str, field: FieldInfo) -> Callable[[Command], Command]:

@@ -12,7 +12,7 @@ def print_statuses(statuses: Sequence[Status]) -> None:
     """Only the last run gets its tables, which would otherwise bury the reasons of a row of held nights."""
     for status in statuses:
         if status.manifest and status is statuses[-1]:
-            print_result(status.url, status.manifest, "text")
+            print_result(status.url, status.manifest, "text", in_full=True)
         _print_standing(status)
 
 

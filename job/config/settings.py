@@ -57,8 +57,16 @@ class Selecting(Record):
 
     where: Conditions = option((), "Keep the rows that meet this, such as 'yeartx>=2016'. Repeatable.", "CONDITION")
     subgroups: Names = option((), "More columns to report performance by, beside the run's own.", "A,B")
+    exact_counts: bool = option(False, "No disclosure control. The report then says that it is not for sharing.")
+
+
+class Evaluating(Selecting):
     centre_column: Text | None = option(None, "Compare each centre's outcome with what its patients predict.", "NAME")
     at: Time | None = option(None, "Validate the prognosis on this day, in place of the run's landmarks.", "100d")
+
+
+class Recalibrating(Selecting, Reading):
+    run_id: RunName | None = option(None, "The new run's name.  [default: from its parent and its input]", "NAME")
 
 
 class Analysis(StudyOptions, Reading):

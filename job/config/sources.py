@@ -20,6 +20,8 @@ from job.store.storage import read_bytes, redact
 
 R = TypeVar("R", bound=Record)
 
+_DEMO = {"preset": "fast", "landmarks": "100d"}  # unless they are given
+
 # Settings that exclude each other.
 _RIVALS = (
     ("demo", "train"),
@@ -137,7 +139,7 @@ def _merge(layers: list[_Layer]) -> dict[str, Any]:
                 merged.pop(rival, None)
         merged |= layer.values
         missing |= _validate(OutcomeOptions, {"missing": layer.values.get("missing", ())}, [layer]).missing
-    return {"preset": "fast" if _is_on(merged.get("demo", False)) else "standard", **merged, "missing": missing}
+    return (_DEMO if _is_on(merged.get("demo", False)) else {}) | merged | {"missing": missing}
 
 
 def _is_on(value: object) -> bool:

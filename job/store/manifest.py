@@ -70,6 +70,7 @@ class Manifest(Record):
     fit_records: tuple[FitRecord, ...]
     timing: Timing
     files: dict[str, str]  # path in the run's folder -> SHA-256
+    parent: str | None = None  # the URL of the run that this one is a recalibration of
 
 
 class Verdict(Record):

@@ -16,6 +16,7 @@ R = TypeVar("R", bound=Record)
 LATEST = "latest.json"
 MANIFEST = "manifest.json"
 SCORES = "scores.json"
+SUMMARY = "summary.txt"
 VERDICT = "gate.json"
 DECISIONS = "_decisions"  # no run's name starts with an underscore
 FITS = "fits"
@@ -23,12 +24,13 @@ CLAIM = f"{FITS}/plan.json"
 ARCHIVE = f"{FITS}/outputs.zip"
 ATTEMPT = f"{FITS}/attempt.json"
 OOF, LEDGER, ANCHOR = "oof.parquet", "patients.parquet", "anchor.parquet"
+LANDMARKS = "landmarks.parquet"
 SYNTHETIC = "synthetic-"  # starts the default name of a run on synthetic patients
 SEARCH = "search.json"  # marks the folder of a search
 # All that a run's folder can hold of its own.
 OWN_NAMES = (
     *(MANIFEST, SCORES, VERDICT, FITS, OOF, LEDGER, ANCHOR),
-    *("landmarks.parquet", "predictions.parquet", "submission.csv", "report.html", "model", "tables"),
+    *(LANDMARKS, "predictions.parquet", "submission.csv", "report.html", SUMMARY, "model", "tables"),
 )
 
 

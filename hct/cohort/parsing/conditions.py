@@ -8,15 +8,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hct.arrays import Bools
+from hct.cohort.conventions import YEAR_COLUMNS
 from hct.cohort.parsing.dates import day_number, read_dates
 from hct.cohort.parsing.numbers import read_numbers, unknown
-from hct.cohort.parsing.spelling import label_key, means_unknown, quoted
+from hct.cohort.parsing.spelling import label_key, means_unknown, name_key, quoted
 from hct.cohort.parsing.table import Cells, Table
 from hct.cohort.parsing.values import distinct_numbers, value_keys
 from hct.errors import InputError
 from hct.options import DateOrder
 
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_WORDS = {"<": "under", "<=": "at most", ">": "over", ">=": "at least", "=": "is", "!=": "is not"}
 _CONDITION = re.compile(r"([^<>=!]+?)\s*(<=|>=|!=|<>|==?|<|>)\s*(\S.*|(?<==))")
 _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)"
 _SPELLINGS = {"==": "=", "<>": "!="}
@@ -58,6 +60,15 @@ class Condition:
         listed = np.isin(value_keys(cells), values) | (unknown(cells, ()) & ("" in values))
         met: Bools = (listed if self.comparison == "=" else ~listed & ~unknown(cells, missing))[cells.codes]
         return met
+
+    def in_words(self, table: Table) -> str:
+        """For example "year of transplant at least 2016"."""
+        entry, cells = table.entry(self.column), table.cells(self.column)
+        column = "year of transplant" if name_key(self.column) in YEAR_COLUMNS else entry.description or self.column
+        if self.comparison in _ORDERINGS:
+            return f"{column} {_WORDS[self.comparison]} {_unquoted(self.value)} {entry.unit}".strip()
+        values = [entry.labels.get(value, value) or "blank" for value in self._values(cells)]
+        return f"{column} {_WORDS[self.comparison]} {' or '.join(values)}"
 
     def check_values(self, table: Table) -> None:
         """A misspelled label would silently select other patients. A code may just be absent from this table."""

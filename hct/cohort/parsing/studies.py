@@ -79,6 +79,8 @@ def describe_study(
         landmarks=choose_landmarks(outcomes, follow_up, entry, options.landmarks),
         time_dependent=time_dependent_events(follow_up, options),
         exact_counts=options.exact_counts,
+        words={one.text: one.in_words(table) for one in criteria.conditions}
+        | {name: table.entry(name).description for name in filter(None, [cluster]) if table.entry(name).description},
     )
 
 

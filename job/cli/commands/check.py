@@ -5,11 +5,11 @@ from typing import Any
 import click
 
 from job.cli.logs import configure_logging
-from job.cli.options import flags_of
+from job.cli.options import Grouped, flags_of
 from job.config.settings import Settings
 
 
-@click.command()
+@click.command(cls=Grouped)
 @flags_of(Settings)
 def check(**flags: Any) -> None:
     """Validate the settings and inputs of a run, and print its cohort and plan. Trains and writes nothing."""

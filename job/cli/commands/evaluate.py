@@ -1,16 +1,13 @@
 """`hct-job evaluate`."""
 
 import logging
-import shlex
-from collections.abc import Mapping
 from typing import Any
 
 import click
 
 from hct.options import KindOptions
-from job.cli.options import flags_of
-from job.config.settings import Reading, Selecting, flag
-from job.store.redaction import redact
+from job.cli.options import command_line, flags_of
+from job.config.settings import Evaluating, Reading
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +18,7 @@ log = logging.getLogger(__name__)
 @click.option(
     "--output", required=True, metavar="URL", help="The evaluation: a report (.html), or its figures (.json)."
 )
-@flags_of(Selecting, KindOptions, Reading)
+@flags_of(Evaluating, KindOptions, Reading)
 def evaluate(run: str, source: str, output: str, **flags: Any) -> None:
     """Validate a stored run on an external cohort. Needs no Ray."""
     from hct.cohort.parsing.columns import study_columns
@@ -35,23 +32,24 @@ def evaluate(run: str, source: str, output: str, **flags: Any) -> None:
     from job.tables.reading import decode_table, fetch
 
     suffix = check_output(output, source, (".html", ".htm", ".json", ""))
-    selecting, model = from_flags(Selecting, flags), load_model(run, **dict(from_flags(KindOptions, flags)))
+    selecting, model = from_flags(Evaluating, flags), load_model(run, **dict(from_flags(KindOptions, flags)))
     bundle, data = model.bundle, fetch(source)
     table = decode_table(data, storage.redact(source), study_columns(bundle.study), from_flags(Reading, flags).encoding)
     validation, landmarks = evaluate_model(model, table, selecting)
-    if suffix in (".html", ".htm"):
-        command = _command({"run": model.run, "input": source, "output": output, **flags})
-        storage.write_bytes(output, external_report(model, validation, command, data))
+    command = command_line("evaluate", {"run": model.run, "input": source, "output": output, **flags})
+    files = (
+        external_report(model, validation, landmarks, command, data)
+        if suffix.startswith(".htm") or validation.centres
+        else {}
+    )
+    if validation.centres and suffix:
+        centres = storage.join(storage.split(output)[0], f"{storage.split(output)[1][: -len(suffix)]}.centres.csv")
+        check_output(centres, source, (".csv",))
+        storage.write_bytes(centres, files["tables/centres.csv"])
+        log.info("Wrote the centres to %s.", storage.redact(centres))
+    if suffix.startswith(".htm"):
+        storage.write_bytes(output, files["report.html"])
     else:
         storage.write_bytes(output, json_bytes(ExternalEvaluation.of(validation, landmarks, bundle.synthetic)))
-    print_validation(validation, bundle.synthetic)
+    print_validation(validation, landmarks, bundle.synthetic)
     log.info("Wrote the evaluation to %s.", storage.redact(output))
-
-
-def _command(given: Mapping[str, str | tuple[str, ...] | None]) -> str:
-    """This command as it could be typed again, without any credentials that its URLs hold."""
-    words = ["hct-job", "evaluate"]
-    for key, values in given.items():
-        for value in [values] if isinstance(values, str) else values or ():
-            words += [flag(key), redact(value)]
-    return shlex.join(words)

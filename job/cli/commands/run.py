@@ -8,14 +8,14 @@ from typing import Any
 import click
 
 from job.cli.logs import configure_logging
-from job.cli.options import flags_of
+from job.cli.options import Grouped, flags_of
 from job.config.settings import Settings
 from job.errors import HELD
 
 log = logging.getLogger(__name__)
 
 
-@click.command()
+@click.command(cls=Grouped)
 @flags_of(Settings)
 def run(**flags: Any) -> None:
     """Train, evaluate and publish.

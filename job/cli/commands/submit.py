@@ -5,11 +5,11 @@ from typing import Any
 import click
 
 from job.cli.logs import configure_logging, json_line
-from job.cli.options import flags_of
+from job.cli.options import Grouped, flags_of
 from job.config.settings import Settings
 
 
-@click.command()
+@click.command(cls=Grouped)
 @click.option(
     "--address",
     metavar="URL",

@@ -7,11 +7,11 @@ from typing import Any
 import click
 
 from job.cli.logs import configure_logging
-from job.cli.options import flags_of
+from job.cli.options import Grouped, flags_of
 from job.config.settings import Settings
 
 
-@click.command()
+@click.command(cls=Grouped)
 @click.option("--member", required=True, metavar="NAME", help="The member to tune. `hct-job check` lists them.")
 @click.option("--budget", required=True, type=float, metavar="SECONDS", help="How long this command may search.")
 @click.option("--trials", type=click.IntRange(1), metavar="N", help="Stop at N trials, counting the stored ones.")

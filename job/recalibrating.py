@@ -1,0 +1,129 @@
+"""A stored run, fitted to another cohort's risk and published as a new run."""
+
+import logging
+import math
+import time
+from datetime import UTC, datetime
+from importlib.metadata import version
+
+from pydantic import JsonValue
+
+from hct.cohort.parsing.columns import study_columns
+from hct.recalibration import Recalibration, recalibrate
+from hct.report import external_report_files
+from hct.results.scores import GroupScore, Scores
+from job.config.settings import Recalibrating
+from job.evaluating import new_cohort, provenance_of
+from job.gate.patients import ledger
+from job.predicting import Model, Novelty
+from job.store import publishing, runs, storage
+from job.store.decisions import RunRef, promote_command, settle
+from job.store.manifest import FORMAT_VERSION, Claim, FitCounts, Manifest, Timing
+from job.tables import decode_table, fetch, table_bytes
+
+log = logging.getLogger(__name__)
+
+
+def recalibrate_run(model: Model, source: str, output: str, asked: Recalibrating, command: str) -> tuple[str, Manifest]:
+    """The new run's URL and manifest. It becomes the latest only in a folder that has none."""
+    started, parent, data = time.monotonic(), runs.read_manifest(model.run), fetch(source)
+    hashes = {"train": runs.checksum(data)}
+    settings: JsonValue = asked.model_dump(mode="json", exclude={"run_id"}, exclude_defaults=True)
+    identity = parent.identity | {
+        "version": version("hct-job"),
+        "data": dict(hashes),
+        "recalibration": {"of": parent.files["model/index.json"], "settings": settings},
+    }
+    run_id = asked.run_id or f"{runs.SYNTHETIC * parent.synthetic}recalibrated-{runs.fingerprint(identity)[:12]}"
+    url = storage.join(output, run_id)
+    if (manifest := publishing.find_complete(url)) and manifest.identity != identity:
+        raise publishing.name_taken(url, ["recalibration"])
+    if manifest is None:
+        table = decode_table(data, storage.redact(source), study_columns(model.bundle.study), asked.encoding)
+        cohort = new_cohort(model, table, asked)
+        Novelty.report_on(model.bundle, cohort.patients)
+        has_history = all(table.has(name) for one in cohort.study.intermediate_events for name in one.columns)
+        found = recalibrate(model.bundle, cohort, parent.run_id, has_history)
+        _tell(model, found)
+        scores = _scores(Scores.model_validate_json(runs.read_output(model.run, parent, runs.SCORES)), found)
+        provenance = provenance_of(run_id, command, hashes)
+        files = {f"model/{name}": contents for name, contents in found.bundle.files().items()}
+        files |= external_report_files(found.after, provenance, parent.synthetic, before=found.before)
+        files[runs.OOF], files[runs.SCORES] = table_bytes(found.oof, ".parquet"), runs.json_bytes(scores)
+        files[runs.LEDGER] = table_bytes(ledger(cohort).reset_index(), ".parquet")
+        own = {
+            "format_version": FORMAT_VERSION,
+            "run_id": run_id,
+            "parent": storage.redact(model.run),
+            "version": version("hct-job"),
+            "score": scores.score,
+            "command": command,
+            "identity": identity,
+            "input_hashes": hashes,
+            "fits": FitCounts(trained=0, reused=0),
+            "fit_records": (),
+            "timing": Timing(startup=0, fitting=0, final=time.monotonic() - started, actors=0, busy_share=None),
+            "finished_at": datetime.now(UTC),
+        }
+        claim = Claim(
+            run_id=run_id,
+            identity=identity,
+            synthetic=parent.synthetic,
+            folds=0,
+            repeats={},
+            started_at=datetime.now(UTC),
+        )
+        publishing.claim(url, claim)
+        manifest = publishing.publish(
+            url,
+            files,
+            lambda files: parent.model_copy(
+                update=own | {"files": {name: runs.checksum(files[name]) for name in files}}
+            ),
+        )
+        publishing.delete_fits(url, manifest)
+    _promote_if_first(output, url, RunRef.of(run_id, manifest))
+    return url, manifest
+
+
+def _promote_if_first(output: str, url: str, run: RunRef) -> None:
+    while (history := settle(output)).pointer is None and not history.damage:
+        history.record("passed", run, ("It is a recalibration, and the folder had no latest run.",))
+    if history.pointer != run.run_id:
+        log.info("The latest run is unchanged. To make this one the latest: %s", promote_command(url))
+
+
+def _tell(model: Model, found: Recalibration) -> None:
+    for cause, shift in enumerate(found.shifts, 1):
+        words = found.bundle.study.cause_in_words(cause)
+        log.info(
+            "The hazard of %s is multiplied by %.2f, with a slope of %.2f.", words, math.exp(shift.level), shift.slope
+        )
+    if model.bundle.study.landmarks and not found.bundle.study.landmarks:
+        log.warning("The table lacks the history's columns, so the new run refuses predictions on later days.")
+
+
+def _scores(parent: Scores, found: Recalibration) -> Scores:
+    """The parent's members and importances, with the cross-fitted figures of the new cohort."""
+    cohort, by_cause = found.after.cohort, []
+    for evaluation in found.after.evaluations:
+        overall = evaluation.overall
+        by_cause.append(
+            {
+                "events": overall.events,
+                "score": evaluation.score and evaluation.score.value,
+                "concordance": overall.concordance and overall.concordance.value,
+                "cross_validation": evaluation,
+                "outside_validation": None,
+                "comparisons": {},
+                "landmarks": (),
+                "outside_landmarks": (),
+            }
+        )
+    groups = {one.name: GroupScore.of(one) for one in found.after.evaluations[0].groups}
+    causes = {
+        name: one.model_copy(update=own) for (name, one), own in zip(parent.causes.items(), by_cause, strict=False)
+    }
+    counts = {"patients": len(cohort), "left_out": cohort.left_out, "unused_columns": cohort.unused_columns}
+    others = {"groups": groups, "causes": causes, "folds": found.oof["fold"].nunique(), "outside_unanswered": 0}
+    return parent.model_copy(update=by_cause[0] | counts | others)
