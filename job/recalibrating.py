@@ -29,7 +29,7 @@ def recalibrate_run(model: Model, source: str, output: str, asked: Recalibrating
     started, parent, data = time.monotonic(), runs.read_manifest(model.run), fetch(source)
     hashes = {"train": runs.checksum(data)}
     settings: JsonValue = asked.model_dump(mode="json", exclude={"run_id"}, exclude_defaults=True)
-    identity = parent.identity | {
+    identity: dict[str, JsonValue] = parent.identity | {
         "version": version("hct-job"),
         "data": dict(hashes),
         "recalibration": {"of": parent.files["model/index.json"], "settings": settings},
@@ -105,7 +105,8 @@ def _tell(model: Model, found: Recalibration) -> None:
 
 def _scores(parent: Scores, found: Recalibration) -> Scores:
     """The parent's members and importances, with the cross-fitted figures of the new cohort."""
-    cohort, by_cause = found.after.cohort, []
+    cohort = found.after.cohort
+    by_cause: list[dict[str, object]] = []
     for evaluation in found.after.evaluations:
         overall = evaluation.overall
         by_cause.append(

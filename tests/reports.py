@@ -34,6 +34,7 @@ EVENT = Member(name="whether", learner="lightgbm", target="event")
 TIMING = Member(name="how_early", learner="lightgbm", target="timing")
 NAMED = {"time_unit": "months", "outcome_name": "Overall survival", "event_name": "death"}
 COMPETING = {"time_unit": "months", "causes": ("rel", "trm"), "cause_descriptions": {"rel": "relapse", "trm": "death"}}
+THREE_CAUSES = COMPETING | {"causes": ("rel", "trm", "rejection")}
 
 
 def make_cohort(sizes, seed=0, features=2, time_scale=20.0, label="donor", study=NAMED, left_out=0, **fields):
@@ -44,7 +45,7 @@ def make_cohort(sizes, seed=0, features=2, time_scale=20.0, label="donor", study
     onset, seen = rng.exponential(time_scale * np.exp(-table["signal"])), rng.uniform(0, 3 * time_scale, rows)
     cause = (onset <= seen) * rng.integers(1, len(study.get("causes", "1")) + 1, rows)
     outcomes = Outcomes(np.minimum(onset, seen), cause > 0, cause)
-    kinds = tuple(Feature(name=name, kind="label" if name == label else "number") for name in table)
+    kinds = tuple(Feature(name=name, kind="label" if name == label else "number", declared=True) for name in table)
     columns = {"id_column": "ID", "time_column": "t", "event_column": "e", "group_column": "race", "features": kinds}
     horizons = tuple(Horizon(time=time, name=str(time)) for time in (6, 12, 24) if time < follow_up_limit(outcomes))
     ids = np.array([f"PATIENT-{row}" for row in range(rows)], dtype=object)
@@ -122,11 +123,12 @@ def text(markup):
 
 
 def section(page, name):
-    return page[page.index(f'<h2 id="{name}"') :].partition("</section>")[0]
+    """Of the short report, or of the appendix."""
+    return re.search(rf'(?s)<\w+ id="{name}".*?</(section|details)>', page)[0]
 
 
 def first_screen(page):
-    return text(page.partition("<nav")[0])
+    return text(page.partition("</nav>")[2].partition("</header>")[0])
 
 
 def csv_rows(files, name):

@@ -22,7 +22,7 @@ def brier(follow_up: FollowUp, status: Status, event_free: Floats) -> Statistic:
 
 def mean_brier(follow_up: FollowUp, times: Floats, event_free: Floats) -> Statistic | None:
     """The Brier score's mean from the first time to the last, by the trapezoid rule."""
-    if len(times) < 2:
+    if len(set(times)) < 2:
         return None
     widths = np.diff(times) / (times[-1] - times[0])
     shares = (np.append(widths, 0) + np.append(0, widths)) / 2

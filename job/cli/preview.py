@@ -28,6 +28,7 @@ _SOURCES: dict[Source, str] = {
 def print_plan(plan: Plan, complete: bool) -> None:
     settings, cohort = plan.settings, plan.inputs.cohort
     fits = Counter(fit.key.member for fit in plan.fits)
+    members = {fit.key.member: fit.member for fit in plan.fits}.values()
     if settings.log_format == "json":
         fields = {"event": "plan", "run_id": plan.run_id, "url": redact(plan.url), "complete": complete, "fits": fits}
         fields |= {"synthetic": cohort.synthetic, "patients": len(cohort), "left_out": cohort.left_out}
@@ -55,7 +56,7 @@ def print_plan(plan: Plan, complete: bool) -> None:
         say(sentence)
     show_table(
         ["Member", "Learner", "Target", "Device", "Threads", "Fits"],
-        [[one.name, one.learner, one.target, one.device, one.threads, fits[one.name]] for one in plan.spec.members],
+        [[one.name, one.learner, one.target, one.device, one.threads, fits[one.name]] for one in members],
         text_columns=4,
     )
     say(f"Run: {plan.url}" + (" (already complete)" if complete else ""))

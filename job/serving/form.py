@@ -50,7 +50,7 @@ class Form:
 
     def read(self, entered: Mapping[str, str]) -> Patients:
         """One patient, or two scenarios of one. Raises FieldErrors."""
-        scenarios, errors = (FIRST, SECOND)[: 1 + bool(entered.get("compare"))], {}
+        scenarios = (FIRST, SECOND)[: 1 + bool(entered.get("compare"))]
         names = {field.column: [f"{one}{place}" for one in scenarios] for place, field in enumerate(self.fields)}
         frame = pd.DataFrame(
             {column: [entered.get(name, "") for name in own] for column, own in names.items()}, dtype=object
@@ -59,6 +59,7 @@ class Form:
         try:
             patients = parse_patients(table, self.study, group_required=self.bundle.uses_groups)
         except InputError:
+            errors: dict[str, str] = {}
             for feature in self.study.features:
                 for name, row in zip(names[feature.name], table.chunks(1), strict=True):
                     errors |= {} if _is_readable(row, feature) else {name: _NOT_A_NUMBER}

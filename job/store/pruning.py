@@ -12,7 +12,7 @@ from pathlib import PurePosixPath
 
 from hct.errors import InputError
 from job.store import runs, storage
-from job.store.decisions import Decision, History, RunRef, read_history
+from job.store.decisions import Decision, History, RunRef, read_history, settle
 from job.store.manifest import Manifest
 
 log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ def prune(output: str, keep: int, *, dry_run: bool = False, spare: Collection[st
         stored[folder].add(name)
     if not stored or runs.MANIFEST in stored:
         raise InputError(f"{storage.redact(output)} is no output folder. Name the folder that holds the runs.")
-    history, complete = read_history(output), _complete_runs(output, stored)
+    history, complete = (read_history if dry_run else settle)(output), _complete_runs(output, stored)
     kept = _kept(history, complete, keep)
     for decision in list(history.pruned.values()):
         names = stored.get(decision.run.run_id, set())

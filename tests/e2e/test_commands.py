@@ -80,7 +80,9 @@ def test_an_output_that_cannot_be_written_is_found_before_training(invoke, tiny,
 def test_check_labels_the_demo_and_writes_nothing(invoke, tmp_path):
     result = invoke("check", "--demo", "--preset", "mlp")
     assert result.exit_code == 0, result.output
-    assert all(text in result.stdout for text in ("synthetic patients", "15 fits", "runs/synthetic-mlp-"))
+    assert all(
+        text in result.stdout for text in ("synthetic patients", "30 fits", "updated_additive", "runs/synthetic-mlp-")
+    )
     assert list(tmp_path.iterdir()) == []
 
 

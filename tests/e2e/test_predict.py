@@ -164,8 +164,8 @@ def test_refusals(command, run, tmp_path):
     assert "no column 'diabetes'" in command("predict", patients.drop(columns="diabetes"), output, code=2)
     assert "must end in .csv or .parquet" in command("predict", patients, tmp_path / "p.xlsx", code=2)
     assert "limited to 2,000" in command("predict", synthetic_table(2_001, seed=7), output, "--explain", code=2)
-    assert "no column 'efs'" in command("evaluate", patients.drop(columns="efs"), output, code=2)
-    assert "no events" in command("evaluate", patients.assign(efs=0), output, code=2)
+    assert "no column 'efs'" in command("evaluate", patients.drop(columns="efs"), tmp_path / "e.json", code=2)
+    assert "no events" in command("evaluate", patients.assign(efs=0), tmp_path / "e.json", code=2)
 
     copy = shutil.copytree(run, tmp_path / "copy")
     (tmp_path / "link.csv").symlink_to(tmp_path / "new.csv")

@@ -70,7 +70,7 @@ def test_outputs(tiny, tiny_run):
     job, run = tiny_run
     assert {path.name for path in run.iterdir()} == {
         *("submission.csv", "oof.parquet", "predictions.parquet", "scores.json", "report.html"),
-        *("model", "tables", "fits", "gate.json", "manifest.json"),
+        *("model", "tables", "fits", "gate.json", "manifest.json", "patients.parquet", "summary.txt"),
     }
     assert [path.name for path in (run / "fits").iterdir()] == ["plan.json"]
     submission, oof = pd.read_csv(run / "submission.csv"), pd.read_parquet(run / "oof.parquet")
@@ -82,7 +82,7 @@ def test_outputs(tiny, tiny_run):
     assert list(pd.read_parquet(run / "predictions.parquet")) == ["ID", *columns]
     scores = read_json(run / "scores.json")
     assert {"score", "concordance", "groups", "members"} <= scores.keys()
-    assert all(text in job.out for text in (f"{scores['score']:.4f}", *MEMBERS, str(run)))
+    assert all(text in job.out for text in (f"{scores['score']:.4f}", (run / "summary.txt").read_text(), str(run)))
 
 
 def test_manifest(tiny, tiny_run):
@@ -106,7 +106,7 @@ def test_the_log_holds_no_library_noise(tiny_run):
         rf"Run |9 fits|Combining|{'|'.join(MEMBERS)}|Warning: \d+ of 40 patients|  \d+: \w+ has a category"
     )
     assert [line for line in lines if not own.match(line)] == []
-    assert sum(" left." in line for line in lines) == 9
+    assert "9/9 fits" in tiny_run[0].log and len(lines + tiny_run[0].out.splitlines()) < 25
 
 
 def test_a_local_run_stays_local_and_leaves_nothing(tiny_run):
@@ -171,19 +171,29 @@ def test_a_complete_run_is_never_touched(tiny_run, again, start, copied, tmp_pat
     assert snapshot(copied) == before
     assert read_json(tmp_path / "latest.json") == {"run_id": copied.name}
     status = start("status", "--run", tmp_path).finish().out
-    assert status.startswith(f"{job.out}Run {copied.name} is the latest since ")
+    assert all(text in status for text in (*MEMBERS, *job.out.splitlines(), f"Run {copied.name} is the latest since "))
 
 
-@pytest.mark.parametrize(("number", "after"), [(signal.SIGINT, " left."), (signal.SIGTERM, "fits to train")])
+@pytest.mark.parametrize(
+    ("number", "after"),
+    [(signal.SIGINT, " left."), (signal.SIGTERM, "fits to train"), (signal.SIGHUP, "fits to train")],
+)
 def test_a_signal_leaves_no_process(again, tmp_path, number, after):
     job = again("--repeats", 100, "--workers", 2)
     job.until_logged(after)
     job.watch(lambda: job.listeners)  # for the second case, Ray is in the middle of starting
     job.process.send_signal(number)
     job.finish(128 + number)
-    assert job.processes() == []
+    assert job.processes() == [] and not list((job.folder / "tmp").iterdir())
     assert len(list(tmp_path.glob("*/fits/*.fit"))) >= job.log.count(" left.")
     assert not list(tmp_path.glob("*/manifest.json"))
+
+
+def test_ctrl_c_during_the_imports_prints_no_traceback(again):
+    job = again()
+    job.watch(lambda: "pydantic_core" in str(psutil.Process(job.process.pid).memory_maps()))
+    job.process.send_signal(signal.SIGINT)
+    assert job.process.wait() in (-signal.SIGINT, 128 + signal.SIGINT) and "Traceback" not in job.log
 
 
 def test_a_member_that_diverges_fails_the_run_by_name(start, tiny, tmp_path):

@@ -133,6 +133,9 @@ def frame(event, duration):
         ({}, (X, frame(TABLE.efs * 99, TABLE.efs_time)), "event in `y` is 99"),
         ({}, (X, frame(TABLE.efs, -TABLE.efs_time)), "time in `y`"),
         ({}, (X, frame(0, TABLE.efs_time)), "no events"),
+        ({}, (X, frame(TABLE.efs + 1, TABLE.efs_time)), "subtract 1"),
+        ({}, (X, frame(TABLE.efs, TABLE.efs_time)[::-1]), "another order"),
+        ({}, (X, frame(TABLE.efs, TABLE.efs_time).assign(entry=1)), "delayed entry"),
         ({}, (X, Y, ["a"]), "`groups` needs"),
         ({}, (X.to_numpy(), Y), "Categories need a DataFrame"),
         ({}, (X.assign(seen=pd.Timestamp("2020-01-01")), Y), "dates"),
@@ -143,6 +146,25 @@ def test_errors_speak_of_parameters(params, arguments, message):
     with pytest.raises(InputError, match=message) as refusal:
         small(**params).fit(*arguments)
     assert "--" not in str(refusal.value)
+
+
+def test_a_bootstrap_sample_is_trained_on_whole_and_its_copies_share_a_fold():
+    rows = np.random.default_rng(0).integers(600, size=600)
+    scores = small(members={"lightgbm_timing": {"params": {"trees": 200}}}).fit(X.iloc[rows], Y[rows]).scores_
+    assert scores.patients == 600 and scores.concordance < 0.7
+
+
+@pytest.mark.parametrize("seed", [None, np.random.RandomState(0)])
+def test_seeds_and_frames_are_taken_as_scikit_learn_takes_them(seed):
+    numbers = X.select_dtypes("number")
+    model = small(random_state=seed).fit(numbers.to_numpy(), Y)
+    assert model.predict(numbers).tolist() == model.predict(numbers.to_numpy()).tolist()
+
+
+def test_each_patients_function_is_their_curve_and_asks_the_model_nothing_more(model, monkeypatch):
+    functions, expected = model.predict_survival_function(X[:20]), model.predict_survival_function(X[:20], [0.3, 7, 50])
+    monkeypatch.setattr(type(model.bundle_), "answer", None)
+    assert np.array([function([0.3, 7, 50]) for function in functions]) == approx(expected, abs=1e-6)
 
 
 def test_predicting_needs_a_fit_and_the_features(model):

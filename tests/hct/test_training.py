@@ -19,6 +19,7 @@ from hct.members.targets import TARGETS
 from hct.options import MethodOptions
 from hct.presets import make_spec
 from hct.synthetic import TRUE_FEATURES, synthetic_table
+from hct.tracks import Track
 from hct.training import cross_validate, train
 from tests.training import FEATURES, MEMBERS, cohort_of, spec_of, train_on
 
@@ -77,7 +78,10 @@ def members_that_the_fold_steers(cohort, members, prepare=prepare_fold):
     """Those whose model, or whose prediction for an unchanged patient, moves when their held-out fold is replaced."""
     folds = np.arange(len(cohort)) % 3
     changed = with_fold_replaced(cohort, np.flatnonzero(folds == 0))
-    first, second = (cross_validate(spec_of(members), folds, [prepare(one, folds, 0, 0)]) for one in (cohort, changed))
+    first, second = (
+        cross_validate(Track(one, folds, members, spec_of(members)), [prepare(one, folds, 0, 0)])
+        for one in (cohort, changed)
+    )
     rows = first.data[0].train
 
     def answers(fits, member):
@@ -148,7 +152,9 @@ def test_a_refit_bundles_one_fit_on_all_rows_and_leaves_cross_validation_as_it_i
     assert refit.bundle.recipe.encoders == (fit_encoder(cohort.patients.features),)
     assert len(refit.bundle.models) == 1
     assert (
-        np.corrcoef(*(one.bundle.member_predictions(new.columns)["pairwise_event"] for one in (refit, results)))[0, 1]
+        np.corrcoef(
+            *(one.bundle.predictor().member_predictions(new.columns)["pairwise_event"] for one in (refit, results))
+        )[0, 1]
         > 0.98
     )
 

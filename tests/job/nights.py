@@ -14,14 +14,23 @@ SETTINGS = {
 PATIENTS = synthetic_table(1_500, seed=3).sort_values("year_hct", kind="stable")
 FIRST, GROWN = PATIENTS[:1_000], PATIENTS[:1_300]
 
+
 # Each damaged export, and words from the reason to hold it.
 DAMAGED = {
-    "a third of the rows": (GROWN[::3], "as many patients"),
-    "a flipped event flag": (GROWN.assign(efs=1 - GROWN.efs), "the risk of"),
-    "times in years": (GROWN.assign(efs_time=GROWN.efs_time / 12), "the risk of"),
-    "two blank columns": (GROWN.assign(dri_score=None, comorbidity_score=np.nan), "dri_score is blank for 100%"),
-    "outcomes shifted by one row": (
-        GROWN.assign(efs=np.roll(GROWN.efs, 1), efs_time=np.roll(GROWN.efs_time, 1)),
+    "18% of the rows lost": (GROWN[np.arange(len(GROWN)) % 11 > 1], "18% of the patients have vanished (ID)"),
+    "a flipped event flag": (GROWN.assign(efs=1 - GROWN.efs), "(efs) has come undone"),
+    "late deaths lost": (GROWN.assign(efs=GROWN.efs * (GROWN.efs_time < 14)), "(efs) has come undone"),
+    "times in years": (GROWN.assign(efs_time=GROWN.efs_time / 12), "follow-up (efs_time) has shrunk"),
+    "a blank column": (GROWN.assign(dri_score=None), "dri_score has become unknown for 100%"),
+    "two codes swapped": (
+        GROWN.assign(karnofsky_score=GROWN.karnofsky_score.replace({70: 100, 100: 70})),
+        "karnofsky_score has changed",
+    ),
+    "a shuffled feature": (GROWN.assign(donor_age=np.roll(GROWN.donor_age, 1)), "donor_age has changed"),
+    "race unknown": (GROWN.assign(race_group="Unknown"), "race_group has become unknown"),
+    "new IDs, and a third of the rows": (GROWN[::3].assign(ID=GROWN.ID + 9_000), "as many patients"),
+    "IDs dealt out anew, and shifted outcomes": (
+        GROWN.assign(ID=np.roll(GROWN.ID, 7), efs=np.roll(GROWN.efs, 1), efs_time=np.roll(GROWN.efs_time, 1)),
         "The latest model has a concordance",
     ),
 }

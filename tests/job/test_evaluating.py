@@ -23,18 +23,17 @@ TRAINING, LATER = table_of(600, 0), table_of(300, 1)
 
 
 @pytest.fixture(scope="module")
-def bundle():
+def results():
     options = StudyOptions(features=("age_at_hct", "hctci", "dri_score"), time_column="intxrel", event_column="rel")
     return train_on(
         parse_cohort(Table.from_frame(TRAINING), options), [Member(name="cox", learner="cox", target="cox")]
-    ).bundle
+    )
 
 
 @pytest.fixture
-def evaluate(bundle, tmp_path, monkeypatch):
+def evaluate(results, tmp_path, monkeypatch):
     """Run the command on a table, with the trained model in place of a stored one. Gives its text and its file."""
-    monkeypatch.setattr("job.predicting.load_model", lambda run, **kinds: Model(run, bundle).told(**kinds))
-    monkeypatch.setattr("job.store.destinations.check_output", lambda *urls: None)
+    monkeypatch.setattr("job.predicting.load_model", lambda run, **kinds: Model(run, results.bundle).told(**kinds))
     monkeypatch.setattr("job.evaluating.read_manifest", lambda run: SimpleNamespace(run_id="stored"))
     monkeypatch.chdir(tmp_path)
 
@@ -65,9 +64,27 @@ def test_training_patients_are_refused_until_they_are_selected_away(evaluate):
     assert written == evaluate(LATER)[1]
 
 
-def test_repeated_patients_count_once(evaluate):
+def test_patients_who_were_in_training_are_left_out_by_their_ids(evaluate, results, tmp_path):
+    (tmp_path / "r").mkdir()
+    results.oof.to_parquet(tmp_path / "r/oof.parquet")
+    assert json.loads(evaluate(LATER)[1])["trained_on"] == 0  # other patients, who are only numbered alike
+    text, written = evaluate(pd.concat([TRAINING[:63], LATER[:28].assign(ID=LATER.ID + 600)]))
+    assert "63 of the 91 patients of in.csv were in training" in text
+    assert (json.loads(written)["trained_on"], json.loads(written)["overall"]["patients"]) == (63, 28)
+
+
+def test_repeated_rows_do_not_narrow_the_intervals(evaluate):
     once, thrice = (json.loads(evaluate(table)[1]) for table in (LATER, pd.concat([LATER] * 3).drop(columns="ID")))
-    assert thrice == once | {"repeated": 600}
+    assert (thrice["repeated"], thrice["overall"]["patients"]) == (600, 900)
+    assert thrice["overall"]["concordance"] == pytest.approx(once["overall"]["concordance"], abs=0.002)
+
+
+def test_each_centre_gets_a_row(evaluate, tmp_path):
+    assert "of 2 centres lie outside their limits" in evaluate(LATER, "--centre-column", "centre")[0]
+    centres = pd.read_csv(tmp_path / "out.centres.csv")
+    assert list(centres) == ["centre", "patients", "horizon", "observed", "expected", "low", "high", "verdict", "note"]
+    assert set(centres.centre) == {"Genève", "Zürich"}
+    assert "is a feature" in evaluate(LATER, "--centre-column", "hctci", output="other.json", code=2)[0]
 
 
 def test_patients_without_an_answer_are_counted_until_the_kind_is_told(evaluate):

@@ -4,24 +4,17 @@ import html
 import json
 import shutil
 
+import numpy as np
 import pandas as pd
 import pytest
 import tomli_w
-from click.testing import CliRunner
 
 from hct.errors import InputError
-from job.cli.main import main
+from hct.synthetic import synthetic_table
 from job.store import storage
 from tests.job.nights import DAMAGED, FIRST, GROWN, PATIENTS, SETTINGS
 from tests.releases.frozen import frozen
-
-FORMAT_1 = frozen(1)
-
-
-def job(*words, code=0):
-    result = CliRunner().invoke(main, list(map(str, words)))
-    assert result.exit_code == code, result.output
-    return result.output
+from tests.runs import job
 
 
 def night(output, table, *words, code=0, settings=SETTINGS):
@@ -55,8 +48,45 @@ def output(two_nights, tmp_path):
 
 
 @pytest.mark.parametrize("fault", DAMAGED)
-def test_a_damaged_export_is_held_and_the_reason_is_everywhere(two_nights, output, fault):
+def test_a_damaged_export_is_held_and_the_reason_names_its_column(output, fault):
     table, words = DAMAGED[fault]
+    assert words in night(output, table, code=3)
+
+
+def test_another_selection_is_checked_too(output):
+    night(output, DAMAGED["late deaths lost"][0], "--where", "age_at_hct>=18", code=3)
+    night(output, GROWN, "--where", "age_at_hct>=18")
+
+
+def test_filled_in_values_a_few_corrections_and_better_features_pass(tmp_path):
+    output, row = tmp_path / "runs", np.arange(len(GROWN))
+    weak = SETTINGS | {"features": ["donor_age", "karnofsky_score"]}
+    night(output, GROWN.assign(karnofsky_score=GROWN.karnofsky_score.mask(row % 2 == 0, 99)), settings=weak)
+    night(output, GROWN.assign(donor_age=GROWN.donor_age + (row % 100 == 0)), settings=weak)
+    assert "passed the checks" in night(output, PATIENTS)
+
+
+@pytest.mark.parametrize("lost", ["rows", "events"])
+def test_slow_decay_is_held_though_each_night_is_near_the_last(output, lost):
+    def export(nights):
+        if lost == "rows":
+            return GROWN[GROWN.groupby("efs").cumcount() % 33 >= nights]
+        return GROWN.assign(efs=GROWN.efs * (GROWN.efs.cumsum() % 50 >= nights))
+
+    for nights in (1, 2):
+        night(output, export(nights), "--keep", 1)
+    assert "Since the first run" in night(output, export(3), code=3)
+
+
+def test_a_broken_history_column_is_noticed(tmp_path):
+    table = synthetic_table(600, seed=0, early_events=True)
+    night(tmp_path / "runs", table, "--landmarks", "100d")
+    broken = table.assign(agvhd24=0, intxagvhd24=table.efs_time)
+    assert "agvhd24" in night(tmp_path / "runs", broken, "--landmarks", "100d", code=3).partition("Error")[2]
+
+
+def test_the_reason_to_hold_a_run_is_everywhere_and_a_person_can_overrule_it(two_nights, output):
+    table, words = DAMAGED["two codes swapped"]
     log = night(output, table, code=3)
     held, live = statuses(output)
     assert (held["standing"], live["standing"], latest(output)) == ("held", "latest", two_nights[2])
@@ -65,8 +95,6 @@ def test_a_damaged_export_is_held_and_the_reason_is_everywhere(two_nights, outpu
     for text in (log, job("status", "--run", output), report):
         assert reason in text
         assert f"hct-job promote --run {output / held['run_id']}" in text
-
-    assert job("status", "--run", output).count("Score alone") == 1  # the latest run's tables alone
 
     assert reason in night(output, table, code=3)
     job("promote", "--run", output / held["run_id"])
@@ -79,12 +107,13 @@ def test_a_rollback_outlasts_the_next_nights_and_pruning(two_nights, output):
     assert f"in place of {second}" in job("promote", "--run", output / first)
     assert "rolled back" in night(output, GROWN, "--keep", 1)
     assert "had this training table, and was rolled back" in night(output, GROWN, "--seed", 1, code=3)
-    assert job("prune", "--output", output, "--keep", 1, "--dry-run") == f"Would delete {second}.\n"
-    assert job("prune", "--output", output, "--keep", 1) == f"Deleted {second}.\n"
+    assert job("prune", "--output", output, "--keep", 1) == "There is nothing to delete.\n"
     assert f"Run {first} is the latest since 2" in job("status", "--run", output)
 
-    night(output, PATIENTS, "--keep", 1)
-    assert {path.name for path in output.iterdir()} == {latest(output), "latest.json", "_decisions"}
+    night(output, PATIENTS)
+    assert f"Would delete {second}.\n" in job("prune", "--output", output, "--keep", 1, "--dry-run")
+    assert f"Deleted {second}.\n" in job("prune", "--output", output, "--keep", 1)
+    assert {path.name for path in output.iterdir()} == {latest(output), first, "latest.json", "_decisions"}
 
 
 def test_prune_refuses_a_folder_that_is_no_output_folder(two_nights, output):
@@ -95,12 +124,14 @@ def test_prune_refuses_a_folder_that_is_no_output_folder(two_nights, output):
 def test_another_study_becomes_the_latest_and_a_changed_list_of_features_is_no_other(two_nights, output):
     flipped = DAMAGED["a flipped event flag"][0]
     night(output, flipped, "--features", ",".join(SETTINGS["features"][:-1]), code=3)
-    assert "another study" in night(output, FIRST[::2].rename(columns={"efs": "dead"}), "--event-column", "dead")
+    other = FIRST[::2].rename(columns={"efs": "dead"}).assign(ID=FIRST.ID + 9_000)
+    assert "another study" in night(output, other, "--event-column", "dead")
     assert latest(output) != two_nights[2]
 
 
-def test_a_latest_run_that_cannot_be_read_holds_the_next(two_nights, output):
-    (output / two_nights[2] / "model/recipe.json").write_text("{}")
+@pytest.mark.parametrize("lose", [lambda run: (run / "model/recipe.json").write_text("{}"), shutil.rmtree])
+def test_a_latest_run_that_cannot_be_read_holds_the_next(two_nights, output, lose):
+    lose(output / two_nights[2])
     assert "The latest run cannot be read" in night(output, PATIENTS, code=3)
     assert latest(output) == two_nights[2]
 
@@ -114,11 +145,12 @@ def test_a_refusal_to_delete_does_not_hide_what_became_of_the_run(output, monkey
     assert "Access Denied" in night(output, table, code=code)
 
 
-def test_the_latest_may_be_of_format_1(tmp_path):
-    output = tmp_path / "runs"
-    before = {path: path.read_bytes() for path in shutil.copytree(FORMAT_1 / "output", output).glob("*/**/*.*")}
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_latest_may_be_of_an_earlier_format(tmp_path, version):
+    output, released = tmp_path / "runs", frozen(version)
+    before = {path: path.read_bytes() for path in shutil.copytree(released / "output", output).glob("*/**/*.*")}
     job("promote", "--run", output / "formula")
-    table = pd.read_csv(FORMAT_1 / "train.csv")
+    table = pd.read_csv(released / "train.csv")
     settings = SETTINGS | {"features": SETTINGS["features"][:-1]}
     night(output, table.assign(efs=1 - table.efs), code=3, settings=settings)
     assert "passed the checks against formula" in night(output, table[1:], settings=settings)

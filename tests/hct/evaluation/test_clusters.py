@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from hct.evaluation.bootstrap import Bootstrap, Statistic
+from hct.evaluation.intervals import Statistic, estimate
 
 
 def mean_of(values):
@@ -13,14 +13,13 @@ def test_intervals_cover_when_centres_differ(sizes):
     rng, centre = np.random.default_rng(0), np.repeat(np.arange(len(sizes)), sizes)
     means = [mean_of(rng.normal(0, 0.7, len(sizes))[centre] + rng.normal(size=300)) for _ in range(400)]
 
-    def coverage(bootstrap):
-        return np.mean([one.low < 0 < one.high for one in (bootstrap.estimate(mean, "linear") for mean in means)])
+    def coverage(clusters):
+        return np.mean([one.low < 0 < one.high for one in (estimate(mean, "linear", clusters) for mean in means)])
 
-    assert coverage(Bootstrap.draw(300, 0)) < 0.8
-    assert 0.915 < coverage(Bootstrap.draw(300, 0, centre)) < 0.995
+    assert coverage(None) < 0.8
+    assert 0.915 < coverage(centre) < 0.995
 
 
 def test_a_group_within_one_centre_gets_the_interval_of_its_patients():
-    centre, mean = np.arange(300) // 100, mean_of(np.random.default_rng(0).normal(size=100))
-    clustered, plain = (Bootstrap.draw(300, 0, each).take(centre == 1) for each in (centre, None))
-    assert clustered.estimate(mean, "linear") == plain.estimate(mean, "linear")
+    mean = mean_of(np.random.default_rng(0).normal(size=100))
+    assert estimate(mean, "linear", np.ones(100, dtype=int)) == estimate(mean, "linear", None)

@@ -14,8 +14,8 @@ from hct.evaluation import (
     evaluation_times,
     integrated_brier,
 )
-from hct.evaluation.bootstrap import Bootstrap
 from hct.evaluation.censoring import FollowUp
+from hct.evaluation.intervals import standard_error
 from hct.metrics import aalen_johansen
 from tests.hct.evaluation.cohorts import competing_cohort
 
@@ -70,7 +70,9 @@ def test_metrics_equal_rs(cause):
         assert [getattr(at, field).value for at in found.horizons] == pytest.approx(frozen[field], abs=1e-6), field
     summaries = found.integrated_brier, found.concordance, found.uno_concordance, found.horizons[1].calibration_slope
     assert [one.value for one in summaries] == pytest.approx(frozen["summaries"], abs=1e-6)
-    assert integrated_brier(outcomes, MONTHS, 1 - incidence(risk, MONTHS), cause=cause) == found.integrated_brier.value
+    assert integrated_brier(outcomes, MONTHS, 1 - incidence(risk, MONTHS), cause=cause) == pytest.approx(
+        frozen["summaries"][0]
+    )
     assert found.events == (outcomes.cause == cause).sum()
 
 
@@ -82,7 +84,7 @@ def statistics(outcomes, risk):
         discrimination.uno(follow_up, risk, 24),
         discrimination.auc(follow_up, status, risk),
         accuracy.brier(follow_up, status, free),
-        accuracy.calibration_slope(outcomes, free, 12, 1),
+        accuracy.calibration_slope(follow_up, free, 12),
         observed,
         accuracy.ratio(observed, accuracy.expected_risk(free)),
     ]
@@ -102,11 +104,11 @@ def test_influence_is_the_effect_of_a_patients_weight(monkeypatch):
         assert influences[:, patient] == pytest.approx((more - fewer) * 20 / 2, rel=0.01, abs=1e-5)
 
 
-def test_resampled_influences_vary_like_the_plain_bootstrap():
+def test_the_standard_errors_are_those_of_the_bootstrap():
     outcomes, risk = competing_cohort()
-    rng, bootstrap = np.random.default_rng(0), Bootstrap.draw(300, 0)
+    rng = np.random.default_rng(0)
     plain = np.std([values(outcomes, risk, rng.integers(300, size=300)) for _ in range(200)], axis=0)
-    fast = [bootstrap.deviations(statistic.influence).std() for statistic in statistics(outcomes, risk)]
+    fast = [standard_error(statistic.influence, None) for statistic in statistics(outcomes, risk)]
     assert fast == pytest.approx(plain, rel=0.15)  # three standard errors of a deviation from 200 resamples
 
 

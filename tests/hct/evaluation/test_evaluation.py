@@ -18,8 +18,8 @@ from hct.evaluation import (
     integrated_brier,
     paired_difference,
 )
-from hct.evaluation.bootstrap import Bootstrap
 from hct.evaluation.censoring import FollowUp
+from hct.evaluation.intervals import Part, Statistic, standard_error
 from hct.metrics import concordance, kaplan_meier, strata, stratified_score
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -54,46 +54,49 @@ def judge(outcomes, risk, groups=None, horizons=HORIZONS, cox_risk=None):
     return evaluate(outcomes, groups, risk, times, curves(risk, times), horizons, cox_risk, seed=0)
 
 
-# From scikit-survival 0.28.0, on tied_cohort() ("overall") and on its even rows ("even"), with
-# y = Surv.from_arrays(event, time), S = curves(risk, HORIZONS) and G = CensoringDistributionEstimator().fit(y):
-#   harrell     concordance_index_censored(event, time, risk)
-#   uno         concordance_index_ipcw(y, y, risk, tau=24)
-#   integrated  integrated_brier_score(y, y, curves(risk, MONTHS), MONTHS)
-#   auc         cumulative_dynamic_auc(y, y, 1 - S, HORIZONS)
-#   brier       brier_score(y, y, S, HORIZONS)
-#   observed    1 - kaplan_meier_estimator(event, time) at HORIZONS
-#   slope       scikit-learn's LogisticRegression(C=inf, tol=1e-12, solver="newton-cholesky") of time <= h on
-#               logit(1 - S), with weights 1 / G(h) where time > h and event / G(time) elsewhere
+# From R, on tied_cohort() ("overall") and on its even rows ("even") as `d`. The recipes are those of test_competing.py,
+# with F <- function(t) 1 - exp(-outer(exp(0.8 * d$risk), t / 14)), except for Uno's concordance. That is survival
+# 3.8.12's concordance(Surv(time, event) ~ risk, d, reverse = TRUE, timewt = "n/G2", ymax = 23.9), which weights a pair
+# by G(T-) twice where we take G(T-) G(T).
 FROZEN = {
     "overall": SimpleNamespace(
         harrell=0.75551278,
-        uno=0.75338316,
-        integrated=0.15212381,
-        auc=[0.79151767, 0.83435835, 0.89592184],
-        brier=[0.19179407, 0.16683847, 0.12269049],
+        uno=0.75339404,
+        integrated=0.15064433,
+        auc=[0.79160600, 0.83430481, 0.89653840],
+        brier=[0.18950252, 0.16547211, 0.12165124],
         observed=[0.4353695, 0.59231819, 0.73860295],
-        slope=[1.16247092, 1.28122101, 1.68739216],
+        slope=[1.16101881, 1.27901096, 1.69492929],
     ),
     "even": SimpleNamespace(
         harrell=0.77296739,
-        uno=0.77378785,
-        integrated=0.14306241,
-        auc=[0.80135958, 0.86619588, 0.90911682],
-        brier=[0.18710214, 0.15630762, 0.11982056],
+        uno=0.77366389,
+        integrated=0.14178283,
+        auc=[0.80127120, 0.86624069, 0.90999363],
+        brier=[0.18552197, 0.15506240, 0.11873629],
         observed=[0.41386003, 0.58493288, 0.74223189],
-        slope=[1.17607602, 1.53150643, 2.32640918],
+        slope=[1.17288131, 1.52820068, 2.33853078],
     ),
 }
 
 
+def test_on_times_in_whole_years_the_brier_score_is_that_without_censoring():
+    rng = np.random.default_rng(0)
+    risk = rng.normal(size=200_000)
+    onset, end = np.ceil(rng.exponential(3 * np.exp(-0.8 * risk))), rng.integers(1, 7, len(risk))
+    free, follow_up = np.exp(-np.exp(0.8 * risk)), FollowUp(Outcomes(np.minimum(onset, end), onset <= end))
+    truth = np.mean(((onset > 3) - free) ** 2)
+    assert accuracy.brier(follow_up, follow_up.status(3), free).value == pytest.approx(truth, abs=0.002)
+
+
 @pytest.mark.parametrize("name", FROZEN)
-def test_metrics_equal_scikit_survivals(name):
+def test_metrics_equal_rs(name):
     outcomes, risk = tied_cohort()
     evaluation = judge(outcomes, risk, ["even", "odd"] * 150)
     found, rows = (evaluation.overall, slice(None)) if name == "overall" else (evaluation.groups[0], slice(0, None, 2))
     frozen, expected = FROZEN[name], 1 - curves(risk[rows], HORIZONS).mean(axis=0)
     assert found.concordance.value == pytest.approx(frozen.harrell, abs=1e-6)
-    assert found.uno_concordance.value == pytest.approx(frozen.uno, abs=1e-6)
+    assert found.uno_concordance.value == pytest.approx(frozen.uno, abs=1e-4)
     assert found.integrated_brier.value == pytest.approx(frozen.integrated, abs=1e-6)
     assert integrated_brier(outcomes.take(rows), MONTHS, curves(risk[rows], MONTHS)) == pytest.approx(frozen.integrated)
     for field, values in [
@@ -116,7 +119,7 @@ def statistics(outcomes, risk):
         discrimination.auc(follow_up, status, risk),
         accuracy.brier(follow_up, status, event_free),
         accuracy.mean_brier(follow_up, MONTHS[::7], curves(risk, MONTHS[::7])),
-        accuracy.calibration_slope(outcomes, event_free, 24),
+        accuracy.calibration_slope(follow_up, event_free, 24),
         observed,
         accuracy.ratio(observed, accuracy.expected_risk(event_free)),
     ]
@@ -138,31 +141,21 @@ def test_influence_is_the_effect_of_a_patients_weight(monkeypatch):
         assert influences[:, patient] == pytest.approx((more - fewer) * 20 / 2, rel=0.01, abs=1e-5)
 
 
-@pytest.mark.parametrize("patients", [300, 900])
-def test_resampled_contributions_vary_like_the_plain_bootstrap(patients, monkeypatch):
-    monkeypatch.setattr("hct.evaluation.bootstrap.MAX_BLOCKS", 450)  # single patients, then blocks of two
-    outcomes, risk = tied_cohort(patients)
-    rng, bootstrap = np.random.default_rng(0), Bootstrap.draw(patients, 0)
-    plain = np.std([values(outcomes, risk, rng.integers(patients, size=patients)) for _ in range(400)], axis=0)
-    fast = [bootstrap.deviations(statistic.influence).std() for statistic in statistics(outcomes, risk)]
+def test_the_standard_errors_are_those_of_the_bootstrap():
+    (outcomes, risk), rng = tied_cohort(), np.random.default_rng(0)
+    plain = np.std([values(outcomes, risk, rng.integers(300, size=300)) for _ in range(400)], axis=0)
+    fast = [standard_error(statistic.influence, None) for statistic in statistics(outcomes, risk)]
     assert fast == pytest.approx(plain, rel=0.12)  # three standard errors of a deviation from 400 resamples
 
 
 def test_equal_groups_rarely_show_a_gap_and_the_scores_interval_covers_their_concordance():
     truth = concordance(*true_cohort(100_000, 999))
-    stratum = np.repeat(np.arange(5), [50, 50, 100, 100, 200])
-    bootstrap, alarms, covered = Bootstrap.draw(len(stratum), 0), [], []
+    stratum, alarms, covered = np.repeat(np.arange(5), [50, 50, 100, 100, 200]), [], []
     for seed in range(300):
-        outcomes, risk = true_cohort(len(stratum), seed)
-        parts = {
-            str(group): comparing.replicate(
-                discrimination.harrell(outcomes.take(stratum == group), risk[stratum == group]),
-                bootstrap.take(stratum == group),
-            )
-            for group in range(5)
-        }
-        alarms.append(any(gap and gap.beyond_noise for gap in comparing.gaps(parts)))
-        score = comparing.score_estimate(outcomes, risk, stratum, bootstrap)
+        found = comparing.Concordances.of(*true_cohort(len(stratum), seed), stratum)
+        gaps = comparing.gaps(dict(zip("abcde", found.strata, strict=True)), None, 0)
+        alarms.append(any(gap and gap.beyond_noise for gap in gaps))
+        score = comparing.score_estimate(found, None, 0)
         covered.append(score.low <= truth <= score.high)
     assert 0.015 < np.mean(alarms) < 0.085  # 5%, give or take three standard errors
     assert 0.915 < np.mean(covered) < 0.985
@@ -239,7 +232,7 @@ def test_slope_and_net_benefit_hold_when_patients_at_high_risk_are_censored_soon
     risk = rng.normal(size=40_000)
     onset, end = rng.exponential(14 * np.exp(-0.8 * risk)), rng.exponential(20 * np.exp(-0.7 * risk))
     outcomes, event_free = Outcomes(np.minimum(onset, end), onset <= end), curves(risk, [6])[:, 0]
-    assert accuracy.calibration_slope(outcomes, event_free, 6).value == pytest.approx(1, abs=0.04)
+    assert accuracy.calibration_slope(FollowUp(outcomes), event_free, 6).value == pytest.approx(1, abs=0.04)
     (point,) = decision_curve(outcomes, event_free, 6, np.array([0.5]))
     assert point.model == pytest.approx(np.maximum(1 - 2 * event_free, 0).mean(), abs=0.005)
 
@@ -272,15 +265,13 @@ def test_a_study_cut_off_at_a_horizon_is_evaluated_there():
         assert getattr(found, field).value == pytest.approx(getattr(whole, field).value, rel=0.03)
 
 
-def replicated(value, error, seed):
-    return comparing.Replicated(value, np.random.default_rng(seed).normal(0, error, (1, 2000)))
-
-
 def test_a_gaps_interval_belongs_to_the_pair_that_it_names():
     groups = {"noisy": (0.60, 0.08), "poor": (0.62, 0.005), "good": (0.70, 0.005)}
-    gap, clearest = comparing.gaps(
-        {name: replicated(*group, len(name) + ord(name[0])) for name, group in groups.items()}
-    )
+    parts = {
+        name: Part(np.array([row]), Statistic(value, np.array([error])))
+        for row, (name, (value, error)) in enumerate(groups.items())
+    }
+    gap, clearest = comparing.gaps(parts, None, 0)
     assert (gap.worst, gap.best, gap.beyond_noise) == ("noisy", "good", False)
     assert (gap.difference.low + gap.difference.high) / 2 == pytest.approx(0.10)
     assert (clearest.worst, clearest.best, clearest.beyond_noise) == ("poor", "good", True)

@@ -5,10 +5,14 @@ import pandas as pd
 import pytest
 
 from hct.cohort import Cohort, Feature, Outcomes, Patients, Study
+from hct.cohort.history import Event, History
 from hct.cohort.parsing import Table, parse_cohort
+from hct.cohort.study import EventColumns
 from hct.inspection.hazard_ratios import CONSTANT, SEPARATED, TOO_FEW, hazard_ratios
 from hct.inspection.terms import Categories, Quantity, coding_of
 from hct.options import StudyOptions
+from tests.hct.evaluation.cohorts import competing_cohort
+from tests.studies import parse, registry
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -16,7 +20,10 @@ pytestmark = pytest.mark.filterwarnings("error")
 def cohort_of(outcomes, described=(), **columns):
     frame = pd.DataFrame(columns)
     labels = [name for name in frame if not pd.api.types.is_numeric_dtype(frame[name])]
-    features = {name: Feature(name=name, kind="label" if name in labels else "number") for name in frame}
+    features = {
+        name: Feature(name=name, kind="label" if name in labels else "number", declared=frame[name].nunique() > 20)
+        for name in frame
+    }
     features |= {feature.name: feature for feature in described}
     study = Study(id_column="ID", time_column="t", event_column="e", group_column=None, features=features.values())
     frame = frame.astype({name: "category" if name in labels else float for name in frame})
@@ -57,6 +64,30 @@ def test_intervals_cover_the_truth_for_a_feature_of_the_centre():
     ignoring, allowing = np.mean(covered, axis=0)
     assert ignoring < 0.8
     assert allowing > 0.89
+
+
+def test_later_events_are_time_dependent_terms_as_in_r():
+    # R's survival 3.5.3: m <- tmerge(d, d, id, y = event(time, cause == 1), a = tdc(a), b = tdc(b));
+    # f <- coxph(Surv(tstart, tstop, y) ~ risk + a + b, m); summary(f); cox.zph(f)
+    (outcomes, risk), row = competing_cohort(), np.arange(300)
+    onsets = {"a": np.where(row % 3, row % 17 + 1.0, np.inf), "b": np.where(row % 2, row % 11 + 1.0, np.inf)}
+    cohort = cohort_of(Outcomes(outcomes.time + 1, outcomes.event, outcomes.cause), risk=risk)
+    history = tuple(EventColumns(name=name, time_column=name, words=name) for name in onsets)
+    study = cohort.study.model_copy(update={"history": history, "time_dependent": tuple(onsets)})
+    patients = replace(cohort.patients, history=History({name: Event.at(one) for name, one in onsets.items()}))
+    table = hazard_ratios(replace(cohort, study=study, patients=patients))
+    found = [(one.ratios[-1].hazard_ratio, one.ratios[-1].low, one.proportional_p) for one in table.features]
+    expected = [(2.9356983, 2.4214605, 0.8464355), (1.0657926, 0.6899760, 0.2156139), (1.2604830, 0.8358308, 0.5919023)]
+    assert np.array(found) == pytest.approx(np.array(expected), abs=1e-6)
+    assert (table.patients, table.proportional_p) == (300, pytest.approx(0.6061552, abs=1e-6))
+
+
+def test_a_reference_and_bands_are_taken_as_stated():
+    cohort = parse(registry(), as_label="disease", reference="disease=50", cut="age=40,60")
+    age, _, _, disease = hazard_ratios(cohort).features
+    assert {row.level for row in age.ratios} == {"Under 40", "40 to under 60", "60 or more"}
+    assert [(row.level, row.reference) for row in disease.ratios] == [("50", True), ("10", False), ("20", False)]
+    assert cohort.patients.features["age"].nunique() > 100
 
 
 def test_codes_blanks_and_quantities_enter_as_a_reader_expects():
@@ -138,10 +169,8 @@ def test_the_published_hazard_ratio_of_myeloablative_conditioning(reference_data
     assert [row.hazard_ratio, row.low, row.high] == pytest.approx([2.235, 1.550, 3.221], abs=0.001)  # lifelines'
 
 
-@pytest.mark.parametrize(
-    ("repeats", "declared", "kind"), [(20, False, Categories), (20, True, Quantity), (1, False, Quantity)]
-)
-def test_codes_with_decimals_get_no_ratio_per_unit(repeats, declared, kind):
-    column = pd.Series([1, 2, 3, 4, 9.1, 9.2, 99] * repeats)
+@pytest.mark.parametrize(("declared", "kind"), [(False, Categories), (True, Quantity)])
+def test_only_a_known_quantity_gets_a_ratio_per_unit(declared, kind):
+    column = pd.Series([1, 2, 3, 4, 9.1, 9.2, 99] * 20)
     feature = Feature(name="sex_match", kind="number", declared=declared)
     assert isinstance(coding_of(feature, column, np.ones(len(column), dtype=bool)), kind)

@@ -13,16 +13,16 @@ from lifelines import KaplanMeierFitter
 from hct.cohort import Feature
 from hct.cohort.patients import SuspectCode
 from hct.inspection.hazard_ratios import FeatureRatios, HazardRatio, HazardRatios
-from hct.report.patients import characteristics_of
+from hct.report import characteristics
 from hct.report.predictors import hazard_ratio_parts
 from hct.report.tables import csv_files
 from hct.report.views import views_of
 from tests.reports import NAMED, awkward_files, csv_rows, make_cohort, text, validation_of
 
 FEATURES = (
-    Feature(name="age", kind="number", description="Age at transplant", unit="years"),
+    Feature(name="age", kind="number", declared=True, description="Age at transplant", unit="years"),
     Feature(name="disease", kind="label", labels={"aml": "AML", "all": "ALL"}),
-    Feature(name="donor", kind="number", labels={"1": "Sibling", "2": "Unrelated", "3": "Twin"}),
+    Feature(name="donor", kind="label", labels={"1": "Sibling", "2": "Unrelated", "3": "Twin"}),
     Feature(name="name", kind="label"),
     Feature(name="kps", kind="number"),
 )
@@ -36,7 +36,7 @@ def view():
     features = {
         "age": np.where(np.arange(300) < 15, np.nan, 20.123 + np.arange(300) / 6),
         "disease": pd.Categorical(["all", "aml", "aml", "aml"] * 75),
-        "donor": [3.0] * 4 + [1.0] * 96 + [2.0] * 200,
+        "donor": pd.Categorical(["3"] * 4 + ["1"] * 96 + ["2"] * 200),
         "name": pd.Categorical([f"person {k}" for k in range(300)]),
         "kps": [90.0, 99.0, 100.0, 100.0] * 75,
     }
@@ -48,7 +48,7 @@ def view():
 
 @pytest.fixture(scope="module")
 def table_one(view):
-    rows = csv_rows(csv_files([characteristics_of(view, [feature.name for feature in FEATURES])]), "cohort")
+    rows = csv_rows(csv_files([characteristics.table_one(view, [feature.name for feature in FEATURES])]), "cohort")
     return {(row["feature"], row["level"]): (row["All patients"], row["A"], row["B"]) for row in rows}
 
 
@@ -60,12 +60,12 @@ def files():
 def test_table_one_has_every_level_in_words_and_no_patients_value(table_one):
     assert dict(list(table_one.items())[3:]) == {
         ("age", "Median (quartiles)"): ("46 (34 to 58)", "38 (30 to 46)", "62 (58 to 66)"),
-        ("age", "Missing"): ("15 (5%)", "15 (8%)", "0"),
+        ("age", "Missing"): ("15 (5.0%)", "15 (7.5%)", "<11"),
         ("disease", "AML"): ("225 (75%)", "150 (75%)", "75 (75%)"),
         ("disease", "ALL"): ("75 (25%)", "50 (25%)", "25 (25%)"),
-        ("donor", "Sibling"): ("96 (32%)", "96 (48%)", "0"),
-        ("donor", "Unrelated"): ("194 to 203 (65 to 68%)", "94 to 103 (47 to 52%)", "100 (100%)"),
-        ("donor", "Twin"): ("<11", "<11", "0"),
+        ("donor", "Sibling"): ("95 (32%)", "95 (48%)", "<11"),
+        ("donor", "Unrelated"): ("200 (67%)", "100 (50%)", "100 (100%)"),
+        ("donor", "Twin"): ("<11", "<11", "<11"),
         ("name", "Rarer values, pooled"): ("300 (100%)", "200 (100%)", "100 (100%)"),
         ("kps", "90"): ("75 (25%)", "50 (25%)", "25 (25%)"),
         ("kps", "99 (may mean unknown)"): ("75 (25%)", "50 (25%)", "25 (25%)"),
@@ -88,25 +88,27 @@ def test_hazard_ratios_have_their_columns_and_say_why_one_is_absent(view):
         HazardRatio("Twin", 4, 4, False, 2.0, 1.0, 4.0, 0.05),
     )
     names = (HazardRatio("person 7", 1, 0, note="too few events"),)
-    features = (FeatureRatios("donor", donors, 0.01, 0.0004), FeatureRatios("name", names))
+    features = (FeatureRatios("donor", "donor", donors, 0.01, 0.0004), FeatureRatios("name", "name", names))
     ratios, tests = hazard_ratio_parts(
         view, HazardRatios(patients=300, events=140, terms=2, features=features, proportional_p=0.002)
     )
     assert csv_files(ratios.tables)["tables/hazard_ratios.csv"].decode().splitlines() == [
-        "cause,feature,level,hazard_ratio,low,high,p,description,note",
-        "e,donor,Unrelated,1,,,,donor,reference",
-        "e,donor,Sibling,0.51234,0.3,9,2e-05,donor,",
-        "e,donor,Twin,,,,,donor,withheld",
-        "e,name,A rare value,,,,,name,too few events; not estimated",
+        "cause,feature,level,hazard_ratio,low,high,p,description,patients,events,note",
+        "e,donor,Unrelated,1,,,,donor,200,90,reference",
+        "e,donor,Sibling,0.51234,0.3,9,2e-05,donor,95,40,",
+        "e,donor,Twin,,,,,donor,<11,<11,withheld",
+        "e,name,A rare value,,,,,name,<11,<11,withheld",
     ]
-    plot, ratio, p, _ = ratios.tables[0].rows[1].cells
+    plot, ratio, p, *_ = ratios.tables[0].rows[1].cells
     assert (ratio.text, ratio.aside, p.text) == ("0.51", "(0.30 to 9.00)", "<0.001")
     assert [plot.strip.at(value) for value in (0.5, 1, 9)] == ["25.0%", "50.0%", "100.0%"]
     assert "The effect changes over time for: donor." in tests.lead
 
 
 def test_a_ratio_near_1_gets_the_digits_that_tell_its_interval_apart(view):
-    features = (FeatureRatios("age", (HazardRatio("per 1 year", 285, 140, False, 0.9978, 0.9947, 1.0009, 0.16),)),)
+    features = (
+        FeatureRatios("age", "age", (HazardRatio("per 1 year", 285, 140, False, 0.9978, 0.9947, 1.0009, 0.16),)),
+    )
     model = HazardRatios(patients=300, events=140, terms=1, features=features, proportional_p=None)
     ratio = hazard_ratio_parts(view, model)[0].tables[0].rows[0].cells[1]
     assert (ratio.text, ratio.aside) == ("0.998", "(0.995 to 1.001)")
@@ -114,10 +116,15 @@ def test_a_ratio_near_1_gets_the_digits_that_tell_its_interval_apart(view):
 
 def test_every_table_of_the_page_is_a_csv_file_with_the_same_figures(files):
     page = files["report.html"].decode()
-    tables = re.findall(r'(?s)data-file="(\w+)".*?</thead>(.*?)</table>', page)
+    tables = re.findall(r'(?s)data-file="(\w*)".*?</thead>(.*?)</table>', page)
     assert len(tables) == page.count("<table")
-    assert {f"tables/{name}.csv" for name, _ in tables} == set(files) - {"report.html"}
-    for name in {name for name, _ in tables} - {"hazard_ratios", "proportional_hazards"}:  # those have more digits
+    assert {f"tables/{name}.csv" for name, _ in tables if name} == set(files) - {"report.html", "summary.txt"}
+    for name in {name for name, _ in tables} - {
+        "",
+        "hazard_ratios",
+        "proportional_hazards",
+        "group_tests",
+    }:  # more digits
         rows = [row for file, body in tables if file == name for row in re.findall(r"(?s)</th>(<td.*?)</tr>", body)]
         lines = list(csv.reader(io.StringIO(files[f"tables/{name}.csv"].decode())))[1:]
         for row, line in zip(rows, lines, strict=True):

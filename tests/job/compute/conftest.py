@@ -32,6 +32,7 @@ class FakeRay:
     actors: list = field(default_factory=list)
     fit: object = empty_result
     calls: int = 0
+    errors: str = ""  # the file of the actors' standard error
 
     def add_node(self, cpus, gpus=0, gib=12, labels=None, has=None):
         resources = {"CPU": cpus, "GPU": gpus, "memory": gib * GIB}
@@ -53,7 +54,7 @@ class FakeRay:
 
     def _start(self, num_cpus, num_gpus, memory, label_selector):
         actor = FakeActor({"CPU": num_cpus, "GPU": num_gpus, "memory": memory}, label_selector or {})
-        actor.introduce = self._method(actor, lambda: (actor.node["NodeID"], actor.node["has"]))
+        actor.introduce = self._method(actor, lambda: (actor.node["NodeID"], actor.node["has"], self.errors))
         actor.fit = self._method(actor, lambda *arguments: self.fit(actor, *arguments))
         self.actors.append(actor)
         return actor

@@ -1,5 +1,8 @@
+import subprocess
+import sys
 from collections import Counter
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -13,21 +16,24 @@ from ray.exceptions import ActorDiedError, OutOfMemoryError, RayTaskError
 
 from hct.errors import InputError
 from hct.presets import make_spec
-from hct.training import plan_fits
+from hct.synthetic import synthetic_table
+from hct.tracks import plan_fits, plan_tracks
 from job.compute import actors as module
 from job.compute.actors import GPU_ONLY, MAX_ATTEMPTS, Actors
 from job.compute.scheduling import GIB
 from job.config.settings import Settings
 from job.errors import ClusterError
+from tests.training import cohort_of
 
 FOLDS = 7
+COHORT = cohort_of(synthetic_table(200, seed=0), None)
 
 
 def start(count=None, **flags):
     """Actors with the default preset's fits, or the first `count` of them."""
     settings = Settings(**flags)
     actors = Actors(settings, [None] * (FOLDS + 1), GIB)
-    actors.add(plan_fits(make_spec(settings), np.arange(28_000) % FOLDS, 57)[:count])
+    actors.add(plan_fits(plan_tracks(COHORT, make_spec(settings), np.arange(28_000) % FOLDS))[:count])
     return actors
 
 
@@ -138,6 +144,24 @@ def test_a_fit_that_always_loses_its_actor_is_given_up(fake_ray):
     with pytest.raises(ClusterError, match=f"after losing its actor {MAX_ATTEMPTS} times"):
         finish(start(1))
     assert requests == [1, 64, 64, 64]
+
+
+def test_where_one_fit_alone_runs_out_of_memory_the_run_gives_up_in_its_own_words(fake_ray):
+    fake_ray.add_node(cpus=2)
+    fake_ray.fit = Mock(side_effect=OutOfMemoryError("Ray's advice. " * 200))
+    with pytest.raises(InputError, match=r"^Memory ran out for .* cannot suffice\. Give the job more[^.]*\.$"):
+        finish(start(1, local=True))
+    assert fake_ray.fit.call_count == 2
+
+
+def test_a_native_crash_leaves_its_trace_in_the_log(fake_ray, tmp_path, caplog):
+    crash = "import ctypes, faulthandler; faulthandler.enable(); ctypes.string_at(0)"
+    (tmp_path / "errors").write_bytes(subprocess.run([sys.executable, "-c", crash], capture_output=True).stderr)
+    fake_ray.add_node(cpus=1)
+    fake_ray.errors, fake_ray.fit = str(tmp_path / "errors"), Mock(side_effect=ActorDiedError)
+    with pytest.raises(ClusterError):
+        finish(start(1))
+    assert "Segmentation fault" in caplog.text and "string_at" in caplog.text
 
 
 def test_a_worker_of_another_version_is_refused_before_it_trains(fake_ray):

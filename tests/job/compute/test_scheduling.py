@@ -1,8 +1,12 @@
+import numpy as np
 import pytest
 
 from hct.members import Member
-from hct.members.fitting import Fit, FitKey
-from job.compute.scheduling import GIB, Node, Pool, next_fit, pool_for, share_actors, sooner_without_ray
+from hct.members.fitting import Fit, FitKey, fit_member, prepare_fold
+from hct.members.learners import LEARNERS
+from hct.synthetic import synthetic_table
+from job.compute.scheduling import GIB, Node, Pool, next_fit, pool_for, share_actors, sooner_without_ray, with_threads
+from tests.training import cohort_of
 
 CPU, GPU = Pool(0, 1, GIB, 1), Pool(0.25, 1, GIB, 1)
 PLAIN, WITH_GPU = Node("plain", 4, 0, 16 * GIB), Node("with-gpu", 8, 1, 16 * GIB)
@@ -52,14 +56,40 @@ def test_room_is_shared_before_nodes_are_asked_for():
 
 
 def test_longest_first():
-    assert next_fit(fits("xgboost", 20, 90) + fits("mlp", 60), {KERAS}, {KERAS: 1, "xgboost": 1}).cost == 90
+    assert next_fit(fits("xgboost", 20, 90) + fits("mlp", 60), {KERAS}, {KERAS: [0], "xgboost": [9]}).cost == 90
 
 
-def test_a_library_is_not_loaded_twice_for_little_work():
+def test_a_library_is_loaded_again_only_if_that_ends_the_run_sooner():
     networks, trees = fits("mlp", 1, 1), fits("xgboost", 0.5)
     assert next_fit(networks + trees, set(), {}) is networks[0]
-    assert next_fit(networks + trees, set(), {KERAS: 1}) is trees[0]
-    assert next_fit(networks, set(), {KERAS: 1}) is None
-    assert next_fit(networks, {KERAS}, {KERAS: 2}) is networks[0]
-    assert next_fit(fits("mlp", *[1] * 14) + trees, set(), {KERAS: 1}).cost == 1
-    assert next_fit(fits("mlp", *[0.1] * 3), set(), {KERAS: 1}) is not None
+    assert next_fit(networks + trees, set(), {KERAS: [1]}) is trees[0]
+    assert next_fit(networks, set(), {KERAS: [1]}) is None
+    assert next_fit(networks, {KERAS}, {KERAS: [0, 1]}) is networks[0]
+    assert next_fit(fits("mlp", *[1] * 14) + trees, set(), {KERAS: [1]}).cost == 1
+    assert next_fit(networks, set(), {KERAS: [20] * 30}) is networks[0]  # many have it, and all are busy
+
+
+def test_the_longest_fits_get_the_cores_that_would_idle():
+    def threads(learner, cpus, widest=8):
+        return [fit.member.threads for fit in with_threads(fits(learner, 200, 60, *[5] * 20), cpus, widest)[:3]]
+
+    assert threads("lightgbm", 1, 1) == [1, 1, 1]
+    assert threads("lightgbm", 4) == [4, 1, 1]
+    assert threads("lightgbm", 100) == [8, 8, 1]
+    assert threads("lightgbm", 100, widest=2) == [2, 2, 1]
+    assert threads("mlp", 100) == [1, 1, 1]  # its result would change
+
+
+@pytest.mark.parametrize("learner", ["lightgbm", "catboost"])
+def test_threads_change_no_prediction(learner):
+    cohort = cohort_of(synthetic_table(12_000, seed=0), None)
+    data, params = prepare_fold(cohort, np.arange(len(cohort)) % 4, 0, 0), {"trees": 25, "adapt": False}
+    one, *others = (
+        fit_member(Member(name="m", learner=learner, target="event", params=params, threads=threads), data, 0).held_out
+        for threads in (1, 2, 8)
+    )
+    assert np.ptp(one) > 0.1 and all(np.array_equal(one, other) for other in others)
+
+
+def test_no_other_learner_gets_threads():
+    assert {name for name, learner in LEARNERS.items() if learner.threads_change_nothing} == {"lightgbm", "catboost"}

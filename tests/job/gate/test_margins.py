@@ -13,8 +13,9 @@ from hct.inspection.importance import Importance
 from hct.metrics import concordance, kaplan_meier
 from hct.options import StudyOptions
 from hct.screening.drift import profile
+from hct.stages import Forecast
 from hct.synthetic import TRUE_FEATURES, synthetic_table, true_event_free
-from job.gate.margins import Baseline, objections
+from job.gate.margins import Baseline, Check
 
 IMPORTANT = (*TRUE_FEATURES, "year_hct")
 TABLE = synthetic_table(4_000, seed=5)
@@ -30,11 +31,22 @@ def true_risk(patients):
     return -true_event_free(patients.features, [12])[:, 0]
 
 
+def true_forecast(patients, times):
+    grid = np.unique(times)
+    free = true_event_free(patients.features, grid)[np.arange(len(times))[:, None], grid.searchsorted(times)]
+    return Forecast({}, true_risk(patients)[:, None], np.stack([free, 1 - free], axis=1))
+
+
+def objections(latest, new, scored, **options):
+    check = Check(latest, new, **options)
+    return (*check.of_whole_cohort(), *check.of_added_patients(), *check.of_score(scored, bool(options)))
+
+
 def evaluation(of, change=0.0):
     value = 0.7 + change
     estimate = Estimate(value=value, low=value - 0.01, high=value + 0.01)
     overall = Performance.model_construct(patients=len(of), events=int(of.outcomes.event.sum()), concordance=estimate)
-    return Evaluation.model_construct(score=estimate, overall=overall)
+    return Evaluation.model_construct(score=estimate, overall=overall, groups=())
 
 
 def baseline(table=OLD):
@@ -51,7 +63,7 @@ def baseline(table=OLD):
             for name in old.patients.features
         ],
         ids=old.patients.ids,
-        risk=true_risk,
+        forecast=true_forecast,
     )
 
 
@@ -85,7 +97,7 @@ def test_the_truth_has_the_concordance_that_the_baseline_claims():
     ],
     ids=["growth", "a few withdrawn", "renumbered", "a later year", "a later year alone", "a minor column is blank"],
 )
-def test_an_honest_night_passes(table):
+def test_a_sound_night_passes(table):
     assert reasons(table) == ""
 
 
@@ -98,8 +110,8 @@ def test_longer_follow_up_passes():
     [
         (OLD[:2_000], "only 67% as many patients"),
         (cut_at(OLD, 30), "Follow-up is"),
-        (OLD.assign(efs=OLD.efs * (np.arange(len(OLD)) % 2)), "Among all patients, the risk"),
-        (with_added(efs=0), "Among the added patients, the risk"),
+        (OLD.assign(efs=OLD.efs * (np.arange(len(OLD)) % 2)), "Overall, the risk"),
+        (with_added(efs=0), "Among the added patients, an event (efs) comes"),
         (with_added(efs=np.roll(NEW.efs[:300], 1), efs_time=np.roll(NEW.efs_time[:300], 1)), "on the added patients"),
         (with_added(karnofsky_score=np.nan), "karnofsky_score is blank for every added patient"),
         (OLD.drop(columns="dri_score"), "dri_score is blank for 100%"),

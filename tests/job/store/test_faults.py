@@ -146,5 +146,5 @@ def test_a_fault_in_mid_stream_that_lasts_is_exit_1_with_no_output(server, in_bl
 
 def test_a_file_that_is_replaced_in_mid_stream_gives_no_output(server, in_blocks, tmp_path):
     server.fault = lambda request: request.span.start and setattr(server, "version", '"2"')
-    assert "was replaced while" in predict("s3://hct/new.csv", tmp_path / "out.csv", 1)
+    assert "was replaced or changed while" in predict("s3://hct/new.csv", tmp_path / "out.csv", 1)
     assert not (tmp_path / "out.csv").exists()

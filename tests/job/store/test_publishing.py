@@ -40,8 +40,8 @@ def test_a_second_copy_overtakes_at_any_step(tmp_path, monkeypatch):
 
 
 def test_the_fits_stay_if_the_outputs_do_not_read_back(tmp_path, monkeypatch):
-    write = storage.write_bytes
-    monkeypatch.setattr(storage, "write_bytes", lambda url, data: write(url, data[:3]))
+    create = storage.create_bytes
+    monkeypatch.setattr(storage, "create_bytes", lambda url, data: create(url, data[:3] if "oof" in url else data))
     with pytest.raises(InputError, match="was changed"):
         night(tmp_path, "run")
     assert (tmp_path / "run/fits/m-r0-f0.fit").exists()

@@ -1,0 +1,168 @@
+"""The prognosis on later days, against the true curves of synthetic patients."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from hct import SurvivalEnsemble
+from hct.cohort import Outcomes
+from hct.cohort.history import Event
+from hct.cohort.parsing import Table, parse_cohort
+from hct.errors import InputError
+from hct.members import Member
+from hct.options import MethodOptions, StudyOptions
+from hct.presets import make_spec
+from hct.synthetic import TRUE_FEATURES, history_table, true_incidence, true_survival
+from hct.training import train
+from job.predicting import Model
+
+COX = Member(name="cox", learner="cox", target="cox")
+NEW, DAY, TIMES = history_table(1_500, seed=1, first_id=10**6), 5.0, [12.0, 24.0]
+EVENTS = {"rel": "intxrel", "agvhd24": "intxagvhd24", "platelet": "intxplatelet"}
+
+
+def cohort_of(rows, outcome="death"):
+    options = StudyOptions(features=TRUE_FEATURES, outcome=outcome, landmarks="100d,1y")
+    return parse_cohort(Table.from_frame(history_table(rows, seed=0)), options)
+
+
+def trained(cohort):
+    spec = make_spec(MethodOptions(folds=3)).model_copy(update={"members": (COX,)}).for_cohort(cohort)
+    return train(cohort, spec, np.arange(len(cohort)) % 3)
+
+
+@pytest.fixture(scope="module")
+def results():
+    return trained(cohort_of(2_500))
+
+
+@pytest.fixture(scope="module")
+def model(results):
+    return Model("", results.bundle)
+
+
+def as_known_on(table, day):
+    """The export of that day."""
+    table = table.copy()
+    table["trm"] *= table["intxrel"] <= day
+    for flag, time in (EVENTS | {"dead": "intxsurv"}).items():
+        table[flag], table[time] = table[flag] * (table[time] <= day), table[time].clip(upper=day)
+    return table
+
+
+def with_another_future(table, day):
+    """Whatever had not come by the day comes just after it, and then death."""
+    table = as_known_on(table, day)
+    for flag, time in (EVENTS | {"dead": "intxsurv"}).items():
+        is_open = (table[flag] == 0) & (table[time] == day)
+        table.loc[is_open, [flag, time]] = 1, day + (0.5 if flag == "dead" else 0.1)
+    return table
+
+
+def the_future_matters(model):
+    futures = (NEW, as_known_on(NEW, DAY), with_another_future(NEW, DAY))
+    first, *others = (model.predict(table[NEW.intxsurv > DAY], at=DAY) for table in futures)
+    assert first["prediction"].notna().mean() > 0.99
+    return not all(map(first.equals, others))
+
+
+def test_nothing_that_happens_after_the_day_changes_a_prediction(model):
+    assert not the_future_matters(model)
+
+
+def test_that_check_finds_a_planted_leak(model, monkeypatch):
+    monkeypatch.setattr(Event, "status", lambda event, day, slack=0, own=Event.status: own(event, day + 0.2, 1))
+    assert the_future_matters(model)
+
+
+def test_no_outcome_of_a_fold_steers_its_own_updated_predictions():
+    cohort = cohort_of(600)
+    folds, ends = np.arange(len(cohort)) % 3, cohort.outcomes
+    flipped = Outcomes(ends.time, ends.event ^ ((folds == 0) & (ends.time > 14)))
+    one, other = (trained(replace(cohort, outcomes=own)).landmarks[0] for own in (ends, flipped))
+    moved = np.abs(one.updated.members["updated_additive"] - other.updated.members["updated_additive"])
+    assert moved[folds[one.rows] == 0].max() < 1e-9 < 0.01 < moved.max()
+
+
+def test_the_error_against_the_true_curves_falls_as_the_cohort_grows(model):
+    alive = NEW[NEW.intxsurv > DAY]
+    truth = true_survival(alive, TIMES, DAY)
+    small, large = (
+        np.nanmean(np.abs(one.curves(alive, TIMES, at=DAY).to_numpy() - truth))
+        for one in (Model("", trained(cohort_of(300)).bundle), model)
+    )
+    assert large < 0.75 * small and large < 0.4 * np.abs(truth - truth.mean(axis=0)).mean()
+
+
+def test_competing_causes_get_their_true_incidences():
+    model, free = Model("", trained(cohort_of(2_500, "relapse")).bundle), NEW[NEW.intxrel > DAY]
+    found = model.incidences(free, TIMES, at=DAY).to_numpy().reshape(-1, 2, 2)
+    truth = true_incidence(free, TIMES, DAY)[:, 1:]
+    assert np.nanmean(np.abs(found - truth)) < 0.5 * np.abs(truth - truth.mean(axis=0)).mean()
+    assert model.predict(NEW[(NEW.rel == 1) & (NEW.intxrel < DAY)], at=DAY)["prediction"].isna().all()
+
+
+def test_neighbouring_days_with_the_same_history_have_close_curves(model):
+    settled = NEW[(NEW.intxsurv > 13) & ~NEW[list(EVENTS.values())].apply(lambda time: time.between(3, 12)).any(axis=1)]
+    curves = [model.curves(settled[:100], [24], at=f"{day}d").to_numpy() for day in range(95, 365, 3)]
+    assert np.nanmax(np.abs(np.diff(curves, axis=0))) < 0.03
+
+
+def test_each_patient_can_have_a_day_of_their_own(model):
+    some = NEW[NEW.intxsurv > 13][:4].assign(visit=[2, 9, 13, None])
+    found = model.predict(some, at_column="visit")
+    for row, day in enumerate((2, 9)):
+        assert found["event_free_24"][row] == pytest.approx(model.predict(some, at=day)["event_free_24"][row])
+    assert found["caution"][2:].tolist() == [
+        "The day is after the last landmark.",
+        "The day of the prediction is blank.",
+    ]
+    assert found["prediction"][2:].isna().all() and found["event_free_6"][1] == 1
+
+
+def test_who_gets_no_number(model):
+    ended = model.predict(NEW[NEW.intxsurv < DAY - 0.1], at=DAY)
+    assert ended["prediction"].isna().all()
+    assert ended["caution"].str.contains("had had the outcome|not known to have been followed").all()
+    with pytest.raises(InputError, match="last landmark"):
+        model.predict(NEW, at="400d")
+    with pytest.raises(InputError, match="Train with"):
+        Model("", replace(model.bundle, recipe=model.bundle.recipe.model_copy(update={"later": ()}))).predict(NEW, at=1)
+
+
+def test_an_unknown_history_is_cautioned_and_lies_between_both(model):
+    one = as_known_on(NEW[NEW.intxrel > DAY][:1], DAY)
+    tables = (one, one.assign(rel=None, intxrel=None), one.assign(rel=1, intxrel=DAY - 1))
+    without, unknown, relapsed = (model.predict(table, at=DAY).iloc[0] for table in tables)
+    assert without["event_free_24"] > unknown["event_free_24"] > relapsed["event_free_24"]
+    assert "not known whether the patient had had relapse" in unknown["caution"]
+
+
+def test_a_relapse_is_the_main_driver(model):
+    relapsed = NEW[(NEW.rel == 1) & (NEW.intxrel < DAY) & (NEW.intxsurv > DAY)][:3]
+    found = model.predict(relapsed, explain=True, at=DAY)
+    assert set(found["driver_1"]) == {"relapse"} and found["driver_1_value"].str.match(r"at [\d.]+ months").all()
+
+
+def test_each_landmark_is_validated_beside_day_0_and_landmark_cox(results):
+    early, late = results.scores.landmarks
+    assert (early.landmark.name, late.landmark.name) == ("100d", "1y")
+    assert late.day_0.concordance_gain.low > 0.03 and abs(late.cox.concordance_gain.value) < 0.03
+    assert len(late.updated.groups) == 6
+    assert late.updated.overall.horizons[-1].observed_over_expected.value == pytest.approx(1, abs=0.1)
+
+
+def test_the_estimator_takes_the_history_as_times():
+    table = history_table(600, seed=0)
+    history = pd.DataFrame({flag: table[time].where(table[flag] == 1, np.inf) for flag, time in EVENTS.items()})
+    X, y = table[list(TRUE_FEATURES)], pd.DataFrame({"event": table.dead, "duration": table.intxsurv})
+    model = SurvivalEnsemble("fast", folds=2, landmarks=[3.3, 12]).fit(X, y, history=history)
+    curves, has_relapsed = model.predict_survival_function(X, [DAY, 24], at=DAY, history=history), history.rel <= DAY
+    assert (curves[:, 0] == 1).all() and curves[has_relapsed, 1].mean() < curves[~has_relapsed, 1].mean() - 0.2
+    known = history.where(history <= DAY, np.inf)
+    assert model.predict(X, at=DAY, history=known).tolist() == model.predict(X, at=DAY, history=history).tolist()
+    functions = model.predict_survival_function(X[:5], at=DAY, history=history[:5])
+    assert [float(function(24)) for function in functions] == pytest.approx(curves[:5, 1])
+    assert "not known whether" in model.cautions(X[:1], at=DAY)[0]

@@ -1,0 +1,99 @@
+"""`hct-job serve`, as a program uses it."""
+
+import json
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
+
+import pandas as pd
+import psutil
+import pytest
+
+from job import load_model
+from job.serving.answering import Calculator
+from job.serving.server import MAX_BYTES
+from tests.releases.frozen import frozen
+from tests.runs import job, patients, serving, stored_run
+
+PATIENTS = patients(20, 1)
+ROWS = json.loads(PATIENTS.to_json(orient="records"))
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("server")
+
+
+@pytest.fixture(scope="module")
+def port(folder):
+    with serving(stored_run("updated"), folder) as url:
+        yield urlsplit(url).port
+
+
+def post(port, body, path="/predict", **headers):
+    connection = HTTPConnection("127.0.0.1", port, timeout=60)
+    connection.request("POST", path, body if isinstance(body, bytes) else json.dumps(body), headers)
+    answer = connection.getresponse()
+    return answer.status, json.loads(answer.read())
+
+
+@pytest.mark.parametrize("at", [None, "150d"])
+def test_twenty_clients_at_once_each_get_their_row_of_predict(port, at):
+    with ThreadPoolExecutor(20) as clients:
+        answers = list(clients.map(lambda row: post(port, {"patients": [row], "at": at})[1]["predictions"][0], ROWS))
+    expected = load_model(stored_run("updated")).predict(PATIENTS, at=at)
+    pd.testing.assert_frame_equal(pd.DataFrame(answers).astype(expected.dtypes), expected, rtol=0, atol=1e-6)
+
+
+def test_it_listens_on_loopback_only(port, folder):
+    [server] = [child for child in psutil.Process().children() if child.is_running() and child.cwd() == str(folder)]
+    assert [tuple(one.laddr) for one in server.net_connections() if one.status == "LISTEN"] == [("127.0.0.1", port)]
+
+
+@pytest.mark.parametrize("headers", [{"Host": "example.test"}, {"Origin": "http://example.test"}, {"Origin": "null"}])
+def test_a_foreign_host_or_origin_is_refused(port, headers):
+    assert post(port, {"patients": ROWS[:1]}, **headers)[0] == 403
+    assert post(port, {"patients": ROWS[:1]}, Origin=f"http://127.0.0.1:{port}")[0] == 200
+
+
+def test_an_oversized_request_is_refused_before_it_is_sent(port):
+    assert post(port, b"", **{"Content-Length": str(MAX_BYTES + 1)})[0] == 413
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        (b"age=54", "not JSON"),
+        ([], "Send {"),
+        ({"patients": [{"age_at_hct": 54}]}, "dri_score"),
+        ({"patients": [ROWS[0] | {"age_at_hct": "fifty-four"}]}, "age_at_hct"),
+        ({"patients": [ROWS[0] | {"age_at_hct": [54]}]}, "a number, a text or null"),
+        ({"patients": ROWS[:1], "at": "3y"}, "last landmark"),
+        ({"patients": ROWS[:1], "at": "soon"}, "100d"),
+    ],
+)
+def test_a_bad_request_says_why_and_nothing_is_logged_or_stored(port, folder, body, words):
+    status, answer = post(port, body)
+    assert status == 400 and words in answer["error"]
+    assert [path.read_text() for path in folder.iterdir()] == [""]
+
+
+def test_a_port_that_is_taken():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "another --port" in job("serve", "--run", stored_run("plain"), "--port", taken.getsockname()[1], code=2)
+
+
+@pytest.mark.parametrize(
+    ("version", "name"), [(1, "formula"), (1, "registry"), (2, "stacker"), (2, "relapse"), (2, "dates")]
+)
+def test_a_run_of_an_earlier_format_has_a_calculator(version, name):
+    calculator = Calculator(model := load_model(frozen(version) / "output" / name))
+    assert calculator.page().count('class="field"') >= len(model.bundle.study.features)
+    typical = {
+        f"a{place}": str([*one.labels, *one.numbers][one.shares.index(max(one.shares[:-2]))])
+        for place, one in enumerate(model.bundle.profile.marginals)
+        if any(one.shares[:-2])
+    }
+    answer = calculator.answer(typical)
+    assert "<svg" in answer["html"] and not answer["errors"]

@@ -1,0 +1,45 @@
+"""An attempt that is killed cannot say so. Each one here is a process that ends itself as the kernel would."""
+
+import subprocess
+import sys
+
+import pytest
+
+from hct.errors import InputError
+from job.store import attempts
+from job.store.attempts import attempt
+
+KILLED = """
+import os, sys
+from job.store.attempts import attempt
+with attempt(sys.argv[1], 4, int(sys.argv[2])) as actors:
+    print(actors, flush=True)
+    os.kill(os.getpid(), 9)
+"""
+
+
+@pytest.fixture
+def killed(tmp_path):
+    """The actors that such an attempt had."""
+    return lambda stored=0: int(
+        subprocess.run([sys.executable, "-c", KILLED, tmp_path, str(stored)], capture_output=True).stdout
+    )
+
+
+def test_each_attempt_halves_the_actors_and_two_lone_ones_without_progress_end_it(killed, tmp_path):
+    assert [killed(), killed(), killed(), killed(stored=1), killed(stored=1)] == [4, 2, 1, 1, 1]
+    with pytest.raises(InputError, match=r"killed 2 times .* cannot suffice"), attempt(str(tmp_path), 4, 1):
+        pass
+
+
+def test_an_orderly_end_and_a_running_attempt_teach_nothing(tmp_path):
+    with attempt(str(tmp_path), 4, 0), attempt(str(tmp_path), 4, 0) as beside:
+        assert beside == 4
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+
+
+def test_more_memory_starts_afresh(killed, tmp_path, monkeypatch):
+    killed()
+    monkeypatch.setattr(attempts, "_memory", lambda: 2**50)
+    with attempt(str(tmp_path), 4, 0) as actors:
+        assert actors == 4
