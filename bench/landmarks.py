@@ -6,6 +6,7 @@ The run has the landmarks 100d and 1y. Landmark Cox for day 150 comes from a sec
 """
 
 import json
+import logging
 import sys
 import time
 from dataclasses import replace
@@ -86,12 +87,13 @@ def measure(data: Path, study: str) -> list[float]:
             over_expected(replace(at_risk, clusters=None), updated[1], until, rows) for rows in (alive[alive], relapsed)
         ]
         gains.append(scores[2] - scores[1])
-        print(f"| {study} | {name} | {' | '.join(f'{one:.3f}' for one in scores)} | {' | '.join(ratios)} |", flush=True)
+        print(f"| {study} | {name} | {' | '.join(f'{one:.4f}' for one in scores)} | {' | '.join(ratios)} |", flush=True)
     print(f"{study}: the run takes {seconds[2] / seconds[1]:.1f} times the CPU time of one without landmarks.")
     return gains
 
 
 if __name__ == "__main__":
+    logging.disable(logging.WARNING)
     print("| Study | Day | Day 0 | Landmark Cox | Updated | Observed/expected | After relapse |")
     gains = [
         gain for name in sys.argv[2:] or ("CK1803", "HS1502", "ebmt4") for gain in measure(Path(sys.argv[1]), name)

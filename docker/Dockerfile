@@ -49,7 +49,6 @@ ENV PATH=/opt/hct/bin:$PATH \
     CUDA_CACHE_PATH=/tmp/cache/cuda \
     KERAS_HOME=/tmp/cache/keras \
     MPLCONFIGDIR=/tmp/cache/matplotlib \
-    NUMBA_CACHE_DIR=/tmp/cache/numba \
     LD_LIBRARY_PATH=/usr/local/nvidia/lib64 \
     PYTHONUNBUFFERED=1 \
     RAY_USAGE_STATS_ENABLED=0 \

@@ -111,7 +111,7 @@ def _shifted(
             hazards = list(baseline.cumulative_hazards)
             expected = np.interp(outcomes.time, baseline.times, hazards[place]).sum()
             shift = Shift(
-                _level(outcomes.event[outcomes.time <= baseline.times[-1]].sum(), expected, prior, cohort.worth)
+                _level(outcomes.event[outcomes.time <= baseline.times[-1]].sum(), expected, prior, cohort.worth())
             )
             hazards[place] = tuple(np.exp(shift.level) * np.array(hazards[place]))
             baseline = baseline.model_copy(update={"cumulative_hazards": tuple(hazards)})
@@ -140,7 +140,7 @@ def _shifted_cause(
         tilt = minimize_scalar(lambda tilt: len(events) * np.log(expected(tilt)) - tilt * at_events, bounds=bounds).x
         information = len(events) * np.average((own - centre) ** 2, weights=exposure)
         tilt = _shrunk(tilt, information / SLOPE_CAUTION)
-    level = _level(len(events), expected(tilt), prior, cohort.worth)
+    level = _level(len(events), expected(tilt), prior, cohort.worth())
     coefficients[:, 0] += level - tilt * centre
     coefficients[:, 1:] *= 1 + tilt
     calibration = model.calibration.model_copy(update={"coefficients": tuple(map(tuple, coefficients.tolist()))})

@@ -54,7 +54,8 @@ def serving(run, folder):
         subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=log, text=True) as server,
     ):
         try:
-            assert (line := server.stdout.readline()), (folder / "log").read_text()
+            line = server.stdout.readline()
+            assert line, (folder / "log").read_text()
             yield line.split()[-1]
         finally:
             server.terminate()

@@ -22,6 +22,9 @@ MOST_CODES = 10  # up to this many whole numbers are kept as they are, however r
 FEW_PATIENTS = 5  # a label that fewer patients have is not stored, and counts as missing
 EXTREMES = 3  # this many patients at each end of a quantity are drawn in to its bound
 
+# The features of a later day that move with it. The brackets keep them apart from a table's own.
+DAY, RECENCY, EARLINESS = MOVING = "(day)", ", recency)", ", early days)"
+
 Codes = NDArray[np.int8]
 
 
@@ -64,6 +67,7 @@ class Layout:
     is_label: tuple[bool, ...]  # per code column: False for a few-valued number
     is_continuous: tuple[bool, ...]  # per number column: False for a few-valued number
     places: tuple[tuple[int, ...], ...]  # per label column: each level's place in alphabetical order
+    is_steady: tuple[bool, ...]  # per number column: False for one that moves from day to day
 
 
 @dataclass(frozen=True)
@@ -173,6 +177,7 @@ class Encoder(Record):
             is_label=tuple(isinstance(column, LabelColumn) for column in self.coded),
             is_continuous=tuple(not column.levels for column in self.numbers),
             places=tuple(tuple(map(sorted(column.levels).index, column.levels)) for column in self.labels),
+            is_steady=tuple(not column.name.endswith(MOVING) for column in self.numbers),
         )
 
     def encode(self, features: pd.DataFrame | Columns) -> Encoded:

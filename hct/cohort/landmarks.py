@@ -1,5 +1,7 @@
 """A patient on a later day: the baseline features, the day, and for each event whether it has come and how recently.
 
+An event can mean more in the first weeks than later, so each also has a term that fades with the day.
+
 One model is learned for all days, from a row for each patient on each of several (van Houwelingen's landmark
 supermodel, Scandinavian Journal of Statistics, 2007). Nothing here reads what happened after the day.
 
@@ -15,12 +17,11 @@ import pandas as pd
 from hct.arrays import Bools, Floats, Ints
 from hct.cohort import Cohort, Feature, Outcomes, Patients
 from hct.cohort.averaging import StandIns
-from hct.cohort.encoding import FEW_PATIENTS, FEW_VALUES
+from hct.cohort.encoding import DAY, EARLINESS, FEW_PATIENTS, FEW_VALUES, MOVING, RECENCY
 from hct.cohort.history import Event
 from hct.disclosure import FEWEST_SHOWN
 from hct.record import Record
 
-DAY = "(day)"  # the brackets keep these columns apart from a table's own
 DAYS_PER_PATIENT = 6
 MOST_ROWS = 60_000  # a larger cohort gives each patient fewer days, and at least one
 GRID_DAYS = 25
@@ -75,7 +76,9 @@ class Course(Record):
                 (weight[:, None] * chances / (chances * is_kept).sum(axis=1)[:, None])[is_kept],
             )
             columns = {name: values[row] for name, values in columns.items()}
-            columns |= {f"({own.name})": happened.astype(np.float64), f"({own.name}, recency)": recency[row] * happened}
+            columns[f"({own.name})"] = happened.astype(np.float64)
+            columns[f"({own.name}{RECENCY}"] = happened * recency[row]
+            columns[f"({own.name}{EARLINESS}"] = happened * np.exp(-columns[DAY] / (MEMORY * self.days[-1]))
         features = patients.features if len(patient) == len(patients) else patients.features.iloc[patient]
         return StandIns(features.reset_index(drop=True).assign(**columns), patient, weight)
 
@@ -151,7 +154,7 @@ def landmark_rows(cohort: Cohort, course: Course, patient: Ints, days: Floats, r
 
 def with_flags_only(rows: Cohort) -> Cohort:
     """The rows of one day as the usual landmark Cox model takes them: without the day, and without recency."""
-    kept = tuple(one for one in rows.study.features if one.name != DAY and not one.name.endswith(", recency)"))
+    kept = tuple(one for one in rows.study.features if not one.name.endswith(MOVING))
     patients = replace(rows.patients, features=rows.patients.features[[one.name for one in kept]])
     return replace(rows, study=rows.study.model_copy(update={"features": kept}), patients=patients)
 

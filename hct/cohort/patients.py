@@ -108,12 +108,11 @@ class Cohort:
         step = Step(reason, int(rows.sum()), int((~rows).sum()))
         return replace(self.take(~rows), flow=(*self.flow, step)) if rows.any() else self
 
-    @property
-    def worth(self) -> float:
-        """What a row counts for, so that a patient's event counts once however many of their rows have it."""
-        if self.patient is None or not self.outcomes.event.any():
+    def worth(self, rows: Rows = slice(None)) -> float:
+        """What each of these rows counts for, so that a patient's event counts once however many rows have it."""
+        if self.patient is None or not self.outcomes.event[rows].any():
             return 1.0
-        with_event = self.patient[self.outcomes.event]
+        with_event = self.patient[rows][self.outcomes.event[rows]]
         return len(np.unique(with_event)) / len(with_event)
 
     def in_words(self) -> str:

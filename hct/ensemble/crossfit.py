@@ -33,11 +33,11 @@ class OutOfFold:
     def combiners(self, members: Sequence[Member], method: Method, rows: Rows) -> dict[int, Combiner]:
         """By cause, for the causes that have members, and events among these rows."""
         outcomes, groups = self.cohort.outcomes.take(rows), self.cohort.patients.groups[rows]
-        combiners = {}
+        combiners, worth = {}, self.cohort.worth(rows)
         for cause in sorted({member.cause for member in members} & set(outcomes.cause.tolist())):
             own = [member for member in members if member.cause == cause]
             incidence = outcomes.subdistribution(cause)
-            combiners[cause] = fit_combiner(own, self.of(rows), incidence, groups, method, self.seed, self.cohort.worth)
+            combiners[cause] = fit_combiner(own, self.of(rows), incidence, groups, method, self.seed, worth)
         return combiners
 
     def risk(self, members: Sequence[Member], method: Method) -> Floats:
@@ -54,10 +54,8 @@ class OutOfFold:
         for rows in (*(~held for held in self.held()), everyone):
             outcomes, groups = self.cohort.outcomes.take(rows), self.cohort.patients.groups[rows]
             combiners, start = self.combiners(members, method, rows), fitted[-1] if fitted else None
-            causes = self.cohort.study.cause_count
-            fitted.append(
-                fit_ensemble(combiners, self.of(rows), outcomes, groups, causes, start, self.context, self.cohort.worth)
-            )
+            causes, worth = self.cohort.study.cause_count, self.cohort.worth(rows)
+            fitted.append(fit_ensemble(combiners, self.of(rows), outcomes, groups, causes, start, self.context, worth))
         return CrossFitted(self, by_fold=tuple(fitted[:-1]), final=fitted[-1])
 
 

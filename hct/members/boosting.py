@@ -57,10 +57,13 @@ TREE_SPACE: Space = {
 
 
 def tree_inputs(params: TreeParams, inputs: Encoded) -> Floats32:
+    """A split on the day would make a prognosis jump overnight, so trees do not see it."""
+    is_steady = np.array(inputs.layout.is_steady, dtype=bool)
+    numbers = inputs.numbers if is_steady.all() else inputs.numbers[:, is_steady]
     if params.inputs == "ordinal":
-        return np.concatenate([inputs.numbers, inputs.alphabetical()], axis=1)
+        return np.concatenate([numbers, inputs.alphabetical()], axis=1)
     hot = inputs.one_hot(labels_only=params.inputs == "one_hot_labels")
-    return np.concatenate([inputs.numbers, hot], axis=1, dtype=np.float32)
+    return np.concatenate([numbers, hot], axis=1, dtype=np.float32)
 
 
 def sized(params: T, task: Task, trial: Callable[[T, Task, Task], Sequence[float]]) -> tuple[T, Task]:

@@ -117,7 +117,7 @@ def prepare_fold(cohort: Cohort, folds: Ints, fold: int, seed: int) -> FoldData:
     stand_ins = held_out_stand_ins(encoder, features.loc[~held], features.loc[held])
     patient = None if cohort.patient is None else cohort.patient[~held]
     train, outcomes = encoded.take(~held), cohort.outcomes.take(~held)
-    return FoldData(encoder, train, outcomes, held_out, probes, stand_ins, patient, cohort.worth)
+    return FoldData(encoder, train, outcomes, held_out, probes, stand_ins, patient, cohort.worth(~held))
 
 
 def fit_seed(seed: int, member: str, repeat: int, fold: int) -> int:

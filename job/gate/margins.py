@@ -121,7 +121,8 @@ class Check:
         observed = int((outcomes.event & (outcomes.time <= until)).sum())
         expected = -np.log(forecast.probabilities[:, 0, 0].clip(min=1e-6)).sum()
         ratio = max(observed, 0.5) / max(expected, 0.5)
-        if abs(np.log(ratio)) > max(np.log(HAZARD_RATIO_OF_ADDED), CHANCE / np.sqrt(max(observed, expected, 1))):
+        errors = 2 * abs(np.sqrt(observed) - np.sqrt(expected))  # a count's root has a standard error of a half
+        if abs(np.log(ratio)) > np.log(HAZARD_RATIO_OF_ADDED) and errors > CHANCE:
             yield (
                 f"Among {who} patients, {latest.study.event_name or 'the event'} ({latest.study.event_column}) comes "
                 f"{ratio:.2g} times as often as the latest model expects. {_CHECK_OUTCOME}"

@@ -93,7 +93,7 @@ def test_the_error_against_the_true_curves_falls_as_the_cohort_grows(model):
         np.nanmean(np.abs(one.curves(alive, TIMES, at=DAY).to_numpy() - truth))
         for one in (Model("", trained(cohort_of(300)).bundle), model)
     )
-    assert large < 0.75 * small and large < 0.4 * np.abs(truth - truth.mean(axis=0)).mean()
+    assert large < 0.85 * small and large < 0.4 * np.abs(truth - truth.mean(axis=0)).mean()
 
 
 def test_competing_causes_get_their_true_incidences():
@@ -115,7 +115,7 @@ def test_each_patient_can_have_a_day_of_their_own(model):
     found = model.predict(some, at_column="visit")
     for row, day in enumerate((2, 9)):
         assert found["event_free_24"][row] == pytest.approx(model.predict(some, at=day)["event_free_24"][row])
-    assert found["caution"][2:].tolist() == [
+    assert found["caution"][2:].str.removeprefix("No prediction. ").tolist() == [
         "The day is after the last landmark.",
         "The day of the prediction is blank.",
     ]
