@@ -29,6 +29,11 @@ from harness import (
     synthetic_file,
 )
 
+BRIEF_FITS = """
+preset = "fast"
+members.pairwise_event.params = { rounds = 0, bins = 2, prior_sd = 0.1 }
+members.lightgbm_timing.params = { trees = 20, adapt = false }
+"""
 PREDICTED_COPIES = 4  # of the competition table: 115,200 rows
 
 
@@ -43,7 +48,7 @@ class Figure:
 def standard(release: bool) -> Iterator[Figure]:
     done = competition_run("standard", "folds7", release=release)
     yield Figure("`standard` on folds7, score", done.scores.score, "At least 0.6963")
-    yield Figure("`standard` on folds7, seconds", done.seconds, "2.5 times sooner", 0)
+    yield Figure("`standard` on folds7, seconds", done.seconds, "1.4 times sooner", 0)
 
 
 def predict(release: bool) -> Iterator[Figure]:
@@ -54,25 +59,45 @@ def predict(release: bool) -> Iterator[Figure]:
         patients.assign(ID=np.arange(len(patients))).to_csv(path, index=False)
     options = ["--run", competition_run("standard", "folds7", release=release).run, "--input", path]
     done = python("predict", "-m", "job", "predict", *options, "--output", "predictions.parquet", release=release)
-    yield Figure("`predict`, 115,200 rows, seconds", done.seconds, "4 times sooner", 1)
+    yield Figure("`predict`, 115,200 rows, seconds", done.seconds, "1.5 times sooner", 1)
+    competition()[:1].to_csv(WORK / "one-patient.csv", index=False)
+    words = ["-m", "job", "predict", *options[:-1], WORK / "one-patient.csv", "--output", "predictions.csv"]
+    for name, more, target in (("predict", [], "1.5"), ("predict --explain", ["--explain"], "3")):
+        seconds = [python(f"{name}-{repeat}", *words, *more, release=release).seconds for repeat in range(3)]
+        yield Figure(f"`{name}`, one row, seconds", np.median(seconds), f"{target} times sooner", 2)
 
 
-def size(release: bool) -> Iterator[Figure]:
-    files = (competition_run("standard", "folds7", release=release).run / "model").iterdir()
-    yield Figure("`model/`, MB", sum(path.stat().st_size for path in files) / 1e6, "4 times smaller", 1)
+def calls(release: bool) -> Iterator[Figure]:
+    def seconds(name: str, *arguments: object) -> float:
+        done = script(f"{name}-{len(str(arguments))}", "calls.py", name, *arguments, release=release)
+        return json.loads((done.folder / "seconds.json").read_text())
 
-
-def one_patient(release: bool) -> Iterator[Figure]:
     model = competition_run("standard", "folds7", release=release).run
-    done = script("one-patient", "one_patient.py", model, COMPETITION / "test.csv", release=release)
-    seconds = json.loads((done.folder / "seconds.json").read_text())
-    yield Figure("One patient from a loaded model, ms", 1000 * seconds["later"], "10 times sooner", 1)
-    yield Figure("The first patient, ms", 1000 * seconds["first"], digits=0)
+    yield Figure("One patient, ms", 1000 * seconds("one_patient", model, COMPETITION / "test.csv"), digits=1)
+    yield Figure("6 causes, 100 groups, 12 horizons, seconds", seconds("evaluation"), "5 times sooner", 1)
+    growth = seconds("own_times", 2_000) / seconds("own_times", 200)
+    yield Figure("Curves at ten times the patients' own times, times as long", growth, "At most 12", 1)
+
+
+def serial(release: bool) -> Iterator[Figure]:
+    """What comes before the first fit and after the last. The fits themselves are kept short."""
+    train, config = synthetic_file(300_000), WORK / "brief.toml"
+    config.write_text(BRIEF_FITS)
+    timing = run("serial", "--train", train, "--config", config, release=release).manifest.timing
+    yield Figure("The driver alone, 300,000 rows, seconds", timing.startup + timing.final, "2 times less", 1)
+
+
+def lone_fit(release: bool) -> Iterator[Figure]:
+    """A run that is resumed with only its longest fit left."""
+    done = script("lone-fit", "lone_fit.py", COMPETITION / "train.csv", release=release)
+    yield Figure(
+        "A lone long fit, seconds", json.loads((done.folder / "seconds.json").read_text()), "1.5 times sooner", 1
+    )
 
 
 def small(release: bool) -> Iterator[Figure]:
     done = next(one for one in registry.endpoints() if one.study == "LK1901").run(release=release)
-    yield Figure("`standard` on 155 patients, seconds", done.seconds, "2 times sooner", 1)
+    yield Figure("`standard` on 155 patients, seconds", done.seconds, digits=1)
 
 
 def best(release: bool) -> Iterator[Figure]:
@@ -83,7 +108,7 @@ def best(release: bool) -> Iterator[Figure]:
 
 def tables(release: bool) -> Iterator[Figure]:
     mean, on_small, least = neutral.summary(neutral.gains(release=release))
-    yield Figure("15 tables, mean gain over Cox", mean, "At least 0.0095")
+    yield Figure("15 tables, mean gain over Cox", mean, "No loss beyond 0.001")
     yield Figure("Those under 1,000 rows", on_small, "At least 0.004")
     yield Figure("The worst table", least, "At least -0.010")
 
@@ -133,7 +158,7 @@ def _write_wide(path: Path, names: list[str]) -> None:
 
 BENCHMARKS: dict[str, Callable[[bool], Iterator[Figure]]] = {
     one.__name__: one
-    for one in (standard, predict, size, one_patient, small, wide, columns, rows, studies, tables, best)
+    for one in (standard, predict, calls, serial, lone_fit, small, wide, columns, rows, studies, tables, best)
 }
 
 

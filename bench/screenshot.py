@@ -1,50 +1,32 @@
-"""Make the README's picture: the first screen of a report, as headless Chromium shows it.
+"""Make the manual's pictures from the demo: the report's first screen, and the calculator.
 
-hct-job run --local --demo --run-id demo && python bench/screenshot.py runs/demo/report.html
+hct-job run --local --demo --run-id demo && python bench/screenshot.py runs/demo
 """
 
-import os
-import shutil
 import subprocess
-import tempfile
+import sys
 from pathlib import Path
 
-import click
+from browser import new_tab
 
-FLAGS = (
-    "--headless",
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--hide-scrollbars",
-)
-MAX_BYTES = 250_000
+from job import load_model
 
-
-def chromium_command(profile: Path) -> list[str]:
-    """Chromium does not start as root with its sandbox on."""
-    return ["chromium", *FLAGS, *(["--no-sandbox"] if os.geteuid() == 0 else []), f"--user-data-dir={profile}"]
-
-
-@click.command(help=__doc__)
-@click.argument("report", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.option("--output", type=click.Path(path_type=Path), default=Path(__file__).parents[1] / "docs" / "report.png")
-def main(report: Path, output: Path) -> None:
-    if shutil.which("chromium") is None:
-        raise click.ClickException("chromium is not on PATH.")
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        shot = Path(folder, "report.png")
-        arguments = ["--window-size=1120,740", f"--screenshot={shot}", report.resolve().as_uri()]
-        subprocess.run([*chromium_command(Path(folder, "profile")), *arguments], capture_output=True, check=True)
-        picture = shot.read_bytes()
-    if len(picture) > MAX_BYTES:
-        raise click.ClickException(f"The picture has {len(picture):,} bytes; the most is {MAX_BYTES:,}.")
-    output.write_bytes(picture)
-    click.echo(f"{output}: {len(picture):,} bytes")
-
+DOCS = Path(__file__).parents[1] / "docs"
+DAY_100 = {"day": "100", "had0": "yes", "onset0": "35", "had1": "yes", "onset1": "20", "explain": True}
 
 if __name__ == "__main__":
-    main()
+    run = Path(sys.argv[1]).resolve()
+    commonest = {}
+    for place, one in enumerate(load_model(run).bundle.profile.marginals):
+        values = [*one.labels, *(f"{round(number):g}" for number in one.numbers)]
+        commonest[f"a{place}"] = values[one.shares.index(max(one.shares[:-2]))]
+    command = [sys.executable, "-m", "job", "serve", "--run", run, "--port", "0"]
+    with new_tab() as tab, subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            tab.show((run / "report.html").as_uri(), 1120)
+            (DOCS / "report.png").write_bytes(tab.picture())
+            tab.show(server.stdout.readline().split()[-1], 1120)
+            tab.fill(commonest | DAY_100)
+            (DOCS / "calculator.png").write_bytes(tab.picture())
+        finally:
+            server.terminate()

@@ -3,7 +3,6 @@
 Every model has the stage of day 0. With landmarks it also has one for the later days, and a Cox baseline for each.
 """
 
-import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -18,8 +17,7 @@ from hct.ensemble import Ensemble, Predictions
 from hct.errors import FitError
 from hct.members import Member
 from hct.record import Record
-
-THREADS = min(8, os.cpu_count() or 1)
+from hct.threads import THREADS
 
 
 class Stage(Record):

@@ -15,6 +15,7 @@ from hct.members.fits import Fits
 from hct.members.fitting import Fit, FitKey, FitResult, FoldData, fit_seed, prepare_fold
 from hct.presets import Spec
 from hct.stages import Predictor, Stage, model_path
+from hct.threads import each
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Track:
         return self.spec.repeats * member.repeats
 
     def data(self) -> list[FoldData]:
-        return [prepare_fold(self.rows, self.folds, fold, self.spec.seed) for fold in range(self.parts)]
+        return each(lambda fold: prepare_fold(self.rows, self.folds, fold, self.spec.seed), range(self.parts))
 
     def fits(self, offset: int = 0) -> list[Fit]:
         return [

@@ -12,6 +12,7 @@ from hct.ensemble.combiner import Combiner, fit_combiner
 from hct.ensemble.ensemble import Ensemble, fit_ensemble
 from hct.members import Member
 from hct.options import Method
+from hct.threads import each
 
 
 @dataclass(frozen=True)
@@ -43,20 +44,25 @@ class OutOfFold:
     def risk(self, members: Sequence[Member], method: Method) -> Floats:
         """The cross-fitted risk that some members of one cause give, without the cost of calibrating it."""
         risk = np.empty(len(self.cohort))
-        for held in self.held():
+
+        def fill(held: Bools) -> None:
             (combiner,) = self.combiners(members, method, ~held).values()
             risk[held] = combiner.risk(self.of(held), self.cohort.patients.groups[held])
+
+        each(fill, self.held())
         return risk
 
     def cross_fit(self, members: Sequence[Member], method: Method) -> "CrossFitted":
-        fitted: list[Ensemble] = []
-        everyone = np.ones(len(self.cohort), dtype=bool)
-        for rows in (*(~held for held in self.held()), everyone):
+        def fitted(rows: Bools, start: Ensemble | None = None) -> Ensemble:
             outcomes, groups = self.cohort.outcomes.take(rows), self.cohort.patients.groups[rows]
-            combiners, start = self.combiners(members, method, rows), fitted[-1] if fitted else None
             causes, worth = self.cohort.study.cause_count, self.cohort.worth(rows)
-            fitted.append(fit_ensemble(combiners, self.of(rows), outcomes, groups, causes, start, self.context, worth))
-        return CrossFitted(self, by_fold=tuple(fitted[:-1]), final=fitted[-1])
+            combiners = self.combiners(members, method, rows)
+            return fit_ensemble(combiners, self.of(rows), outcomes, groups, causes, start, self.context, worth)
+
+        first, *others = (~held for held in self.held())
+        start = fitted(first)
+        *by_fold, final = each(lambda rows: fitted(rows, start), [*others, np.ones(len(self.cohort), dtype=bool)])
+        return CrossFitted(self, by_fold=(start, *by_fold), final=final)
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ DRIFTS = (0.03, 0.1, 0.3, 1.0)
 BENDS = (0.01, 0.04, 0.16)
 
 MAX_STEPS = 100
+CURVATURE_ROWS = 40_000
 TOLERANCE = 1e-12  # on the gain in log likelihood that a further step promises
 
 
@@ -97,8 +98,13 @@ def _evaluate(periods: list[_Period], coefficients: Floats) -> _Point:
 
 
 def _curvature(periods: list[_Period], point: _Point) -> Floats:
-    scaled = (period.terms * np.sqrt(weight) for period, weight in zip(periods, point.weights, strict=True))
-    hessian: Floats = block_diag(*(rows @ rows.T for rows in scaled))
+    """Of a large period, from an even sample. It only steers the steps, and the choice among a few priors."""
+    blocks = []
+    for period, weight in zip(periods, point.weights, strict=True):
+        every = 1 + len(weight) // CURVATURE_ROWS
+        rows = period.terms[:, ::every] * np.sqrt(every * weight[::every])
+        blocks.append(rows @ rows.T)
+    hessian: Floats = block_diag(*blocks)
     return hessian
 
 

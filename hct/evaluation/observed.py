@@ -1,5 +1,6 @@
 """What happened to a cohort's patients, allowing for its clusters."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -32,8 +33,13 @@ def observed_risk(cohort: Cohort, horizon: float, cause: int | None = 1, rows: R
     Estimate or None
         Aalen-Johansen, which is 1 - Kaplan-Meier for a lone cause. None when their follow-up ends before `horizon`.
     """
+    return observed_risks(cohort, [horizon], cause, rows)[0]
+
+
+def observed_risks(cohort: Cohort, horizons: Sequence[float], cause: int | None, rows: Rows) -> list[Estimate | None]:
     outcomes, clusters = cohort.outcomes.take(rows), None if cohort.clusters is None else cohort.clusters[rows]
-    return estimate(FollowUp(outcomes, cause).observed_risk(horizon), "logit", clusters) if len(outcomes) else None
+    follow_up = FollowUp(outcomes, cause) if len(outcomes) else None
+    return [follow_up and estimate(follow_up.observed_risk(horizon), "logit", clusters) for horizon in horizons]
 
 
 def group_test(cohort: Cohort, labels: Texts, cause: int = 1) -> GroupTest | None:

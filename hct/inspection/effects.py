@@ -17,8 +17,10 @@ from hct.arrays import Floats, Ints
 from hct.cohort import Cohort, Feature, Patients
 from hct.cohort.averaging import replaced
 from hct.disclosure import FEWEST_SHOWN
-from hct.evaluation import observed_risk
+from hct.evaluation import Estimate
+from hct.evaluation.observed import observed_risks
 from hct.record import Record
+from hct.threads import each
 
 FEATURES = 10
 SAMPLE = 40  # patients for each step
@@ -92,7 +94,7 @@ def feature_effects(
         own = levels[grid.feature.name]
         own[end] = own[start] + (part[len(rows) :] - part[: len(rows)]).mean(axis=0)
     mean = predicted[:, 1:].mean(axis=0)
-    return tuple(_effect(cohort, grid, levels[grid.feature.name], mean) for grid in grids)
+    return tuple(each(lambda grid: _effect(cohort, grid, levels[grid.feature.name], mean), grids))
 
 
 def _spread(rows: Ints, risk: Floats) -> Ints:
@@ -136,9 +138,8 @@ def _effect(cohort: Cohort, grid: _Grid, levels: Floats, mean: Floats) -> Effect
 
 
 def _reaches(cohort: Cohort, rows: Ints) -> tuple[tuple[float | None, ...], ...]:
-    def reach(cause: int, horizon: float) -> float | None:
-        risk = observed_risk(cohort, horizon, cause, rows)
+    def reach(risk: Estimate | None) -> float | None:
         return None if risk is None or risk.low is None or risk.high is None else (risk.high - risk.low) / 2
 
-    causes = range(1, cohort.study.cause_count + 1)
-    return tuple(tuple(reach(cause, horizon) for horizon in cohort.study.horizon_times) for cause in causes)
+    causes, horizons = range(1, cohort.study.cause_count + 1), cohort.study.horizon_times
+    return tuple(tuple(map(reach, observed_risks(cohort, horizons, cause, rows))) for cause in causes)

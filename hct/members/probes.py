@@ -11,7 +11,7 @@ from hct.arrays import Ints, Rows
 from hct.cohort.encoding import Encoded, Encoder
 
 PATIENTS = 2000  # over all folds
-MOST_PROBES = 120_000  # patients times features, which bounds the cost for wide tables
+MOST_PROBES = 60_000  # patients times features, which bounds the cost for wide tables
 BATCH_CELLS = 1_000_000
 
 

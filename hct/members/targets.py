@@ -61,9 +61,8 @@ class Target:
 
 def ranks(values: Floats) -> Floats:
     """Ranks from 1, with ties averaged."""
-    from scipy.stats import rankdata  # slow to import, and prediction does not need it
-
-    return np.asarray(rankdata(values))
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray(np.cumsum(counts) - (counts - 1) / 2)[places]
 
 
 def earliness(time: Floats) -> Floats:

@@ -13,7 +13,7 @@ from hct.inspection.effects import Effect
 from hct.metrics import MIN_EVENTS
 from hct.report.layout import Finding, sentences
 from hct.report.performance import listed_groups
-from hct.report.predictors import clearest_contrasts
+from hct.report.predictors import largest_contrasts
 from hct.report.views import View
 from hct.report.words import feature_title, listed, number, with_interval
 from hct.results.landmarks import AtLandmark
@@ -83,7 +83,7 @@ def probabilities(views: Sequence[View], is_external: bool = False) -> Finding:
 
 
 def raises_risk(view: View, effects: Sequence[Effect]) -> Finding:
-    question, contrasts = "What matters most?", clearest_contrasts(view, effects)
+    question, contrasts = "What matters most?", largest_contrasts(view, effects)
     if view.horizon is None or not contrasts or contrasts[0].beyond_noise <= 0:
         return Finding(question, "No single feature stands out from noise.")
     first = contrasts[0]

@@ -34,9 +34,14 @@ class Contrast:
     risks: tuple[float, ...]
     beyond_noise: float  # what is left of their difference after half the width of its interval
 
+    @property
+    def rank(self) -> float:
+        """The larger difference comes first, and one that could be noise after all that are clear."""
+        return self.risks[0] - self.risks[1] if self.beyond_noise > 0 else self.beyond_noise
 
-def clearest_contrasts(view: View, effects: Sequence[Effect]) -> list[Contrast]:
-    """Each feature's clearest pair of known values, the clearest feature first."""
+
+def largest_contrasts(view: View, effects: Sequence[Effect]) -> list[Contrast]:
+    """Each feature's pair of known values that differ most, by `Contrast.rank`."""
     found = []
     for effect in effects if view.horizon is not None else ():
         feature = feature_named(view, effect.feature)
@@ -54,8 +59,8 @@ def clearest_contrasts(view: View, effects: Sequence[Effect]) -> list[Contrast]:
             for (first, high), (second, low) in permutations(known, 2)
             if high.value > low.value
         ]
-        found += [max(pairs, key=lambda one: one.beyond_noise)] if pairs else []
-    return sorted(found, key=lambda one: -one.beyond_noise)
+        found += [max(pairs, key=lambda one: one.rank)] if pairs else []
+    return sorted(found, key=lambda one: -one.rank)
 
 
 def contrast_parts(views: Sequence[View], effects: Sequence[Effect]) -> list[Part]:
@@ -67,13 +72,13 @@ def contrast_parts(views: Sequence[View], effects: Sequence[Effect]) -> list[Par
                 [Cell(number(risk, "%"), level) for risk, level in zip(one.risks, one.levels, strict=True)],
                 tag="could be noise" * (one.beyond_noise <= 0),
             )
-            for one in clearest_contrasts(view, effects)[:FEATURES_IN_BRIEF]
+            for one in largest_contrasts(view, effects)[:FEATURES_IN_BRIEF]
         ]
         if rows and view.horizon is not None:
             tables.append(
                 Table("", Column(f"Risk of {view.by(view.horizon)}"), (Column("Higher"), Column("Lower")), rows)
             )
-    lead = f"Each feature's clearest difference in predicted risk, other things equal. {_ASSOCIATION}"
+    lead = f"Each feature's largest clear difference in predicted risk, other things equal. {_ASSOCIATION}"
     return [Part(lead=lead if tables else "No feature has two common values with a probability.", tables=tables)]
 
 

@@ -45,7 +45,10 @@ class Results:
     trained: tuple[Trained, ...] = ()
 
 
-def gather_results(trained: Sequence[Trained], bundle: Bundle, external_cohort: Cohort | None) -> Results:
+def gather_results(
+    trained: Sequence[Trained], bundle: Bundle, unranked: Sequence[HazardRatios], external_cohort: Cohort | None
+) -> Results:
+    """`unranked` are each cause's hazard ratios. Where they leave features out, importance chooses again."""
     spec, fits, cross_fitted = trained[0].track.spec, trained[0].fits, trained[0].cross_fitted
     cohort = cross_fitted.oof.cohort
     internal = validate_internally(cross_fitted, spec.members)
@@ -57,7 +60,10 @@ def gather_results(trained: Sequence[Trained], bundle: Bundle, external_cohort: 
         outside = [one for day in bundle.study.landmarks if (one := validate_landmark(bundle, external_cohort, day))]
     by_cause = [_cause_scores(cause, fits, cross_fitted, internal, external, landmarks, outside) for cause in causes]
     ranked = [[one.feature for one in scores.importances] for scores in by_cause]
-    ratios = tuple(hazard_ratios(cohort, cause, ranked[cause - 1] or ranked[0]) for cause in causes)
+    ratios = tuple(
+        hazard_ratios(cohort, cause, ranked[cause - 1] or ranked[0]) if own.left_out else own
+        for cause, own in enumerate(unranked, 1)
+    )
     # A rare level with a large effect hardly moves the concordance, and shows in the hazard ratios.
     rankings = [names for own, table in zip(ranked, ratios, strict=True) for names in (own, _by_evidence(table, own))]
     in_turns = list(dict.fromkeys(name for names in zip_longest(*rankings) for name in names if name is not None))

@@ -121,6 +121,10 @@ class Change:
 def _digests(column: pd.Series) -> np.typing.NDArray[np.uint32]:
     """The same for a code, whether it was read as a number or as a label."""
     place, distinct = pd.factorize(column)
-    keys = [label_key(value) if isinstance(value, str) else f"{value:.6g}" for value in distinct]
-    digests = [0 if key in USUAL_UNKNOWN_CODES or means_unknown(key) else zlib.crc32(key.encode()) or 1 for key in keys]
-    return np.array([*digests, 0], dtype=np.uint32)[place]
+    numbers = pd.to_numeric(pd.Series(distinct, dtype=object), errors="coerce").to_numpy(np.float64)
+    fraction, exponent = np.frexp(numbers)  # about six digits count
+    digests = pd.util.hash_array(np.ldexp(fraction.round(6), exponent)).astype(np.uint32) | 1
+    digests[np.isin(numbers, np.array(USUAL_UNKNOWN_CODES, dtype=np.float64))] = 0
+    for at in np.flatnonzero(np.isnan(numbers)):
+        digests[at] = 0 if means_unknown(distinct[at]) else zlib.crc32(label_key(distinct[at]).encode()) | 1
+    return np.append(digests, np.uint32(0))[place]

@@ -1,3 +1,4 @@
+import shutil
 import tempfile
 import tomllib
 from importlib.resources import files
@@ -6,6 +7,7 @@ from pathlib import Path
 import pytest
 import tomli_w
 
+from bench.browser import new_tab
 from hct.synthetic import synthetic_table
 from tests.deploy.kubernetes import build, only
 from tests.deploy.servers import Cluster, Minio
@@ -62,6 +64,14 @@ def cluster(minio):
         cluster = Cluster(Path(folder))
         with cluster.head(minio.credentials), cluster.worker():
             yield cluster
+
+
+@pytest.fixture(scope="module")
+def tab():
+    if shutil.which("chromium") is None:
+        pytest.skip("chromium is not on PATH")
+    with new_tab() as tab:
+        yield tab
 
 
 @pytest.fixture

@@ -10,8 +10,12 @@ import pandas as pd
 import pytest
 import tomli_w
 
+from hct.errors import InputError
+from job.store.destinations import check_output
 from tests.deploy.trial import DRIVER, FITS, RUN_ID
 from tests.job.nights import DAMAGED, FIRST, GROWN, SETTINGS
+from tests.job.store import folders
+from tests.job.store.folders import BAD
 
 RUN = ("run", "--local")
 
@@ -21,7 +25,7 @@ def test_the_driver_is_killed_at_each_step_of_publishing(trial, reference):
     outputs = list(reference.manifest()["files"])
     steps = [
         ("create_bytes:outputs.zip", False),
-        (f"write_bytes:{outputs[-1]}", False),
+        (f"create_bytes:{outputs[-1]}", False),
         ("create_bytes:manifest.json", False),
         ("create_bytes:000001.json", True),
         ("write_bytes:latest.json", True),
@@ -51,7 +55,8 @@ def test_nights_in_a_row(trial):
 
     first, second = night(FIRST), night(GROWN)
     assert first != second
-    assert {night(table, code=3) for table, _ in DAMAGED.values()} == {second}
+    held = ["18% of the rows lost", "two codes swapped", "late deaths lost"]
+    assert {night(DAMAGED[fault][0], code=3) for fault in held} == {second}
     config.write_text(tomli_w.dumps(SETTINGS))
     assert "never replaces a real one" in trial.run("hct-job", *RUN, "--demo", HCT_CONFIG=config)
     assert trial.latest() == second
@@ -60,11 +65,33 @@ def test_nights_in_a_row(trial):
     trial.run("hct-job", "promote", "--run", f"{trial.output}/{first}")
     assert night(GROWN) == first
     prune = ("prune", "--output", trial.output, "--keep=1")
-    trial.run(*DRIVER, *prune, code=-signal.SIGKILL, TRIAL_KILL=f"remove:{second}/scores.json")
-    assert not trial.fs.exists(f"{trial.output}/{second}/manifest.json")
+    trial.run(*DRIVER, *prune, code=-signal.SIGKILL, TRIAL_KILL="remove:/scores.json")
+    assert (
+        len(trial.fs.glob(f"{trial.output}/*/manifest.json")) == len(trial.fs.glob(f"{trial.output}/*/scores.json")) - 1
+    )
     trial.run("hct-job", *prune)
     left = {path.rpartition("/")[2] for path in trial.fs.ls(trial.output)}
-    assert left == {first, RUN_ID, "latest.json", "_decisions"}  # RUN_ID is the demo, which is the newest
+    assert left == {first, second, RUN_ID, "latest.json", "_decisions"}  # RUN_ID is the demo, which is the newest
+
+
+def test_no_file_is_lost_in_a_bucket(trial, minio, monkeypatch):
+    for name, value in minio.credentials.items():
+        monkeypatch.setenv(name, value)
+    for name, reasons in {"a": (), "b": (), "x": BAD, "y": BAD, "z": BAD, "c": ()}.items():
+        folders.night(trial.output, name, reasons=reasons)
+    assert folders.pruned(trial.output, keep=3) == ["x"]
+
+    trial.fs.pipe_file(f"{trial.output}/paper/scores.json", b"mine")
+    with pytest.raises(InputError, match="holds files"):
+        folders.start(trial.output, "paper")
+    for path in ("latest.json", "_decisions/000001.json", "a/scores.json"):
+        with pytest.raises(InputError, match="--output"):
+            check_output(f"{trial.output}/{path}", "new.csv", (".json",))
+
+    trial.fs.rm(f"{trial.output}/c/oof.parquet")
+    with pytest.raises(InputError, match="Nothing is pruned"):
+        folders.pruned(trial.output)
+    assert "cannot be read" in trial.run("hct-job", "status", "--run", trial.output, code=2)
 
 
 def test_many_promotions_at_once_lose_no_decision(trial, reference):

@@ -1,83 +1,24 @@
-"""The report in headless Chromium, watched through the DevTools protocol."""
-
-import json
-import os
-import select
-import shutil
-import subprocess
+"""The report in headless Chromium."""
 
 import pytest
 
-from bench.screenshot import chromium_command
-from tests.reports import COMPETING, MARKUP, NAMED, awkward_files
+from bench.browser import COMPLAINTS
+from hct.report import Hold, report_files
+from tests.reports import (
+    COMPETING,
+    COX,
+    MARKUP,
+    NAMED,
+    PROVENANCE,
+    THREE_CAUSES,
+    awkward_files,
+    make_cohort,
+    make_results,
+    with_score,
+)
+from tests.runs import stored_run
 
-pytestmark = pytest.mark.skipif(shutil.which("chromium") is None, reason="chromium is not on PATH")
-
-PATIENCE = 120  # seconds
-COMPLAINTS = ("Log.entryAdded", "Runtime.consoleAPICalled", "Runtime.exceptionThrown")
-
-
-class Tab:
-    """Messages are JSON, each ended by a zero byte."""
-
-    def __init__(self, browser):
-        self.browser, self.unread, self.events, self.sent, self.session = browser, b"", [], 0, {}
-        target = self.call("Target.createTarget", url="about:blank")
-        self.session = self.call("Target.attachToTarget", **target, flatten=True)
-        for domain in ("Page", "Network", "Log", "Runtime"):
-            self.call(f"{domain}.enable")
-
-    def receive(self):
-        while b"\0" not in self.unread:
-            assert select.select([self.browser.stdout], [], [], PATIENCE)[0], "Chromium does not answer"
-            chunk = os.read(self.browser.stdout.fileno(), 2**20)
-            assert chunk, "Chromium has ended"
-            self.unread += chunk
-        message, _, self.unread = self.unread.partition(b"\0")
-        self.events.append(json.loads(message))
-        return self.events[-1]
-
-    def call(self, method, **params):
-        self.sent += 1
-        message = {"id": self.sent, "method": method, "params": params, **self.session}
-        self.browser.stdin.write(json.dumps(message).encode() + b"\0")
-        self.browser.stdin.flush()
-        while (answer := self.receive()).get("id") != self.sent:
-            pass
-        return answer["result"]
-
-    def seen(self, *methods):
-        return [event["params"] for event in self.events if event.get("method") in methods]
-
-    def open(self, page):
-        self.events.clear()
-        self.call("Page.navigate", url=page.as_uri())
-        while not self.seen("Page.loadEventFired"):
-            self.receive()
-
-    def show(self, page, media, width):
-        self.call("Emulation.setEmulatedMedia", media=media)
-        self.call("Emulation.setDeviceMetricsOverride", width=width, height=800, deviceScaleFactor=1, mobile=False)
-        self.open(page)
-
-    def value(self, expression):
-        return self.call("Runtime.evaluate", expression=expression, returnByValue=True)["result"]["value"]
-
-    def requests(self):
-        addresses = (event["request"]["url"] for event in self.seen("Network.requestWillBeSent"))
-        return [address for address in addresses if not address.startswith("data:")]
-
-
-@pytest.fixture(scope="module")
-def tab(tmp_path_factory):
-    # Chromium reads the protocol from descriptor 3 and writes it to 4.
-    shell = ["sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1', "sh"]
-    command = [*shell, *chromium_command(tmp_path_factory.mktemp("profile")), "--remote-debugging-pipe"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as browser:
-        try:
-            yield Tab(browser)
-        finally:
-            browser.terminate()
+OPEN_ALL = "document.querySelectorAll('details').forEach(part => part.open = true)"
 
 
 @pytest.fixture(scope="module", params=[COMPETING, NAMED], ids=["competing causes", "one outcome"])
@@ -85,27 +26,28 @@ def report(request, tmp_path_factory):
     """A held run with external validation and rows left out."""
     page = tmp_path_factory.mktemp("report") / "report.html"
     page.write_bytes(awkward_files(request.param)["report.html"])
-    return page
+    return page.as_uri()
 
 
 def test_a_request_and_an_error_would_be_seen(tab, tmp_path):
     (tmp_path / "page.html").write_text('<!doctype html><img src="absent.png"><svg><path d="M nan"/></svg>')
-    tab.open(tmp_path / "page.html")
+    tab.show((tmp_path / "page.html").as_uri())
     assert (tmp_path / "absent.png").as_uri() in tab.requests()
     assert "attribute d" in str(tab.seen(*COMPLAINTS))
 
 
 def test_no_request_and_no_console_error(tab, report):
-    tab.open(report)
+    tab.show(report)
     assert MARKUP in tab.value("document.body.innerText")
     assert tab.value("document.scripts.length") == 0
-    assert tab.requests() == [report.as_uri()]
+    assert tab.requests() == [report]
     assert tab.seen(*COMPLAINTS) == []
 
 
 @pytest.mark.parametrize(("media", "width"), [("screen", 360), ("screen", 1280), ("print", 700)])
 def test_nothing_is_wider_than_a_phone_a_screen_or_a_sheet(tab, report, media, width):
-    tab.show(report, media, width)
+    tab.show(report, width, media)
+    tab.value(OPEN_ALL)
     assert tab.value("document.documentElement.scrollWidth") <= width
     widths = tab.value("[...document.querySelectorAll('svg.chart')].map(chart => chart.clientWidth)")
     assert len(widths) > 10 and min(widths) >= 200
@@ -134,7 +76,8 @@ PARTED_HEADINGS = """
 [700, 830, 1000].flatMap(height => {
   document.body.style = `width: 700px; height: ${height}px; columns: 700px; column-gap: 0; column-fill: auto`;
   const sheet = element => Math.floor((element.getClientRects()[0].left + 1) / 700);
-  const all = [...document.querySelectorAll('section > :is(h2, h3, p:not(.lead), ul, pre), .cards, .chart, tbody tr')];
+  const blocks = ':is(section, details > div) > :is(h2, h3, p:not(.lead), ul, pre), .cards, .chart, tbody tr';
+  const all = [...document.querySelectorAll(blocks)];
   return all.filter((block, at) => block.matches('h2, h3') && all[at + 1] && sheet(block) != sheet(all[at + 1]))
     .map(heading => heading.innerText);
 })
@@ -143,12 +86,51 @@ PARTED_HEADINGS = """
 
 @pytest.mark.parametrize("width", [390, 768, 1280])
 def test_no_figure_is_cut_and_a_table_that_scrolls_says_so_and_keeps_its_names(tab, report, width):
-    tab.show(report, "screen", width)
+    tab.show(report, width)
+    tab.value(OPEN_ALL)
     assert tab.value("document.querySelectorAll('.table').length") > 20
     assert tab.value(TABLE_FAULTS) == []
 
 
 def test_in_print_a_heading_stays_with_its_first_chart_or_row(tab, report):
-    tab.show(report, "print", 700)
+    tab.show(report, 700, "print")
+    tab.value(OPEN_ALL)
     assert tab.value(PARTED_HEADINGS) == []
     assert tab.value("document.documentElement.scrollWidth") > 5 * 700
+
+
+@pytest.mark.parametrize("case", ["external validation", "held", "three causes", "unknown unit", "landmarks"])
+def test_the_answers_are_on_the_first_screen_and_the_appendix_within_eight(tab, tmp_path, case):
+    page = tmp_path / "report.html"
+    if case == "landmarks":
+        page = next(stored_run("competing").glob("*/report.html"))
+    else:
+        study = {"three causes": THREE_CAUSES, "unknown unit": {}}.get(case, NAMED)
+        cohort, later = (with_score(make_cohort(dict.fromkeys("ABCDEF", 200), seed, study=study)) for seed in (0, 1))
+        results = make_results(cohort, (COX,), later if case == "external validation" else None)
+        hold = Hold(("Since the latest run, 18% have vanished.",), "hct-job promote") if case == "held" else None
+        page.write_bytes(report_files(results, PROVENANCE, hold)["report.html"])
+    tab.show(page.as_uri())
+    answers = tab.value("[...document.querySelectorAll('.cards div')].map(one => one.getBoundingClientRect().bottom)")
+    assert len(answers) == 4 and max(answers) <= 800
+    assert tab.value("document.getElementById('appendix').offsetTop") <= 8 * 800
+    assert tab.seen(*COMPLAINTS) == []
+
+
+def test_the_contents_and_a_long_tables_headings_stay_in_view(tab, report):
+    tab.show(report)
+    tab.value(OPEN_ALL)
+    tab.value("document.querySelector('#hazard-ratios tbody tr:last-child').scrollIntoView()")
+    nav, heading = (
+        tab.value(f"document.querySelector('{part}').getBoundingClientRect().top")
+        for part in ("nav", "#hazard-ratios thead th")
+    )
+    assert nav == 0 and -5 < heading < 40
+
+
+def test_the_appendix_is_printed_only_on_request(tab, report):
+    tab.show(report, 700, "print")
+    is_printed = "document.querySelector('#hazard-ratios table').checkVisibility()"
+    assert not tab.value(is_printed)
+    tab.value("document.getElementById('all').checked = true")
+    assert tab.value(is_printed)

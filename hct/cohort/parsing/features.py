@@ -88,7 +88,7 @@ def _kind(cells: Cells, missing: Collection[str], options: StudyOptions) -> tupl
         return "number", "option"
     entry = cells.table.entry(cells.name)
     reading = read_numbers(with_codes(cells, entry.labels), missing)
-    values = set(value_keys(reading.cells, reading.is_number | reading.is_word))
+    values = set(value_keys(reading.cells, reading.is_number | reading.is_word) if entry.labels else ())
     if _is_scale(entry.labels) and not reading.is_word.any():
         return "number", "dictionary"
     if len(entry.labels) > 1 and values <= entry.labels.keys():  # named codes, whatever the type is called
