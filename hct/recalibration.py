@@ -15,7 +15,7 @@ from scipy.optimize import minimize_scalar
 from hct.arrays import Floats, Ints
 from hct.bundle import Bundle, prediction_table
 from hct.cohort import Cohort, Outcomes
-from hct.cohort.landmarks import landmark_rows, spread_days
+from hct.cohort.landmarks import later_rows
 from hct.cohort.splits import stratified_folds
 from hct.ensemble import Ensemble, Predictions
 from hct.ensemble.ensemble import CauseModel
@@ -83,13 +83,8 @@ def recalibrate(bundle: Bundle, cohort: Cohort, parent: str, has_history: bool =
 def _with_later_days(bundle: Bundle, cohort: Cohort | None, day_0: Sequence[Shift], seed: int) -> Bundle:
     """Their levels are shrunk toward that of day 0. Each landmark's Cox baseline is treated alike."""
     recipe, rng, later = bundle.recipe, np.random.default_rng(seed), []
-    if cohort and recipe.later:
-        for place, stage in enumerate(recipe.later):
-            assert stage.course is not None
-            patient, days = spread_days(cohort, stage.course, rng)
-            if place:
-                patient, days = np.arange(len(cohort)), np.full(len(cohort), recipe.study.landmarks[place - 1].time)
-            rows = landmark_rows(cohort, stage.course, patient, days, rng)
+    if cohort and recipe.later and (course := recipe.later[0].course):
+        for place, (stage, rows) in enumerate(zip(recipe.later, later_rows(cohort, course, rng), strict=True)):
             members = bundle.predictor(place + 1).member_predictions(rows.patients.columns)
             later.append(stage.model_copy(update={"ensemble": _shifted(stage.ensemble, members, rows, day_0)[0]}))
     study = recipe.study if later else recipe.study.model_copy(update={"landmarks": ()})

@@ -1,12 +1,13 @@
 """Independent pieces of work, side by side in this process. NumPy lets go of the interpreter while it computes."""
 
-import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from typing import TypeVar
 
-THREADS = min(8, os.cpu_count() or 1)
+from joblib import cpu_count
+
+THREADS = min(8, cpu_count())  # within a container's limit
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -8,7 +8,7 @@ import numpy as np
 from hct.arrays import Ints
 from hct.cohort import Cohort
 from hct.cohort.encoding import DAY
-from hct.cohort.landmarks import Course, describe_course, landmark_rows, spread_days, with_flags_only
+from hct.cohort.landmarks import Course, describe_course, later_rows
 from hct.ensemble import CrossFitted, Ensemble, OutOfFold
 from hct.members import Member
 from hct.members.fits import Fits
@@ -106,14 +106,14 @@ def plan_tracks(cohort: Cohort, spec: Spec, folds: Ints) -> list[Track]:
         learnable = [one for one in members if _is_in_every_part(rows, folds[rows.patient], one.cause)]
         tracks.append(Track(rows, folds[rows.patient], learnable, spec, course))
 
-    add(landmark_rows(cohort, course, *spread_days(cohort, course, rng), rng), spec.updating)
-    for number, landmark in enumerate(cohort.study.landmarks, 1):
-        rows = landmark_rows(cohort, course, np.arange(len(cohort)), np.full(len(cohort), landmark.time), rng)
+    every_day, *at_landmarks = later_rows(cohort, course, rng)
+    add(every_day, spec.updating)
+    for number, rows in enumerate(at_landmarks, 1):
         causes = sorted({member.cause for member in spec.updating})
         cox = [
             Member(name=f"landmark_{number}_cox_{cause}", learner="cox", target="cox", cause=cause) for cause in causes
         ]
-        add(with_flags_only(rows), cox)
+        add(rows, cox)
     return tracks
 
 
@@ -125,4 +125,4 @@ def plan_fits(tracks: Sequence[Track]) -> tuple[Fit, ...]:
 
 def _is_in_every_part(rows: Cohort, folds: Ints, cause: int) -> bool:
     """A competing cause that has become too rare gets the cohort's hazard."""
-    return cause == 1 or len(np.unique(folds[rows.outcomes.cause == cause])) > 2
+    return cause == 1 or len(np.unique(folds[rows.outcomes.cause == cause])) > min(2, folds.max())

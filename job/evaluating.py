@@ -26,9 +26,10 @@ from hct.results import Validation, validate_externally
 from hct.results.landmarks import AtLandmark, validate_landmark
 from hct.results.scores import LandmarkScores
 from job.config.settings import Evaluating, Selecting
+from job.gate.patients import Change, ledger, read_ledger
 from job.predicting import Model, Novelty
 from job.store import storage
-from job.store.runs import OOF, checksum, read_manifest
+from job.store.runs import LEDGER, OOF, checksum, read_manifest
 
 SAMPLE = 2_000
 
@@ -83,6 +84,9 @@ def evaluate_model(model: Model, table: Table, selecting: Evaluating) -> tuple[V
     if dropped := _dropped_horizons(validation):
         times = ", ".join(map(cohort.study.time_in_words, dropped))
         log.warning("Follow-up in %s is too short for these horizons, which are dropped: %s.", table.name, times)
+    absent = [name for one in cohort.study.intermediate_events for name in one.columns if not table.has(name)]
+    if absent and cohort.study.landmarks:
+        log.warning("%s lacks %s, so on later days that history is unknown.", table.name, ", ".join(absent))
     days = bundle.study.landmarks if selecting.at is None else (bundle.day(selecting.at),)
     landmarks = tuple(one for day in days if (one := validate_landmark(bundle, cohort, day)))
     if selecting.at is not None and not landmarks:
@@ -95,7 +99,11 @@ def evaluate_model(model: Model, table: Table, selecting: Evaluating) -> tuple[V
 def new_cohort(model: Model, table: Table, selecting: Selecting) -> Cohort:
     """The table's patients with outcomes, without those that the model was trained on."""
     bundle, cohort = model.bundle, _cohort(table, model.bundle.study, selecting)
-    seen = _trained_on(model, cohort) if table.has(cohort.study.id_column) else np.zeros(len(cohort), dtype=bool)
+    seen = (
+        _trained_on(model, model.run, cohort)
+        if table.has(cohort.study.id_column)
+        else np.zeros(len(cohort), dtype=bool)
+    )
     if seen.any() and not seen.all():
         log.warning(
             "%d of the %d patients of %s were in training, and are left out.", seen.sum(), len(seen), table.name
@@ -112,21 +120,22 @@ def new_cohort(model: Model, table: Table, selecting: Selecting) -> Cohort:
     return cohort
 
 
-def _trained_on(model: Model, cohort: Cohort) -> Bools:
-    """Who has an ID of the run's `oof.parquet`, unless the risks there show that the two tables only count alike."""
-    data, id_column = storage.read_optional(storage.join(model.run, OOF)), cohort.study.id_column
+def _trained_on(model: Model, run: str, cohort: Cohort) -> Bools:
+    """Who has an ID of this run or of its parents, unless the two tables only count alike."""
+    data, id_column = storage.read_optional(storage.join(run, OOF)), cohort.study.id_column
     if data is None:
         return np.zeros(len(cohort), dtype=bool)
     oof = pd.read_parquet(io.BytesIO(data), columns=[id_column, "prediction"]).set_index(id_column)["prediction"]
     then = oof.reindex(cohort.patients.ids).to_numpy()
     seen: Bools = ~np.isnan(then)
-    some = np.flatnonzero(seen)[:SAMPLE]
-    if len(some) < FEWEST_SHOWN:
-        return seen
-    now = model.bundle.answer(cohort.patients.take(some), ()).risk()
-    # A fifth of the same patients among others would still show.
-    are_the_same = np.corrcoef(now, then[some])[0, 1] > min(0.5, 0.1 + 2 / np.sqrt(len(some)))
-    return seen if are_the_same else np.zeros_like(seen)
+    if len(some := np.flatnonzero(seen)[:SAMPLE]) >= FEWEST_SHOWN:
+        if storage.read_optional(storage.join(run, LEDGER)) and (before := read_ledger(run)) is not None:
+            seen &= Change(before, ledger(cohort), "").has_same_patients
+        else:  # by their risks. A fifth of the same patients among others would still show
+            now = model.bundle.answer(cohort.patients.take(some), ()).risk()
+            seen &= np.corrcoef(now, then[some])[0, 1] > min(0.5, 0.1 + 2 / np.sqrt(len(some)))
+    parent = model.bundle.recipe.parent and read_manifest(run).parent
+    return seen | _trained_on(model, parent, cohort) if parent and parent != run else seen
 
 
 def external_report(

@@ -18,6 +18,7 @@ from job.gate.patients import ledger
 from job.predicting import Model, Novelty
 from job.store import publishing, runs, storage
 from job.store.decisions import RunRef, promote_command, settle
+from job.store.destinations import place_of
 from job.store.manifest import FORMAT_VERSION, Claim, FitCounts, Manifest, Timing
 from job.tables import decode_table, fetch, table_bytes
 
@@ -54,7 +55,7 @@ def recalibrate_run(model: Model, source: str, output: str, asked: Recalibrating
         own = {
             "format_version": FORMAT_VERSION,
             "run_id": run_id,
-            "parent": storage.redact(model.run),
+            "parent": storage.redact(place_of(model.run)),
             "version": version("hct-job"),
             "score": scores.score,
             "command": command,

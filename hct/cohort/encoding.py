@@ -192,12 +192,6 @@ class Encoder(Record):
         by_column = np.array(codes, dtype=np.int8).reshape(len(codes), columns.rows)
         return Encoded(np.ascontiguousarray(numbers.T), np.ascontiguousarray(by_column.T), self.layout)
 
-    def swap(self, feature: str, rows: Encoded, donors: Encoded) -> Encoded:
-        """`rows`, with one original column taken from `donors`."""
-        numbers = np.where([column.name == feature for column in self.numbers], donors.numbers, rows.numbers)
-        codes = np.where([column.name == feature for column in self.coded], donors.codes, rows.codes)
-        return replace(rows, numbers=numbers, codes=codes)
-
 
 def fit_encoder(features: pd.DataFrame) -> Encoder:
     """Learn levels, ranges and scales from these rows alone."""

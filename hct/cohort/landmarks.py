@@ -77,8 +77,8 @@ class Course(Record):
             )
             columns = {name: values[row] for name, values in columns.items()}
             columns[f"({own.name})"] = happened.astype(np.float64)
-            columns[f"({own.name}{RECENCY}"] = happened * recency[row]
-            columns[f"({own.name}{EARLINESS}"] = happened * np.exp(-columns[DAY] / (MEMORY * self.days[-1]))
+            columns[f"({own.name}{RECENCY}"] = recency[row] * happened
+            columns[f"({own.name}{EARLINESS}"] = np.exp(-columns[DAY] / (MEMORY * self.days[-1])) * happened
         features = patients.features if len(patient) == len(patients) else patients.features.iloc[patient]
         return StandIns(features.reset_index(drop=True).assign(**columns), patient, weight)
 
@@ -123,7 +123,14 @@ def describe_course(cohort: Cohort) -> Course:
     return Course(days=course.days, slack=course.slack, events=tuple(events))
 
 
-def spread_days(cohort: Cohort, course: Course, rng: np.random.Generator) -> tuple[Ints, Floats]:
+def later_rows(cohort: Cohort, course: Course, rng: np.random.Generator) -> list[Cohort]:
+    """The rows of each later stage: those of all days, and then those of each landmark's Cox model."""
+    everyone, rows = np.arange(len(cohort)), [_rows(cohort, course, *_spread_days(cohort, course, rng), rng)]
+    days = (np.full(len(cohort), landmark.time) for landmark in cohort.study.landmarks)
+    return rows + [_with_flags_only(_rows(cohort, course, everyone, day, rng)) for day in days]
+
+
+def _spread_days(cohort: Cohort, course: Course, rng: np.random.Generator) -> tuple[Ints, Floats]:
     """Patients and days to learn from. Each patient's days are evenly spaced, from a start of their own."""
     count = int(np.clip(MOST_ROWS // len(cohort), 1, DAYS_PER_PATIENT))
     # They reach a little past the last landmark, so that it does not lie at the edge of what was learned.
@@ -132,7 +139,7 @@ def spread_days(cohort: Cohort, course: Course, rng: np.random.Generator) -> tup
     return np.repeat(np.arange(len(cohort)), count), days.ravel()
 
 
-def landmark_rows(cohort: Cohort, course: Course, patient: Ints, days: Floats, rng: np.random.Generator) -> Cohort:
+def _rows(cohort: Cohort, course: Course, patient: Ints, days: Floats, rng: np.random.Generator) -> Cohort:
     """A row for each of these patients who is still at risk on that day, with the time counted from it.
 
     An unknown history is drawn from its states.
@@ -152,7 +159,7 @@ def landmark_rows(cohort: Cohort, course: Course, patient: Ints, days: Floats, r
     )
 
 
-def with_flags_only(rows: Cohort) -> Cohort:
+def _with_flags_only(rows: Cohort) -> Cohort:
     """The rows of one day as the usual landmark Cox model takes them: without the day, and without recency."""
     kept = tuple(one for one in rows.study.features if not one.name.endswith(MOVING))
     patients = replace(rows.patients, features=rows.patients.features[[one.name for one in kept]])

@@ -26,7 +26,7 @@ class Patients:
     groups: Texts
     outside_cohort: Bools | None = None  # who is known to fail a condition that selected the training cohort
     history: History = field(default_factory=History)  # every event of `Study.history`; unknown where a table lacks it
-    ending: Event | None = None  # the outcome, of any cause, if the table has its columns
+    ending: Event | None = None  # the outcome of any cause, or death, as far as a table tells
     day: Floats | None = None  # on which each is to be predicted, from the history up to then; None for day 0
 
     def __len__(self) -> int:

@@ -38,8 +38,10 @@ def observed_risk(cohort: Cohort, horizon: float, cause: int | None = 1, rows: R
 
 def observed_risks(cohort: Cohort, horizons: Sequence[float], cause: int | None, rows: Rows) -> list[Estimate | None]:
     outcomes, clusters = cohort.outcomes.take(rows), None if cohort.clusters is None else cohort.clusters[rows]
-    follow_up = FollowUp(outcomes, cause) if len(outcomes) else None
-    return [follow_up and estimate(follow_up.observed_risk(horizon), "logit", clusters) for horizon in horizons]
+    if not len(outcomes):
+        return [None] * len(horizons)
+    follow_up = FollowUp(outcomes, cause)
+    return [estimate(follow_up.observed_risk(horizon), "logit", clusters) for horizon in horizons]
 
 
 def group_test(cohort: Cohort, labels: Texts, cause: int = 1) -> GroupTest | None:

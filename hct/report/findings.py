@@ -40,12 +40,17 @@ def ranking(views: Sequence[View], internal: Sequence[View] = (), landmarks: Seq
         for one in views[1:MAX_CAUSES]
         if (own := one.concordance(one.evaluation.overall))
     ]
-    later = [(one.landmark, own) for one in landmarks[:1] if (own := view.concordance(one.scores[0].updated.overall))]
+    later = [
+        f"At {view.when(one.landmark.time)} it is {own.value:.2f} with the history, and {old.value:.2f} without."
+        for one in landmarks[:1]
+        if (own := view.concordance(one.scores[0].updated.overall))
+        and (old := view.concordance(one.scores[0].day_0.evaluation.overall))
+    ]
     detail = sentences(
         f"Concordance {with_interval(found, '.2f')}, where 0.5 is chance.",
         before and f"Cross-validation gave {before.value:.2f}.",
-        bool(others) and f"It is {listed(others)}.",
-        *(f"With the history at {view.when(day.time)}, it is {own.value:.2f}." for day, own in later),
+        *later,
+        bool(others) and f"At the transplant it is {listed(others)}.",
     )
     return Finding(question, f"{verdict}{f', for {view.event}' * bool(view.about)}.", detail)
 

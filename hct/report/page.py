@@ -194,7 +194,7 @@ def _facts(views: Sequence[View], tested: str) -> list[tuple[str, str]]:
         f"{f', {study.condition}' if study.entry else ''}.",
         study.time_unit is None and f"The unit of “{study.time_column}” was not stated.",
     )
-    outcome = view.horizon and shares and f"At {view.when(view.horizon)}, {listed(shares)}."
+    outcome = view.horizon and shares and f"At {view.when(view.horizon)}, {sentences(listed(shares), study.condition)}."
     return [
         ("Predicted", predicted),
         ("Patients", sentences(patients.patients_in_words(view), outcome)),

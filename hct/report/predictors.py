@@ -37,7 +37,8 @@ class Contrast:
     @property
     def rank(self) -> float:
         """The larger difference comes first, and one that could be noise after all that are clear."""
-        return self.risks[0] - self.risks[1] if self.beyond_noise > 0 else self.beyond_noise
+        difference = self.risks[0] - self.risks[1]
+        return difference if self.beyond_noise > 0 else self.beyond_noise / difference
 
 
 def largest_contrasts(view: View, effects: Sequence[Effect]) -> list[Contrast]:

@@ -14,7 +14,7 @@ from hct.disclosure import FEWEST_SHOWN
 from hct.evaluation import Estimate, Evaluation, GroupPerformance, evaluation_times
 from hct.evaluation.comparing import brier_gain, concordance_gain
 from hct.results.scores import LandmarkScores, Rival
-from hct.results.validation import evaluate_cause, with_public_names
+from hct.results.validation import evaluate_cause, ranking, with_public_names
 from hct.screening.cautions import Screening
 from hct.screening.histories import history_findings
 from hct.stages import Forecast
@@ -42,12 +42,12 @@ class AtLandmark:
 def cross_validate_landmarks(trained: Sequence[Trained]) -> tuple[AtLandmark, ...]:
     """`trained` are the tracks in their planned order."""
     return tuple(
-        cross_validate_day(trained, landmark, cox)
+        _cross_validate(trained, landmark, cox)
         for landmark, cox in zip(trained[0].track.rows.study.landmarks, trained[2:], strict=True)
     )
 
 
-def cross_validate_day(trained: Sequence[Trained], day: Horizon, cox: Trained | None = None) -> AtLandmark:
+def _cross_validate(trained: Sequence[Trained], day: Horizon, cox: Trained) -> AtLandmark:
     day_0, folds = trained[0].cross_fitted, trained[0].track.folds
 
     def cross_fitted(track: Trained) -> Model:
@@ -66,7 +66,7 @@ def cross_validate_day(trained: Sequence[Trained], day: Horizon, cox: Trained | 
         risks = np.column_stack([day_0.risk(cause + 1) for cause in range(len(day_0.final.causes))])
         return Forecast({}, risks[rows], day_0.probabilities(times)[rows])
 
-    return _validate(day_0.oof.cohort, day, cross_fitted(trained[1]), from_day_0, cross_fitted(cox) if cox else None)
+    return _validate(day_0.oof.cohort, day, cross_fitted(trained[1]), from_day_0, cross_fitted(cox))
 
 
 def validate_landmark(bundle: Bundle, cohort: Cohort, day: Horizon) -> AtLandmark | None:
@@ -146,7 +146,10 @@ def _validate(whole: Cohort, day: Horizon, updated: Model, day_0: Model, cox: Mo
 
 
 def _gains(cohort: Cohort, cause: int, times: Floats, own: Forecast, rival: Forecast) -> dict[str, Estimate | None]:
-    risks, curves = ([one.risks[:, cause - 1] for one in (own, rival)], [one.probabilities for one in (own, rival)])
+    risks, curves = (
+        [ranking(one.risks, one.probabilities, cause) for one in (own, rival)],
+        [one.probabilities for one in (own, rival)],
+    )
     outcomes, clusters = cohort.outcomes, cohort.clusters
     return {
         "concordance_gain": concordance_gain(outcomes.subdistribution(cause), risks[0], risks[1], clusters),
@@ -170,6 +173,7 @@ def _histories(statuses: dict[str, Floats]) -> Texts:
         is_usual = (status == 1).mean() > 0.75
         words[status == 1 - is_usual] += f", {'no ' * bool(is_usual)}{name}"
     usual = ", ".join(name for name, status in statuses.items() if (status == 1).mean() > 0.75)
+    words[np.isnan(list(statuses.values())).any(axis=0)] = None
     counts = pd.Series(words).value_counts()
     names = {
         str(text): str(text)[2].upper() + str(text)[3:] if text else f"Only {usual}" if usual else NO_EVENT

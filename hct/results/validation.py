@@ -116,7 +116,7 @@ def evaluate_cause(
     evaluation = evaluate(
         cohort.outcomes,
         groups,
-        _ranking(risks, curves, cause),
+        ranking(risks, curves, cause),
         evaluation_times(cohort.outcomes, horizons),
         1 - curves[:, cause],
         horizons,
@@ -137,7 +137,7 @@ def validate(cohort: Cohort, predictions: Predicted, seed: int = 0) -> Validatio
     at_horizons, evaluations = np.searchsorted(evaluation_times(cohort.outcomes, horizons), horizons), []
     for cause in range(1, cohort.study.cause_count + 1):
         evaluation = evaluate_cause(cohort, horizons, risks, curves, cause, predictions.cox, seed)
-        comparisons = _comparisons(cohort, predictions.established, cause, _ranking(risks, curves, cause))
+        comparisons = _comparisons(cohort, predictions.established, cause, ranking(risks, curves, cause))
         evaluations.append(evaluation.model_copy(update={"comparisons": comparisons}))
     return Validation(
         cohort=cohort,
@@ -150,7 +150,7 @@ def validate(cohort: Cohort, predictions: Predicted, seed: int = 0) -> Validatio
     )
 
 
-def _ranking(risks: Floats, curves: Floats, cause: int) -> Floats:
+def ranking(risks: Floats, curves: Floats, cause: int) -> Floats:
     """A cause too rare for a risk score of its own still has a cumulative incidence."""
     is_rare = cause > 1 and not risks[:, cause - 1].any() and curves.shape[2]
     return curves[:, cause, -1] if is_rare else risks[:, cause - 1]

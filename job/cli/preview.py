@@ -104,7 +104,9 @@ def _facts(cohort: Cohort) -> dict[str, str]:
     }
     return {
         "Outcome": (study.outcome_name or "not named; --outcome-name names it") + _source(study, "outcome_name"),
-        "Time": time + _source(study, "time_column") + _unknown_codes(study, study.time_column),
+        "Follow-up" if study.outcome else "Time": time
+        + _source(study, "time_column")
+        + _unknown_codes(study, study.time_column),
         "Order of dates": dates.order + _source(study, "dates") if dates and dates.order else "",
         "Unit": (study.time_unit or "not known; --time-unit states it") + _source(study, "time_unit"),
         "Horizons": (", ".join(map(study.time_in_words, study.horizon_times)) or "none") + _source(study, "horizons"),

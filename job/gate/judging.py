@@ -18,7 +18,7 @@ from hct.errors import FitError, InputError
 from hct.results.scores import Scores
 from job.config.plan import Plan
 from job.gate import margins
-from job.gate.patients import CAUSE, TIME, Change, ledger
+from job.gate.patients import CAUSE, TIME, Change, ledger, read_ledger
 from job.store import runs, storage
 from job.store.decisions import History, Live
 from job.store.manifest import Manifest, Verdict
@@ -53,6 +53,7 @@ class _Asked:
     same_outcome: bool
     same_selection: bool
     same_features: bool
+    same_columns: bool
 
 
 def judge(plan: Plan, scores: Scores, history: History) -> Judged:
@@ -89,7 +90,7 @@ def _compare(
     bundle = Bundle.load(lambda name: runs.read_output(url, then, f"model/{name}"))
     asked, study = _asked(plan, live, bundle.study), cohort.study
     was_promoted = any(move.kind == "promoted" and move.run == live.run for move in history.moves[-1:])
-    latest, anchor = (_read_ledger(url, then, name, bundle.study, study) for name in (runs.LEDGER, runs.ANCHOR))
+    latest, anchor = (_read_ledger(url, name, bundle.study, study) for name in (runs.LEDGER, runs.ANCHOR))
     changes = [Change(latest, own, "the latest run")] if latest is not None else []
     changes += [Change(anchor, own, ANCHOR_IN_WORDS, leeway=2)] if anchor is not None and not was_promoted else []
     by_patient = plan.inputs.table_ids is not None and bool(changes) and changes[0].has_same_patients
@@ -101,7 +102,7 @@ def _compare(
         return False, [], None
 
     log.info("Comparing with the latest run, %s.", live.run.run_id)
-    reasons: list[str] = []
+    reasons = list(changes[0].lost_columns()) if changes and asked.same_columns else []
     for change in changes if by_patient and not asked.same_table else ():
         reasons = reasons or _by_patient(change, plan, asked)
     if asked.same_outcome:
@@ -145,6 +146,9 @@ def _asked(plan: Plan, live: Live, before: Study) -> _Asked:
         same_outcome=unchanged(*_OUTCOME_SETTINGS) or outcome(before) == outcome(now),
         same_selection=unchanged(*_SELECTION_SETTINGS),
         same_features=unchanged("features", "group_as_feature"),
+        same_columns=unchanged(
+            "features", "group_as_feature", "group_column", "history", "landmarks", *_OUTCOME_SETTINGS
+        ),
     )
 
 
@@ -152,12 +156,10 @@ def _features(study: Study) -> set[str]:
     return {name_key(feature.name) for feature in study.features}
 
 
-def _read_ledger(url: str, manifest: Manifest, name: str, before: Study, now: Study) -> pd.DataFrame | None:
-    """With its times in the present unit. A run of format 1 or 2 has none."""
-    if name not in manifest.files:
-        return None
-    found = pd.read_parquet(io.BytesIO(runs.read_output(url, manifest, name))).set_index("(id)")
-    return found.assign(**{TIME: found[TIME] * margins.unit_ratio(before, now)})
+def _read_ledger(url: str, name: str, before: Study, now: Study) -> pd.DataFrame | None:
+    """With its times in the present unit."""
+    found = read_ledger(url, name)
+    return None if found is None else found.assign(**{TIME: found[TIME] * margins.unit_ratio(before, now)})
 
 
 def _baseline(url: str, manifest: Manifest, bundle: Bundle) -> margins.Baseline:

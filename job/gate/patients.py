@@ -4,6 +4,7 @@ A run keeps a ledger beside `oof.parquet`: each patient's ID, outcome, and a dig
 value, a longer follow-up and a new event are no change. The reasons go into the report, so they quote shares.
 """
 
+import io
 import zlib
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -16,8 +17,9 @@ from hct.cohort import Cohort, Study
 from hct.cohort.parsing.spelling import label_key, means_unknown
 from hct.cohort.study import USUAL_UNKNOWN_CODES
 from hct.disclosure import FEWEST_SHOWN
+from job.store import runs
 
-TIME, CAUSE = "(time)", "(cause)"
+ID, TIME, CAUSE = "(id)", "(time)", "(cause)"
 # The shares that a night may change. Twice as much may change since the anchor.
 CHANGED_VALUES = 0.04
 CHANGED_OUTCOMES = 0.025
@@ -37,8 +39,16 @@ def ledger(cohort: Cohort) -> pd.DataFrame:
             onset = patients.history.events[event.name].onset
             values[f"the event {event.name}"] = pd.Series(np.where(np.isfinite(onset), onset, np.nan))
     columns = {name.casefold(): _digests(column) for name, column in values.items()}
-    ids = pd.Index(patients.ids, dtype="str", name="(id)")
+    ids = pd.Index(patients.ids, dtype="str", name=ID)
     return pd.DataFrame({TIME: cohort.outcomes.time, CAUSE: cohort.outcomes.cause, **columns}, index=ids)
+
+
+def read_ledger(url: str, name: str = runs.LEDGER) -> pd.DataFrame | None:
+    """A run of format 1 or 2 has none."""
+    manifest = runs.read_manifest(url)
+    if name not in manifest.files:
+        return None
+    return pd.read_parquet(io.BytesIO(runs.read_output(url, manifest, name))).set_index(ID)
 
 
 @dataclass(frozen=True)
@@ -73,6 +83,10 @@ class Change:
                 if share := self._suspect(rows[old > 0], CHANGED_VALUES, old[old > 0]):
                     yield f"Since {self.since}, {name} {what} for {share} who had a value. Check its codes."
                     break
+
+    def lost_columns(self) -> Iterator[str]:
+        for name in self.before.columns.difference(self.now.columns):
+            yield f"Since {self.since}, {name} has gone from the table, or can no longer be read."
 
     def outcomes(self, study: Study) -> Iterator[str]:
         before, now = self.shared
@@ -125,6 +139,6 @@ def _digests(column: pd.Series) -> np.typing.NDArray[np.uint32]:
     fraction, exponent = np.frexp(numbers)  # about six digits count
     digests = pd.util.hash_array(np.ldexp(fraction.round(6), exponent)).astype(np.uint32) | 1
     digests[np.isin(numbers, np.array(USUAL_UNKNOWN_CODES, dtype=np.float64))] = 0
-    for at in np.flatnonzero(np.isnan(numbers)):
+    for at in np.flatnonzero(np.isnan(numbers)).tolist():
         digests[at] = 0 if means_unknown(distinct[at]) else zlib.crc32(label_key(distinct[at]).encode()) | 1
     return np.append(digests, np.uint32(0))[place]

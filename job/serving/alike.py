@@ -10,7 +10,7 @@ from hct.cohort import Horizon, Outcomes
 from hct.disclosure import Disclosure
 from hct.errors import InputError
 from hct.evaluation import CalibrationBin, Estimate, calibration_bins
-from job.gate.patients import CAUSE, TIME
+from job.gate.patients import CAUSE, ID, TIME
 from job.predicting import Model
 from job.store import runs
 
@@ -29,7 +29,7 @@ class Alike:
             except InputError:  # an older run has none, and a shared one may have been stripped
                 return None
 
-        self._ledger, self._oof, self._later = map(read, (runs.LEDGER, runs.OOF, runs.LANDMARKS))
+        self._oof, self._later, self._ledger = read(runs.OOF), read(runs.LANDMARKS), read(runs.LEDGER)
         self._bins = cache(self._find_bins)
 
     def observed(self, risk: float, cause: int, horizon: Horizon, day: float | None) -> tuple[str, Estimate] | None:
@@ -54,7 +54,7 @@ class Alike:
         )
         if self._ledger is None or rows is None or (landmark and self._later is None):
             return ()
-        ends = self._ledger.set_index("(id)").loc[rows[self._study.id_column]]
+        ends = self._ledger.set_index(ID).loc[rows[self._study.id_column]]
         columns = self._study.probability_columns(horizon)
         free = 1 - rows[columns[cause]] if self._study.causes else rows[columns[0]]
         outcomes, count = Outcomes(ends[TIME], ends[CAUSE] > 0, ends[CAUSE]), min(10, len(rows) // PATIENTS_PER_BIN)

@@ -64,25 +64,29 @@ class Form:
                 for name, row in zip(names[feature.name], table.chunks(1), strict=True):
                     errors |= {} if _is_readable(row, feature) else {name: _NOT_A_NUMBER}
             raise FieldErrors(errors) from None
-        return self._on_day(patients, entered) if self.days and entered.get(DAY, "").strip() else patients
+        later = [entered.get(f"onset{at}") or entered.get(f"had{at}") == "yes" for at in range(len(self.events))]
+        return (
+            self._on_day(patients, entered) if self.days and (entered.get(DAY, "").strip() or any(later)) else patients
+        )
 
     def _on_day(self, patients: Patients, entered: Mapping[str, str]) -> Patients:
         assert self.days is not None
         day, errors, events = _number(entered[DAY]), {}, {}
-        if not self.days[0] <= day <= self.days[1] + bool(self.study.day):
-            raise FieldErrors(
-                {DAY: f"Enter a number from {self.days[0]:.0f} to {self.days[1]:.0f}, or leave it blank."}
-            )
+        if not round(self.days[0], 6) <= day <= self.days[1] + bool(self.study.day):
+            first, last = map(round, self.days)
+            raise FieldErrors({DAY: f"Enter a number from {first} to {last}. It may be blank if no event has come."})
         for place, event in enumerate(self.study.intermediate_events):
             onset = {"no": np.inf, "yes": _number(entered.get(f"onset{place}", ""))}.get(
                 entered.get(f"had{place}", ""), np.nan
             )
             if entered.get(f"had{place}") == "yes" and not 0 <= onset <= day:
                 errors[f"onset{place}"] = f"Enter the day on which it began, from 0 to {day:g}."
+            elif entered.get(f"had{place}") != "yes" and entered.get(f"onset{place}"):
+                errors[f"onset{place}"] = "Choose Yes beside it, or leave it blank."
             events[event.name] = Event.at(np.full(len(patients), onset * self._step))
         if errors:
             raise FieldErrors(errors)
-        return replace(patients, history=History(events)).on(day * self._step)
+        return replace(patients, history=History(events)).on(max(day * self._step, self.study.start))
 
     def _field(self, feature: Feature, marginal: Marginal) -> Field:
         title = feature_title(feature)

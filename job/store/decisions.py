@@ -86,6 +86,7 @@ class History:
     live: Live | None  # None if there is no latest run, or it cannot be read
     damage: str | None  # why it cannot be read
     is_settled: bool
+    names: frozenset[str]  # in the folder of decisions
 
     def of_kind(self, *kinds: Kind) -> list[Decision]:
         return [decision for decision in self.decisions.values() if decision.kind in kinds]
@@ -103,8 +104,16 @@ class History:
 
     @cached_property
     def pruned(self) -> dict[RunRef, Decision]:
-        last = {decision.run: decision for decision in self.of_kind("pruned", "spared")}
-        return {run: decision for run, decision in last.items() if decision.kind == "pruned"}
+        """The runs that are being deleted. Whatever comes into a folder afterwards, as from a backup, is not theirs."""
+        last = {one.run: (number, one) for number, one in self.decisions.items() if one.kind in ("pruned", "spared")}
+        return {
+            run: one for run, (number, one) in last.items() if one.checksums and f"{number:06}.done" not in self.names
+        }
+
+    def finish(self, decision: Decision) -> None:
+        """Note that a pruned run is gone."""
+        number = next(number for number in reversed(self.decisions) if self.decisions[number] is decision)
+        storage.write_bytes(_url(self.output, number, "done"), b"\n")
 
     def fault(self) -> str | None:
         """Why the latest run cannot be used, with every file checked; and the way out."""
@@ -120,7 +129,7 @@ class History:
         return next((run for run in others if not runs.fault(storage.join(self.output, run.run_id))), None)
 
     def summarize(self) -> None:
-        if self.pruned:
+        if self.of_kind("pruned"):
             summary = Summary(decisions=self.decisions)
             storage.write_bytes(storage.join(self.output, runs.DECISIONS, _SUMMARY), runs.json_bytes(summary))
 
@@ -197,7 +206,7 @@ def read_history(output: str, earlier: History | None = None) -> History:
                 live = Live(RunRef.of(pointer, manifest), manifest)
         except InputError as error:
             damage = str(error)
-    return History(output, decisions, pointer, live, damage, is_settled)
+    return History(output, decisions, pointer, live, damage, is_settled, frozenset(names))
 
 
 def settle(output: str, earlier: History | None = None) -> History:

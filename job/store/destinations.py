@@ -14,11 +14,11 @@ DEPTH = 3  # of the deepest file in a run's or a search's folder
 
 def check_output(output: str, source: str, suffixes: Collection[str]) -> str:
     """Refuse an output that would replace the input, or anything that the job keeps. Gives its suffix."""
-    place, shown = _place(output), storage.redact(output)
+    place, shown = place_of(output), storage.redact(output)
     suffix = PurePosixPath(output.partition("?")[0] if "://" in output else output).suffix.lower()
     if suffix not in suffixes:
         raise InputError(f"--output {shown} must end in {' or '.join(filter(None, suffixes))}.")
-    if place == _place(source):
+    if place == place_of(source):
         raise InputError(f"--output {shown} is the input, which would be lost. Choose another name.")
     if _is_kept(place):
         raise InputError(f"--output {shown} is one of the job's own files. Choose a name outside the folder of runs.")
@@ -30,9 +30,10 @@ def _is_kept(place: str) -> bool:
     if name.lower() in (runs.LATEST, runs.MANIFEST) or storage.split(folder)[1] == runs.DECISIONS:
         return True
     for _ in range(DEPTH):
-        marks = (runs.MANIFEST, runs.CLAIM) if name.lower() in runs.OWN_NAMES else ()
+        marks = [runs.MANIFEST, runs.CLAIM] * (name.lower() in runs.OWN_NAMES)
+        marks += [runs.SEARCH] * (storage.split(storage.split(folder)[0])[1] == runs.SEARCHES)
         with suppress(InputError):  # a folder above may be closed to this user
-            if any(storage.read_optional(storage.join(folder, mark)) for mark in (*marks, runs.SEARCH)):
+            if any(storage.read_optional(storage.join(folder, mark)) for mark in marks):
                 return True
         if "://" in folder and "/" not in folder.partition("://")[2].rstrip("/"):
             break
@@ -40,7 +41,7 @@ def _is_kept(place: str) -> bool:
     return False
 
 
-def _place(url: str) -> str:
+def place_of(url: str) -> str:
     """The same text for two spellings of one file."""
     protocol, path = fsspec.core.split_protocol(url)
     if protocol in (None, "file", "local"):

@@ -48,7 +48,7 @@ def promote(url: str) -> History:
     run = RunRef.of(run_id, manifest)
     while True:
         history = settle(output)
-        if run in history.pruned:
+        if _is_deleted(history, run):
             raise InputError(f"The run {run_id} is being deleted by `prune`. Promote another, or train it again.")
         if manifest.synthetic and _may_be_real(history):
             raise InputError(
@@ -104,13 +104,18 @@ def _decide(
 def _reason_to_stand_aside(history: History, run: RunRef, manifest: Manifest) -> str | None:
     if manifest.synthetic and _may_be_real(history):
         return "A run on synthetic patients never replaces a real one."
-    if run in history.pruned:
+    if _is_deleted(history, run):
         return "It is being deleted by `prune`."
     if history.live is None or _is_outranked(history.live.manifest, manifest):
         return None
     if any(run.fingerprint == rejected.fingerprint for rejected in history.rolled_back()):
         return "A run with these data and settings was rolled back."
     return "It has been replaced." if history.has_been_latest(run) else None
+
+
+def _is_deleted(history: History, run: RunRef) -> bool:
+    """`prune` may also have finished with it since its manifest was read."""
+    return run in history.pruned or runs.find_manifest(storage.join(history.output, run.run_id)) is None
 
 
 def _is_outranked(latest: Manifest, candidate: Manifest) -> bool:

@@ -34,8 +34,7 @@ def prune(output: str, keep: int, *, dry_run: bool = False, spare: Collection[st
     kept = _kept(history, complete, keep)
     for decision in list(history.pruned.values()):
         names = stored.get(decision.run.run_id, set())
-        is_half_deleted = names & set(decision.files) and not names & {runs.MANIFEST, runs.CLAIM}
-        if is_half_deleted and _delete_outputs(history, decision, names, dry_run):
+        if not names & {runs.MANIFEST, runs.CLAIM} and _delete_outputs(history, decision, names, dry_run):
             yield decision.run.run_id
 
     for run in sorted(complete, key=lambda run: run.finished_at):
@@ -100,12 +99,12 @@ def _delete(history: History, run: RunRef, manifest: Manifest, stored: set[str],
 
 
 def _delete_outputs(history: History, decision: Decision, stored: set[str], dry_run: bool) -> bool:
-    """Whether any was left. A decision of format 2 has no checksums."""
+    """Whether any was left."""
     url = storage.join(history.output, decision.run.run_id)
 
     def is_ours(path: str) -> bool:
         data = storage.read_optional(storage.join(url, path))
-        return data is not None and decision.checksums.get(path) in (None, runs.checksum(data))
+        return data is not None and decision.checksums[path] == runs.checksum(data)
 
     files = list(filter(is_ours, stored.intersection(decision.files)))
     if not dry_run:
@@ -117,4 +116,5 @@ def _delete_outputs(history: History, decision: Decision, stored: set[str], dry_
         folders = {str(folder) for path in decision.files for folder in PurePosixPath(path).parents[:-1]} | {runs.FITS}
         for folder in (*sorted(folders, reverse=True), ""):
             storage.remove_empty_folder(storage.join(url, folder))
+        history.finish(decision)
     return bool(files)

@@ -26,7 +26,7 @@ ATTEMPT = f"{FITS}/attempt.json"
 OOF, LEDGER, ANCHOR = "oof.parquet", "patients.parquet", "anchor.parquet"
 LANDMARKS = "landmarks.parquet"
 SYNTHETIC = "synthetic-"  # starts the default name of a run on synthetic patients
-SEARCH = "search.json"  # marks the folder of a search
+SEARCHES, SEARCH = "tuning", "search.json"  # the folder of searches, and the file that marks each
 # All that a run's folder can hold of its own.
 OWN_NAMES = (
     *(MANIFEST, SCORES, VERDICT, FITS, OOF, LEDGER, ANCHOR),

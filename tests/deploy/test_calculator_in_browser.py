@@ -84,5 +84,7 @@ def test_a_later_day_takes_the_events_so_far(tab, calculator):
     history = {"agvhd24": 1, "intxagvhd24": months / 3, "dead": 0, "rel": 0, "platelet": 0}
     history |= dict.fromkeys(("intxsurv", "intxrel", "intxplatelet"), months)
     assert "on day 90" in answer and tab.value(PERCENTS) == predicted(model, "90d", **history)
-    tab.fill({"day": "900"})
-    assert "Enter a number from 0" in tab.value("document.getElementById('day-error').innerText")
+    for day in ("900", ""):
+        tab.fill({"day": day})
+        assert "Enter a number from 0" in tab.value("document.getElementById('day-error').innerText")
+        assert tab.value(PERCENTS) == []

@@ -28,9 +28,9 @@ def cohort_of(rows, outcome="death"):
     return parse_cohort(Table.from_frame(history_table(rows, seed=0)), options)
 
 
-def trained(cohort):
-    spec = make_spec(MethodOptions(folds=3)).model_copy(update={"members": (COX,)}).for_cohort(cohort)
-    return train(cohort, spec, np.arange(len(cohort)) % 3)
+def trained(cohort, folds=3):
+    spec = make_spec(MethodOptions(folds=folds)).model_copy(update={"members": (COX,)}).for_cohort(cohort)
+    return train(cohort, spec, np.arange(len(cohort)) % folds)
 
 
 @pytest.fixture(scope="module")
@@ -41,6 +41,11 @@ def results():
 @pytest.fixture(scope="module")
 def model(results):
     return Model("", results.bundle)
+
+
+@pytest.fixture(scope="module")
+def competing():
+    return Model("", trained(cohort_of(2_500, "relapse"), folds=2).bundle)
 
 
 def as_known_on(table, day):
@@ -96,11 +101,12 @@ def test_the_error_against_the_true_curves_falls_as_the_cohort_grows(model):
     assert large < 0.85 * small and large < 0.4 * np.abs(truth - truth.mean(axis=0)).mean()
 
 
-def test_competing_causes_get_their_true_incidences():
-    model, free = Model("", trained(cohort_of(2_500, "relapse")).bundle), NEW[NEW.intxrel > DAY]
+def test_competing_causes_get_their_true_incidences(competing):
+    model, free = competing, NEW[NEW.intxrel > DAY]
     found = model.incidences(free, TIMES, at=DAY).to_numpy().reshape(-1, 2, 2)
     truth = true_incidence(free, TIMES, DAY)[:, 1:]
-    assert np.nanmean(np.abs(found - truth)) < 0.5 * np.abs(truth - truth.mean(axis=0)).mean()
+    errors, spreads = (np.nanmean(np.abs(one - truth), axis=(0, 2)) for one in (found, truth.mean(axis=0)))
+    assert (errors < 0.6 * spreads).all()
     assert model.predict(NEW[(NEW.rel == 1) & (NEW.intxrel < DAY)], at=DAY)["prediction"].isna().all()
 
 
@@ -130,6 +136,24 @@ def test_who_gets_no_number(model):
         model.predict(NEW, at="400d")
     with pytest.raises(InputError, match="Train with"):
         Model("", replace(model.bundle, recipe=model.bundle.recipe.model_copy(update={"later": ()}))).predict(NEW, at=1)
+
+
+def test_a_patient_who_died_at_an_unknown_time_or_left_early_gets_no_number(competing):
+    one = NEW[(NEW.intxrel > 20) & (NEW.dead == 0)][:1]
+    without_death = one.drop(columns=["dead", "intxsurv"])
+    answered = {
+        True: (
+            one,
+            without_death.assign(rel=1),
+            one.drop(columns="dead"),
+            one.drop(columns=["rel", "dead", "intxrel"]),
+        ),
+        False: (one.assign(dead=1, intxsurv=None), without_death.assign(intxrel=1), one.assign(rel=None)),
+    }
+    for expected, tables in answered.items():
+        assert [competing.predict(table, at=DAY)["prediction"].notna().item() for table in tables] == [expected] * len(
+            tables
+        )
 
 
 def test_an_unknown_history_is_cautioned_and_lies_between_both(model):

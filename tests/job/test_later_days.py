@@ -59,6 +59,8 @@ def test_a_recalibration_is_a_run_like_any_other_and_moves_later_days_too(study)
     assert abs(table["after_observed_over_expected"][0] - 1) < abs(table["before_observed_over_expected"][0] - 1) / 2
     assert not set(pd.read_parquet("local/ours/oof.parquet")["ID"]) & set(map(str, range(1_500)))
     assert "trained on" in job("evaluate", "--run", "local", "--input", "frail.csv", "--output", "e.json", code=2)
+    pd.concat([patients(1_500, 0)[:63], patients(60, 2)]).to_csv("mixed.csv", index=False)
+    assert "63 of the 123" in job("evaluate", "--run", "local", "--input", "mixed.csv", "--output", "e.json")
     job("recalibrate", "--run", parent, "--input", "frail.csv", "--output", "local", "--run-id", "ours")
     job("recalibrate", "--run", parent, "--input", "local.csv", "--output", "local", "--run-id", "ours", code=2)
 
@@ -69,6 +71,22 @@ def test_without_the_history_a_recalibration_refuses_later_days():
     words = ["predict", "--run", "local", "--input", "local.csv", "--output", "p.csv"]
     assert "only if its table has the history" in job(*words, "--at", "100d", code=2)
     job(*words)
+
+
+def test_an_unknown_history_is_not_evaluated_as_none():
+    LOCAL.drop(columns=["rel", "intxrel"]).to_csv("bare.csv", index=False)
+    assert "history is unknown" in job(
+        "evaluate", "--run", stored_run("updated"), "--input", "bare.csv", "--output", "e.json"
+    )
+    assert json.loads(Path("e.json").read_text())["landmarks"][0]["histories"] == []
+
+
+def test_other_patients_who_are_numbered_and_sorted_alike_are_not_taken_for_the_training_patients():
+    training = patients(1_500, 0)
+    alike = LOCAL.sort_values("age_at_hct").assign(ID=training.sort_values("age_at_hct").ID.to_numpy()[:1400:2])
+    alike.to_csv("alike.csv", index=False)
+    job("evaluate", "--run", stored_run("plain"), "--input", "alike.csv", "--output", "e.json")
+    assert json.loads(Path("e.json").read_text())["trained_on"] == 0
 
 
 def test_a_recalibration_replaces_the_latest_run_only_when_it_is_promoted():

@@ -83,6 +83,8 @@ def test_a_broken_history_column_is_noticed(tmp_path):
     night(tmp_path / "runs", table, "--landmarks", "100d")
     broken = table.assign(agvhd24=0, intxagvhd24=table.efs_time)
     assert "agvhd24" in night(tmp_path / "runs", broken, "--landmarks", "100d", code=3).partition("Error")[2]
+    lost = table.drop(columns="intxplatelet")
+    assert "the event platelet has gone" in night(tmp_path / "runs", lost, "--landmarks", "100d", code=3)
 
 
 def test_the_reason_to_hold_a_run_is_everywhere_and_a_person_can_overrule_it(two_nights, output):

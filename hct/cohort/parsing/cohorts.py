@@ -10,7 +10,7 @@ import pandas as pd
 
 from hct.cohort import Cohort, Feature, Horizon, Outcomes, Patients, Study
 from hct.cohort.encoding import FEW_VALUES
-from hct.cohort.history import Event
+from hct.cohort.history import DEATH, Event, History
 from hct.cohort.horizons import horizon_of
 from hct.cohort.parsing.columns import (
     choose_features,
@@ -40,7 +40,7 @@ from hct.cohort.parsing.selection import Criteria, Selection, later_rows, outsid
 from hct.cohort.parsing.spelling import name_key, quoted
 from hct.cohort.parsing.studies import describe_study, time_dependent_events
 from hct.cohort.parsing.table import Table
-from hct.cohort.parsing.times import check_unit
+from hct.cohort.parsing.times import Clock, check_unit
 from hct.cohort.parsing.unknowns import codes_for, suspect_codes, unknown_codes
 from hct.cohort.parsing.values import read_ids
 from hct.cohort.patients import SuspectCode
@@ -105,7 +105,8 @@ def parse_patients(table: Table, study: Study, group_required: bool = True, with
     patients = Patients(ids, features, study_groups(table, study), outside_cohort(table, study))
     if not with_history:
         return patients
-    return replace(patients, history=read_history(table, study), ending=_ending(table, study))
+    history = read_history(table, study)
+    return replace(patients, history=history, ending=_ending(table, study, history))
 
 
 def parse_external(table: Table, study: Study) -> Cohort | None:
@@ -141,10 +142,13 @@ def _at_risk(rows: Selection, follow_up: FollowUp, entry: Horizon | None) -> tup
 def _require_causes(table: Table, follow_up: FollowUp, outcomes: Outcomes) -> None:
     for number, cause in enumerate(follow_up.causes, 1):
         if not (outcomes.cause == number).any():
-            raise InputError(
-                f"{table.name}: no patient has the cause {quoted(cause)}. Check {setting('events')} and "
-                f"{setting('competing_column')}; {setting('no_competing_event')} states that nothing competes."
+            advice = (
+                f"Check the codes in {setting('history')}."
+                if follow_up.outcome
+                else f"Check {setting('events')} and {setting('competing_column')}; {setting('no_competing_event')} "
+                "states that nothing competes."
             )
+            raise InputError(f"{table.name}: no patient has the cause {quoted(cause)}. {advice}")
 
 
 def _check_conditions(
@@ -167,7 +171,13 @@ def _check_columns(evidence: Evidence, cohort: Cohort, options: StudyOptions) ->
     study, drawn = cohort.study, cohort.take(evidence.rows)
     values = drawn.patients.features.assign(**{str(name): column for name, column in drawn.established.items()})
     names = [*map(str, values), *(one.name for one in study.subgroups), *filter(None, [study.group_column])]
-    leaks = column_leaks(evidence, names, values, options.no_competing_event, options.allow_leaky)
+    onsets = {one.flag_column: cohort.patients.history.events[one.name].onset for one in study.intermediate_events}
+    settled = [
+        flag
+        for flag, own in onsets.items()
+        if flag and study.entry and own[np.isfinite(own)].max(initial=0) <= study.start
+    ]
+    leaks = column_leaks(evidence, names, values, options.no_competing_event, (*options.allow_leaky, *settled))
     refuse_leaks(evidence.table.name, leaks)
     check_one_row_each(evidence, drawn.patients.features, keys(study_columns(study)))
 
@@ -200,16 +210,25 @@ def _external(rows: Selection, study: Study) -> Cohort | None:
     return _cohort(rows, study, outcomes, with_history=bool(study.landmarks))
 
 
-def _ending(table: Table, study: Study) -> Event | None:
-    """The outcome as an event of any cause. A row that says nothing of it is taken not to have had it."""
-    columns = outcome_columns(study)[bool(study.dates) :]
-    if not any(map(table.has, columns)):
-        return None
-    lacking = [name for name in columns if not table.has(name)]
-    time, cause = read_ends(table.with_blanks(lacking), study)
-    is_silent = np.all([table.cells(name).is_blank() for name in columns if table.has(name)], axis=0)
-    onset = np.select([is_silent | (cause == 0), cause > 0], [np.inf, time], np.nan)
-    return Event(onset, np.where(np.isinf(onset), np.where(np.isnan(time), np.inf, time), onset))
+def _ending(table: Table, study: Study, history: History) -> Event:
+    """The first of the outcome and death. Where a table has no flag for one, or a row says nothing, it has not come."""
+    names = [name for name in (*study.outcome, DEATH) if name in history.events]
+    parts = [(one.columns, history.events[one.name]) for one in filter(None, map(study.event, names))]
+    if not study.outcome:
+        columns = (study.time_column, study.event_column, *study.competing_columns)
+        time, cause = read_ends(
+            table.with_blanks([name for name in outcome_columns(study) if not table.has(name)]), study
+        )
+        onset = np.select([cause == 0, cause > 0], [np.inf, time], np.nan)
+        parts.append((columns, Event(onset, np.where(cause == 0, np.nan_to_num(time, nan=np.inf), onset))))
+    onsets, ends = [], []
+    for (time_column, *flags), event in parts:
+        cells = [table.cells(name).is_blank() for name in (time_column, *flags) if table.has(name)]
+        is_open = np.all(cells, axis=0) if any(map(table.has, flags)) else np.full(len(table), bool(flags) or not cells)
+        seen = Clock.of(study).read(table, time_column) if table.has(time_column) else np.nan
+        onsets.append(np.where(is_open, np.inf, event.onset))
+        ends.append(np.where(is_open, np.nan_to_num(seen, nan=np.inf), event.until))
+    return Event(np.min(onsets, axis=0), np.min(ends, axis=0))
 
 
 def _read(table: Table, study: Study, features: Iterable[Feature]) -> pd.DataFrame:

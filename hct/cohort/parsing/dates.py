@@ -56,7 +56,8 @@ def read_dates(
     faults = {one: [np.isnan(days) & has for days, has in zip(readings[one], known, strict=True)] for one in orders}
     likeliest = min(orders, key=lambda one: sum(bad.sum() for bad in faults[one]))
     for (cells, _), bad in zip(columns, faults[likeliest], strict=True):
-        cells.refuse(bad, "not a date like the others", "Write whole dates in one way, such as 2020-01-31.")
+        like = f"in the order {order}" if len(orders) == 1 else "like the others"
+        cells.refuse(bad, f"not a date {like}", "Write whole dates in one way, such as 2020-01-31.")
 
     possible = {
         one: tuple(days[cells.codes] for days, (cells, _) in zip(readings[one], columns, strict=True))

@@ -13,7 +13,7 @@ from hct.cohort.conventions import EVENT_COLUMN, TIME_COLUMN
 from hct.cohort.history import DEATH
 from hct.cohort.parsing import events
 from hct.cohort.parsing.columns import require_named
-from hct.cohort.parsing.history import describe_history, leave_out, outcome_events, read_history
+from hct.cohort.parsing.history import check_clock, describe_history, leave_out, outcome_events, read_history
 from hct.cohort.parsing.spelling import name_key, quoted
 from hct.cohort.parsing.table import Cells, Table
 from hct.cohort.parsing.times import Clock, describe_unit, usual_follow_up, warn_of_negative_times
@@ -221,6 +221,7 @@ def _describe_clock(table: Table, time: str, missing: Mapping[str, tuple[str, ..
 def _is_readable(table: Table, follow_up: FollowUp, event: EventColumns) -> bool:
     try:
         read_history(table, follow_up, [event.name])
+        check_clock(table, follow_up, event)
     except InputError as error:
         leave_out(event.name, error, event.source == "option" or event.name in follow_up.outcome)
         return False

@@ -47,15 +47,19 @@ def describe_codes(
 
 
 def describe_flag(cells: Cells, missing: tuple[str, ...], stated: str | None, entry: str) -> dict[str, int]:
-    """The codes of a flag of the history. `stated` lists those that mean that the event happened."""
+    """The codes of a flag of the history. `stated` has those for the event and, after a slash, those for none."""
     present = {key for key in code_keys(cells, missing) if key}
-    advice = f"State the codes that mean that it happened, as in {setting('history', f'{entry}=CODE')}."
+    advice = f"State the codes for the event and for none, as in {setting('history', f'{entry}=YES/NO')}."
     if stated:
         by_label = {code_key(label): code for code, label in cells.table.entry(cells.name).labels.items()}
-        happened = {key if key in present else by_label.get(key, key) for key in map(code_key, stated.split(","))}
-        if not happened & present:
-            raise cells.error(f"no row has {quoted(stated)}, which is in {setting('history')}. Check its spelling.")
-        codes = dict.fromkeys(sorted(present - {"9", *USUAL_UNKNOWN_CODES}), 0) | dict.fromkeys(sorted(happened), 1)
+        is_one_code = code_key(stated) in (*present, *by_label)
+        yes, _, no = (stated, "", "") if is_one_code else stated.partition("/")
+        codes = _stated_codes(OutcomeOptions(events=(yes,), censored=(no,)), by_label, present)[0]
+        if not any(codes.get(code) for code in present):
+            raise cells.error(f"no row has {quoted(yes)}, which is in {setting('history')}. Check its spelling.")
+        rest = present - {*codes, "9", *USUAL_UNKNOWN_CODES}
+        codes |= dict.fromkeys(rest if len(rest) == 1 and not no else (), 0)
+        advice += f" Declare a code for unknown with {setting('missing', f'{cells.name}=CODE')}."
     else:
         codes = _unstated_codes(cells, present, advice)[0]
     read_flag(cells, {cells.name: missing}, codes, advice)

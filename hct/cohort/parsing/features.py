@@ -129,8 +129,9 @@ def _check_levels(cells: Cells, labels: pd.Categorical, source: Source) -> None:
     if levels > max(FREE_TEXT_LEVELS, (labels.codes >= 0).sum() / 2):
         way_out = f"{setting('as_number', cells.name)} or " if source == "dictionary" else ""
         raise cells.error(
-            "most patients have a label of their own. Turn dates or measurements into plain numbers, leave the column "
-            f"out of {features}, or pass {way_out}{as_label}."
+            f"most patients have a label of their own. The date of a later event belongs in {setting('history')}. "
+            f"Turn other dates or measurements into plain numbers, leave the column out of {features}, or pass "
+            f"{way_out}{as_label}."
         )
     named = [words for code, words in cells.table.entry(cells.name).labels.items() if code in labels.categories]
     serials = [words for words in named if re.fullmatch(r"4\d{4}", words)]  # Excel's, for the years 2009 to 2036

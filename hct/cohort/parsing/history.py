@@ -9,12 +9,13 @@ import numpy as np
 from hct.arrays import Floats
 from hct.cohort import conventions
 from hct.cohort.history import DEATH, Event, History
-from hct.cohort.parsing.events import describe_flag, has_only_registry_codes, read_flag
+from hct.cohort.parsing.events import describe_flag, has_only_registry_codes, read_causes, read_flag
 from hct.cohort.parsing.spelling import name_key, quoted
 from hct.cohort.parsing.table import Table
 from hct.cohort.parsing.times import STRAYS, Clock, stated_unit
 from hct.cohort.parsing.unknowns import Missing, unknown_codes
 from hct.cohort.study import EventColumns, FollowUp
+from hct.disclosure import FEWEST_SHOWN
 from hct.errors import InputError, setting
 from hct.options import OutcomeOptions
 
@@ -53,23 +54,50 @@ def read_history(table: Table, follow_up: FollowUp, names: Collection[str] | Non
     end = _times(table, follow_up, follow_up.time_column)
     events = {DEATH: _read_event(table, follow_up, death, end)} if death else {}
     end = events[DEATH].until if death else end
+    last = end if death or not follow_up.history else _last_contact(table, follow_up, end)
     for one in follow_up.history:
         if one is not death and (names is None or one.name in names):
             events[one.name] = _read_event(table, follow_up, one, end)
-            if death:
-                _check_order(table, one, events[one.name].onset, end + follow_up.day)
+            _check_order(table, one, events[one.name].onset, last + follow_up.day)
     return History(events)
 
 
+def check_clock(table: Table, follow_up: FollowUp, event: EventColumns) -> None:
+    """Refuse an event of the training table whose time is in another unit than follow-up."""
+    if follow_up.dates:
+        return
+    (unit, source), theirs = stated_unit(table, event.time_column), stated_unit(table, follow_up.time_column)[0]
+    is_overruled = source == "convention" and event.source == follow_up.sources.get("time_unit") == "option"
+    cells, advice = table.cells(event.time_column), f"Give it in the unit of {quoted(follow_up.time_column)}."
+    if unit not in (None, theirs, follow_up.time_unit) and not is_overruled:
+        raise cells.error(f"it is in {unit}, and follow-up in {follow_up.time_unit or 'an unknown unit'}. {advice}")
+    # Most patients without an event were looked at to the end of their follow-up, and not to one fraction of it.
+    own, end = (
+        read_history(table, follow_up, [event.name]).events[event.name],
+        _times(table, follow_up, follow_up.time_column),
+    )
+    rows = np.isinf(own.onset) & np.isfinite(own.until) & (end > 0)
+    if len(np.unique(end[rows])) >= FEWEST_SHOWN:
+        usual = np.median(ratios := own.until[rows] / end[rows])
+        is_fixed = np.isclose(ratios, usual, rtol=0.05).mean() > 0.5
+        if is_fixed and not 1 / 4 < usual < 4:  # the nearest units differ by 4.3
+            raise cells.error(f"without the event it is mostly {usual:.3g} times follow-up. {advice}")
+
+
+def _last_contact(table: Table, follow_up: FollowUp, end: Floats) -> Floats:
+    """Without death in the history, follow-up ends a history where it was censored, or where the outcome is death."""
+    if follow_up.outcome or not all(map(table.has, (follow_up.event_column, *follow_up.competing_columns))):
+        return np.full(len(table), np.nan)
+    return np.where((read_causes(table, follow_up) == 0) | (follow_up.event_name == DEATH), end, np.nan)
+
+
 def _registry_events(table: Table) -> dict[str, str]:
-    """As the option would state them. A time in another unit than the rest is on another clock."""
-    found, units = {}, []
+    """As the option would state them."""
+    found = {}
     for name, usual in conventions.REGISTRY_HISTORY.items():
         flag, time = (next(filter(table.has, usual[part]), None) for part in ("flags", "times"))
         if flag and time:
-            units.append(stated_unit(table, time)[0])
-            if units[-1] == units[0]:
-                found[name] = f"{table.cells(time).name}:{table.cells(flag).name}"
+            found[name] = f"{table.cells(time).name}:{table.cells(flag).name}"
     return found
 
 

@@ -37,11 +37,12 @@ class Clock:
     missing: Missing
     dates: Dates | None
     unit: TimeUnit | None  # into which dates are turned
-    insists: bool  # whether the order of the dates was stated
+    insists: bool  # whether no other order of the dates is tried
 
     @staticmethod
     def of(follow_up: FollowUp) -> "Clock":
-        insists = follow_up.sources.get("dates") == "option"
+        # A history is read a column at a time, and its columns must not be read in different orders.
+        insists = follow_up.sources.get("dates") == "option" or bool(follow_up.history)
         return Clock(follow_up.missing, follow_up.dates, follow_up.time_unit, insists)
 
     def read(self, table: Table, name: str) -> Floats:

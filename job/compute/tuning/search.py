@@ -15,12 +15,11 @@ from hct.record import Record
 from job.config.inputs import fetch_files
 from job.config.plan import Plan, make_plan
 from job.config.settings import Analysis, Settings
-from job.store import storage
+from job.store import runs, storage
 from job.store.runs import checksum, fingerprint, json_bytes
 
 log = logging.getLogger(__name__)
 
-SEARCHES = "tuning"
 TRIALS = "trials"
 
 
@@ -51,7 +50,7 @@ class Search:
     @property
     def url(self) -> str:
         name = f"{self.member.name}-{fingerprint(self.identity)[:12]}"
-        return storage.join(self.plan.settings.output, SEARCHES, name)
+        return storage.join(self.plan.settings.output, runs.SEARCHES, name)
 
     @property
     def objective(self) -> Objective:

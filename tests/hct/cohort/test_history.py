@@ -79,7 +79,7 @@ def test_an_unknown_event_is_not_an_absent_one():
         (FRAME, {"history": {"relapse": "t1:f1"}}, "--history death=TIME:FLAG"),
         (FRAME, {"outcome": "cmv"}, "has death, relapse, gvhd"),
         (FRAME, {"event_column": "f1"}, "takes the place"),
-        (FRAME.assign(f0=FRAME.f0 + 1), {}, "death=t0:f0=CODE"),
+        (FRAME.assign(f0=FRAME.f0 + 1), {}, "death=t0:f0=YES/NO"),
         (FRAME, {"history": HISTORY | {"cmv": "t9"}}, "no column 't9'"),
     ],
 )
@@ -185,3 +185,49 @@ def test_a_class_that_cannot_have_a_cause_is_no_leak():
     cause = np.where(FRAME.b == 1, CAUSE, 2 * (CAUSE > 0) * (FRAME.index % 3 == 0))
     frame = FRAME[["a", "b", "t1"]].assign(c=cause)
     assert len(parse_course(frame, time_column="t1", event_column="c", events="1=x,2=y")) == len(frame)
+
+
+@pytest.mark.parametrize(
+    ("factor", "history", "words"),
+    [
+        (1 / 30.4, HISTORY, "0.0329 times follow-up"),
+        (30.4, {"gvhd": "t2:f2"}, "after death or last contact"),
+    ],
+)
+def test_an_event_in_another_unit_is_refused(factor, history, words):
+    with pytest.raises(InputError, match=words):
+        parse_course(FRAME.assign(t2=FRAME.t2 * factor), history=history)
+
+
+def test_cibmtrs_months_are_not_read_as_the_days_of_another_column(caplog):
+    frame = FRAME.assign(cgvhd=FRAME.f2, intxcgvhd=FRAME.t2.where(FRAME.f2 == 1) / 30.4).drop(columns=["t2", "f2"])
+    assert parse_course(frame).study.history == ()
+    assert "it is in months, and follow-up in days" in caplog.text
+
+
+def test_a_third_code_of_a_flag_is_never_taken_for_no_event():
+    frame = FRAME.assign(f2=FRAME.f2.map({1: "ja", 0: "nein"}).mask(FRAME.index < 30, "unbekannt"))
+    with pytest.raises(InputError, match="YES/NO"):
+        parse_course(frame, history={"gvhd": "t2:f2=ja"})
+    for options, unknown in (
+        ({"history": "gvhd=t2:f2=ja", "missing": "f2=unbekannt"}, 30),
+        ({"history": "gvhd=t2:f2=ja/nein,unbekannt"}, 0),
+    ):
+        assert np.isnan(parse_course(frame, **options).patients.history.events["gvhd"].onset).sum() == unknown
+
+
+def test_an_event_that_is_settled_by_the_entry_may_be_a_group():
+    frame = FRAME.assign(f2=FRAME.f2 * (FRAME.t2 <= 200), t2=FRAME.t2.clip(upper=200))
+    assert len(parse_course(frame, history=HISTORY, entry=200, group_column="f2").study.groups) == 2
+    with pytest.raises(InputError, match="gives away"):
+        parse_course(frame, history=HISTORY, entry=150, group_column="f2")
+
+
+def test_the_dates_of_a_later_tables_history_are_not_read_in_two_orders():
+    start = pd.Timestamp("2010-01-01") + pd.to_timedelta(FRAME.index, unit="D")
+    days = {name: start + pd.to_timedelta(FRAME[name].to_numpy(), unit="D") for name in ("t0", "t1", "t2")}
+    frame = FRAME.assign(**{name: own.strftime("%d/%m/%Y") for name, own in (days | {"tx": start}).items()})
+    study = parse_course(frame, history=HISTORY, outcome="death", start_column="tx").study
+    american = frame[:1].assign(tx="01/02/2020", t1="03/10/2020", f1=1, t2="03/04/2020", t0="12/20/2020")
+    with pytest.raises(InputError, match="not a date in the order dmy"):
+        parse_patients(table_of(american), study, with_history=True)

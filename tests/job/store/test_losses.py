@@ -93,6 +93,18 @@ def test_pruning_leaves_what_someone_has_written_under_the_name_of_a_runs_file(t
     assert files(tmp_path / "a") == files(tmp_path / "b") == {"scores.json": b"mine"}
 
 
+@pytest.mark.parametrize("part", ["", "model"])
+def test_what_is_restored_from_a_backup_is_not_pruned_again(tmp_path, part):
+    output = tmp_path / "runs"
+    nights(output, "abc")
+    before = files(shutil.copytree(output / "a" / part, tmp_path / "backup"))
+    assert pruned(output) == ["a"]
+    shutil.copytree(tmp_path / "backup", output / "a" / part)
+    assert (pruned(output, keep=10), files(output / "a" / part)) == ([], before)
+    if not part:
+        promote(str(output / "a"))
+
+
 def test_a_run_takes_no_folder_that_holds_other_files(tmp_path):
     storage.write_bytes(str(tmp_path / "paper/scores.json"), b"mine")
     with pytest.raises(InputError, match=r"holds files.*scores\.json"):
