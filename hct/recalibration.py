@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import minimize_scalar
+import scipy
 
 from hct.arrays import Floats, Ints
 from hct.bundle import Bundle, prediction_table
@@ -132,7 +132,9 @@ def _shifted_cause(
     tilt = 0.0
     if may_tilt and len(events) >= LEAST_EVENTS:
         bounds = (SLOPES[0] - 1, SLOPES[1] - 1)
-        tilt = minimize_scalar(lambda tilt: len(events) * np.log(expected(tilt)) - tilt * at_events, bounds=bounds).x
+        tilt = scipy.optimize.minimize_scalar(
+            lambda tilt: len(events) * np.log(expected(tilt)) - tilt * at_events, bounds=bounds
+        ).x
         information = len(events) * np.average((own - centre) ** 2, weights=exposure)
         tilt = _shrunk(tilt, information / SLOPE_CAUTION)
     level = _level(len(events), expected(tilt), prior, cohort.worth())

@@ -17,7 +17,7 @@ from hct.ensemble import Ensemble, Predictions
 from hct.errors import FitError
 from hct.members import Member
 from hct.record import Record
-from hct.threads import THREADS
+from hct.threads import THREADS, each
 
 
 class Stage(Record):
@@ -93,11 +93,12 @@ class Predictor:
         stage = self.stage
         means = {member.name: np.zeros(columns.rows) for member in stage.members}
         encoded, shares = [encoder.encode(columns) for encoder in stage.encoders], self._fold_shares(columns)
-        for member, repeat, fold in stage.fits():
-            path = model_path(member, repeat, fold)
-            if path not in self.loaded:
-                self.loaded[path] = member.load(self.models[path], THREADS)
-            means[member.name] += self.loaded[path](encoded[fold]) * shares[fold] / stage.repeats[member.name]
+        fits = {model_path(member, repeat, fold): (member, fold) for member, repeat, fold in stage.fits()}
+        for path in fits.keys() - self.loaded.keys():
+            self.loaded[path] = fits[path][0].load(self.models[path], THREADS)
+        predicted = each(lambda path: self.loaded[path](encoded[fits[path][1]]), fits)
+        for (member, fold), values in zip(fits.values(), predicted, strict=True):
+            means[member.name] += values * shares[fold] / stage.repeats[member.name]
         for name, values in means.items():
             if not np.isfinite(values).all():
                 raise FitError(f"Member {name} predicted a value that is not finite.")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
-from scipy.optimize import nnls
+import scipy
 
 from hct.arrays import Floats
 
@@ -23,7 +23,7 @@ def fit_blend(predictions: Predictions, y: Floats, weight: Floats) -> dict[str, 
     # Where the weights sum to 1, the distance to equal weights is their squared length, less a constant. The
     # problem is then to minimize w'Aw, whose solution is proportional to the w >= 0 that minimizes w'Aw - 2 sum(w).
     root = np.linalg.cholesky(errors.T @ errors / noise + np.eye(count) / PRIOR_SD**2)
-    weights = nnls(root.T, np.linalg.solve(root, np.ones(count)))[0]
+    weights = scipy.optimize.nnls(root.T, np.linalg.solve(root, np.ones(count)))[0]
     weights[weights < min(LEAST_WEIGHT * weights.sum(), weights.max())] = 0
     return {name: float(share) for name, share in zip(predictions, weights / weights.sum(), strict=True) if share}
 

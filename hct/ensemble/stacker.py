@@ -9,7 +9,7 @@ from itertools import product
 from math import comb
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 from scipy.special import expit
 
 from hct.arrays import Floats, Ints
@@ -85,7 +85,9 @@ def fit_stacker(
         penalty = (SHRINKAGE / events) ** 2
         objective = _Objective(terms, terms @ terms.T / len(rows), earlier, later, weights, penalty)
         bounds, options = [(0, None)] * len(weights), {"maxiter": ITERATIONS}
-        weights = minimize(objective, weights, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
+        weights = scipy.optimize.minimize(
+            objective, weights, jac=True, method="L-BFGS-B", bounds=bounds, options=options
+        ).x
 
     first_direct = len(weights) - len(direct)
     weights[first_direct:] *= weights[first_direct:] >= LEAST_SHARE * (weights @ terms).std()

@@ -6,7 +6,7 @@ SciPy's L-BFGS takes time in proportion to the table. lifelines' Newton steps gr
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 
 from hct.arrays import Floats, Floats32
 from hct.cohort import Outcomes
@@ -53,4 +53,6 @@ class PartialLikelihood:
         first = np.zeros(len(scale)) if start is None else start / scale
         if not len(first):
             return first
-        return np.asarray(minimize(loss, first, jac=True, method="L-BFGS-B", options={"ftol": 1e-8}).x * scale)
+        return np.asarray(
+            scipy.optimize.minimize(loss, first, jac=True, method="L-BFGS-B", options={"ftol": 1e-8}).x * scale
+        )
