@@ -19,6 +19,8 @@ from hct.members import Member
 from hct.record import Record
 from hct.threads import THREADS, each
 
+FEW_ROWS = 500  # for these, starting threads takes longer than predicting
+
 
 class Stage(Record):
     """Everything but the fitted models."""
@@ -96,7 +98,8 @@ class Predictor:
         fits = {model_path(member, repeat, fold): (member, fold) for member, repeat, fold in stage.fits()}
         for path in fits.keys() - self.loaded.keys():
             self.loaded[path] = fits[path][0].load(self.models[path], THREADS)
-        predicted = each(lambda path: self.loaded[path](encoded[fits[path][1]]), fits)
+        run = each if columns.rows > FEW_ROWS else map
+        predicted = run(lambda path: self.loaded[path](encoded[fits[path][1]]), fits)
         for (member, fold), values in zip(fits.values(), predicted, strict=True):
             means[member.name] += values * shares[fold] / stage.repeats[member.name]
         for name, values in means.items():

@@ -4,8 +4,6 @@ The job and the estimator both call `train`, and `tune` calls its first half. Th
 """
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 from threadpoolctl import threadpool_limits
 
@@ -13,7 +11,6 @@ from hct.arrays import Ints
 from hct.bundle import Bundle, recipe_of
 from hct.cohort import Cohort
 from hct.cohort.splits import check_folds
-from hct.inspection.hazard_ratios import hazard_ratios
 from hct.members.fits import Fits
 from hct.members.fitting import FitRunner, FoldData, fit_here
 from hct.presets import Spec
@@ -49,11 +46,10 @@ def train(
     tracks = plan_tracks(cohort, spec, folds)
     data = [track.data() for track in tracks]
     # Each sum gets one thread, so that its order does not depend on this machine's cores.
-    with threadpool_limits(1), ThreadPoolExecutor(1) as beside:
-        ratios = beside.map(partial(hazard_ratios, cohort), range(1, cohort.study.cause_count + 1))  # they need no fit
+    with threadpool_limits(1):
         results = run_fits(plan_fits(tracks), [fold for own in data for fold in own])
         trained = [track.finish(own, results) for track, own in zip(tracks, data, strict=True)]
-        return gather_results(trained, _bundle(cohort, [one.final() for one in trained]), list(ratios), external)
+        return gather_results(trained, _bundle(cohort, [one.final() for one in trained]), external)
 
 
 def cross_validate(track: Track, data: Sequence[FoldData], run_fits: FitRunner = fit_here) -> Fits:

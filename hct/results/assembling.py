@@ -1,6 +1,7 @@
 """From finished fits and their ensemble to a run's predictions and scores."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import zip_longest
 
@@ -45,25 +46,29 @@ class Results:
     trained: tuple[Trained, ...] = ()
 
 
-def gather_results(
-    trained: Sequence[Trained], bundle: Bundle, unranked: Sequence[HazardRatios], external_cohort: Cohort | None
-) -> Results:
-    """`unranked` are each cause's hazard ratios. Where they leave features out, importance chooses again."""
+def gather_results(trained: Sequence[Trained], bundle: Bundle, external_cohort: Cohort | None) -> Results:
     spec, fits, cross_fitted = trained[0].track.spec, trained[0].fits, trained[0].cross_fitted
-    cohort = cross_fitted.oof.cohort
-    internal = validate_internally(cross_fitted, spec.members)
-    external = None if external_cohort is None else validate_externally(bundle, external_cohort, cohort)
-    unanswered = len(external_cohort or ()) - len(external.cohort if external else ())
-    causes = range(1, bundle.study.cause_count + 1)
-    landmarks, outside = cross_validate_landmarks(trained), []
-    if external_cohort is not None:
-        outside = [one for day in bundle.study.landmarks if (one := validate_landmark(bundle, external_cohort, day))]
-    by_cause = [_cause_scores(cause, fits, cross_fitted, internal, external, landmarks, outside) for cause in causes]
-    ranked = [[one.feature for one in scores.importances] for scores in by_cause]
-    ratios = tuple(
-        hazard_ratios(cohort, cause, ranked[cause - 1] or ranked[0]) if own.left_out else own
-        for cause, own in enumerate(unranked, 1)
-    )
+    cohort, causes = cross_fitted.oof.cohort, range(1, bundle.study.cause_count + 1)
+    weighed = [_importances(fits, cross_fitted, cause) for cause in causes]
+    ranked = [[one.feature for one in own] for own in weighed]
+    with ThreadPoolExecutor(1) as beside:
+        fitting = beside.map(lambda cause: hazard_ratios(cohort, cause, ranked[cause - 1] or ranked[0] or None), causes)
+        internal = validate_internally(cross_fitted, spec.members)
+        external = None if external_cohort is None else validate_externally(bundle, external_cohort, cohort)
+        unanswered = len(external_cohort or ()) - len(external.cohort if external else ())
+        landmarks, outside = cross_validate_landmarks(trained), []
+        if external_cohort is not None:
+            outside = [
+                one for day in cohort.study.landmarks if (one := validate_landmark(bundle, external_cohort, day))
+            ]
+        by_cause = [
+            _cause_scores(cause, weighed[cause - 1], internal, external, landmarks, outside) for cause in causes
+        ]
+        scores, oof = (
+            _scores(spec, fits, cross_fitted, by_cause, unanswered),
+            _oof_table(cross_fitted.oof, fits, internal),
+        )
+        ratios = tuple(fitting)
     # A rare level with a large effect hardly moves the concordance, and shows in the hazard ratios.
     rankings = [names for own, table in zip(ranked, ratios, strict=True) for names in (own, _by_evidence(table, own))]
     in_turns = list(dict.fromkeys(name for names in zip_longest(*rankings) for name in names if name is not None))
@@ -71,8 +76,8 @@ def gather_results(
         one.name: tuple(fit.facts.history for fit in fits.of(one) if fit.facts.history) for one in spec.members
     }
     return Results(
-        oof=_oof_table(cross_fitted.oof, fits, internal),
-        scores=_scores(spec, fits, cross_fitted, by_cause, unanswered),
+        oof=oof,
+        scores=scores,
         bundle=bundle,
         cross_fitted=cross_fitted,
         histories={name: found for name, found in histories.items() if found},
@@ -107,8 +112,7 @@ def _oof_table(oof: OutOfFold, fits: Fits, validation: Validation) -> pd.DataFra
 
 def _cause_scores(
     cause: int,
-    fits: Fits,
-    cross_fitted: CrossFitted,
+    weighed: tuple[Importance, ...],
     internal: Validation,
     external: Validation | None,
     landmarks: Sequence[AtLandmark],
@@ -120,7 +124,7 @@ def _cause_scores(
         score=_value(evaluation.score),
         concordance=_value(evaluation.overall.concordance),
         comparisons=evaluation.comparisons,
-        importances=_importances(fits, cross_fitted, cause, internal.risks[:, cause - 1]),
+        importances=weighed,
         cross_validation=evaluation,
         outside_validation=None if external is None else external.evaluations[cause - 1],
         landmarks=tuple(one.scores[cause - 1] for one in landmarks),
@@ -188,10 +192,10 @@ def _member_score(member: Member, fits: Fits, cross_fitted: CrossFitted) -> Memb
     )
 
 
-def _importances(fits: Fits, cross_fitted: CrossFitted, cause: int, risk: Floats) -> tuple[Importance, ...]:
+def _importances(fits: Fits, cross_fitted: CrossFitted, cause: int) -> tuple[Importance, ...]:
     if cause not in cross_fitted.final.combiners:
         return ()
-    oof = cross_fitted.oof
+    oof, risk = cross_fitted.oof, cross_fitted.risk(cause)
     names, drawn, shuffled = [feature.name for feature in oof.cohort.study.features], [], []
     for fold, (held, ensemble) in enumerate(zip(oof.held(), cross_fitted.by_fold, strict=True)):
         probes = fits.data[fold].probes
