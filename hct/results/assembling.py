@@ -64,10 +64,7 @@ def gather_results(trained: Sequence[Trained], bundle: Bundle, external_cohort: 
         by_cause = [
             _cause_scores(cause, weighed[cause - 1], internal, external, landmarks, outside) for cause in causes
         ]
-        scores, oof = (
-            _scores(spec, fits, cross_fitted, by_cause, unanswered),
-            _oof_table(cross_fitted.oof, fits, internal),
-        )
+        scores = _scores(spec, fits, cross_fitted, by_cause, unanswered)
         ratios = tuple(fitting)
     # A rare level with a large effect hardly moves the concordance, and shows in the hazard ratios.
     rankings = [names for own, table in zip(ranked, ratios, strict=True) for names in (own, _by_evidence(table, own))]
@@ -76,7 +73,7 @@ def gather_results(trained: Sequence[Trained], bundle: Bundle, external_cohort: 
         one.name: tuple(fit.facts.history for fit in fits.of(one) if fit.facts.history) for one in spec.members
     }
     return Results(
-        oof=oof,
+        oof=_oof_table(cross_fitted.oof, fits, internal),
         scores=scores,
         bundle=bundle,
         cross_fitted=cross_fitted,

@@ -20,7 +20,7 @@ from job.store.storage import read_bytes, redact
 
 R = TypeVar("R", bound=Record)
 
-_DEMO = {"preset": "fast", "landmarks": "100d"}  # unless they are given
+_DEMO = {"preset": "fast", "folds": 3, "landmarks": "100d"}  # unless they are given
 
 # Settings that exclude each other.
 _RIVALS = (
