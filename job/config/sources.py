@@ -20,7 +20,8 @@ from job.store.storage import read_bytes, redact
 
 R = TypeVar("R", bound=Record)
 
-_DEMO = {"preset": "fast", "folds": 3, "landmarks": "100d"}  # unless they are given
+_DEMO = {"preset": "fast", "landmarks": "100d"}  # unless they are given
+_DEMO_FOLDS = 3  # unless a preset is given, which brings its own
 
 # Settings that exclude each other.
 _RIVALS = (
@@ -139,7 +140,9 @@ def _merge(layers: list[_Layer]) -> dict[str, Any]:
                 merged.pop(rival, None)
         merged |= layer.values
         missing |= _validate(OutcomeOptions, {"missing": layer.values.get("missing", ())}, [layer]).missing
-    return (_DEMO if _is_on(merged.get("demo", False)) else {}) | merged | {"missing": missing}
+    if _is_on(merged.get("demo", False)):
+        merged = _DEMO | ({} if merged.keys() & {"preset", "fold_file"} else {"folds": _DEMO_FOLDS}) | merged
+    return merged | {"missing": missing}
 
 
 def _is_on(value: object) -> bool:

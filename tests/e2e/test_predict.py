@@ -171,7 +171,7 @@ def test_refusals(command, run, tmp_path):
     (tmp_path / "link.csv").symlink_to(tmp_path / "new.csv")
     for name in ("predict", "evaluate"):
         assert "is the input" in command(name, patients, tmp_path / "link.csv", code=2)
-        assert "run's own files" in command(name, patients, copy / "submission.csv", code=2, run=copy)
+        assert "job's own files" in command(name, patients, copy / "submission.csv", code=2, run=copy)
     (copy / "model/recipe.json").write_text("{}")
     assert "checksum" in command("predict", patients, output, code=2, run=copy)
     assert not output.exists()

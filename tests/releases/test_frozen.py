@@ -3,6 +3,8 @@
 import json
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -79,6 +81,13 @@ def test_status(job, name):
 @pytest.mark.parametrize(("version", "name"), RUNS)
 def test_predict(job, version, name):
     job(f"predict --run output/{name} --input {RECIPES[version].RUNS[name][1]} --output now.csv")
+    assert_predicts_as_then(f"expected/{name}.csv")
+
+
+@pytest.mark.parametrize(("version", "name"), [(2, name) for name in freeze_format2.RUNS])
+def test_predict_as_a_program_which_starts_without_scikit_learn(job, name):
+    words = f"predict --run output/{name} --input {freeze_format2.RUNS[name][1]} --output now.csv"
+    subprocess.run([sys.executable, "-m", "job", *words.split()], check=True)
     assert_predicts_as_then(f"expected/{name}.csv")
 
 

@@ -56,4 +56,5 @@ def predict(run: str, source: str, output: str, explain: bool, vary: str | None,
     with storage.open_url(output, "wb") as file:
         write_frames(counted(), file, suffix)
     origin = " from a synthetic model" if model.bundle.synthetic else ""
-    log.info("Wrote predictions%s for %s %s to %s.", origin, f"{done:,}", noun, storage.redact(output))
+    whom = "1 patient" if done == 1 else f"{done:,} {noun}"
+    log.info("Wrote predictions%s for %s to %s.", origin, whom, storage.redact(output))

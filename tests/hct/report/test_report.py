@@ -326,7 +326,7 @@ def test_external_validation_gives_the_verdict(results):
 
 
 def test_a_bare_code_does_not_read_as_a_figure():
-    cohort = make_cohort({"A": 400})
+    cohort = make_cohort({"A": 800})  # enough for the made-up model's effect to stand out from noise
     cohort.patients.features["signal"] = 1.0 + (cohort.patients.features["signal"] > -0.3)
     features = (Feature(name="signal", kind="number"), cohort.study.features[1])
     cohort = replace(cohort, study=cohort.study.model_copy(update={"features": features}))

@@ -109,7 +109,7 @@ def test_a_server_without_conditional_writes_is_named_at_once(server):
 def test_a_server_that_never_answers_is_logged_and_given_up(server, monkeypatch, scheme):
     server.fault = lambda _: server.ended.wait()
     monkeypatch.setattr(storage, "ANSWER_SECONDS", 0.1)
-    monkeypatch.setattr(storage, "RETRY_SECONDS", 0.7)
+    monkeypatch.setattr(storage, "RETRY_SECONDS", 3)  # the first attempt also pays for loading the client
     log = job("status", "--run", "s3://hct/runs" if scheme == "s3" else server.url, code=1)
     assert re.search("no answer.*Trying again.*no answer.*again later", log, re.DOTALL)
 
