@@ -98,7 +98,8 @@ def start():
         environment = {name: value for name, value in os.environ.items() if not name.startswith(("HCT_", "XDG_"))}
         environment |= {"HOME": str(folder / "home"), "TMPDIR": str(folder / "tmp"), **variables}
         with (folder / "out").open("w") as out, (folder / "log").open("w") as log:
-            command = [sys.executable, "-m", "job", *map(str, arguments)]
+            # The job would inherit the ignored signals of tests that run under nohup or in the background.
+            command = ["env", "--default-signal=HUP,INT", sys.executable, "-m", "job", *map(str, arguments)]
             process = subprocess.Popen(command, cwd=folder / "cwd", env=environment, stdout=out, stderr=log)
         jobs.append(Job(process, folder))
         return jobs[-1]

@@ -168,10 +168,10 @@ def test_refusals(command, run, tmp_path):
     assert "no events" in command("evaluate", patients.assign(efs=0), tmp_path / "e.json", code=2)
 
     copy = shutil.copytree(run, tmp_path / "copy")
-    (tmp_path / "link.csv").symlink_to(tmp_path / "new.csv")
-    for name in ("predict", "evaluate"):
-        assert "is the input" in command(name, patients, tmp_path / "link.csv", code=2)
-        assert "job's own files" in command(name, patients, copy / "submission.csv", code=2, run=copy)
+    for name, link, own in (("predict", "link.csv", "submission.csv"), ("evaluate", "link.json", "scores.json")):
+        (tmp_path / link).symlink_to(tmp_path / "new.csv")
+        assert "is the input" in command(name, patients, tmp_path / link, code=2)
+        assert "job's own files" in command(name, patients, copy / own, code=2, run=copy)
     (copy / "model/recipe.json").write_text("{}")
     assert "checksum" in command("predict", patients, output, code=2, run=copy)
     assert not output.exists()
