@@ -14,7 +14,7 @@ demo: install
 	$(BIN)/hct-job run --local --demo
 
 test: install
-	$(BIN)/pytest --ignore tests/deploy --ignore tests/manual
+	$(BIN)/pytest -n 2 --dist loadfile --ignore tests/deploy --ignore tests/manual
 
 # SANDBOX is a command to run the trials under, such as one that leaves them only loopback. Installing needs the network.
 test-manual: install

@@ -46,7 +46,8 @@ def test_a_run_resumes_predicts_and_is_pruned(trial, cloud, reference):
     pd.testing.assert_frame_equal(trial.table("new.parquet"), reference.table("predictions.parquet"), atol=1e-6)
 
     assert "passed the checks" in trial.run("hct-job", *RUN, "--run-id=next", "--repeats=1", "--keep=1")
-    assert trial.latest() == "next"
+    assert trial.latest() == "next" and trial.fs.exists(f"{trial.url}/manifest.json")  # the one before it is spared
+    trial.run("hct-job", *RUN, "--run-id=third", "--repeats=1", "--seed=1", "--keep=1")
     assert [path.rpartition("/")[2] for path in trial.fs.find(trial.url)] == ["new.parquet"]
 
 

@@ -70,7 +70,7 @@ def test_minio_is_stopped_for_ten_seconds(trial, held, minio, reference):
     minio.stop()
     try:
         held.release()
-        held.driver.wait_for(lambda: f"3/{FITS} fits" in held.driver.output, "a fit has to be stored")
+        held.driver.wait_for(lambda: "Cannot write" in held.driver.output, "a fit has to be stored")
         time.sleep(10)  # the outage itself
     finally:
         minio.start()
