@@ -73,9 +73,9 @@ def measure(name: str, command: Sequence[object], *, memory: bool = False) -> Me
 
 
 def python(name: str, *arguments: object, memory: bool = False, release: bool = False) -> Measured:
-    """This checkout's Python, or the release's, which -E keeps from finding this checkout through PYTHONPATH."""
+    """This checkout's Python, or the release's, whose actors must not find this checkout through PYTHONPATH."""
     if release:
-        return measure(f"release-{name}", [RELEASE_PYTHON, "-E", *arguments], memory=memory)
+        return measure(f"release-{name}", ["env", "-u", "PYTHONPATH", RELEASE_PYTHON, *arguments], memory=memory)
     return measure(name, [sys.executable, *arguments], memory=memory)
 
 

@@ -55,7 +55,7 @@ def calculator() -> Rows:
     names = [feature.name for feature in model.bundle.study.features]
     with serving(folder, WORK) as url, new_tab() as tab:
         tab.show(url)
-        tab.fill({f"a{place}": f"{table[name][0]:g}" for place, name in enumerate(names)})
+        tab.fill({f"a{place}": str(table[name][0]).removesuffix(".0") for place, name in enumerate(names)})
         for what, more in (("on day 0", {}), ("on day 150", {"day": "150"}), ("with drivers", {"explain": True})):
             tab.fill(more)
             seconds = []

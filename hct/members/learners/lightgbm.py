@@ -78,8 +78,6 @@ def _train(params: Params, task: Task, **watching: Any) -> Any:
         "force_row_wise": True,  # otherwise a timing test picks the layout, and the sums' order with it
         "verbose": -1,
     }
-    if params.inputs == "ordinal":  # these columns are dense, and treating them as sparse costs a third more time
-        options |= {"enable_bundle": False, "is_enable_sparse": False}
     return lightgbm.train(options, _dataset(params, task), params.trees, **watching)
 
 
