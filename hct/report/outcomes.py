@@ -38,7 +38,9 @@ def outcome_parts(views: Sequence[View]) -> list[Part]:
         for table in map(_outcome_table, views[:MAX_CAUSES])
     ]
     tests = (_test_in_words(one) for one in views[:MAX_CAUSES])
-    return [Part(charts=charts, tables=tables, note=sentences(*tests, _rounding(view, groups or [view.everyone])))]
+    return [
+        Part(charts=charts, tables=tables, note=sentences(*tests, _rounding(view, groups or [view.everyone], charts)))
+    ]
 
 
 def outcome_details(views: Sequence[View]) -> list[Part]:
@@ -92,7 +94,7 @@ def risk_group_parts(views: Sequence[View]) -> list[Part]:
         len(views) > 1 and "Every outcome is given for these same patients.",
     )
     charts = [curve_chart(one, groups, _title(one)) for one in views[:2]]
-    return [Part(lead=lead, charts=charts, tables=tables, note=_rounding(view, groups) or "")]
+    return [Part(lead=lead, charts=charts, tables=tables, note=_rounding(view, groups, charts) or "")]
 
 
 def risk_group_details(views: Sequence[View]) -> list[Part]:
@@ -130,7 +132,8 @@ def curve_chart(view: View, subsets: Sequence[Subset], title: str) -> Chart:
         risks = view.rule.share(aalen_johansen(outcomes, view.cause)(grid), len(subset))
         is_shown = ~np.isnan(risks) & (view.rule.rounded(_at_risk(view, subset, grid)) > 0)
         values = risks if view.study.causes else 1 - risks
-        series.append(Series("steps", grid[is_shown], values[is_shown], subset.name * (len(subsets) > 1), style))
+        if is_shown.any():
+            series.append(Series("steps", grid[is_shown], values[is_shown], subset.name * (len(subsets) > 1), style))
     highest = max((one.y.max(initial=0) for one in series), default=0) if view.study.causes else 1.0
     label = "Cumulative incidence" if view.study.causes else capital(survivors(view.study))
     unit = view.study.time_unit
@@ -142,10 +145,11 @@ def _title(view: View) -> str:
     return sentences(view.about or capital(view.study.outcome_name or "The outcome"), view.study.condition)
 
 
-def _rounding(view: View, subsets: Sequence[Subset]) -> str | None:
+def _rounding(view: View, subsets: Sequence[Subset], charts: Sequence[Chart]) -> str | None:
     if view.rule.exact:
         return None
-    move = view.rule.largest_move(min(map(len, subsets)))
+    drawn = [subsets[series.style] for chart in charts for series in chart.series]
+    move = view.rule.largest_move(min(map(len, drawn or subsets)))
     return f"Rounding can move a curve by up to {100 * move:.2g} points. It starts once 11 patients have had the event."
 
 

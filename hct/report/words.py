@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from hct.cohort import Feature, Study
-from hct.cohort.conventions import YEAR_COLUMNS
+from hct.cohort.conventions import KNOWN_TITLES, YEAR_COLUMNS
 from hct.cohort.parsing.spelling import means_unknown, name_key
 from hct.evaluation import Estimate
 
@@ -54,7 +54,8 @@ def in_a_sentence(level: str) -> str:
 
 def feature_title(feature: Feature) -> str:
     is_year = name_key(feature.title) in YEAR_COLUMNS
-    title = "Year of transplant" if is_year else capital(feature.description) or feature.name
+    title = capital(feature.description) or KNOWN_TITLES.get(name_key(feature.name), feature.name)
+    title = "Year of transplant" if is_year else title
     return title if feature.unit.casefold() in title.casefold() else f"{title} ({feature.unit})"
 
 

@@ -332,3 +332,15 @@ def test_a_bare_code_does_not_read_as_a_figure():
     cohort = replace(cohort, study=cohort.study.model_copy(update={"features": features}))
     words = first_screen(make_report(cohort, members=(COX,)))
     assert re.search(r"\d+% with the value 2, against \d+% with the value 1", words)
+
+
+def test_a_group_without_a_curve_is_in_neither_the_legend_nor_the_note_on_rounding():
+    outcome = section(make_report(make_cohort({"Large": 300, "Slight": 14}), members=(COX,)), "outcomes")
+    legend = text(re.search(r'(?s)<div class="legend">.*?</div>', outcome)[0])
+    assert "Large" in legend and "Slight" not in legend
+    assert float(re.search(r"by up to ([\d.]+) points", outcome)[1]) < 2
+
+
+def test_a_column_of_the_competition_is_shown_in_words():
+    page = make_report(make_cohort({"A": 300}, label="dri_score"), members=(COX,))
+    assert "Disease risk index" in text(page)
