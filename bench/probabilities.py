@@ -41,4 +41,4 @@ def on_synthetic(rows: int) -> tuple[object, ...]:
 if __name__ == "__main__":
     on_competition()
     header = ("Synthetic rows", "Mean error of the curves", "True features that lead the importances")
-    print_table(header, map(on_synthetic, (288, 2_880, 28_800, 288_000)))
+    print_table(header, map(on_synthetic, (288, 2_880, 28_800)))
