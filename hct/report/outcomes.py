@@ -134,7 +134,7 @@ def curve_chart(view: View, subsets: Sequence[Subset], title: str) -> Chart:
         values = risks if view.study.causes else 1 - risks
         if is_shown.any():
             series.append(Series("steps", grid[is_shown], values[is_shown], subset.name * (len(subsets) > 1), style))
-    highest = max((one.y.max(initial=0) for one in series), default=0) if view.study.causes else 1.0
+    highest = max((one.y.max() for one in series), default=0) if view.study.causes else 1.0
     label = "Cumulative incidence" if view.study.causes else capital(survivors(view.study))
     unit = view.study.time_unit
     times = Axis.of_time(grid[-1], f"{unit.capitalize()} from the transplant" if unit else "Time", unit == "months")

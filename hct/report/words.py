@@ -54,8 +54,8 @@ def in_a_sentence(level: str) -> str:
 
 def feature_title(feature: Feature) -> str:
     is_year = name_key(feature.title) in YEAR_COLUMNS
-    title = capital(feature.description) or KNOWN_TITLES.get(name_key(feature.name), feature.name)
-    title = "Year of transplant" if is_year else title
+    described = capital(feature.description) or KNOWN_TITLES.get(name_key(feature.name), feature.name)
+    title = "Year of transplant" if is_year else described
     return title if feature.unit.casefold() in title.casefold() else f"{title} ({feature.unit})"
 
 
