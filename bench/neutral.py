@@ -19,6 +19,17 @@ FOLDER = DATA / "benchmark"
 SMALL = 1000  # rows
 
 
+def published() -> pd.DataFrame:
+    """Each learner's concordance, by table."""
+    return pd.read_csv(FOLDER / "published.csv", index_col="table")
+
+
+def read_table(name: str) -> pd.DataFrame:
+    """With each row's `ID` and `fold`."""
+    table = pd.read_csv(FOLDER / f"{name}.csv").assign(ID=lambda rows: np.arange(1, len(rows) + 1))
+    return table.merge(pd.read_csv(FOLDER / f"{name}.folds.csv"), on="ID")
+
+
 def fold_concordance(name: str, table: pd.DataFrame, fold: int, release: bool) -> float:
     held, features = table["fold"] == fold, list(table.columns.drop(["ID", "fold", "time", "status"]))
     train, test = (WORK / f"{name}-{fold}-{part}.csv" for part in ("train", "test"))
@@ -36,13 +47,13 @@ def fold_concordance(name: str, table: pd.DataFrame, fold: int, release: bool) -
 
 def gains(names: Sequence[str] = (), *, release: bool = False) -> pd.DataFrame:
     """By table: its rows, the paper's Cox, the gain over it, and the gain of the paper's best learner on that table."""
-    published, found = pd.read_csv(FOLDER / "published.csv", index_col="table"), {}
-    for name in names or published.index:
-        table = pd.read_csv(FOLDER / f"{name}.csv").assign(ID=lambda rows: np.arange(1, len(rows) + 1))
-        table = table.merge(pd.read_csv(FOLDER / f"{name}.folds.csv"), on="ID")
+    paper = published()
+    found = {}
+    for name in names or paper.index:
+        table = read_table(name)
         ours = np.mean([fold_concordance(name, table, fold, release) for fold in sorted(set(table["fold"]))])
-        cox = published.loc[name, "CPH"]
-        found[name] = {"rows": len(table), "cox": cox, "gain": ours - cox, "best": published.loc[name].max() - cox}
+        cox = paper.loc[name, "CPH"]
+        found[name] = {"rows": len(table), "cox": cox, "gain": ours - cox, "best": paper.loc[name].max() - cox}
     return pd.DataFrame.from_dict(found, orient="index")
 
 
