@@ -208,7 +208,7 @@ class Bundle:
         """A day for all patients, such as "150d", if the model has learned it."""
         study, last = self.study, self._course.days[-1]
         day = horizon_of(asked, study.time_unit) if asked else bare_horizon(0)
-        if not study.start <= day.time <= last + study.day:
+        if study.clock.is_after(study.start, day.time) or study.clock.is_after(day.time, last):
             raise InputError(
                 f"The model gives a prognosis from {study.time_in_words(study.start)} to its last landmark, "
                 f"{study.time_in_words(last)}, and not at {day.name}. Train with later {setting('landmarks')} for that."
@@ -217,7 +217,7 @@ class Bundle:
 
     def knots(self, patients: Patients) -> Floats:
         """The times between which these patients' hazards are constant, as `answer` takes them."""
-        ensemble = self.recipe.stages[patients.day is not None].ensemble
+        ensemble = self.ensemble if patients.day is None else self._later.ensemble
         first = ensemble.causes[0]
         assert first is not None
         knots = np.append(
@@ -296,13 +296,18 @@ class Bundle:
         return feature_effects(lambda patients: self.answer(patients).probabilities, cohort, predicted, features)
 
     @property
-    def _course(self) -> Course:
-        if not (self.recipe.later and self.recipe.later[0].course):
+    def _later(self) -> Stage:
+        if not self.recipe.later:
             advice = f"Train with {setting('landmarks')}."
             if self.recipe.parent:
                 advice = "A recalibration keeps its parent's later days only if its table has the history."
             raise InputError(f"This model knows only the day of the transplant. {advice}")
-        return self.recipe.later[0].course
+        return self.recipe.later[0]
+
+    @property
+    def _course(self) -> Course:
+        assert self._later.course is not None
+        return self._later.course
 
     @cached_property
     def _screen(self) -> Screen:

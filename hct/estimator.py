@@ -19,7 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 from hct.arrays import Floats
 from hct.bundle import INDEX, Answers, Bundle, Index
 from hct.cohort import Patients
-from hct.cohort.frames import Features, Targets, as_cohort, as_outcomes, as_patients
+from hct.cohort.frames import Features, Targets, as_cohort, as_outcomes, as_patients, check_rows
 from hct.cohort.horizons import check_times
 from hct.cohort.splits import stratified_folds
 from hct.errors import InputError, as_parameter, spelled
@@ -39,8 +39,9 @@ _IN_PLACE_OF = {
     "features": "`X`",
     "time_column": "`y`",
     "event_column": "`y`",
-    "events": "1 or more in `y` is an event",
-    "censored": "0 is censoring",
+    "events": "a `y` with 1 for an event",
+    "censored": "and 0 for censoring",
+    "history": "`history`",
     "group_column": "`groups`",
     "as_label": "the dtype `category`",
     "as_number": "a numeric dtype",
@@ -87,6 +88,8 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
         Also learn the prognosis on any day up to the last of these, from the `history`, and validate it at each.
     uncensored : bool, default=False
         States that nobody is censored, so that the events 1 and 2 in `y` are causes.
+    late_events : bool, default=False
+        States that the events really end later than censoring does, and that the flag in `y` is not inverted.
     random_state : int, RandomState or None, default=42
         Seeds the folds and every fit.
 
@@ -128,6 +131,7 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
         entry: float | str | None = None,
         landmarks: Sequence[float | str] = (),
         uncensored: bool = False,
+        late_events: bool = False,
         random_state: int | np.random.RandomState | None = 42,
     ) -> None:
         self.preset = preset
@@ -142,6 +146,7 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
         self.entry = entry
         self.landmarks = landmarks
         self.uncensored = uncensored
+        self.late_events = late_events
         self.random_state = random_state
 
     def fit(
@@ -282,18 +287,22 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
         """
         return list(self._answer(X, None, at, history).cautions)
 
-    def score(self, X: Features, y: Targets, groups: ArrayLike | None = None) -> float:
+    def score(self, X: Features, y: Targets, groups: ArrayLike | None = None, sample_weight: None = None) -> float:
         """Compute Harrell's concordance: 0.5 is chance, and 1 is a perfect order.
 
         Every patient is ranked, also those for whom `predict` gives no number, so that models are compared on the same
         patients. With competing events it is the concordance for the first cause, in which a patient who had another
         cause counts as free of the first for good (Wolbers and others, Epidemiology, 2009).
 
+        A `Pipeline` passes `sample_weight`, which must be None.
+
         Returns
         -------
         float
             NaN if no two patients can be compared.
         """
+        if sample_weight is not None:
+            raise InputError("The concordance takes no `sample_weight`. Repeat the rows that are to count for more.")
         risk = self._answer(X, groups).risk()
         found = concordance(as_outcomes(y, X).subdistribution(1), risk)
         return np.nan if found is None else found
@@ -379,11 +388,18 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
             if at is None and history is not None:
                 raise InputError("A `history` needs the day of the prediction. Give it as `at`.")
             patients = as_patients(X, groups, self.bundle_.study, history)
-            if at is None or np.ndim(at) == 0:
-                return patients if at is None else patients.on(self.bundle_.day(parse_time(at)).time)
-            if np.shape(at) != (len(patients),):
-                raise InputError(f"`at` must be one day, or one for each of {len(patients):,} patients.")
-            return patients.on(np.asarray(at, dtype=np.float64))
+            return patients if at is None else patients.on(self._days(X, at))
+
+    def _days(self, X: Features, at: ArrayLike | str) -> Floats | float:
+        if np.ndim(at) == 0:
+            return self.bundle_.day(parse_time(at)).time
+        days = np.asarray(at)
+        if days.ndim != 1 or pd.Series(days).infer_objects().dtype.kind not in "iuf":
+            raise InputError(
+                '`at` must be one day, such as 5 or "150d", or a number for each patient in the unit of `y`.'
+            )
+        check_rows(X, at, "at")
+        return days.astype(np.float64)
 
     def _answer(
         self,

@@ -6,19 +6,70 @@ import numpy as np
 
 from hct.cohort.conventions import KNOWN_QUANTITIES, time_unit
 from hct.cohort.encoding import is_measured
+from hct.cohort.history import DEATH
 from hct.cohort.horizons import bare_horizon
-from hct.cohort.parsing.spelling import name_key
+from hct.cohort.spelling import name_key
+from hct.cohort.study import PACE_QUANTILES
 from hct.screening.drift import Marginal
 from hct.screening.ranges import limits_of
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 def current_recipe(recipe: dict[str, Any], format_version: int) -> dict[str, Any]:
     """The contents of a `recipe.json`, as this release would have written them."""
-    for migrate in (_from_format_1, _from_format_2)[format_version - 1 :]:
+    for migrate in (_from_format_1, _from_format_2, _from_format_3)[format_version - 1 :]:
         recipe = migrate(recipe)
     return recipe
+
+
+def _from_format_3(old: dict[str, Any]) -> dict[str, Any]:
+    """Format 3 kept an outcome of two columns beside the history, and knew a moving feature by the end of its name."""
+    study = {"causes": (), "history": (), "outcome": (), "sources": {}, "competing_columns": ()} | old["study"]
+    if study["outcome"]:
+        study["competing"] = study["causes"][1:]
+    else:
+        study |= _as_history(study)
+    for key in ("event_column", "event_codes", "competing_columns", "flag_codes", "usual_follow_up"):
+        study.pop(key, None)
+    # Whether the training table's events ended late is not known, so a later table is held only to its pace.
+    study |= {"late_events": True, "pace": _pace(old["ensemble"]["causes"][0]["calibration"]["cumulative_hazard"])}
+    later = [_stage_from_format_3(stage, study.get("time_unit")) for stage in old.get("later", ())]
+    return _stage_from_format_3(old, None) | {"study": study, "later": later}
+
+
+def _as_history(study: dict[str, Any]) -> dict[str, Any]:
+    time, flag, flags = study["time_column"], study["event_column"], study["competing_columns"]
+    coded = max(1, len(study["causes"])) - len(flags)
+    codes = study.get("event_codes", {})
+    causes = [(flag, {code: int(own == number + 1) for code, own in codes.items()}) for number in range(coded)]
+    causes += [(name, study.get("flag_codes", {}).get(name, {})) for name in flags]
+    words = list(study.get("cause_descriptions", {}).values()) or [study.get("event_name") or "the event"] * len(causes)
+    history, names = {one["name"]: one for one in study["history"]}, []
+    for number, (column, own) in enumerate(causes):
+        columns = {"time_column": time, "flag_column": column}
+        same = (name for name, one in history.items() if columns.items() <= one.items() and coded == 1)
+        is_death = study.get("event_name") == DEATH and DEATH not in history
+        names.append(next(same, DEATH if is_death else f"{time}:{column}:{number}"))
+        history[names[-1]] = columns | {"name": names[-1], "codes": own, "words": words[number]}
+    return {"history": list(history.values()), "outcome": names[:1], "competing": names[1:]}
+
+
+def _pace(cumulative_hazard: dict[str, list[float]]) -> dict[str, Any]:
+    risks = -np.expm1(-np.array(cumulative_hazard["y"]))
+    times = np.interp(risks[-1] * np.array(PACE_QUANTILES), risks, cumulative_hazard["x"])
+    return {"share": float(risks[-1]), "times": [float(f"{time:.2g}") for time in times]}
+
+
+def _stage_from_format_3(stage: dict[str, Any], unit: str | None) -> dict[str, Any]:
+    endings = ("(day)", ", recency)", ", early days)")
+    encoders = [
+        one | {"numbers": [column | {"is_moving": column["name"].endswith(endings)} for column in one["numbers"]]}
+        for one in stage["encoders"]
+    ]
+    if course := stage.get("course"):
+        course = {"days": course["days"], "events": course["events"], "clock": {"unit": unit}}
+    return stage | {"encoders": encoders, "course": course}
 
 
 def _from_format_2(old: dict[str, Any]) -> dict[str, Any]:

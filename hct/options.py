@@ -160,10 +160,15 @@ class OutcomeOptions(Record):
     censored: EventCodes = option((), "The event column's codes for censoring.", "0")
     competing_column: RepeatedNames = option((), "A column that flags a competing event. Repeatable.", "NAME")
     no_competing_event: bool = option(False, "States that nothing competes with the event.")
+    late_events: bool = option(False, "States that the events really end later than censoring does.")
     history: Assignments = option(
         {},
         "An event of the history. Without a flag, the time is blank where it never happened. Repeatable.",
         "NAME=TIME:FLAG",
+    )
+    never: Codes = option({}, "A code in an event's time that means that it never happened. Repeatable.", "COLUMN=CODE")
+    no_later_onset: RepeatedNames = option(
+        (), "States that an event cannot come after the time up to which it was looked for. Repeatable.", "EVENT"
     )
     outcome: Text | None = option(
         None, "What to predict, from the history, in place of a time and an event column.", "relapse+death"

@@ -7,8 +7,7 @@ import numpy as np
 
 from hct.arrays import Ints
 from hct.cohort import Cohort
-from hct.cohort.encoding import DAY
-from hct.cohort.landmarks import Course, describe_course, later_rows
+from hct.cohort.landmarks import DAY, Course, describe_course, later_rows
 from hct.ensemble import CrossFitted, Ensemble, OutOfFold
 from hct.members import Member
 from hct.members.fits import Fits

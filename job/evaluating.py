@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 
 from hct.arrays import Bools
+from hct.checks.accounting import require_events
+from hct.checks.origin import Origin
 from hct.cohort import Cohort, Feature, Study
 from hct.cohort.parsing import Table, parse_external
-from hct.cohort.parsing.columns import baseline_columns, keys, outcome_columns
-from hct.cohort.parsing.endpoints import require_events
+from hct.cohort.parsing.columns import baseline_columns
 from hct.cohort.parsing.selection import Criteria
 from hct.cohort.parsing.studies import check_centre
-from hct.cohort.twins import TRAINED_ON
+from hct.cohort.spelling import keys
 from hct.disclosure import FEWEST_SHOWN
 from hct.errors import InputError, setting
 from hct.evaluation import Evaluation
@@ -25,11 +26,12 @@ from hct.report import Provenance, external_report_files
 from hct.results import Validation, validate_externally
 from hct.results.landmarks import AtLandmark, validate_landmark
 from hct.results.scores import LandmarkScores
+from hct.screening.ledger import TRAINED_ON, ledger, trained_on
 from job.config.settings import Evaluating, Selecting
-from job.gate.patients import Change, ledger, read_ledger
+from job.gate.patients import read_ledger
 from job.predicting import Model, Novelty
 from job.store import storage
-from job.store.runs import LEDGER, OOF, checksum, read_manifest
+from job.store.runs import LEDGER, MANIFEST, OOF, checksum, read_manifest
 
 SAMPLE = 2_000
 
@@ -80,7 +82,7 @@ def evaluate_model(model: Model, table: Table, selecting: Evaluating) -> tuple[V
         raise InputError(
             f"{table.name}: the model cannot speak for any of its {len(cohort):,} patients. The warnings above say why."
         )
-    require_events(table, cohort.study, validation.cohort.outcomes)
+    _require_events(table, validation.cohort)
     if dropped := _dropped_horizons(validation):
         times = ", ".join(map(cohort.study.time_in_words, dropped))
         log.warning("Follow-up in %s is too short for these horizons, which are dropped: %s.", table.name, times)
@@ -97,31 +99,44 @@ def evaluate_model(model: Model, table: Table, selecting: Evaluating) -> tuple[V
 
 
 def new_cohort(model: Model, table: Table, selecting: Selecting) -> Cohort:
-    """The table's patients with outcomes, without those that the model was trained on."""
-    bundle, cohort = model.bundle, _cohort(table, model.bundle.study, selecting)
-    seen = (
-        _trained_on(model, model.run, cohort)
-        if table.has(cohort.study.id_column)
-        else np.zeros(len(cohort), dtype=bool)
-    )
+    """The table's patients with outcomes, without those that the model, or one that it recalibrates, was trained on."""
+    cohort = _cohort(table, model.bundle.study, selecting)
+    has_ids, seen, lacks_ledger = table.has(cohort.study.id_column), np.zeros(len(cohort), dtype=bool), False
+    for run in _lineage(model):
+        if storage.read_optional(storage.join(run, LEDGER)) and (training := read_ledger(run)) is not None:
+            seen |= trained_on(ledger(cohort), training, has_ids)
+        else:
+            seen |= _in_run_without_ledger(model, run, cohort) & has_ids
+            lacks_ledger = True
     if seen.any() and not seen.all():
         log.warning(
             "%d of the %d patients of %s were in training, and are left out.", seen.sum(), len(seen), table.name
         )
         cohort = cohort.without(seen, TRAINED_ON)
-        require_events(table, cohort.study, cohort.outcomes)
-    if shared := len(cohort) if seen.all() else bundle.overlap(cohort):
+    shared = len(cohort) if seen.all() else model.bundle.overlap(cohort) if lacks_ledger else 0
+    if shared:
         which = "these very patients" if shared == len(cohort) else f"about {shared:,} of its {len(cohort):,} patients"
         raise InputError(
             f"{table.name}: the model was trained on {which}, so it would look better than it is. Evaluate on other "
             f"patients only; {setting('where')} can select them. For the training patients, the run's scores.json "
             "and report.html have the cross-validated figures."
         )
+    _require_events(table, cohort)
     return cohort
 
 
-def _trained_on(model: Model, run: str, cohort: Cohort) -> Bools:
-    """Who has an ID of this run or of its parents, unless the two tables only count alike."""
+def _lineage(model: Model) -> list[str]:
+    """The run, and those that it is a recalibration of, as far as they still exist."""
+    runs = [model.run]
+    while model.bundle.recipe.parent and storage.read_optional(storage.join(runs[-1], MANIFEST)):
+        if (parent := read_manifest(runs[-1]).parent) is None or parent in runs:
+            break
+        runs.append(parent)
+    return runs
+
+
+def _in_run_without_ledger(model: Model, run: str, cohort: Cohort) -> Bools:
+    """Formats 1 and 2 kept only each patient's ID and risk. Tables that just count alike have unrelated risks."""
     data, id_column = storage.read_optional(storage.join(run, OOF)), cohort.study.id_column
     if data is None:
         return np.zeros(len(cohort), dtype=bool)
@@ -129,13 +144,13 @@ def _trained_on(model: Model, run: str, cohort: Cohort) -> Bools:
     then = oof.reindex(cohort.patients.ids).to_numpy()
     seen: Bools = ~np.isnan(then)
     if len(some := np.flatnonzero(seen)[:SAMPLE]) >= FEWEST_SHOWN:
-        if storage.read_optional(storage.join(run, LEDGER)) and (before := read_ledger(run)) is not None:
-            seen &= Change(before, ledger(cohort), "").has_same_patients
-        else:  # by their risks. A fifth of the same patients among others would still show
-            now = model.bundle.answer(cohort.patients.take(some), ()).risk()
-            seen &= np.corrcoef(now, then[some])[0, 1] > min(0.5, 0.1 + 2 / np.sqrt(len(some)))
-    parent = model.bundle.recipe.parent and read_manifest(run).parent
-    return seen | _trained_on(model, parent, cohort) if parent and parent != run else seen
+        now = model.bundle.answer(cohort.patients.take(some), ()).risk()
+        seen &= np.corrcoef(now, then[some])[0, 1] > min(0.5, 0.1 + 2 / np.sqrt(len(some)))
+    return seen
+
+
+def _require_events(table: Table, cohort: Cohort) -> None:
+    require_events(Origin(table.name, table.rows, is_training=False), cohort.study, cohort.outcomes)
 
 
 def external_report(
@@ -162,10 +177,10 @@ def _cohort(table: Table, study: Study, selecting: Selecting) -> Cohort:
                 "cluster_column": check_centre(table, centre, [one.name for one in study.features]),
             }
         )
-    table.require(outcome_columns(study), "An evaluation needs outcomes, named as in training.")
+    table.require(study.outcome_columns, "An evaluation needs outcomes, named as in training.")
     study = study.model_copy(update={"exact_counts": selecting.exact_counts})
     described = {feature.name: feature for feature in (*study.features, *study.established, *study.subgroups)}
-    names = baseline_columns(table, keys((study.id_column, *outcome_columns(study))), subgroups, "subgroups")
+    names = baseline_columns(table, keys((study.id_column, *study.outcome_columns)), subgroups, "subgroups")
     asked = {name: described.get(name, Feature(name=name, kind="label")) for name in names}
     study = study.model_copy(update={"subgroups": tuple(({one.name: one for one in study.subgroups} | asked).values())})
 
@@ -173,7 +188,6 @@ def _cohort(table: Table, study: Study, selecting: Selecting) -> Cohort:
     rows, _ = replace(stated, missing={**stated.missing, **study.missing}, order=Criteria.of(study).order).split(table)
     if (cohort := parse_external(rows.table, study)) is None:
         raise InputError(f"{table.name} has no patient with both a time and an event. Use `hct-job predict` for it.")
-    require_events(table, study, cohort.outcomes)
     return replace(cohort, flow=(*rows.flow, *cohort.flow[1:]))
 
 

@@ -14,8 +14,8 @@ from hct.arrays import Floats
 from hct.bundle import Answers, Bundle
 from hct.cohort import Patients
 from hct.cohort.parsing import Table, parse_patients
-from hct.cohort.parsing.columns import study_columns
-from hct.cohort.parsing.times import Clock
+from hct.cohort.parsing.cohorts import history_of
+from hct.cohort.parsing.times import read_times
 from hct.errors import InputError, setting
 from hct.inspection.explain import MAX_PATIENTS
 from hct.options import MAX_HORIZONS, KindOptions, parse_time
@@ -163,10 +163,10 @@ class Model:
     def read(self, table: Table) -> Patients:
         """A table's patients, on the day that was asked for."""
         study, is_later = self.bundle.study, self.day is not None or self.day_column is not None
-        patients = parse_patients(table, study, group_required=self.bundle.uses_groups, with_history=is_later)
+        patients = parse_patients(table, study, self.bundle.uses_groups, history_of(table, study) if is_later else None)
         if self.day_column is not None:
             table.require([self.day_column], f"Correct the name given to {setting('at_column')}.")
-            return patients.on(Clock.of(study).read(table, self.day_column))
+            return patients.on(read_times(table, study, self.day_column))
         return patients if self.day is None else patients.on(self.day)
 
     def _curves(self, source: Source, times: Sequence[float]) -> tuple[pd.Index, pd.Index, Floats]:
@@ -210,7 +210,7 @@ class Model:
         if isinstance(source, pd.DataFrame):
             tables: Iterable[Table] = Table.from_frame(source).chunks(CHUNK_ROWS)
         else:
-            tables = read_chunks(os.fspath(source), study_columns(study), CHUNK_ROWS, self.encoding)
+            tables = read_chunks(os.fspath(source), study.columns, CHUNK_ROWS, self.encoding)
         seen = np.empty(0, np.uint64)  # sorted hashes: millions of IDs as text would not fit in the memory allowed
         for table in tables:
             patients = self.read(table)

@@ -8,13 +8,12 @@ from importlib.metadata import version
 
 from pydantic import JsonValue
 
-from hct.cohort.parsing.columns import study_columns
 from hct.recalibration import Recalibration, recalibrate
 from hct.report import external_report_files
 from hct.results.scores import GroupScore, Scores
+from hct.screening.ledger import ledger
 from job.config.settings import Recalibrating
 from job.evaluating import new_cohort, provenance_of
-from job.gate.patients import ledger
 from job.predicting import Model, Novelty
 from job.store import publishing, runs, storage
 from job.store.decisions import RunRef, promote_command, settle
@@ -40,7 +39,7 @@ def recalibrate_run(model: Model, source: str, output: str, asked: Recalibrating
     if (manifest := publishing.find_complete(url)) and manifest.identity != identity:
         raise publishing.name_taken(url, ["recalibration"])
     if manifest is None:
-        table = decode_table(data, storage.redact(source), study_columns(model.bundle.study), asked.encoding)
+        table = decode_table(data, storage.redact(source), model.bundle.study.columns, asked.encoding)
         cohort = new_cohort(model, table, asked)
         Novelty.report_on(model.bundle, cohort.patients)
         has_history = all(table.has(name) for one in cohort.study.intermediate_events for name in one.columns)

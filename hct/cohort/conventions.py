@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib.resources import files
 
+from hct.cohort.spelling import name_key
 from hct.options import TimeUnit
 
 _NAMES = tomllib.loads(files(__package__).joinpath("conventions.toml").read_text(encoding="utf-8"))
@@ -40,19 +41,22 @@ class Endpoint:
 _ENDPOINTS = tuple(Endpoint(**one) for one in _NAMES["endpoints"])
 
 
-def endpoint(name: str) -> Endpoint | None:
+def endpoint(name: str, description: str = "") -> Endpoint | None:
+    """The outcome that a column holds, by its name in any spelling or else by its description."""
+    name = name_key(name)
     if name.startswith("dwo") and (other := name[3:].lstrip("_")):
         without = known.event if (known := endpoint(other)) else other
         return Endpoint(name, f"death without {without}", competes=True)
-    return next((one for one in _ENDPOINTS if re.fullmatch(one.names, name)), None)
+    found = next((one for one in _ENDPOINTS if re.fullmatch(one.names, name)), None)
+    return found or (endpoint(description) if description else None)
 
 
 def competitors(event: str) -> tuple[str, ...]:
     """The names that the column of the competing event may have, the likeliest first."""
-    if found := re.fullmatch(r"rel(?:apsed?)?(\d*)", event):
+    if found := re.fullmatch(r"(?:prog)?rel(?:apsed?|prog)?(\d*)", event):
         return (f"trm{found[1]}", f"nrm{found[1]}", f"dwo{event}")
     if found := re.fullmatch(r"[tn]rm(\d*)", event):
-        return (f"rel{found[1]}", f"relapse{found[1]}")
+        return tuple(f"{name}{found[1]}" for name in _spellings("rel"))
     if event.startswith("dwo"):
         return _spellings(event[3:].lstrip("_"))
     return tuple(f"dwo{mark}{name}" for name in _spellings(event) for mark in ("", "_"))

@@ -4,7 +4,7 @@ Encoders are stored in the bundle, which people share. They therefore name no la
 draw a quantity's most extreme values in to a bound. The models see only encoded values, so they hold neither.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -21,9 +21,6 @@ MOST_LEVELS = 100  # rarer levels than a column's commonest 100 count as missing
 MOST_CODES = 10  # up to this many whole numbers are kept as they are, however rare
 FEW_PATIENTS = 5  # a label that fewer patients have is not stored, and counts as missing
 EXTREMES = 3  # this many patients at each end of a quantity are drawn in to its bound
-
-# The features of a later day that move with it. The brackets keep them apart from a table's own.
-DAY, RECENCY, EARLINESS = MOVING = "(day)", ", recency)", ", early days)"
 
 Codes = NDArray[np.int8]
 
@@ -145,6 +142,7 @@ class NumberColumn(Record):
     mean: float
     scale: float
     fill: float | None  # stands in for missing where training saw no blank to learn from
+    is_moving: bool = False  # as in `Feature`
 
     def clean(self, values: Floats) -> Floats:
         """Each value becomes the nearest that training saw."""
@@ -177,7 +175,7 @@ class Encoder(Record):
             is_label=tuple(isinstance(column, LabelColumn) for column in self.coded),
             is_continuous=tuple(not column.levels for column in self.numbers),
             places=tuple(tuple(map(sorted(column.levels).index, column.levels)) for column in self.labels),
-            is_steady=tuple(not column.name.endswith(MOVING) for column in self.numbers),
+            is_steady=tuple(not column.is_moving for column in self.numbers),
         )
 
     def encode(self, features: pd.DataFrame | Columns) -> Encoded:
@@ -193,14 +191,14 @@ class Encoder(Record):
         return Encoded(np.ascontiguousarray(numbers.T), np.ascontiguousarray(by_column.T), self.layout)
 
 
-def fit_encoder(features: pd.DataFrame) -> Encoder:
+def fit_encoder(features: pd.DataFrame, moving: Collection[str] = ()) -> Encoder:
     """Learn levels, ranges and scales from these rows alone."""
     labels, numbers = [], []
     for name, column in features.items():
         if isinstance(column.dtype, pd.CategoricalDtype):
             labels.append(_label_column(str(name), column))
         else:
-            numbers.append(_number_column(str(name), column.to_numpy(dtype=np.float64)))
+            numbers.append(_number_column(str(name), column.to_numpy(dtype=np.float64), name in moving))
     return Encoder(labels=tuple(labels), numbers=tuple(numbers))
 
 
@@ -246,7 +244,7 @@ def _label_column(name: str, column: pd.Series) -> LabelColumn:
     return LabelColumn(name=name, levels=levels, missing_code=int(column.isin(levels).all()))
 
 
-def _number_column(name: str, values: Floats) -> NumberColumn:
+def _number_column(name: str, values: Floats, is_moving: bool) -> NumberColumn:
     known = without_extremes(values)
     if not len(known):
         return NumberColumn(name=name, levels=(), low=0, high=0, mean=0, scale=1, fill=0)
@@ -261,4 +259,5 @@ def _number_column(name: str, values: Floats) -> NumberColumn:
         mean=known.mean(),
         scale=known.std() if len(distinct) > 1 else 1.0,
         fill=typical if len(known) == len(values) else None,
+        is_moving=is_moving,
     )

@@ -1,4 +1,4 @@
-"""From scikit-learn's X and y to patients and outcomes. Their types are trusted: nothing is guessed from values."""
+"""From scikit-learn's X and y to a table and a history, which then go through the same door as the job's."""
 
 from dataclasses import replace
 from typing import Any
@@ -7,21 +7,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from hct.arrays import Texts
-from hct.cohort import Cohort, Feature, Outcomes, Patients, Study, conventions
+from hct.cohort import Cohort, Outcomes, Patients, Study, conventions
 from hct.cohort.history import Event, History
-from hct.cohort.horizons import choose_horizons, horizon_of
-from hct.cohort.parsing import Table, parse_patients
-from hct.cohort.parsing.columns import keys
-from hct.cohort.parsing.features import describe_feature, read_feature
-from hct.cohort.parsing.giveaways import giveaway
-from hct.cohort.parsing.groupings import group_names
-from hct.cohort.parsing.leaks import Leak, refuse_leaks
-from hct.cohort.parsing.spelling import name_key
-from hct.cohort.parsing.studies import choose_landmarks, shown_groups
-from hct.cohort.patients import Step
-from hct.cohort.study import EVERYONE, EventColumns, FollowUp
-from hct.cohort.twins import with_twins
+from hct.cohort.parsing.cohorts import history_of, parse_patients, training_cohort
+from hct.cohort.parsing.selection import Criteria, Selection
+from hct.cohort.parsing.table import Table
+from hct.cohort.spelling import keys
+from hct.cohort.study import EventColumns, FollowUp
 from hct.errors import InputError
 from hct.options import StudyOptions
 
@@ -41,43 +33,50 @@ def as_cohort(
 ) -> Cohort:
     """The dtypes of X say which features are quantities and which are categories."""
     frame, outcomes = _as_frame(X), as_outcomes(y, X)
-    _check_outcomes(outcomes, uncensored)
-    described = {str(name): _as_feature(str(name), column) for name, column in frame.items()}
-    features = pd.DataFrame({name: values for name, (_, values) in described.items()})
-    reasons = {
-        name: giveaway(features[name], outcomes)
-        for name in described
-        if name_key(name) not in keys(options.allow_leaky)
-    }
-    refuse_leaks("X", {name: Leak(reason) for name, reason in reasons.items() if reason})
-
-    group_column, names = _as_groups(groups, frame)
-    count = int(outcomes.cause.max())
+    if outcomes.event.all() and outcomes.cause.max(initial=0) > 1 and not uncensored:
+        raise InputError(
+            "No event in `y` is 0, which stands for censoring. If 1 means censored and 2 an event, as in R, subtract "
+            "1. If these are causes and nobody is censored, state that with `uncensored=True`."
+        )
+    events = _as_events(history, X)
+    if events and not options.landmarks:
+        raise InputError("A `history` is learned from on later days. Give `landmarks` too.")
+    features, numbers = tuple(frame.columns), tuple(frame.select_dtypes("number").columns)
+    labels = tuple(name for name in features if name not in numbers)
+    options = options.model_copy(update={"features": features, "as_number": numbers, "as_label": labels})
+    taken = keys((*features, *events))
+    time, flag = _unused("duration", taken), _unused("event", taken)
+    causes = {f"cause{number}": number for number in range(1, outcomes.cause.max(initial=1) + 1)}
+    ending = [
+        EventColumns(name=f"{time}:{one}", time_column=time, flag_column=flag, words="the event") for one in causes
+    ]
     follow_up = FollowUp(
-        time_column=_unused("duration", frame),
-        event_column=_unused("event", frame),
+        history=(*map(_as_columns, events), *ending),
+        outcome=(ending[0].name,),
+        competing=tuple(one.name for one in ending[1:]),
+        time_column=time,
         time_unit=options.time_unit,
-        causes=tuple(f"cause{number}" for number in range(1, count + 1)) if count > 1 else (),
-        history=tuple(_as_event(str(name)) for name in (() if history is None else history.columns)),
+        late_events=options.late_events,
+        causes=tuple(causes) if len(causes) > 1 else (),
+        sources={"event_column": "convention"},
     )
-    entry = horizon_of(options.entry, options.time_unit) if options.entry else None
-    if entry and (early := np.count_nonzero(outcomes.time <= entry.time)):
-        raise InputError(f"{early:,} times in `y` end by the `entry`. Remove those patients from both `X` and `y`.")
-    study = Study(
-        **dict(follow_up),
-        id_column=_unused("row", frame),
-        group_column=group_column,
-        groups=shown_groups(names),
-        features=tuple(feature for feature, _ in described.values()),
-        entry=entry,
-        horizons=choose_horizons(outcomes, options.horizons, options.time_unit, entry.time if entry else 0),
-        landmarks=choose_landmarks(outcomes, follow_up, entry, options.landmarks),
+    for columns, number in zip(ending, causes.values(), strict=True):
+        events[columns.name] = replace(
+            Event.at(np.where(outcomes.cause == number, outcomes.time, np.inf)), until=outcomes.time
+        )
+    group = None
+    if groups is not None:
+        values = _group_values(groups, len(frame))
+        same = (name for name in features if _group_values(frame[name], len(frame)).equals(values))
+        if (group := next(same, _unused("group", taken))) not in features:
+            frame[group] = values
+    criteria = Criteria(_unused("row", taken), (), (), {}, None)
+    rows = Selection.of(
+        Table.from_frame(frame, "`X`, `y` and `history`" if history is not None else "`X` and `y`"), criteria.id_column
     )
-    if bool(study.landmarks) != bool(study.intermediate_events):
-        raise InputError("`landmarks` and a `history` of events before the outcome need each other. Give both.")
-    ids = np.arange(len(frame)).astype(str).astype(object)
-    patients = Patients(ids, features, names, history=_as_history(history, X, study))
-    return with_twins(Cohort(study, patients, outcomes, flow=(Step("Rows in the table", 0, len(frame)),)))
+    return training_cohort(
+        replace(rows, history=History(events), is_training=True), follow_up, criteria, group, options
+    )
 
 
 def as_patients(X: Features, groups: ArrayLike | None, study: Study, history: pd.DataFrame | None = None) -> Patients:
@@ -91,9 +90,14 @@ def as_patients(X: Features, groups: ArrayLike | None, study: Study, history: pd
     if groups is not None and study.group_column and study.group_column not in names:
         frame[study.group_column] = _group_values(groups, len(frame))
     # scikit-learn's tools may repeat rows, so an ID column is no concern here.
-    frame = frame.drop(columns=study.id_column, errors="ignore")
-    patients = parse_patients(Table.from_frame(frame, "X"), study, group_required=False)
-    return replace(patients, history=_as_history(history, X, study))
+    table = Table.from_frame(frame.drop(columns=study.id_column, errors="ignore"), "X")
+    if not study.landmarks:
+        return parse_patients(table, study, group_required=False)
+    events, known = _as_events(history, X), history_of(Table.from_frame(frame[[]]), study).events
+    if others := [name for name in events if name not in known]:
+        listed = ", ".join(one.name for one in study.intermediate_events)
+        raise InputError(f"`history` has the event {others[0]!r}, and the model knows {listed}.")
+    return parse_patients(table, study, group_required=False, history=History({**known, **events}))
 
 
 def as_outcomes(y: Targets, X: Features) -> Outcomes:
@@ -111,7 +115,7 @@ def as_outcomes(y: Targets, X: Features) -> Outcomes:
     if any(column.dtype.kind not in "biuf" for column in columns) or columns[1].dtype.kind == "b":
         raise InputError("`y` must hold the event as a number or a bool, and then the time as a number.")
     cause, time = (pd.Series(column).to_numpy(np.float64, na_value=np.nan) for column in columns)
-    _check_rows(X, y, "y")
+    check_rows(X, y, "y")
     if (other := ~np.isin(cause, np.arange(MAX_CAUSES + 1))).any():
         raise InputError(
             f"The event in `y` is {cause[other][0]:g} at position {other.argmax()}. It must be 0 for censoring, or 1, "
@@ -122,21 +126,11 @@ def as_outcomes(y: Targets, X: Features) -> Outcomes:
     return Outcomes(time, cause > 0, cause)
 
 
-def _check_outcomes(outcomes: Outcomes, uncensored: bool) -> None:
-    if not (outcomes.cause == 1).any():
-        raise InputError(f"`y` has no events of the first cause among {len(outcomes):,} patients.")
-    if outcomes.event.all() and outcomes.cause.max() > 1 and not uncensored:
-        raise InputError(
-            "No event in `y` is 0, which stands for censoring. If 1 means censored and 2 an event, as in R, subtract "
-            "1. If these are causes and nobody is censored, state that with `uncensored=True`."
-        )
-
-
-def _check_rows(X: Features, other: Targets, name: str) -> None:
+def check_rows(X: Features, other: Any, name: str) -> None:
     """Rows are matched by position, so an index must not say otherwise."""
     if len(other) != len(X):
         raise InputError(f"`X` has {len(X):,} patients, and `{name}` has {len(other):,}.")
-    if not (isinstance(X, pd.DataFrame) and isinstance(other, pd.DataFrame)):
+    if not (isinstance(X, pd.DataFrame) and isinstance(other, pd.DataFrame | pd.Series)):
         return
     if not X.index.equals(other.index) and X.index.isin(other.index).all():
         raise InputError(
@@ -145,37 +139,21 @@ def _check_rows(X: Features, other: Targets, name: str) -> None:
         )
 
 
-def _as_feature(name: str, column: pd.Series) -> tuple[Feature, Any]:
-    if pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column):
-        values = column.to_numpy(np.float64, na_value=np.nan)
-        if (np.abs(values) > 1e30).any():
-            raise InputError(f"`X` holds an infinite or absurdly large number in {name!r}. NaN stands for unknown.")
-        return Feature(name=name, kind="number", declared=True, source="option"), values
-    # Labels are compared as the job compares them, so that either can use the other's model.
-    cells = Table.from_frame(column.to_frame(name), "X").cells(name)
-    feature = describe_feature(name, cells, (), StudyOptions(as_label=(name,)))
-    return feature, read_feature(cells, feature, ())
-
-
-def _as_event(name: str) -> EventColumns:
-    known = conventions.endpoint(name_key(name))
+def _as_columns(name: str) -> EventColumns:
+    known = conventions.endpoint(name)
     return EventColumns(name=name, time_column=name, words=known.event if known else name)
 
 
-def _as_history(history: pd.DataFrame | None, X: Features, study: Study) -> History:
-    """An event that the frame lacks is unknown."""
+def _as_events(history: pd.DataFrame | None, X: Features) -> dict[str, Event]:
     if history is None:
-        return History({one.name: Event.at(np.full(len(X), np.nan)) for one in study.history})
+        return {}
     if not isinstance(history, pd.DataFrame) or any(dtype.kind not in "iuf" for dtype in history.dtypes):
         raise InputError("`history` must be a DataFrame of times: inf where an event has not happened, NaN if unknown.")
-    _check_rows(X, history, "history")
-    names, history = [one.name for one in study.history], history.rename(columns=str)
-    if others := [name for name in history.columns if name not in names]:
-        raise InputError(f"`history` has the event {others[0]!r}, and the model knows {', '.join(names) or 'none'}.")
-    times = history.reindex(columns=names).to_numpy(np.float64, na_value=np.nan)
+    check_rows(X, history, "history")
+    times = history.to_numpy(np.float64, na_value=np.nan)
     if (times < 0).any():
         raise InputError("`history` holds a negative time. Times are counted from the transplant.")
-    return History({name: Event.at(own) for name, own in zip(names, times.T, strict=True)})
+    return {str(name): Event.at(onset) for name, onset in zip(history.columns, times.T, strict=True)}
 
 
 def _as_frame(X: Features) -> pd.DataFrame:
@@ -185,7 +163,7 @@ def _as_frame(X: Features) -> pd.DataFrame:
         frame = X.rename(columns=str).reset_index(drop=True)
         if len(keys(frame.columns)) < frame.shape[1]:
             raise InputError("Two columns of `X` have the same name, letter case aside. Rename or remove one.")
-        return frame
+        return frame.astype({name: np.float64 for name, dtype in frame.dtypes.items() if dtype == np.float32})
     try:
         numbers = np.asarray(X, dtype=np.float64)
     except (TypeError, ValueError) as error:
@@ -195,16 +173,6 @@ def _as_frame(X: Features) -> pd.DataFrame:
     return pd.DataFrame(numbers).add_prefix("x")
 
 
-def _as_groups(groups: ArrayLike | None, frame: pd.DataFrame) -> tuple[str | None, Texts]:
-    """The name of the group column, which is a feature's if one holds the same values; and each patient's group."""
-    if groups is None:
-        return None, np.full(len(frame), EVERYONE, dtype=object)
-    values = _group_values(groups, len(frame))
-    same = (str(name) for name, column in frame.items() if _group_values(column, len(frame)).equals(values))
-    name = next(same, _unused("group", frame))
-    return name, group_names(Table.from_frame(values.to_frame(name), "groups"), name, {}, {})
-
-
 def _group_values(groups: ArrayLike, patients: int) -> pd.Series:
     values = np.asarray(groups, dtype=object)
     if values.shape != (patients,):
@@ -212,7 +180,7 @@ def _group_values(groups: ArrayLike, patients: int) -> pd.Series:
     return pd.Series(values, dtype="string")
 
 
-def _unused(name: str, frame: pd.DataFrame) -> str:
-    while name in keys(frame.columns):
+def _unused(name: str, taken: set[str]) -> str:
+    while name in taken:
         name += "_"
     return name

@@ -6,7 +6,7 @@ import numpy as np
 
 from hct.arrays import Floats
 from hct.cohort import Horizon, Outcomes
-from hct.cohort.study import DAYS
+from hct.cohort.clock import DAYS
 from hct.errors import InputError, setting
 from hct.options import TimeUnit
 

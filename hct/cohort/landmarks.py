@@ -17,11 +17,14 @@ import pandas as pd
 from hct.arrays import Bools, Floats, Ints
 from hct.cohort import Cohort, Feature, Outcomes, Patients
 from hct.cohort.averaging import StandIns
-from hct.cohort.encoding import DAY, EARLINESS, FEW_PATIENTS, FEW_VALUES, MOVING, RECENCY
+from hct.cohort.clock import Clock
+from hct.cohort.encoding import FEW_PATIENTS, FEW_VALUES
 from hct.cohort.history import Event
 from hct.disclosure import FEWEST_SHOWN
+from hct.errors import InputError
 from hct.record import Record
 
+DAY = "(day)"
 DAYS_PER_PATIENT = 6
 MOST_ROWS = 60_000  # a larger cohort gives each patient fewer days, and at least one
 GRID_DAYS = 25
@@ -52,7 +55,7 @@ class Course(Record):
     """What turns a history into features."""
 
     days: tuple[float, ...]  # from the entry to the last landmark
-    slack: float  # times this close are the same day
+    clock: Clock
     events: tuple[EventCourse, ...]
 
     @property
@@ -77,8 +80,10 @@ class Course(Record):
             )
             columns = {name: values[row] for name, values in columns.items()}
             columns[f"({own.name})"] = happened.astype(np.float64)
-            columns[f"({own.name}{RECENCY}"] = recency[row] * happened
-            columns[f"({own.name}{EARLINESS}"] = np.exp(-columns[DAY] / (MEMORY * self.days[-1])) * happened
+            columns[f"({own.name}, recency)"] = recency[row] * happened
+            columns[f"({own.name}, early days)"] = np.exp(-columns[DAY] / (MEMORY * self.days[-1])) * happened
+        if taken := sorted(columns.keys() & set(patients.features.columns)):
+            raise InputError(f"A later prognosis has a column {taken[0]!r} of its own. Rename that feature.")
         features = patients.features if len(patient) == len(patients) else patients.features.iloc[patient]
         return StandIns(features.reset_index(drop=True).assign(**columns), patient, weight)
 
@@ -89,7 +94,7 @@ class Course(Record):
     def _chance(self, own: EventCourse, patients: Patients) -> tuple[Floats, Floats]:
         """That each patient has had the event by their day; and its recency if so."""
         event, day = patients.history.events[own.name], np.asarray(patients.day)
-        status = event.status(day, self.slack)
+        status = event.status(day, self.clock)
         usual, recency, by_day = (np.interp(day, self.days, one) for one in (own.prevalence, own.recency, own.onsets))
         # Only the onsets after the patient was last looked at could have been missed.
         seen = np.interp(np.where(np.isnan(event.until), -1, event.until), self.days, own.onsets, left=0)
@@ -102,11 +107,11 @@ def describe_course(cohort: Cohort) -> Course:
     """No outcome enters it, apart from who is still at risk."""
     study = cohort.study
     days = np.linspace(study.start, study.landmarks[-1].time, GRID_DAYS)
-    course, events = Course(days=tuple(days), slack=study.day, events=()), []
+    course, events = Course(days=tuple(days), clock=study.clock, events=()), []
     for name in (one.name for one in study.intermediate_events):
         event, had, known, recency = cohort.patients.history.events[name], [], [], []
         for day in days:
-            status = np.where(cohort.outcomes.time > day, event.status(day, study.day), np.nan)
+            status = np.where(cohort.is_at_risk(day), event.status(day, study.clock), np.nan)
             had.append(np.count_nonzero(status == 1))
             known.append(np.count_nonzero(~np.isnan(status)))
             recency.append(course.recency(event, day)[status == 1].mean() if had[-1] >= FEWEST_SHOWN else 0.5)
@@ -120,7 +125,7 @@ def describe_course(cohort: Cohort) -> Course:
             unrecorded=_unrecorded(cohort.patients.features, np.isnan(event.onset)),
         )
         events.append(own)
-    return Course(days=course.days, slack=course.slack, events=tuple(events))
+    return Course(days=course.days, clock=course.clock, events=tuple(events))
 
 
 def later_rows(cohort: Cohort, course: Course, rng: np.random.Generator) -> list[Cohort]:
@@ -144,13 +149,14 @@ def _rows(cohort: Cohort, course: Course, patient: Ints, days: Floats, rng: np.r
 
     An unknown history is drawn from its states.
     """
-    at_risk = cohort.outcomes.time[patient] > days
+    at_risk = course.clock.is_after(cohort.outcomes.time[patient], days)
     patient, days = patient[at_risk], days[at_risk]
     rows = cohort.take(patient)
     states = course.states(rows.patients.on(days))
     drawn = np.cumsum(states.weight).searchsorted(np.arange(len(rows)) + rng.uniform(0.001, 0.999, len(rows)))
     features = states.features.iloc[drawn].reset_index(drop=True)
-    added = (Feature(name=name, kind="number", declared=True) for name in features.columns[len(rows.study.features) :])
+    names, flags = features.columns[len(rows.study.features) :], course.context[1:]
+    added = (Feature(name=name, kind="number", declared=True, is_moving=name not in flags) for name in names)
     return Cohort(
         rows.study.model_copy(update={"features": (*rows.study.features, *added)}),
         Patients(rows.patients.ids, features, rows.patients.groups),
@@ -161,7 +167,7 @@ def _rows(cohort: Cohort, course: Course, patient: Ints, days: Floats, rng: np.r
 
 def _with_flags_only(rows: Cohort) -> Cohort:
     """The rows of one day as the usual landmark Cox model takes them: without the day, and without recency."""
-    kept = tuple(one for one in rows.study.features if not one.name.endswith(MOVING))
+    kept = tuple(one for one in rows.study.features if not one.is_moving)
     patients = replace(rows.patients, features=rows.patients.features[[one.name for one in kept]])
     return replace(rows, study=rows.study.model_copy(update={"features": kept}), patients=patients)
 

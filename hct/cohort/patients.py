@@ -8,7 +8,7 @@ import pandas as pd
 
 from hct.arrays import Bools, Floats, Ints, Rows, Texts
 from hct.cohort.encoding import Columns
-from hct.cohort.history import Event, History
+from hct.cohort.history import History
 from hct.cohort.outcomes import Outcomes
 from hct.cohort.study import Study
 
@@ -25,8 +25,7 @@ class Patients:
     features: pd.DataFrame
     groups: Texts
     outside_cohort: Bools | None = None  # who is known to fail a condition that selected the training cohort
-    history: History = field(default_factory=History)  # every event of `Study.history`; unknown where a table lacks it
-    ending: Event | None = None  # the outcome of any cause, or death, as far as a table tells
+    history: History = field(default_factory=History)  # an event is unknown where a table lacks its columns
     day: Floats | None = None  # on which each is to be predicted, from the history up to then; None for day 0
 
     def __len__(self) -> int:
@@ -38,9 +37,9 @@ class Patients:
 
     def take(self, rows: Rows) -> "Patients":
         outside = None if self.outside_cohort is None else self.outside_cohort[rows]
-        features, ending = self.features.iloc[rows].reset_index(drop=True), self.ending and self.ending.take(rows)
+        features = self.features.iloc[rows].reset_index(drop=True)
         day = None if self.day is None else self.day[rows]
-        return Patients(self.ids[rows], features, self.groups[rows], outside, self.history.take(rows), ending, day)
+        return Patients(self.ids[rows], features, self.groups[rows], outside, self.history.take(rows), day)
 
     def on(self, day: Floats | float) -> "Patients":
         return replace(self, day=np.broadcast_to(np.asarray(day, dtype=np.float64), len(self)))
@@ -50,9 +49,14 @@ class Patients:
 class Step:
     """One step on the way from the table's rows to the cohort."""
 
-    reason: str  # why rows were left out, such as "Unknown time or event"
+    reason: str  # why rows were left out, such as "Unknown time or event", or why events are not counted
     removed: int
     remaining: int
+    events: int = 0  # that the table records, and that this step keeps from being counted
+
+    def in_words(self) -> str:
+        counts = {"rows left out": self.removed, "recorded events not counted": self.events}
+        return f"{self.reason} ({', '.join(f'{what}: {count:,}' for what, count in counts.items() if count)})."
 
 
 @dataclass(frozen=True)
@@ -85,6 +89,7 @@ class Cohort:
     years: Floats | None = None  # of the transplant; NaN where unknown
     flow: tuple[Step, ...] = ()  # the first step is the whole table, and removes nothing
     suspect_codes: tuple[SuspectCode, ...] = ()
+    unlisted_events: tuple[str, ...] = ()  # TIME:FLAG of what looks like an event, and is not in the history
 
     def __len__(self) -> int:
         return len(self.outcomes)
@@ -104,6 +109,10 @@ class Cohort:
             years=None if self.years is None else self.years[rows],
         )
 
+    def is_at_risk(self, day: float) -> Bools:
+        """Who is known to be free of the outcome after that day."""
+        return self.study.clock.is_after(self.outcomes.time, day)
+
     def without(self, rows: Bools, reason: str) -> "Cohort":
         step = Step(reason, int(rows.sum()), int((~rows).sum()))
         return replace(self.take(~rows), flow=(*self.flow, step)) if rows.any() else self
@@ -120,5 +129,4 @@ class Cohort:
             f"{len(self):,} {'synthetic ' if self.synthetic else ''}patients, {self.outcomes.event.sum():,} events, "
             f"{len(self.study.features)} features."
         )
-        removed = "; ".join(f"{step.removed:,} ({step.reason[0].lower()}{step.reason[1:]})" for step in self.flow[1:])
-        return text + (f" Rows left out: {removed}." if removed else "")
+        return " ".join((text, *(step.in_words() for step in self.flow[1:])))

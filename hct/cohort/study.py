@@ -7,14 +7,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from hct.cohort.clock import DAYS, Clock
 from hct.cohort.history import DEATH
+from hct.cohort.spelling import label_key, means_unknown
 from hct.options import DateOrder, TimeUnit
 from hct.record import Record
 
 EVERYONE = "All patients"  # the one group of a table that has no group column
 NOT_RECORDED = "Not recorded"  # the group of patients whose group is blank, or a code for unknown
 YEARS = (1950, 2100)  # of a transplant
-DAYS: dict[TimeUnit, float] = {"days": 1, "weeks": 7, "months": 365.25 / 12, "years": 365.25}
+PACE_QUANTILES = (0.02, 0.2, 0.5, 0.8, 0.98)
 
 # Who gave a fact. "values" means that nobody did, and that it was read off the column itself.
 Source = Literal["option", "dictionary", "convention", "values"]
@@ -34,6 +36,7 @@ class Feature(Record):
     source: Source = "values"  # of the kind
     reference: str | None = None  # the level to compare the others with: a key of `labels`, a number or a band's name
     cuts: tuple[float, ...] = ()  # ascending; each is the lowest value of a band
+    is_moving: bool = False  # whether it changes with the day of the prediction
 
     @property
     def is_quantity(self) -> bool:
@@ -81,6 +84,13 @@ class Dates(Record):
     order: DateOrder | None = None  # as stated, or as the training table showed it
 
 
+class Pace(Record):
+    """When an event came among the training patients. It tells a later table on another clock."""
+
+    share: float  # of the patients, who had it
+    times: tuple[float, ...]  # by which each of PACE_QUANTILES of them had had it
+
+
 class EventColumns(Record):
     """Where a table holds one event of the history."""
 
@@ -88,8 +98,11 @@ class EventColumns(Record):
     time_column: str
     flag_column: str | None = None  # without one, the time is blank where the event never happened
     codes: dict[str, int] = {}  # of the flag: 1 if it happened. If empty, the usual codes are read
+    never: tuple[str, ...] = ()  # the codes of a time without a flag that mean the same as a blank
+    no_later_onset: bool = False  # whether a patient without it is free of it to the end, whatever the time says
     words: str  # that fit "the risk of ...": "chronic GVHD"
     source: Source = "option"
+    pace: Pace | None = None
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -97,19 +110,16 @@ class EventColumns(Record):
 
 
 class FollowUp(Record):
-    """How a table gives each patient's outcome and history, and what they mean."""
+    """How a table gives each patient's history, and which of its events make up the outcome."""
 
-    time_column: str  # with `dates`, the end column
-    event_column: str
+    history: tuple[EventColumns, ...]
+    outcome: tuple[str, ...]  # the events that make up the first cause
+    competing: tuple[str, ...] = ()  # the event of each further cause
+    time_column: str  # where follow-up ends; with `dates`, the end column
     dates: Dates | None = None
     time_unit: TimeUnit | None = None  # None if nobody said
-    usual_follow_up: float = 0.0  # what nine in ten training patients stayed within, to one digit
-    # A code of the event column -> its cause, or 0 for censoring. If empty, the usual codes such as 1 and 0 are read.
-    event_codes: dict[str, int] = {}
-    competing_columns: tuple[str, ...] = ()  # flags for the last causes, one each
-    flag_codes: dict[str, dict[str, int]] = {}  # by competing column: as `event_codes`
-    history: tuple[EventColumns, ...] = ()
-    outcome: tuple[str, ...] = ()  # the events of the history that make up the first cause, if it is derived from them
+    late_events: bool = False  # whether the events are known to end later than censoring does
+    pace: Pace | None = None  # of the first cause
     outcome_name: str | None = None  # None if nobody said
     event_name: str | None = None  # an event of any cause, in words that fit "the risk of ...": "relapse or death"
     causes: tuple[str, ...] = ()  # with competing events, the names of `Outcomes.cause` 1, 2 and so on
@@ -118,9 +128,37 @@ class FollowUp(Record):
     sources: dict[str, Source] = {}  # the name of a field, or `missing.COLUMN` -> who gave it
 
     @property
-    def day(self) -> float:
-        """One day in the unit of time, or 0 if that is not known. Times that close may be one, rounded in two ways."""
-        return 1 / DAYS[self.time_unit] if self.time_unit else 0.0
+    def clock(self) -> Clock:
+        return Clock(unit=self.time_unit)
+
+    @property
+    def cause_events(self) -> tuple[tuple[str, ...], ...]:
+        """As `History.first_of` takes them."""
+        return (self.outcome, *((name,) for name in self.competing))
+
+    @property
+    def outcome_events(self) -> tuple[EventColumns, ...]:
+        """Those of every cause, in order."""
+        by_name = {one.name: one for one in self.history}
+        return tuple(by_name[name] for name in (*self.outcome, *self.competing))
+
+    @property
+    def intermediate_events(self) -> tuple[EventColumns, ...]:
+        """The events of the history that a patient can have had while still free of the outcome."""
+        ending = {one.columns[-1] for one in self.outcome_events}
+        return tuple(one for one in self.history if one.name != DEATH and one.columns[-1] not in ending)
+
+    @property
+    def outcome_columns(self) -> tuple[str, ...]:
+        """The columns that a table needs for its outcomes to be read."""
+        start = [self.dates.start_column] if self.dates else []
+        events = (name for one in self.outcome_events for name in one.columns)
+        return tuple(dict.fromkeys((*start, self.time_column, *events)))
+
+    @property
+    def event_column(self) -> str:
+        """The column by which messages name the outcome."""
+        return self.outcome_events[0].columns[-1]
 
     @property
     def at_risk_in_words(self) -> str:
@@ -166,12 +204,18 @@ class Study(FollowUp):
         return tuple(horizon.time for horizon in self.horizons)
 
     @property
-    def intermediate_events(self) -> tuple[EventColumns, ...]:
-        """The events of the history that a patient can have had while still free of the outcome."""
-        ending = (self.event_column, *self.competing_columns)
-        return tuple(
-            one for one in self.history if one.name not in (DEATH, *self.outcome) and one.flag_column not in ending
-        )
+    def events_in_use(self) -> tuple[EventColumns, ...]:
+        """Those that a later table is read for."""
+        needed = (DEATH, *self.outcome, *self.competing, *self.time_dependent)
+        return tuple(one for one in self.history if self.landmarks or one.name in needed)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Every column that the study reads, apart from those that only select rows."""
+        roles = (self.id_column, *self.outcome_columns, self.group_column, self.cluster_column)
+        events = (name for one in self.events_in_use for name in one.columns)
+        described = (one.name for one in (*self.features, *self.established, *self.subgroups))
+        return (*filter(None, roles), *events, *described)
 
     @property
     def condition(self) -> str:
@@ -215,6 +259,4 @@ class Study(FollowUp):
 
     def is_unknown_group(self, name: str) -> bool:
         """Whether a group holds the patients whose group is not known, or seems to: a code such as 99."""
-        from hct.cohort.parsing.spelling import label_key, means_unknown  # the parser imports this module
-
         return means_unknown(name) or label_key(name) in ("n/a", "declined", "refused", *USUAL_UNKNOWN_CODES)

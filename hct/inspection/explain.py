@@ -66,7 +66,7 @@ def drivers(study: Study, patients: Patients, effects: Floats, events: tuple[str
         if place < len(study.features):
             return "(missing)" if pd.isna(values[row, place]) else study.features[place].in_words(values[row, place])
         event = patients.history.events[names[place]].take(rows[row : row + 1])
-        [status] = event.status(np.asarray(patients.day)[row], study.day)
+        [status] = event.status(np.asarray(patients.day)[row], study.clock)
         return {1: f"at {study.time_in_words(round(event.onset[0], 1))}", 0: "not yet"}.get(status, "(missing)")
 
     columns: dict[str, object] = {}
@@ -93,7 +93,9 @@ def _mixed(patients: Patients, references: pd.DataFrame, own: Bools, events: tup
     history = {}
     for name, stands in zip(events, is_own[pool.shape[1] :], strict=True):
         event = patients.history.events[name].take(patient)
-        history[name] = Event(np.where(stands, event.onset, np.inf), np.where(stands, event.until, np.inf))
+        history[name] = Event(
+            np.where(stands, event.onset, np.inf), np.where(stands, event.until, np.inf), stands & event.is_undated
+        )
     day = None if patients.day is None else patients.day[patient]
     return Patients(
         patients.ids[patient], pd.DataFrame(features), patients.groups[patient], history=History(history), day=day

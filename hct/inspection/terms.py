@@ -7,7 +7,7 @@ import pandas as pd
 
 from hct.arrays import Bools, Floats
 from hct.cohort import Feature
-from hct.cohort.study import DAYS
+from hct.cohort.clock import DAYS
 
 MOST_CATEGORIES = 30  # the rarer ones share one term
 MISSING, OTHER = "Missing", "All other categories"

@@ -108,7 +108,7 @@ def fit_here(fits: Sequence[Fit], data: Sequence[FoldData]) -> dict[FitKey, FitR
 def prepare_fold(cohort: Cohort, folds: Ints, fold: int, seed: int) -> FoldData:
     """Encode the rows by what the other folds hold. For a fold that no patient is in, all rows are for training."""
     features, held = cohort.patients.features, folds == fold
-    encoder = fit_encoder(features.loc[~held])
+    encoder = fit_encoder(features.loc[~held], [one.name for one in cohort.study.features if one.is_moving])
     encoded = encoder.encode(features)
     held_out, rng = encoded.take(held), np.random.default_rng(fit_seed(seed, "", 0, fold))
     # Importance is measured on day 0 only.

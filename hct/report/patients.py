@@ -35,10 +35,11 @@ def flow_table(view: View) -> Table:
 
     flow, validation, rows = view.cohort.flow, view.validation, []
     rows += [row(step.reason, step.remaining) for step in flow[:1]]
-    rows += [row(f"Left out: {_in_words(view, step.reason)}", step.removed) for step in flow[1:]]
+    rows += [row(f"Left out: {_in_words(view, step.reason)}", step.removed) for step in flow[1:] if step.removed]
     rows += [row("Left out: the model has no answer for them", validation.unanswered)] * bool(validation.unanswered)
     rows.append(row("Patients", len(view.cohort), total=True))
     rows += [row("Of them, copies of another row", view.cohort.copies)] * bool(view.cohort.copies)
+    rows += [row(f"Events not counted: {_in_words(view, step.reason)}", step.events) for step in flow if step.events]
     return Table(f"{view.prefix}flow", Column("Step", ("step",)), [Column("Rows", ("rows",))], rows, has_notes=False)
 
 

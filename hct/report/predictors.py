@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import permutations
 
 from hct.cohort import Feature
-from hct.cohort.parsing.spelling import means_unknown
+from hct.cohort.spelling import means_unknown
 from hct.evaluation import Estimate
 from hct.inspection.effects import Effect, EffectPoint
 from hct.inspection.hazard_ratios import HazardRatio, HazardRatios

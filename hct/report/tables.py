@@ -10,7 +10,7 @@ from string import ascii_lowercase
 
 import numpy as np
 
-from hct.cohort.parsing.spelling import FORMULA_START
+from hct.cohort.spelling import FORMULA_START
 from hct.disclosure import Disclosure
 from hct.evaluation import Estimate
 from hct.report.charts import Axis, Strip

@@ -11,7 +11,8 @@ import pandas as pd
 
 from hct.arrays import Floats, Ints, Texts
 from hct.cohort import Cohort, Study
-from hct.cohort.study import DAYS, EVERYONE
+from hct.cohort.clock import DAYS
+from hct.cohort.study import EVERYONE
 from hct.disclosure import Disclosure
 from hct.evaluation import AtHorizon, Estimate, Evaluation, Performance, observed_risk
 from hct.report.words import PERCENT, capital, level_name

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from hct.cohort import Feature, Study
 from hct.cohort.conventions import KNOWN_TITLES, YEAR_COLUMNS
-from hct.cohort.parsing.spelling import means_unknown, name_key
+from hct.cohort.spelling import means_unknown, name_key
 from hct.evaluation import Estimate
 
 PERCENT = "%"  # a format for `number`, beside Python's own

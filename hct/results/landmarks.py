@@ -71,7 +71,7 @@ def _cross_validate(trained: Sequence[Trained], day: Horizon, cox: Trained) -> A
 
 def validate_landmark(bundle: Bundle, cohort: Cohort, day: Horizon) -> AtLandmark | None:
     """On patients whom the model never saw. None if it can speak for nobody on that day, or no event follows."""
-    is_usable = bundle.screen(cohort.patients.on(day.time)).answered & (cohort.outcomes.time > day.time)
+    is_usable = bundle.screen(cohort.patients.on(day.time)).answered & cohort.is_at_risk(day.time)
     if not (cohort.outcomes.cause[is_usable] == 1).any():
         return None
 
@@ -80,7 +80,11 @@ def validate_landmark(bundle: Bundle, cohort: Cohort, day: Horizon) -> AtLandmar
             patients if stage else replace(patients, day=None), times, stage
         )
 
-    own = [place for place, landmark in enumerate(bundle.study.landmarks) if np.isclose(landmark.time, day.time)]
+    own = [
+        place
+        for place, landmark in enumerate(bundle.study.landmarks)
+        if bundle.study.clock.is_same(landmark.time, day.time)
+    ]
     return _validate(cohort.take(is_usable), day, stored(1), stored(0), stored(2 + own[0]) if own else None)
 
 
@@ -102,7 +106,7 @@ def landmark_table(found: Sequence[AtLandmark], trained: Sequence[Trained]) -> p
 
 
 def _validate(whole: Cohort, day: Horizon, updated: Model, day_0: Model, cox: Model | None) -> AtLandmark:
-    rows = np.flatnonzero(whole.outcomes.time > day.time)
+    rows = np.flatnonzero(whole.is_at_risk(day.time))
     cohort = with_public_names(whole.take(rows))
     study, patients = cohort.study, cohort.patients.on(day.time)
     horizons = tuple(time for time in study.horizon_times if day.time < time < follow_up_limit(cohort.outcomes))
@@ -111,7 +115,7 @@ def _validate(whole: Cohort, day: Horizon, updated: Model, day_0: Model, cox: Mo
     rivals += [cox(rows, patients, times)] if cox else []
 
     statuses = [
-        (one, patients.history.events[one.name].status(day.time, study.day)) for one in study.intermediate_events
+        (one, patients.history.events[one.name].status(day.time, study.clock)) for one in study.intermediate_events
     ]
     had = {one.name: np.where(status == 1, "yes", "no").astype(object) for one, status in statuses}
     histories = _histories({one.words: status for one, status in statuses})

@@ -16,7 +16,7 @@ from hct.arrays import Bools, Floats, Ints, Texts
 from hct.cohort import Cohort, Feature, Patients, Study
 from hct.cohort.averaging import Unknown
 from hct.cohort.encoding import FEW_PATIENTS, Columns, Encoder, nearest
-from hct.cohort.parsing.spelling import name_key, quoted
+from hct.cohort.spelling import name_key, quoted
 from hct.errors import InputError, setting
 from hct.options import KindOptions
 from hct.screening.drift import Marginal, Profile
@@ -106,7 +106,7 @@ class Screen:
             else:
                 values = columns.numbers[name]
                 blank, seen = np.isnan(values), nearest(values, marginal.seen) if marginal.seen else values
-                new = ~blank & (seen != values)
+                new = ~blank & ~np.isclose(seen, values, rtol=1e-6, atol=0)  # single precision is the same value
                 if column.kind != "quantity" and not marginal.binned:
                     rare = ~blank & ~new & ~np.isin(values, marginal.numbers)
                     findings.append(Finding(rare, f"{name} has a value that only a few training patients had."))

@@ -11,19 +11,25 @@ from hct.screening.cautions import Finding
 
 
 def history_findings(study: Study, course: Course, patients: Patients) -> Iterator[Finding]:
-    day, events = np.asarray(patients.day), patients.history.events
+    day, events, clock = np.asarray(patients.day), patients.history.events, study.clock
     yield Finding(np.isnan(day), "The day of the prediction is blank.", refuses=True)
-    yield Finding(day > course.days[-1] + study.day, "The day is after the last landmark.", refuses=True)
-    yield Finding(day < study.start, "The day is before the cohort's entry.", refuses=True)
-    has_ended = np.zeros(len(day), dtype=bool)
-    for event in (patients.ending, *(events.get(name) for name in (DEATH, *study.outcome))):
-        has_ended |= False if event is None else event.onset <= day
+    yield Finding(clock.is_after(day, course.days[-1]), "The day is after the last landmark.", refuses=True)
+    yield Finding(clock.is_after(study.start, day), "The day is before the cohort's entry.", refuses=True)
+    ending = [events[name] for name in (DEATH, *study.outcome, *study.competing) if name in events]
+    statuses = np.array([event.status(day, clock) for event in ending])
+    has_ended = (statuses == 1).any(axis=0)
     yield Finding(has_ended, "The patient had had the outcome, or had died, by that day.", refuses=True)
-    if patients.ending is not None:
-        is_lost = np.isnan(patients.ending.status(day, study.day)) & ~has_ended & ~np.isnan(day)
-        yield Finding(is_lost, "The patient is not known to have been followed to that day.", refuses=True)
+    is_lost = np.isnan(statuses).any(axis=0) & ~has_ended & ~np.isnan(day)
+    yield Finding(is_lost, "The patient is not known to have been followed to that day.", refuses=True)
+    followed = np.fmax.reduce([np.where(np.isfinite(event.until), event.until, np.nan) for event in ending])
     for own, columns in zip(course.events, study.intermediate_events, strict=True):
-        status, words = events[own.name].status(day, study.day), columns.words
+        status, words = events[own.name].status(day, clock), columns.words
+        onset = events[own.name].onset
+        is_ahead = np.isfinite(onset) & clock.is_after(onset, day) & ~clock.is_by(onset, followed)
+        unit = study.time_unit or "the unit of training"
+        yield Finding(
+            is_ahead, f"The time of {words} lies after that day, so it is ignored. Check that it is in {unit}."
+        )
         if not own.is_learned:
             reason = f"Hardly any training patient who was still at risk had had {words}."
             yield Finding((status == 1) & ~has_ended, reason, refuses=True)

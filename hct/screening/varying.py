@@ -13,7 +13,7 @@ import numpy as np
 from hct.cohort import Feature, Patients, Study
 from hct.cohort.averaging import replaced
 from hct.cohort.encoding import FEW_VALUES, Columns
-from hct.cohort.parsing.spelling import name_key, quoted
+from hct.cohort.spelling import name_key, quoted
 from hct.disclosure import FEWEST_SHOWN
 from hct.errors import InputError, setting
 from hct.record import Record

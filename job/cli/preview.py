@@ -7,8 +7,8 @@ import click
 import numpy as np
 
 from hct.cohort import Cohort, Feature, Study
-from hct.cohort.parsing.spelling import name_key
 from hct.cohort.parsing.unknowns import codes_for
+from hct.cohort.spelling import name_key
 from hct.cohort.study import EventColumns, Source
 from hct.results.validation import without_rare_names
 from job.cli.logs import json_line
@@ -36,6 +36,7 @@ def print_plan(plan: Plan, complete: bool) -> None:
             "unused_columns": cohort.unused_columns,
             "study": cohort.study.model_dump(mode="json"),
             "flow": [asdict(step) for step in cohort.flow],
+            "unlisted_events": cohort.unlisted_events,
             "suspect_codes": [asdict(code) for code in cohort.suspect_codes],
         }
         click.echo(json_line("info", cohort.in_words(), **fields))
@@ -65,8 +66,8 @@ def print_plan(plan: Plan, complete: bool) -> None:
 def _print_study(cohort: Cohort) -> None:
     study = cohort.study
     if len(cohort.flow) > 1:
-        steps = [[step.reason, step.removed or "", step.remaining] for step in cohort.flow]
-        show_table(["Step", "Left out", "Rows"], steps)
+        steps = [[step.reason, step.removed or "", step.events or "", step.remaining] for step in cohort.flow]
+        show_table(["Step", "Left out", "Events not counted", "Rows"], steps)
     say("Study, and where each fact comes from:")
     for name, value in _facts(cohort).items():
         if value:
@@ -85,13 +86,15 @@ def _print_study(cohort: Cohort) -> None:
     if cohort.suspect_codes:
         listed = ", ".join(f"{one.column}={one.code} ({one.patients:,} patients)" for one in cohort.suspect_codes)
         say(f"These look like codes for unknown, and were not declared with --missing or --dictionary: {listed}")
+    if cohort.unlisted_events:
+        say(f"These look like events, and are not in the history: {', '.join(cohort.unlisted_events)}")
     say(f"Unused columns: {', '.join(cohort.unused_columns) or 'none'}")
 
 
 def _facts(cohort: Cohort) -> dict[str, str]:
     """By name; empty where a fact does not apply."""
     study, events = cohort.study, Counter(cohort.outcomes.cause.tolist())
-    dates, group = study.dates, study.group_column
+    dates, group, has_columns = study.dates, study.group_column, "event_column" in study.sources
     time = f"from {dates.start_column} to {dates.end_column}" if dates else study.time_column
     causes = {
         f"Cause {number}": f"{cause}, {events[number]:,} events of {study.cause_in_words(number)}"
@@ -100,11 +103,11 @@ def _facts(cohort: Cohort) -> dict[str, str]:
     }
     columns = {
         "Event column": study.event_column + _source(study, "event_column") + _unknown_codes(study, study.event_column),
-        "Event codes": _event_codes(study) + _source(study, "event_codes"),
+        "Event codes": (_event_codes(study) if has_columns else "") + _source(study, "event_codes"),
     }
     return {
         "Outcome": (study.outcome_name or "not named; --outcome-name names it") + _source(study, "outcome_name"),
-        "Follow-up" if study.outcome else "Time": time
+        "Time" if has_columns else "Follow-up": time
         + _source(study, "time_column")
         + _unknown_codes(study, study.time_column),
         "Order of dates": dates.order + _source(study, "dates") if dates and dates.order else "",
@@ -112,8 +115,8 @@ def _facts(cohort: Cohort) -> dict[str, str]:
         "Horizons": (", ".join(map(study.time_in_words, study.horizon_times)) or "none") + _source(study, "horizons"),
         "Entry": study.condition,
         "Landmarks": ", ".join(study.time_in_words(one.time) for one in study.landmarks),
-        **({} if study.outcome else columns),
-        **{f"Event {one.name}": _event_line(one, cohort) for one in study.history},
+        **(columns if has_columns else {}),
+        **{f"Event {one.name}": _event_line(one, cohort) for one in study.history if one.name.isidentifier()},
         "Time-dependent terms": ", ".join(study.time_dependent),
         **(causes or {"Competing events": "none" + _source(study, "causes")}),
         "Group": group + _source(study, "group_column") + _unknown_codes(study, group) if group else "none",
@@ -124,8 +127,9 @@ def _facts(cohort: Cohort) -> dict[str, str]:
 
 
 def _event_line(event: EventColumns, cohort: Cohort) -> str:
-    onset = cohort.patients.history.events[event.name].onset
-    counts = f"{np.isfinite(onset).sum():,} patients, and unknown for {np.isnan(onset).sum():,}"
+    own = cohort.patients.history.events[event.name]
+    unknown = np.isnan(own.onset) & ~own.is_undated
+    counts = f"{own.is_dated.sum():,} patients, undated for {own.is_undated.sum():,}, and unknown for {unknown.sum():,}"
     return f"{counts}; from {' and '.join(event.columns)} [{_SOURCES[event.source]}]"
 
 
@@ -134,10 +138,12 @@ def _source(study: Study, fact: str) -> str:
 
 
 def _event_codes(study: Study) -> str:
-    if not study.event_codes:
-        return "1, yes or dead is an event; 0, no or alive is censoring"
-    meanings = ("censoring", *(study.causes or ["an event"]))
-    return "; ".join(f"{code} is {meanings[cause]}" for code, cause in study.event_codes.items())
+    causes = zip(study.outcome_events, study.causes or ["an event"], strict=False)
+    coded = [(event.codes, cause) for event, cause in causes if event.flag_column == study.event_column]
+    meanings = dict.fromkeys(coded[0][0], "censoring")
+    meanings |= {code: cause for codes, cause in coded for code, happened in codes.items() if happened}
+    listed = "; ".join(f"{code} is {meaning}" for code, meaning in meanings.items())
+    return listed or "1, yes or dead is an event; 0, no or alive is censoring"
 
 
 def _feature_line(feature: Feature, study: Study) -> str:

@@ -115,7 +115,7 @@ def print_validation(validation: Validation, landmarks: Sequence[AtLandmark], sy
             "there."
         )
     for step in validation.cohort.flow[1:]:
-        say(f"Rows left out: {step.removed:,} ({step.reason})")
+        say(f"Rows left out: {step.removed:,} ({step.reason})" if step.removed else step.in_words())
     if validation.unanswered:
         say(f"Patients left out: {validation.unanswered:,} (The model has no answer for them)")
 

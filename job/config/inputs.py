@@ -8,11 +8,11 @@ from hct.arrays import Ints
 from hct.cohort import Cohort, Patients
 from hct.cohort.conventions import ID_COLUMN
 from hct.cohort.parsing import Table, parse_cohort, parse_external, parse_folds, parse_held_back, parse_patients
-from hct.cohort.parsing.columns import expected_columns, study_columns
+from hct.cohort.parsing.columns import expected_columns
 from hct.cohort.parsing.matching import FOLD_COLUMN
-from hct.cohort.parsing.spelling import id_key
-from hct.cohort.twins import without_training_patients
+from hct.cohort.spelling import id_key
 from hct.errors import InputError
+from hct.screening.ledger import TRAINED_ON, ledger, trained_on
 from job.config.demo import demo_files
 from job.config.settings import InputFiles, Settings
 from job.store import storage
@@ -63,9 +63,7 @@ def load_inputs(settings: Settings, files: Files) -> Inputs:
     if "dictionary" in files.contents:
         table = _with_dictionary(table, files, settings.encoding)
     cohort = replace(parse_cohort(table, settings), synthetic=settings.demo)
-    patients, external = _test_patients(
-        table, files.table("test", study_columns(cohort.study), settings.encoding), cohort
-    )
+    patients, external = _test_patients(table, files.table("test", cohort.study.columns, settings.encoding), cohort)
     folds = files.table("fold_file", (cohort.study.id_column, ID_COLUMN, FOLD_COLUMN), settings.encoding)
     ids = list(map(id_key, table.cells(cohort.study.id_column).texts())) if table.has(cohort.study.id_column) else None
     return Inputs(cohort, patients, external, None if folds is None else parse_folds(folds, cohort), files.hashes, ids)
@@ -94,7 +92,7 @@ def _test_patients(train: Table, test: Table | None, cohort: Cohort) -> tuple[Pa
             )
         source, external = (train, external) if study.test_where else (test, own)
     if external is not None:
-        new = without_training_patients(external, cohort, by_id=source.has(study.id_column))
+        new = external.without(trained_on(ledger(external), ledger(cohort), source.has(study.id_column)), TRAINED_ON)
         if len(new) < len(external):
             log.warning(
                 "%d patients of %s were trained on too. They are left out of external validation, and their "

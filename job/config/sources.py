@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from hct.cohort.parsing.spelling import quoted
+from hct.cohort.spelling import quoted
 from hct.errors import InputError
 from hct.options import OutcomeOptions
 from hct.presets import make_spec

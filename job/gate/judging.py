@@ -13,12 +13,13 @@ import pandas as pd
 
 from hct.bundle import Bundle
 from hct.cohort import Outcomes, Study
-from hct.cohort.parsing.spelling import name_key
+from hct.cohort.spelling import name_key
 from hct.errors import FitError, InputError
 from hct.results.scores import Scores
+from hct.screening.ledger import CAUSE, TIME, ledger
 from job.config.plan import Plan
 from job.gate import margins
-from job.gate.patients import CAUSE, TIME, Change, ledger, read_ledger
+from job.gate.patients import Change, read_ledger
 from job.store import runs, storage
 from job.store.decisions import History, Live
 from job.store.manifest import Manifest, Verdict
@@ -129,7 +130,11 @@ def _by_patient(change: Change, plan: Plan, asked: _Asked) -> list[str]:
     study = plan.inputs.cohort.study
     present = change.now.index if asked.same_selection and asked.same_outcome else plan.inputs.table_ids
     assert present is not None
-    return [*change.vanished(present, study), *change.values(), *(change.outcomes(study) if asked.same_outcome else ())]
+    return [
+        *change.vanished(present, study),
+        *change.values(study),
+        *(change.outcomes(study) if asked.same_outcome else ()),
+    ]
 
 
 def _asked(plan: Plan, live: Live, before: Study) -> _Asked:
@@ -159,7 +164,10 @@ def _features(study: Study) -> set[str]:
 def _read_ledger(url: str, name: str, before: Study, now: Study) -> pd.DataFrame | None:
     """With its times in the present unit."""
     found = read_ledger(url, name)
-    return None if found is None else found.assign(**{TIME: found[TIME] * margins.unit_ratio(before, now)})
+    if found is None:
+        return None
+    times = found.select_dtypes(np.float64)
+    return found.assign(**{str(name): time * margins.unit_ratio(before, now) for name, time in times.items()})
 
 
 def _baseline(url: str, manifest: Manifest, bundle: Bundle) -> margins.Baseline:

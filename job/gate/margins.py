@@ -16,9 +16,10 @@ import pandas as pd
 
 from hct.arrays import Bools, Floats, Texts
 from hct.cohort import Cohort, Outcomes, Patients, Study
+from hct.cohort.clock import DAYS
 from hct.cohort.horizons import follow_up_limit
 from hct.cohort.landmarks import Course
-from hct.cohort.study import DAYS, USUAL_UNKNOWN_CODES
+from hct.cohort.study import USUAL_UNKNOWN_CODES
 from hct.evaluation.records import Estimate, Evaluation
 from hct.inspection.importance import Importance
 from hct.metrics import aalen_johansen, concordance
@@ -175,9 +176,9 @@ def _history(latest: Baseline, cohort: Cohort) -> Iterator[str]:
     if latest.course is None or not cohort.study.landmarks:
         return
     day = latest.course.days[-1] * unit_ratio(latest.study, cohort.study)
-    at_risk, events = cohort.outcomes.time > day, cohort.patients.history.events
+    at_risk, events = cohort.is_at_risk(day), cohort.patients.history.events
     for own in latest.course.events:
-        status = events[own.name].status(day, cohort.study.day)[at_risk] if own.name in events else np.zeros(1)
+        status = events[own.name].status(day, cohort.study.clock)[at_risk] if own.name in events else np.zeros(1)
         known = max(int(np.count_nonzero(~np.isnan(status))), 1)
         before, now = own.prevalence[-1], int(np.count_nonzero(status == 1)) / known
         if _risks_differ(before, at_risk.sum(), now, max(known, 100), HAZARD_RATIO_OF_ADDED):

@@ -5,7 +5,6 @@ value, a longer follow-up and a new event are no change. The reasons go into the
 """
 
 import io
-import zlib
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
@@ -13,34 +12,17 @@ import numpy as np
 import pandas as pd
 
 from hct.arrays import Bools, Ints
-from hct.cohort import Cohort, Study
-from hct.cohort.parsing.spelling import label_key, means_unknown
-from hct.cohort.study import USUAL_UNKNOWN_CODES
+from hct.cohort import Study
+from hct.cohort.clock import Clock
 from hct.disclosure import FEWEST_SHOWN
+from hct.screening.ledger import CAUSE, ID, TIME, are_same_patients, digests
 from job.store import runs
 
-ID, TIME, CAUSE = "(id)", "(time)", "(cause)"
 # The shares that a night may change. Twice as much may change since the anchor.
 CHANGED_VALUES = 0.04
 CHANGED_OUTCOMES = 0.025
 VANISHED = 0.04
 FEW = 4  # patients, whose correction is never suspect
-
-
-def ledger(cohort: Cohort) -> pd.DataFrame:
-    """A row for each ID. A digest of 0 stands for an unknown value, or for an event that has not come."""
-    study, patients = cohort.study, cohort.patients
-    values = {str(name): column for name, column in patients.features.items()}
-    if study.group_column:
-        codes = {name: code for code, name in study.group_labels.items()}
-        values.setdefault(study.group_column, pd.Series(patients.groups).replace(codes))
-    for event in study.intermediate_events:
-        if study.landmarks or event.name in study.time_dependent:
-            onset = patients.history.events[event.name].onset
-            values[f"the event {event.name}"] = pd.Series(np.where(np.isfinite(onset), onset, np.nan))
-    columns = {name.casefold(): _digests(column) for name, column in values.items()}
-    ids = pd.Index(patients.ids, dtype="str", name=ID)
-    return pd.DataFrame({TIME: cohort.outcomes.time, CAUSE: cohort.outcomes.cause, **columns}, index=ids)
 
 
 def read_ledger(url: str, name: str = runs.LEDGER) -> pd.DataFrame | None:
@@ -67,20 +49,21 @@ class Change:
 
     @property
     def has_same_patients(self) -> bool:
-        """Not if the IDs are new, or were dealt out anew: most columns then differ, and most outcomes too."""
-        before, now = self.shared
-        if len(before) < FEWEST_SHOWN:
-            return False
-        had = before[CAUSE] > 0
-        changed = [((before[name] != now[name]) & (before[name] > 0)).mean() for name in self._columns()]
-        return bool(np.isclose(before[TIME], now[TIME])[had].mean() > 0.5 or np.median(changed or [1]) < 0.2)
+        return are_same_patients(self.before, self.now)
 
-    def values(self) -> Iterator[str]:
+    def values(self, study: Study) -> Iterator[str]:
         before, now = self.shared
         for name in self._columns():
-            old, new = before[name].to_numpy(), now[name].to_numpy()
-            for what, rows in (("has changed", (new != old) & (new > 0)), ("has become unknown", new == 0)):
-                if share := self._suspect(rows[old > 0], CHANGED_VALUES, old[old > 0]):
+            old, new = before[name], now[name]
+            if old.dtype == new.dtype == np.float64:  # an event's onsets
+                had, levels, is_lost = old.notna().to_numpy(), None, new.isna().to_numpy()
+                has_changed = ~_clock(study).is_same(old.to_numpy(), new.to_numpy()) & ~is_lost
+            else:  # format 3 kept digests of the onsets too
+                digest = new.to_numpy() if new.dtype == np.uint32 else digests(new)
+                had, is_lost = old.to_numpy() > 0, digest == 0
+                levels, has_changed = old.to_numpy()[had], (digest != old.to_numpy()) & ~is_lost
+            for what, rows in (("has changed", has_changed), ("has become unknown", is_lost)):
+                if share := self._suspect(rows[had], CHANGED_VALUES, levels):
                     yield f"Since {self.since}, {name} {what} for {share} who had a value. Check its codes."
                     break
 
@@ -90,19 +73,19 @@ class Change:
 
     def outcomes(self, study: Study) -> Iterator[str]:
         before, now = self.shared
-        had, slack = (before[CAUSE] > 0).to_numpy(), 2 * study.day + 0.01 * before[TIME].to_numpy()
-        moved = (now[TIME] - before[TIME]).to_numpy()
+        had, clock = (before[CAUSE] > 0).to_numpy(), _clock(study)
+        old, new = before[TIME].to_numpy(), now[TIME].to_numpy()
         outcome = f"{study.event_name or 'the event'} ({study.event_column})"
         for what, rows in (
             (
                 f"{outcome} has come undone or changed its cause for {{}} who had it",
                 (before[CAUSE] != now[CAUSE]).to_numpy()[had],
             ),
-            (f"the time of {outcome} has moved for {{}} who had it", (np.abs(moved) > slack)[had]),
-            (f"follow-up ({study.time_column}) has shrunk for {{}} without an event", (moved < -slack)[~had]),
+            (f"the time of {outcome} has moved for {{}} who had it", ~clock.is_same(old, new)[had]),
+            (f"follow-up ({study.time_column}) has shrunk for {{}} without an event", clock.is_after(old, new)[~had]),
             (
                 f"{outcome} has appeared within the known follow-up of {{}} without it",
-                (now[CAUSE] > 0).to_numpy()[~had] & (moved <= 0)[~had],
+                (now[CAUSE] > 0).to_numpy()[~had] & clock.is_by(new, old)[~had],
             ),
         ):
             if share := self._suspect(rows, CHANGED_OUTCOMES):
@@ -132,13 +115,6 @@ class Change:
         return None
 
 
-def _digests(column: pd.Series) -> np.typing.NDArray[np.uint32]:
-    """The same for a code, whether it was read as a number or as a label."""
-    place, distinct = pd.factorize(column)
-    numbers = pd.to_numeric(pd.Series(distinct, dtype=object), errors="coerce").to_numpy(np.float64)
-    fraction, exponent = np.frexp(numbers)  # about six digits count
-    digests = pd.util.hash_array(np.ldexp(fraction.round(6), exponent)).astype(np.uint32) | 1
-    digests[np.isin(numbers, np.array(USUAL_UNKNOWN_CODES, dtype=np.float64))] = 0
-    for at in np.flatnonzero(np.isnan(numbers)).tolist():
-        digests[at] = 0 if means_unknown(distinct[at]) else zlib.crc32(label_key(distinct[at]).encode()) | 1
-    return np.append(digests, np.uint32(0))[place]
+def _clock(study: Study) -> Clock:
+    """Times of an unknown unit may be rounded anew too. Their horizons are those of months."""
+    return Clock(unit=study.time_unit or "months")

@@ -10,7 +10,7 @@ from hct.cohort import Horizon, Outcomes
 from hct.disclosure import Disclosure
 from hct.errors import InputError
 from hct.evaluation import CalibrationBin, Estimate, calibration_bins
-from job.gate.patients import CAUSE, ID, TIME
+from hct.screening.ledger import CAUSE, ID, TIME
 from job.predicting import Model
 from job.store import runs
 
@@ -36,7 +36,7 @@ class Alike:
         """How many they are, and their observed risk. On a later day, only at a landmark."""
         study, rule = self._study, Disclosure()
         landmark = next(
-            (one.name for one in study.landmarks if day is not None and abs(one.time - day) <= study.day), None
+            (one.name for one in study.landmarks if day is not None and study.clock.is_same(one.time, day)), None
         )
         bins = self._bins(cause, horizon, landmark) if day is None or landmark else ()
         if not bins or (nearest := min(bins, key=lambda one: abs(one.expected - risk))).observed is None:

@@ -111,7 +111,7 @@ class Calculator:
     def _condition(self, day: float | None) -> str:
         if day is None:
             return self._study.condition
-        when = f"day {day / self._study.day:.0f}" if self._study.day else f"time {day:g}"
+        when = f"day {day / self._study.clock.day:.0f}" if self._study.clock.day else f"time {day:g}"
         return f"for a patient who is {self._study.at_risk_in_words} on {when}"
 
     def _chart(self, title: str, grid: Floats, curves: Floats, names: tuple[str, ...]) -> Chart:

@@ -1,7 +1,7 @@
 """The calculator's form: its fields, from the study; and from what was entered to patients."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ from hct.bundle import Bundle
 from hct.cohort import Feature, Patients
 from hct.cohort.history import Event, History
 from hct.cohort.parsing import Table, parse_patients
+from hct.cohort.parsing.cohorts import history_of
 from hct.cohort.parsing.features import read_feature
 from hct.cohort.parsing.numbers import read_numbers
 from hct.errors import InputError
@@ -45,7 +46,7 @@ class Form:
             self.fields.append(Field(study.group_column, study.group_title, tuple((one, one) for one in study.groups)))
         self.events = [capital(one.words) for one in study.intermediate_events] if study.landmarks else []
         self.unit = "days" if study.time_unit else "units of time"
-        self._step = study.day or 1.0  # the study's time in one of `unit`
+        self._step = study.clock.day or 1.0  # the study's time in one of `unit`
         self.days = (study.start / self._step, study.landmarks[-1].time / self._step) if study.landmarks else None
 
     def read(self, entered: Mapping[str, str]) -> Patients:
@@ -65,14 +66,13 @@ class Form:
                     errors |= {} if _is_readable(row, feature) else {name: _NOT_A_NUMBER}
             raise FieldErrors(errors) from None
         later = [entered.get(f"onset{at}") or entered.get(f"had{at}") == "yes" for at in range(len(self.events))]
-        return (
-            self._on_day(patients, entered) if self.days and (entered.get(DAY, "").strip() or any(later)) else patients
-        )
+        return self._on_day(table, entered) if self.days and (entered.get(DAY, "").strip() or any(later)) else patients
 
-    def _on_day(self, patients: Patients, entered: Mapping[str, str]) -> Patients:
+    def _on_day(self, table: Table, entered: Mapping[str, str]) -> Patients:
         assert self.days is not None
         day, errors, events = _number(entered[DAY]), {}, {}
-        if not round(self.days[0], 6) <= day <= self.days[1] + bool(self.study.day):
+        time, clock = day * self._step, self.study.clock
+        if not (clock.is_by(self.study.start, time) and clock.is_by(time, self.study.landmarks[-1].time)):
             first, last = map(round, self.days)
             raise FieldErrors({DAY: f"Enter a number from {first} to {last}. It may be blank if no event has come."})
         for place, event in enumerate(self.study.intermediate_events):
@@ -83,10 +83,11 @@ class Form:
                 errors[f"onset{place}"] = f"Enter the day on which it began, from 0 to {day:g}."
             elif entered.get(f"had{place}") != "yes" and entered.get(f"onset{place}"):
                 errors[f"onset{place}"] = "Choose Yes beside it, or leave it blank."
-            events[event.name] = Event.at(np.full(len(patients), onset * self._step))
+            events[event.name] = Event.at(np.full(len(table), onset * self._step))
         if errors:
             raise FieldErrors(errors)
-        return replace(patients, history=History(events)).on(max(day * self._step, self.study.start))
+        history = History({**history_of(table, self.study).events, **events})
+        return parse_patients(table, self.study, self.bundle.uses_groups, history).on(max(time, self.study.start))
 
     def _field(self, feature: Feature, marginal: Marginal) -> Field:
         title = feature_title(feature)

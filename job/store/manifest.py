@@ -7,7 +7,7 @@ from pydantic import JsonValue
 
 from hct.record import Record
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 class Claim(Record):

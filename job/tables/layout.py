@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from hct.cohort.parsing import Table, limits
-from hct.cohort.parsing.spelling import is_value, name_key
+from hct.cohort.spelling import is_value, name_key
 from hct.errors import InputError
 from job.tables.source import Source
 

@@ -17,7 +17,7 @@ import numpy as np
 import pyarrow as pa
 
 from hct.cohort.parsing import Table, limits
-from hct.cohort.parsing.spelling import quoted
+from hct.cohort.spelling import quoted
 from hct.errors import InputError
 from job.store import storage
 from job.tables.binary import parquet_pieces, workbook_pieces

@@ -7,7 +7,7 @@ from typing import IO
 import pandas as pd
 import pyarrow as pa
 
-from hct.cohort.parsing.spelling import FORMULA_START
+from hct.cohort.spelling import FORMULA_START
 from hct.errors import InputError
 
 SUFFIXES = (".csv", ".parquet")

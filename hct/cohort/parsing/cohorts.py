@@ -1,30 +1,26 @@
-"""The training table sets the study, and every later table is read by it."""
+"""The one door. The training table sets the study, every later table is read by it, and all pass `hct.checks`."""
 
 import logging
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from hct.checks.accounting import UNKNOWN_OUTCOME, account, require_events
+from hct.checks.cohorts import check_cohort, with_paces
+from hct.checks.evidence import Evidence
+from hct.checks.histories import check_event, check_history
+from hct.checks.pairing import unlisted_events
 from hct.cohort import Cohort, Feature, Horizon, Outcomes, Patients, Study
-from hct.cohort.encoding import FEW_VALUES
-from hct.cohort.history import DEATH, Event, History
+from hct.cohort.history import DEATH, History
 from hct.cohort.horizons import horizon_of
-from hct.cohort.parsing.columns import (
-    choose_features,
-    id_and_group,
-    keys,
-    outcome_columns,
-    refuse_shared,
-    study_columns,
-)
-from hct.cohort.parsing.conditions import Condition, select
-from hct.cohort.parsing.endpoints import describe_follow_up, read_ends, read_outcomes, require_events
-from hct.cohort.parsing.entry import check_entry, check_one_row_each
-from hct.cohort.parsing.evidence import Evidence
-from hct.cohort.parsing.features import describe_feature, read_feature
+from hct.cohort.parsing.baseline import check_conditions, no_features
+from hct.cohort.parsing.columns import choose_features, id_and_group, refuse_shared
+from hct.cohort.parsing.conditions import Condition
+from hct.cohort.parsing.evidence import drawn_rows, read_evidence
+from hct.cohort.parsing.features import read_feature
+from hct.cohort.parsing.follow_up import describe_follow_up
 from hct.cohort.parsing.groupings import (
     check_groupings,
     read_centres,
@@ -33,23 +29,18 @@ from hct.cohort.parsing.groupings import (
     study_groups,
     subgroup_names,
 )
-from hct.cohort.parsing.history import read_history
-from hct.cohort.parsing.leaks import column_leaks, condition_leaks, refuse_leaks
-from hct.cohort.parsing.pairing import check_outcome
+from hct.cohort.parsing.history import leave_out, read_history
 from hct.cohort.parsing.selection import Criteria, Selection, later_rows, outside_cohort
-from hct.cohort.parsing.spelling import name_key, quoted
 from hct.cohort.parsing.studies import describe_study, time_dependent_events
 from hct.cohort.parsing.table import Table
-from hct.cohort.parsing.times import Clock, check_unit
-from hct.cohort.parsing.unknowns import codes_for, suspect_codes, unknown_codes
+from hct.cohort.parsing.unknowns import codes_for, suspect_codes
 from hct.cohort.parsing.values import read_ids
 from hct.cohort.patients import SuspectCode
+from hct.cohort.spelling import keys, name_key, quoted
 from hct.cohort.study import FollowUp
 from hct.cohort.twins import with_twins
 from hct.errors import InputError, setting
 from hct.options import StudyOptions
-
-UNKNOWN_OUTCOME = "Unknown time or event"
 
 log = logging.getLogger(__name__)
 
@@ -63,37 +54,42 @@ def parse_cohort(table: Table, options: StudyOptions) -> Cohort:
     criteria = Criteria.stated(table, id_column, options)
     rows, _ = criteria.split(table)
     follow_up = describe_follow_up(rows.table, options)
-    refuse_shared(id_column, *outcome_columns(follow_up), *([follow_up.time_column] * _is_doubled(follow_up)), group)
+    refuse_shared(id_column, *follow_up.outcome_columns, group)
     read_ids(rows.table, id_column)
-    entry = horizon_of(options.entry, follow_up.time_unit) if options.entry else None
-    rows, outcomes = _at_risk(rows, follow_up, entry)
-    require_events(table, follow_up, outcomes)
-    _require_causes(table, follow_up, outcomes)
-    _check_conditions(table, follow_up, criteria, entry, options)
-    evidence = Evidence.of(rows.table, follow_up, outcomes)
-    check_outcome(evidence, options)
-    check_entry(evidence, entry.time if entry else None if options.entry is None else 0)
+    rows, follow_up = _with_history(replace(rows, is_training=True), follow_up)
+    check_conditions(table, follow_up, criteria, options)
+    return training_cohort(rows, follow_up, criteria, group, options)
 
-    reserved = keys((id_column, *outcome_columns(follow_up)))
+
+def training_cohort(
+    rows: Selection, follow_up: FollowUp, criteria: Criteria, group: str | None, options: StudyOptions
+) -> Cohort:
+    """From rows whose history has been read."""
+    entry = horizon_of(options.entry, follow_up.time_unit) if options.entry else None
+    rows, outcomes = at_risk(rows, follow_up, entry)
+    require_events(rows.origin, follow_up, outcomes)
+    reserved = keys((criteria.id_column, *follow_up.outcome_columns))
     names = choose_features(rows.table, options, reserved, group, time_dependent_events(follow_up, options))
     if not names:
-        raise _no_features(evidence, reserved, options)
+        raise no_features(rows, follow_up, outcomes, reserved, options)
     study = describe_study(rows.table, outcomes, follow_up, criteria, entry, names, group, reserved, options)
-    if study.landmarks and not study.intermediate_events:
-        raise InputError(
-            f"{setting('landmarks')} needs events that can come before the outcome. State them with "
-            f"{setting('history')}, as in gvhd=TIME:FLAG."
-        )
-    cohort = _cohort(rows, study, outcomes, with_history=True)
+    cohort = _cohort(rows, study, outcomes)
     check_groupings(rows.table, cohort)
-    _check_columns(evidence, cohort, options)
-    return cohort
+    unlisted = unlisted_events(_checked(rows, cohort, options.allow_leaky))
+    if unlisted and study.landmarks:
+        log.warning(
+            "These look like events, and the history lacks them: %s. The later prognosis ignores them, unless you "
+            "state each as in %s.",
+            ", ".join(unlisted),
+            setting("history", f"NAME={unlisted[0]}"),
+        )
+    return replace(cohort, study=with_paces(cohort), unlisted_events=unlisted)
 
 
-def parse_patients(table: Table, study: Study, group_required: bool = True, with_history: bool = False) -> Patients:
+def parse_patients(table: Table, study: Study, group_required: bool = True, history: History | None = None) -> Patients:
     """Every row, in order. Without `group_required`, a table that has no group column is one group.
 
-    `with_history` also reads whatever the table says of later events, and of the outcome.
+    With a `history`, which `history_of` reads from the table, they can be predicted on a later day.
     """
     needed = [feature.name for feature in study.features]
     if study.group_column and group_required and name_key(study.group_column) not in keys(needed):
@@ -103,148 +99,101 @@ def parse_patients(table: Table, study: Study, group_required: bool = True, with
         raise InputError(f"{table.name} has no patients.")
     ids, features = read_ids(table, study.id_column), _read(table, study, study.features)
     patients = Patients(ids, features, study_groups(table, study), outside_cohort(table, study))
-    if not with_history:
+    if history is None:
         return patients
-    history = read_history(table, study)
-    return replace(patients, history=history, ending=_ending(table, study, history))
+    check_history(Selection(table, ()).origin, study, history)
+    return replace(patients, history=history)
 
 
-def parse_external(table: Table, study: Study) -> Cohort | None:
-    """A later table's patients with known outcomes. None if there are no such patients."""
+def history_of(table: Table, study: Study) -> History:
+    """Of new patients. Those of whom the table does not say so have neither had the outcome nor died."""
+    return read_history(table, study, study.events_in_use, presumed_free=(DEATH, *study.outcome, *study.competing))
+
+
+def parse_external(table: Table, study: Study, rows: Selection | None = None) -> Cohort | None:
+    """A later table's patients with known outcomes, or those of some of its `rows`. None if there are none."""
     if not (table.has(study.time_column) and table.has(study.event_column)):
         return None
-    table.require(outcome_columns(study), "The outcome needs it, as in training.")
-    return _external(later_rows(table, study), study)
+    table.require(study.outcome_columns, "The outcome needs it, as in training.")
+    rows = rows or later_rows(table, study)
+    rows = replace(rows, history=read_history(rows.table, study, study.events_in_use))
+    rows, outcomes = at_risk(rows, study, study.entry)
+    if not len(outcomes):
+        return None
+    cohort = _cohort(rows, study, outcomes)
+    _checked(rows, cohort)
+    return cohort
 
 
 def parse_held_back(table: Table, study: Study) -> tuple[Patients, Cohort | None]:
     """The training table's rows that `study.test_where` holds back, and those of them with known outcomes."""
     _, rows = Criteria.of(study).split(table)
-    return parse_patients(rows.table, study), _external(rows, study)
+    return parse_patients(rows.table, study), parse_external(table, study, rows)
 
 
-def _is_doubled(follow_up: FollowUp) -> bool:
-    """Whether one column was given as the time and as an event."""
-    flags = keys((follow_up.event_column, *follow_up.competing_columns))
-    return not follow_up.outcome and name_key(follow_up.time_column) in flags
-
-
-def _at_risk(rows: Selection, follow_up: FollowUp, entry: Horizon | None) -> tuple[Selection, Outcomes]:
+def at_risk(rows: Selection, follow_up: FollowUp, entry: Horizon | None) -> tuple[Selection, Outcomes]:
     """The rows whose outcome is known, and had not come by the entry."""
-    outcomes, known = read_outcomes(rows.table, follow_up)
-    rows = rows.keep(known, UNKNOWN_OUTCOME)
+    check_history(rows.origin, follow_up, rows.history)
+    time, cause = rows.history.first_of(follow_up.cause_events, follow_up.clock)
+    steps = account(rows.origin, follow_up, rows.history, time, cause)
+    known = ~np.isnan(cause)
+    rows = replace(rows.take(known), flow=(*rows.flow, *steps))
+    outcomes = Outcomes(time[known], cause[known] > 0, cause[known])
     if entry is None:
         return rows, outcomes
-    entered = outcomes.time > entry.time
+    entered = follow_up.clock.is_after(outcomes.time, entry.time)
     return rows.keep(entered, f"Not known to be {follow_up.at_risk_in_words} at the entry"), outcomes.take(entered)
 
 
-def _require_causes(table: Table, follow_up: FollowUp, outcomes: Outcomes) -> None:
-    for number, cause in enumerate(follow_up.causes, 1):
-        if not (outcomes.cause == number).any():
-            advice = (
-                f"Check the codes in {setting('history')}."
-                if follow_up.outcome
-                else f"Check {setting('events')} and {setting('competing_column')}; {setting('no_competing_event')} "
-                "states that nothing competes."
-            )
-            raise InputError(f"{table.name}: no patient has the cause {quoted(cause)}. {advice}")
+def _with_history(rows: Selection, follow_up: FollowUp) -> tuple[Selection, FollowUp]:
+    """An event that only a convention names is left out if it is faulty, unless the outcome needs it."""
+    sound = [one for one in follow_up.history if one.source != "convention" or one in follow_up.outcome_events]
+    history = read_history(rows.table, follow_up, sound)
+    for event in sorted((one for one in follow_up.history if one not in sound), key=lambda one: one.name != DEATH):
+        try:
+            more = read_history(rows.table, follow_up, [*sound, event])
+            check_event(rows.origin, follow_up, more, event)
+        except InputError as error:
+            leave_out(event.name, error, is_needed=False)
+        else:
+            history = more
+            sound.append(event)
+    kept = tuple(one for one in follow_up.history if one in sound)
+    return replace(rows, history=history), follow_up.model_copy(update={"history": kept})
 
 
-def _check_conditions(
-    table: Table, follow_up: FollowUp, criteria: Criteria, entry: Horizon | None, options: StudyOptions
-) -> None:
-    """The evidence is in the rows that a condition removes. Where those cannot be read, the others must do."""
-    if not criteria.conditions:
-        return
-    try:
-        time, cause = read_ends(table, follow_up)
-    except InputError:
-        table = criteria.split(table)[0].table
-        time, cause = read_ends(table, follow_up)
-    known = ~np.isnan(time + cause)
-    evidence = Evidence.of(select(table, known), follow_up, Outcomes(time[known], cause[known] > 0, cause[known]))
-    refuse_leaks(table.name, condition_leaks(evidence, criteria, entry.time if entry else 0, options.allow_leaky))
-
-
-def _check_columns(evidence: Evidence, cohort: Cohort, options: StudyOptions) -> None:
-    study, drawn = cohort.study, cohort.take(evidence.rows)
-    values = drawn.patients.features.assign(**{str(name): column for name, column in drawn.established.items()})
-    names = [*map(str, values), *(one.name for one in study.subgroups), *filter(None, [study.group_column])]
-    onsets = {one.flag_column: cohort.patients.history.events[one.name].onset for one in study.intermediate_events}
-    settled = [
-        flag
-        for flag, own in onsets.items()
-        if flag and study.entry and own[np.isfinite(own)].max(initial=0) <= study.start
-    ]
-    leaks = column_leaks(evidence, names, values, options.no_competing_event, (*options.allow_leaky, *settled))
-    refuse_leaks(evidence.table.name, leaks)
-    check_one_row_each(evidence, drawn.patients.features, keys(study_columns(study)))
-
-
-def _no_features(evidence: Evidence, reserved: set[str], options: StudyOptions) -> InputError:
-    """It offers the columns that would be accepted."""
-    table, values = evidence.table, {}
-    if options.features is not None:
-        return InputError(f"{table.name}: no feature is left to learn from. List some with {setting('features')}.")
-    for cells in evidence.columns:
-        with suppress(InputError):
-            missing = unknown_codes(cells, options.missing)
-            column = pd.Series(read_feature(cells, describe_feature(cells.name, cells, missing, options), missing))
-            is_identifier = len(column) > FEW_VALUES and column.is_unique and "." not in "".join(cells.texts())
-            if name_key(cells.name) not in reserved and column.nunique() > 1 and not is_identifier:
-                values[cells.name] = column
-    leaks = column_leaks(evidence, values, pd.DataFrame(values), options.no_competing_event, ())
-    return InputError(
-        f"{table.name} has none of the competition's features, so list yours. From the list below, delete the centre "
-        "and anything else that was not known of the patient on the day of the transplant.\n"
-        f"{setting('features', ','.join(name for name in values if name not in leaks))}"
-    )
-
-
-def _external(rows: Selection, study: Study) -> Cohort | None:
-    rows, outcomes = _at_risk(rows, study, study.entry)
-    if not len(outcomes):
-        return None
-    check_unit(rows.table, study, outcomes.time)
-    return _cohort(rows, study, outcomes, with_history=bool(study.landmarks))
-
-
-def _ending(table: Table, study: Study, history: History) -> Event:
-    """The first of the outcome and death. Where a table has no flag for one, or a row says nothing, it has not come."""
-    names = [name for name in (*study.outcome, DEATH) if name in history.events]
-    parts = [(one.columns, history.events[one.name]) for one in filter(None, map(study.event, names))]
-    if not study.outcome:
-        columns = (study.time_column, study.event_column, *study.competing_columns)
-        time, cause = read_ends(
-            table.with_blanks([name for name in outcome_columns(study) if not table.has(name)]), study
-        )
-        onset = np.select([cause == 0, cause > 0], [np.inf, time], np.nan)
-        parts.append((columns, Event(onset, np.where(cause == 0, np.nan_to_num(time, nan=np.inf), onset))))
-    onsets, ends = [], []
-    for (time_column, *flags), event in parts:
-        cells = [table.cells(name).is_blank() for name in (time_column, *flags) if table.has(name)]
-        is_open = np.all(cells, axis=0) if any(map(table.has, flags)) else np.full(len(table), bool(flags) or not cells)
-        seen = Clock.of(study).read(table, time_column) if table.has(time_column) else np.nan
-        onsets.append(np.where(is_open, np.inf, event.onset))
-        ends.append(np.where(is_open, np.nan_to_num(seen, nan=np.inf), event.until))
-    return Event(np.min(onsets, axis=0), np.min(ends, axis=0))
+def _checked(rows: Selection, cohort: Cohort, allowed: Iterable[str] = ()) -> Evidence:
+    """The checks see a sample of a large cohort, and rows that are copies of each other only once."""
+    chosen = np.ones(len(cohort), dtype=bool)
+    if cohort.copies and cohort.twins is not None:
+        chosen = ~pd.Index(cohort.twins).duplicated()
+    chosen[chosen] = drawn_rows(chosen.sum())
+    evidence = read_evidence(rows.take(chosen), cohort.study, cohort.outcomes.take(chosen))
+    check_cohort(evidence, cohort.take(chosen), keys(allowed))
+    return evidence
 
 
 def _read(table: Table, study: Study, features: Iterable[Feature]) -> pd.DataFrame:
-    return pd.DataFrame(
-        {one.name: read_feature(table.cells(one.name), one, codes_for(study.missing, one.name)) for one in features}
-    )
+    columns = {}
+    for feature in features:
+        missing = codes_for(study.missing, feature.name)
+        # Numbers that are stored as numbers need not pass through text, unless codes or labels must be looked for.
+        is_plain = feature.kind == "number" and not (missing or feature.labels)
+        numbers = table.stored_numbers(feature.name) if is_plain else None
+        columns[feature.name] = (
+            read_feature(table.cells(feature.name), feature, missing) if numbers is None else numbers
+        )
+    return pd.DataFrame(columns)
 
 
-def _cohort(rows: Selection, study: Study, outcomes: Outcomes, with_history: bool) -> Cohort:
+def _cohort(rows: Selection, study: Study, outcomes: Outcomes) -> Cohort:
     """The patients of these rows, with whichever of the study's other columns the table has."""
-    table, patients = rows.table, parse_patients(rows.table, study)
-    used = keys((*study_columns(study), *(Condition.parse(text).column for text in study.where + study.test_where)))
+    table = rows.table
+    used = keys((*study.columns, *(Condition.parse(text).column for text in study.where + study.test_where)))
     cohort = with_twins(
         Cohort(
             study,
-            replace(patients, history=read_history(table, study)) if with_history else patients,
+            replace(parse_patients(table, study), history=rows.history),
             outcomes,
             left_out=sum(step.removed for step in rows.flow if step.reason == UNKNOWN_OUTCOME),
             unused_columns=tuple(name for name in table.names if name and name_key(name) not in used),

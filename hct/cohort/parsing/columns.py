@@ -3,13 +3,10 @@
 import logging
 from collections.abc import Collection, Iterable
 
-from hct.cohort import Study
 from hct.cohort.conventions import EVENT_COLUMN, GROUP_COLUMN, ID_COLUMN, KNOWN_FEATURES, TIME_COLUMN
-from hct.cohort.history import DEATH
-from hct.cohort.parsing.spelling import name_key, quoted
 from hct.cohort.parsing.table import Table
 from hct.cohort.parsing.unknowns import EVERY_COLUMN
-from hct.cohort.study import FollowUp
+from hct.cohort.spelling import keys, name_key, quoted
 from hct.errors import InputError, setting
 from hct.options import OutcomeOptions, StudyOptions
 
@@ -27,26 +24,6 @@ def expected_columns(options: OutcomeOptions) -> tuple[str, ...]:
         *(name for columns in options.history.values() for name in columns.partition("=")[0].split(":")),
         *(features or KNOWN_FEATURES),
     )
-
-
-def outcome_columns(follow_up: FollowUp) -> tuple[str, ...]:
-    """The columns that a table needs for its outcomes to be read."""
-    start = [follow_up.dates.start_column] if follow_up.dates else []
-    events = [one for one in follow_up.history if follow_up.outcome and one.name in (*follow_up.outcome, DEATH)]
-    own = (follow_up.time_column, follow_up.event_column, *follow_up.competing_columns)
-    return tuple(dict.fromkeys((*start, *own, *(name for one in events for name in one.columns))))
-
-
-def study_columns(study: Study) -> tuple[str, ...]:
-    """Every column that a study reads, apart from those that only select rows."""
-    roles = (study.id_column, *outcome_columns(study), study.group_column, study.cluster_column)
-    events = [one for one in study.history if study.landmarks or one.name in study.time_dependent]
-    described = (*study.features, *study.established, *study.subgroups)
-    return (*filter(None, roles), *(name for one in events for name in one.columns), *(one.name for one in described))
-
-
-def keys(names: Iterable[str]) -> set[str]:
-    return set(map(name_key, names))
 
 
 def require_named(table: Table, **columns: str | None) -> None:

@@ -11,9 +11,9 @@ from hct.arrays import Bools
 from hct.cohort.conventions import YEAR_COLUMNS
 from hct.cohort.parsing.dates import day_number, read_dates
 from hct.cohort.parsing.numbers import read_numbers, unknown
-from hct.cohort.parsing.spelling import label_key, means_unknown, name_key, quoted
 from hct.cohort.parsing.table import Cells, Table
 from hct.cohort.parsing.values import distinct_numbers, value_keys
+from hct.cohort.spelling import label_key, means_unknown, name_key, quoted
 from hct.errors import InputError
 from hct.options import DateOrder
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from hct.arrays import Floats
 from hct.cohort.parsing.numbers import unknown
-from hct.cohort.parsing.spelling import label_key, means_unknown
 from hct.cohort.parsing.table import Cells
+from hct.cohort.spelling import label_key, means_unknown
 from hct.errors import setting
 from hct.options import DateOrder
 

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hct.cohort.dictionary import Dictionary, Entry, Kind
-from hct.cohort.parsing.spelling import label_key, means_unknown, name_key, quoted, tidy
 from hct.cohort.parsing.table import Table
+from hct.cohort.spelling import label_key, means_unknown, name_key, quoted, tidy
 from hct.errors import InputError
 
 # Each field of a row, and the headings that it goes by. The first is CIBMTR's.

@@ -11,12 +11,11 @@ from hct.cohort import Feature
 from hct.cohort.conventions import KNOWN_FEATURES, KNOWN_QUANTITIES, YEAR_COLUMNS
 from hct.cohort.dictionary import Kind
 from hct.cohort.encoding import FEW_VALUES, is_measured
-from hct.cohort.parsing.columns import keys
 from hct.cohort.parsing.limits import MAX_LEVELS
 from hct.cohort.parsing.numbers import read_numbers
-from hct.cohort.parsing.spelling import label_key, name_key, quoted
 from hct.cohort.parsing.table import Cells
 from hct.cohort.parsing.values import commonest_spellings, read_labels, value_keys, with_codes
+from hct.cohort.spelling import keys, label_key, name_key, quoted
 from hct.cohort.study import YEARS, Source
 from hct.disclosure import FEWEST_SHOWN
 from hct.errors import setting

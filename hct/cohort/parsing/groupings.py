@@ -11,11 +11,11 @@ from hct.cohort.conventions import YEAR_COLUMNS
 from hct.cohort.parsing.dates import calendar_years
 from hct.cohort.parsing.features import read_feature
 from hct.cohort.parsing.limits import MAX_GROUPS
-from hct.cohort.parsing.spelling import label_key, name_key
 from hct.cohort.parsing.table import Table
-from hct.cohort.parsing.times import Clock
+from hct.cohort.parsing.times import read_with_start
 from hct.cohort.parsing.unknowns import Missing, codes_for
 from hct.cohort.parsing.values import read_groups, read_labels, row_numbers
+from hct.cohort.spelling import label_key, name_key
 from hct.cohort.study import EVERYONE, NOT_RECORDED, YEARS
 from hct.errors import setting
 
@@ -54,7 +54,7 @@ def read_centres(table: Table, study: Study) -> Texts | None:
 
 
 def read_years(table: Table, study: Study) -> Floats | None:
-    if study.dates and not (dates := Clock.of(study).read_dates(table, study.time_column)).are_serial:
+    if study.dates and not (dates := read_with_start(table, study, study.time_column)).are_serial:
         return calendar_years(dates.days[0])
     described = (name for name in table.names if name_key(table.entry(name).description) in YEAR_COLUMNS)
     if name := next(filter(table.has, (*YEAR_COLUMNS, *described)), None):

@@ -2,20 +2,21 @@
 
 import logging
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from dataclasses import replace
 
 import numpy as np
 
 from hct.arrays import Floats
 from hct.cohort import conventions
 from hct.cohort.history import DEATH, Event, History
-from hct.cohort.parsing.events import describe_flag, has_only_registry_codes, read_causes, read_flag
-from hct.cohort.parsing.spelling import name_key, quoted
+from hct.cohort.parsing.events import describe_codes, read_flag, unknown_flags
+from hct.cohort.parsing.numbers import unknown
 from hct.cohort.parsing.table import Table
-from hct.cohort.parsing.times import STRAYS, Clock, stated_unit
-from hct.cohort.parsing.unknowns import Missing, unknown_codes
-from hct.cohort.study import EventColumns, FollowUp
-from hct.disclosure import FEWEST_SHOWN
+from hct.cohort.parsing.times import read_times, stated_unit
+from hct.cohort.parsing.unknowns import codes_for, unknown_codes
+from hct.cohort.spelling import keys, name_key, quoted
+from hct.cohort.study import EventColumns, FollowUp, Study
 from hct.errors import InputError, setting
 from hct.options import OutcomeOptions
 
@@ -24,18 +25,21 @@ _COLUMNS = re.compile(r"(?P<time>[^:]+)(:(?P<flag>[^:=]+)(=(?P<codes>.+))?)?")
 log = logging.getLogger(__name__)
 
 
-def describe_history(table: Table, options: OutcomeOptions) -> tuple[tuple[EventColumns, ...], Missing]:
-    """The events, and their columns' codes for unknown. A conventional one that cannot be read is left out."""
-    events: dict[str, EventColumns] = {}
-    missing: dict[str, tuple[str, ...]] = {}
-    for name, text in (_registry_events(table) | {name_key(key): own for key, own in options.history.items()}).items():
-        is_stated = name in map(name_key, options.history)
+def describe_history(table: Table, options: OutcomeOptions) -> dict[str, EventColumns]:
+    """The events by name. A conventional one that cannot be read is left out, unless the outcome needs it."""
+    stated = {name_key(name): text for name, text in options.history.items()}
+    events = {}
+    for name, text in (_registry_events(table) | stated).items():
         try:
-            events[name], codes = _describe_event(table, name, text, is_stated, options)
-            missing |= codes
+            event = _describe_event(table, name, text, options)
+            events[name] = event if name in stated else event.model_copy(update={"source": "convention"})
         except InputError as error:
-            leave_out(name, error, is_stated or name in outcome_events(options))
-    return tuple(events.values()), missing
+            leave_out(name, error, is_needed=name in (*stated, *outcome_names(options)))
+    if others := keys(options.no_later_onset) - (events.keys() - {DEATH}):
+        raise InputError(f"{setting('no_later_onset', min(others))} names no event of the history before death.")
+    if others := keys(options.never) - keys(one.time_column for one in events.values() if not one.flag_column):
+        raise InputError(f"{setting('never')} names {quoted(min(others))}, which is no event's time without a flag.")
+    return events
 
 
 def leave_out(name: str, error: InputError, is_needed: bool) -> None:
@@ -44,51 +48,80 @@ def leave_out(name: str, error: InputError, is_needed: bool) -> None:
     log.warning("The event %s is left out of the history. %s", quoted(name), error)
 
 
-def outcome_events(options: OutcomeOptions) -> tuple[str, ...]:
+def outcome_names(options: OutcomeOptions) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name_key(name) for name in (options.outcome or "").split("+") if name.strip()))
 
 
-def read_history(table: Table, follow_up: FollowUp, names: Collection[str] | None = None) -> History:
-    """These events, or all. Where a table lacks an event's columns, the event is unknown."""
-    death = follow_up.event(DEATH)
-    end = _times(table, follow_up, follow_up.time_column)
-    events = {DEATH: _read_event(table, follow_up, death, end)} if death else {}
-    end = events[DEATH].until if death else end
-    last = end if death or not follow_up.history else _last_contact(table, follow_up, end)
-    for one in follow_up.history:
-        if one is not death and (names is None or one.name in names):
-            events[one.name] = _read_event(table, follow_up, one, end)
-            _check_order(table, one, events[one.name].onset, last + follow_up.day)
+def history_unknowns(
+    table: Table, events: Iterable[EventColumns], options: OutcomeOptions
+) -> dict[str, tuple[str, ...]]:
+    """The codes for unknown of these events' columns."""
+    missing = {}
+    for event in events:
+        missing[event.time_column] = unknown_codes(table.cells(event.time_column), options.missing, is_time=True)
+        if event.flag_column:
+            missing[event.flag_column] = unknown_flags(
+                table.cells(event.flag_column), event.time_column, options.missing
+            )
+    return missing
+
+
+def read_history(
+    table: Table, follow_up: FollowUp, wanted: Iterable[EventColumns], presumed_free: Collection[str] = ()
+) -> History:
+    """Where a table says nothing of an event, it is unknown; but those of `presumed_free` have then not come."""
+    end = last_contact = read_times(table, follow_up, follow_up.time_column)
+    events = {}
+    for columns in sorted(wanted, key=lambda one: one.name != DEATH):
+        _check_unit(table, follow_up, columns)
+        own_end = last_contact if columns.time_column == follow_up.time_column else end
+        events[columns.name] = _read_event(table, follow_up, columns, own_end, columns.name in presumed_free)
+        if columns.name == DEATH:
+            end = np.where(np.isfinite(events[DEATH].until), events[DEATH].until, end)
+    # Flags that share a time say which event came first, so one that is set rules out the others.
+    time_column = follow_up.outcome_events[0].time_column
+    rivals = [one.name for one in follow_up.outcome_events if one.time_column == time_column and one.name != DEATH]
+    if follow_up.competing and len(rivals) > 1 and events.keys() >= set(rivals):
+        first = np.fmin.reduce([events[name].onset for name in rivals])
+        for name in rivals:
+            is_settled = np.isfinite(first) & np.isnan(events[name].onset)
+            onset = np.where(is_settled, np.inf, events[name].onset)
+            events[name] = replace(events[name], onset=onset, until=np.where(is_settled, first, events[name].until))
     return History(events)
 
 
-def check_clock(table: Table, follow_up: FollowUp, event: EventColumns) -> None:
-    """Refuse an event of the training table whose time is in another unit than follow-up."""
-    if follow_up.dates:
-        return
-    (unit, source), theirs = stated_unit(table, event.time_column), stated_unit(table, follow_up.time_column)[0]
-    is_overruled = source == "convention" and event.source == follow_up.sources.get("time_unit") == "option"
-    cells, advice = table.cells(event.time_column), f"Give it in the unit of {quoted(follow_up.time_column)}."
-    if unit not in (None, theirs, follow_up.time_unit) and not is_overruled:
-        raise cells.error(f"it is in {unit}, and follow-up in {follow_up.time_unit or 'an unknown unit'}. {advice}")
-    # Most patients without an event were looked at to the end of their follow-up, and not to one fraction of it.
-    own, end = (
-        read_history(table, follow_up, [event.name]).events[event.name],
-        _times(table, follow_up, follow_up.time_column),
-    )
-    rows = np.isinf(own.onset) & np.isfinite(own.until) & (end > 0)
-    if len(np.unique(end[rows])) >= FEWEST_SHOWN:
-        usual = np.median(ratios := own.until[rows] / end[rows])
-        is_fixed = np.isclose(ratios, usual, rtol=0.05).mean() > 0.5
-        if is_fixed and not 1 / 4 < usual < 4:  # the nearest units differ by 4.3
-            raise cells.error(f"without the event it is mostly {usual:.3g} times follow-up. {advice}")
+def _read_event(table: Table, follow_up: FollowUp, columns: EventColumns, end: Floats, is_presumed_free: bool) -> Event:
+    """`end` is that of each patient's follow-up, or NaN."""
+    time = read_times(table, follow_up, columns.time_column, columns.never)
+    if not table.has(columns.columns[-1]):
+        happened = np.full(len(table), 0.0 if is_presumed_free else np.nan)
+    elif columns.flag_column:
+        flags = table.cells(columns.flag_column)
+        happened = read_flag(flags, follow_up.missing, columns.codes)
+        happened[flags.is_blank() & is_presumed_free] = 0
+    else:
+        # Any other word, or a 0, may stand for an event without a date. Only a declared code is plainly unknown.
+        cells = table.cells(columns.time_column)
+        is_never = unknown(cells, columns.never)[cells.codes]
+        is_unknown = unknown(cells, codes_for(follow_up.missing, cells.name))[cells.codes]
+        happened = np.select([is_never, is_unknown], [0.0, np.nan], 1.0)
+        time = time if follow_up.dates else np.where(time == 0, np.nan, time)
+    looked_for = np.where(np.isnan(time) | columns.no_later_onset, np.nan_to_num(end, nan=np.inf), time)
+    onset = np.select([happened == 1, happened == 0], [time, np.inf], np.nan)
+    return Event(onset, np.where(happened == 0, looked_for, onset), (happened == 1) & np.isnan(time))
 
 
-def _last_contact(table: Table, follow_up: FollowUp, end: Floats) -> Floats:
-    """Without death in the history, follow-up ends a history where it was censored, or where the outcome is death."""
-    if follow_up.outcome or not all(map(table.has, (follow_up.event_column, *follow_up.competing_columns))):
-        return np.full(len(table), np.nan)
-    return np.where((read_causes(table, follow_up) == 0) | (follow_up.event_name == DEATH), end, np.nan)
+def _check_unit(table: Table, follow_up: FollowUp, event: EventColumns) -> None:
+    """Refuse a time whose label or name says that it is in another unit than the study."""
+    unit, source = stated_unit(table, event.time_column)
+    is_told = follow_up.sources.get("time_unit") == "option"
+    is_settled = isinstance(follow_up, Study) or (is_told and event.source == "option")
+    is_overruled = source == "convention" and is_settled
+    is_like_follow_up = unit == stated_unit(table, follow_up.time_column)[0] and (is_told or not follow_up.time_unit)
+    if not (follow_up.dates or unit in (None, follow_up.time_unit) or is_overruled or is_like_follow_up):
+        raise table.cells(event.time_column).error(
+            f"it is in {unit}, and follow-up in {follow_up.time_unit or 'an unknown unit'}. Convert it."
+        )
 
 
 def _registry_events(table: Table) -> dict[str, str]:
@@ -101,9 +134,7 @@ def _registry_events(table: Table) -> dict[str, str]:
     return found
 
 
-def _describe_event(
-    table: Table, name: str, text: str, is_stated: bool, options: OutcomeOptions
-) -> tuple[EventColumns, dict[str, tuple[str, ...]]]:
+def _describe_event(table: Table, name: str, text: str, options: OutcomeOptions) -> EventColumns:
     if not (parts := _COLUMNS.fullmatch(text)) or not re.fullmatch(r"[^\W\d]\w*", name):
         raise InputError(
             f"{setting('history', f'{name}={text}')} is not an event. Give a name of letters and digits, the time "
@@ -111,46 +142,23 @@ def _describe_event(
         )
     time, flag = parts["time"].strip(), (parts["flag"] or "").strip() or None
     table.require([time, *filter(None, [flag])], f"Correct the columns given to {setting('history')}.")
-    missing, codes = {time: unknown_codes(table.cells(time), options.missing, is_time=True)}, {}
+    codes = {}
     if flag:
-        cells = table.cells(flag)
-        missing[flag] = unknown_codes(cells, options.missing)
-        if conventions.is_interval(name_key(time)) and has_only_registry_codes(cells):
-            missing[flag] = missing[flag] or (conventions.UNKNOWN_FLAG,)
-        codes = describe_flag(cells, missing[flag], parts["codes"], f"{name}={time}:{flag}")
-    known = conventions.endpoint(name)
-    words = known.event if known else name.replace("_", " ")
-    source = "option" if is_stated else "convention"
-    return EventColumns(name=name, time_column=time, flag_column=flag, codes=codes, words=words, source=source), missing
-
-
-def _read_event(table: Table, follow_up: FollowUp, columns: EventColumns, end: Floats) -> Event:
-    """`end` is that of each patient's follow-up, or NaN."""
-    time = _times(table, follow_up, columns.time_column)
-    if not table.has(columns.flag_column or columns.time_column):
-        happened = np.full(len(table), np.nan)
-    elif columns.flag_column:
-        happened = read_flag(table.cells(columns.flag_column), follow_up.missing, columns.codes)
-    else:  # a code or a word for unknown is not a blank
-        happened = np.where(table.cells(columns.time_column).is_blank(), 0.0, time * 0 + 1)
-    onset = np.select([happened == 1, happened == 0], [time, np.inf], np.nan)
-    looked_for = np.where(np.isnan(time), np.where(np.isnan(end), np.inf, end), time)
-    return Event(onset, np.where(happened == 0, looked_for, onset))
-
-
-def _times(table: Table, follow_up: FollowUp, name: str) -> Floats:
-    if not table.has(name):
-        return np.full(len(table), np.nan)
-    return Clock.of(follow_up).read(table, name)
-
-
-def _check_order(table: Table, event: EventColumns, onset: Floats, end: Floats) -> None:
-    """Nothing happens after death or last contact. CIBMTR's files keep the odd such date, and death then counts."""
-    is_late = np.isfinite(onset) & (onset > end + 1e-6)
-    is_registry = conventions.is_interval(name_key(event.time_column))
-    if is_late.sum() > (max(1, STRAYS * len(table)) if is_registry else 0):
-        table.cells(event.time_column).refuse_rows(
-            is_late,
-            f"{event.words} comes after death or last contact",
-            "Correct the times, and check that all of them are in one unit and counted from the transplant.",
+        cells, stated = table.cells(flag), parts["codes"] or ""
+        is_one_code = name_key(stated) in keys((*cells.values.to_pylist(), *table.entry(flag).labels.values()))
+        sides = [stated] if is_one_code else stated.split("/", 1)
+        listed = [(code, 1 - side) for side, text in enumerate(sides) for code in text.split(",") if code.strip()]
+        advice = (
+            f"State the codes for the event and for none, as in {setting('history', f'{name}={time}:{flag}=YES/NO')}."
         )
+        codes = describe_codes(cells, unknown_flags(cells, time, options.missing), listed, advice)
+    known = conventions.endpoint(name)
+    return EventColumns(
+        name=name,
+        time_column=time,
+        flag_column=flag,
+        codes=codes,
+        never=codes_for(options.never, time),
+        no_later_onset=name in keys(options.no_later_onset),
+        words=known.event if known else name.replace("_", " "),
+    )

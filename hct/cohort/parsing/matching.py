@@ -6,16 +6,20 @@ import numpy as np
 import pandas as pd
 
 from hct.arrays import Floats, Ints, Texts
+from hct.checks.accounting import require_events
 from hct.cohort import Cohort, Outcomes
 from hct.cohort.conventions import ID_COLUMN
+from hct.cohort.parsing.cohorts import at_risk
 from hct.cohort.parsing.columns import id_and_group
-from hct.cohort.parsing.endpoints import describe_follow_up, read_outcomes, require_events
+from hct.cohort.parsing.follow_up import describe_follow_up
 from hct.cohort.parsing.groupings import group_names
+from hct.cohort.parsing.history import read_history
 from hct.cohort.parsing.numbers import read_numbers
-from hct.cohort.parsing.spelling import id_key, name_key, quoted
-from hct.cohort.parsing.table import ROWS_SHOWN, Cells, Table
+from hct.cohort.parsing.selection import Selection
+from hct.cohort.parsing.table import Cells, Table
 from hct.cohort.parsing.unknowns import unknown_codes
 from hct.cohort.parsing.values import read_ids, read_labels
+from hct.cohort.spelling import ROWS_SHOWN, id_key, name_key, quoted
 from hct.errors import InputError, setting
 from hct.options import OutcomeOptions
 
@@ -56,8 +60,10 @@ def parse_scored(solution: Table, submission: Table, columns: OutcomeOptions) ->
     id_column, group = id_and_group(solution, columns)
     follow_up = describe_follow_up(solution, columns)
     ids = read_ids(solution, id_column)
-    outcomes, kept = read_outcomes(solution, follow_up)
-    require_events(solution, follow_up, outcomes)
+    history = read_history(solution, follow_up, follow_up.outcome_events)
+    known, outcomes = at_risk(Selection(solution, (), history, is_training=True), follow_up, None)
+    require_events(known.origin, follow_up, outcomes)
+    kept = np.isin(solution.rows, known.table.rows)
     missing = {group: unknown_codes(solution.cells(group), columns.missing)} if group else {}
     groups = group_names(solution, group, missing, solution.entry(group or "").labels)
 

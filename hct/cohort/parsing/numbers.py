@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from hct.arrays import Bools, Floats
 from hct.cohort.encoding import FEW_VALUES
-from hct.cohort.parsing.spelling import UNKNOWN_WORDS, label_key
-from hct.cohort.parsing.table import BLANKS, Cells, matches
+from hct.cohort.parsing.table import BLANKS, LARGEST, Cells, matches
+from hct.cohort.spelling import UNKNOWN_WORDS, label_key
 from hct.errors import setting
 
 # These are missing among numbers only. SAS and Stata write their special missing values as .A to .Z.
@@ -57,8 +57,7 @@ class Reading:
         plain = pc.utf8_ltrim(pc.replace_substring(self.text.filter(self.is_number), ",", "."), "+")
         values = np.full(len(self.text), np.nan)
         values[self.is_number] = plain.cast(pa.float64()).to_numpy()
-        # The models compute in single precision.
-        cells.refuse(np.abs(values) > 1e30, "an infinite or absurdly large number", "Correct it, or leave it blank.")
+        cells.refuse(np.abs(values) > LARGEST, "an infinite or absurdly large number", "Correct it, or leave it blank.")
         return values[cells.codes]
 
     def _refuse_ambiguous(self) -> None:

@@ -1,22 +1,23 @@
 """The way from the rows of a table to a cohort."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 
 from hct.arrays import Bools
+from hct.checks.origin import Origin
 from hct.cohort import Study
 from hct.cohort.conventions import YEAR_COLUMNS
-from hct.cohort.parsing.columns import keys, outcome_columns
+from hct.cohort.history import History
 from hct.cohort.parsing.conditions import Condition, select
 from hct.cohort.parsing.numbers import unknown
-from hct.cohort.parsing.spelling import name_key, quoted
 from hct.cohort.parsing.table import Table
 from hct.cohort.parsing.unknowns import Missing, codes_for, unknown_codes
 from hct.cohort.parsing.values import read_ids
 from hct.cohort.patients import Step
+from hct.cohort.spelling import keys, name_key, quoted
 from hct.errors import InputError, setting
 from hct.options import DateOrder, StudyOptions
 
@@ -29,6 +30,8 @@ class Selection:
 
     table: Table
     flow: tuple[Step, ...]
+    history: History = field(default_factory=History)
+    is_training: bool = False
 
     @classmethod
     def of(cls, table: Table, id_column: str) -> "Selection":
@@ -38,11 +41,18 @@ class Selection:
             table = replace(table, data=table.data.append_column(id_column, ids))
         return cls(table, (Step("Rows in the table", 0, len(table)),))
 
+    @property
+    def origin(self) -> Origin:
+        return Origin(self.table.name, self.table.rows, self.is_training)
+
+    def take(self, chosen: Bools) -> "Selection":
+        return replace(self, table=select(self.table, chosen), history=self.history.take(chosen))
+
     def keep(self, chosen: Bools, reason: str) -> "Selection":
         if chosen.all():
             return self
         step = Step(reason, int((~chosen).sum()), int(chosen.sum()))
-        return Selection(select(self.table, chosen), (*self.flow, step))
+        return replace(self.take(chosen), flow=(*self.flow, step))
 
 
 @dataclass(frozen=True)
@@ -120,7 +130,7 @@ def later_rows(table: Table, study: Study) -> Selection:
 
 def outside_cohort(table: Table, study: Study) -> Bools | None:
     """The new patients who are known to fail a condition of the training cohort. Later years are expected."""
-    exempt = keys((study.id_column, *outcome_columns(study), *YEAR_COLUMNS))
+    exempt = keys((study.id_column, *study.outcome_columns, *YEAR_COLUMNS))
     outside = np.zeros(len(table), dtype=bool)
     for condition in map(Condition.parse, study.where):
         if table.has(condition.column) and name_key(condition.column) not in exempt and not condition.is_on_dates:

@@ -6,15 +6,14 @@ from collections.abc import Collection, Iterable, Mapping
 
 from hct.arrays import Texts
 from hct.cohort import Feature, Horizon, Outcomes, Study
-from hct.cohort.history import DEATH
 from hct.cohort.horizons import choose_horizons, follow_up_limit, horizons_within
-from hct.cohort.parsing.columns import baseline_columns, keys, require_named
+from hct.cohort.parsing.columns import baseline_columns, require_named
 from hct.cohort.parsing.features import describe_feature, stated_for
 from hct.cohort.parsing.groupings import group_names
 from hct.cohort.parsing.selection import Criteria
-from hct.cohort.parsing.spelling import label_key, name_key, quoted
 from hct.cohort.parsing.table import Table
 from hct.cohort.parsing.unknowns import EVERY_COLUMN, Missing, codes_for, unknown_codes
+from hct.cohort.spelling import keys, label_key, name_key, quoted
 from hct.cohort.study import EVERYONE, NOT_RECORDED, FollowUp, Source
 from hct.disclosure import FEWEST_SHOWN
 from hct.errors import InputError, setting
@@ -76,7 +75,7 @@ def describe_study(
         test_where=criteria.test_where,
         entry=entry,
         horizons=_horizons(outcomes, follow_up, entry, options),
-        landmarks=choose_landmarks(outcomes, follow_up, entry, options.landmarks),
+        landmarks=_landmarks(outcomes, follow_up, entry, options.landmarks),
         time_dependent=time_dependent_events(follow_up, options),
         exact_counts=options.exact_counts,
         words={one.text: one.in_words(table) for one in criteria.conditions}
@@ -94,15 +93,19 @@ def shown_groups(groups: Texts, labels: Collection[str] = (), order: Iterable[st
 
 def time_dependent_events(follow_up: FollowUp, options: StudyOptions) -> tuple[str, ...]:
     """The events of the history that are listed among the features."""
-    listed = keys(options.features or ()) - keys(options.allow_leaky) - {DEATH, *follow_up.outcome}
-    own = keys((follow_up.event_column, *follow_up.competing_columns))
-    return tuple(one.name for one in follow_up.history if one.name in listed and not keys(one.columns) & own)
+    listed = keys(options.features or ()) - keys(options.allow_leaky)
+    return tuple(one.name for one in follow_up.intermediate_events if one.name in listed)
 
 
-def choose_landmarks(
+def _landmarks(
     outcomes: Outcomes, follow_up: FollowUp, entry: Horizon | None, asked: Iterable[float | str]
 ) -> tuple[Horizon, ...]:
     landmarks = horizons_within(asked, follow_up.time_unit, entry.time if entry else 0, follow_up_limit(outcomes))
+    if landmarks and not follow_up.intermediate_events:
+        raise InputError(
+            f"{setting('landmarks')} needs events that can come before the outcome. State them with "
+            f"{setting('history', 'gvhd=TIME:FLAG')}."
+        )
     if landmarks and (events := (outcomes.cause[outcomes.time > landmarks[-1].time] == 1).sum()) < FEWEST_SHOWN:
         raise InputError(
             f"Only {events} events come after the landmark {landmarks[-1].name}, too few to learn a prognosis from. "
@@ -153,7 +156,7 @@ def _merged(*parts: Missing) -> dict[str, tuple[str, ...]]:
 def _sources(table: Table, missing: Mapping[str, tuple[str, ...]], options: StudyOptions) -> dict[str, Source]:
     sources: dict[str, Source] = {
         field: "convention" if getattr(options, field) is None else "option"
-        for field in ("id_column", "group_column", "horizons")
+        for field in ("id_column", "group_column", "horizons", "entry")
     }
     if options.outcome_name:
         sources["outcome_name"] = "option"

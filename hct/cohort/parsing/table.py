@@ -11,14 +11,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hct.arrays import Bools, Ints
+from hct.arrays import Bools, Floats, Ints
 from hct.cohort.dictionary import Dictionary, Entry
-from hct.cohort.parsing.spelling import is_value, name_key, quoted
+from hct.cohort.spelling import ROWS_SHOWN, is_value, name_key, quoted
 from hct.disclosure import FEWEST_SHOWN
 from hct.errors import InputError
 
-ROWS_SHOWN = 5
 NAMES_SHOWN = 80
+LARGEST = 1e30  # the models compute in single precision
 # A message quotes a cell if many patients share its value, or if it is one of a few short slips.
 FEW_SLIPS = 5  # distinct values
 SHORT_SLIP = 24  # characters
@@ -44,7 +44,7 @@ class Table:
         if frame.index.name is not None and frame.index.name not in frame.columns:
             frame = frame.reset_index()
         arrays = []
-        for _, column in frame.items():
+        for _, column in frame.infer_objects().items():
             may_be_mixed = column.dtype == object or (column.dtype == "category" and column.cat.categories.dtype == "O")
             arrays.append(pa.array(column.astype("string") if may_be_mixed else column, from_pandas=True))
         return cls(name, pa.table(arrays, names=list(map(str, frame.columns))), np.arange(1, len(frame) + 1))
@@ -71,13 +71,6 @@ class Table:
     def described_by(self, dictionary: Dictionary) -> "Table":
         """This table with a data dictionary, which overrules the file's own labels."""
         return replace(self, dictionary=dictionary.over(self.dictionary))
-
-    def with_blanks(self, names: Sequence[str]) -> "Table":
-        """This table with more columns, which are blank."""
-        data = self.data
-        for name in names:
-            data = data.append_column(name, pa.nulls(len(self), pa.string()))
-        return replace(self, data=data) if names else self
 
     def entry(self, name: str) -> Entry:
         """What the dictionary and the file's own labels say about a column. It is empty if they say nothing."""
@@ -114,6 +107,15 @@ class Table:
         if (key := name_key(name)) not in self._cells:
             self._cells[key] = self._read_cells(name, key)
         return self._cells[key]
+
+    def stored_numbers(self, name: str) -> Floats | None:
+        """A column that is stored as whole numbers or in double precision, and holds nothing absurd."""
+        places = [place for place, key in enumerate(self._keys) if key == name_key(name)]
+        column = self.data.column(places[0])
+        if len(places) > 1 or not (pa.types.is_integer(column.type) or column.type == pa.float64()):
+            return None
+        numbers: Floats = column.to_numpy().astype(np.float64)
+        return None if (np.abs(numbers) > LARGEST).any() else numbers
 
     def readable(self) -> Iterator["Cells"]:
         """Every column that can be read. One that is not in use need not be."""
@@ -200,11 +202,6 @@ class Cells:
 
     def error(self, message: str) -> InputError:
         return InputError(f"{self.table.name}, column {quoted(self.name)}: {message}")
-
-
-def rows_in_words(rows: Ints) -> str:
-    more = f" and {len(rows) - ROWS_SHOWN:,} more" if len(rows) > ROWS_SHOWN else ""
-    return f"row {', '.join(map(str, rows[:ROWS_SHOWN]))}{more}"
 
 
 def _mostly_decimals(column: pa.Array, mark: str) -> bool:

@@ -2,19 +2,18 @@
 
 import logging
 import time
-from dataclasses import dataclass
 
 import numpy as np
 
 from hct.arrays import Floats
-from hct.cohort import Study, conventions
+from hct.cohort import conventions
+from hct.cohort.clock import DAYS
 from hct.cohort.parsing.dates import DateColumns, is_date, read_dates
 from hct.cohort.parsing.numbers import read_numbers
-from hct.cohort.parsing.spelling import name_key, quoted
-from hct.cohort.parsing.table import Cells, Table, rows_in_words
-from hct.cohort.parsing.unknowns import Missing, codes_for, is_no_measurement
-from hct.cohort.parsing.values import row_numbers
-from hct.cohort.study import DAYS, Dates, FollowUp, Source
+from hct.cohort.parsing.table import Cells, Table
+from hct.cohort.parsing.unknowns import codes_for, is_no_measurement
+from hct.cohort.spelling import name_key, quoted
+from hct.cohort.study import FollowUp, Source
 from hct.errors import InputError, setting
 from hct.options import StudyOptions, TimeUnit
 
@@ -24,48 +23,39 @@ MOST_MONTHS = 720  # nobody has been followed for 60 years after a transplant
 LONG_MONTHS = 300  # nor a tenth of a cohort for 25 years
 UNUSUAL_MONTHS = 180  # possible, but then somebody must say that the unit is months
 CUT_OFFS_IN_DAYS = (100, 180, 365)
-# CIBMTR computes its intervals from reported dates, and its published files keep the odd one that cannot be right.
+# A registry computes its intervals from reported dates, and keeps the odd one that cannot be right.
 STRAYS = 0.01  # of the rows
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Clock:
-    """How columns give the time since the transplant."""
+def read_times(table: Table, follow_up: FollowUp, name: str, never: tuple[str, ...] = ()) -> Floats:
+    """A time for each row; NaN where it is unknown or one of the codes `never`, and where the column is absent."""
+    if not table.has(name):
+        return np.full(len(table), np.nan)
+    cells = table.cells(name)
+    if not follow_up.dates:
+        return _durations(cells, (*codes_for(follow_up.missing, name), *never))
+    dates = read_with_start(table, follow_up, name, never)
+    start, end = dates.days
+    cells.refuse_rows(
+        end < start, f"a date before that in {quoted(follow_up.dates.start_column)}", "Correct one of the two."
+    )
+    if not dates.are_serial:
+        advice = "If it stands for an unknown date or an open end, give the real date or leave it blank."
+        cells.refuse_rows(end > time.time() / 86_400 + 1, "a date in the future", advice)
+    return (end - start) / DAYS[follow_up.time_unit or "days"]
 
-    missing: Missing
-    dates: Dates | None
-    unit: TimeUnit | None  # into which dates are turned
-    insists: bool  # whether no other order of the dates is tried
 
-    @staticmethod
-    def of(follow_up: FollowUp) -> "Clock":
-        # A history is read a column at a time, and its columns must not be read in different orders.
-        insists = follow_up.sources.get("dates") == "option" or bool(follow_up.history)
-        return Clock(follow_up.missing, follow_up.dates, follow_up.time_unit, insists)
-
-    def read(self, table: Table, name: str) -> Floats:
-        """A time for each row; NaN where unknown."""
-        cells = table.cells(name)
-        if not self.dates:
-            return _durations(cells, codes_for(self.missing, name))
-        dates = self.read_dates(table, name)
-        start, end = dates.days
-        cells.refuse_rows(
-            end < start, f"a date before that in {quoted(self.dates.start_column)}", "Correct one of the two."
-        )
-        if not dates.are_serial:
-            advice = "If it stands for an unknown date or an open end, give the real date or leave it blank."
-            cells.refuse_rows(end > time.time() / 86_400 + 1, "a date in the future", advice)
-        return (end - start) / DAYS[self.unit or "days"]
-
-    def read_dates(self, table: Table, name: str) -> DateColumns:
-        """The date of the transplant, and that of this column."""
-        assert self.dates is not None
-        table.require([self.dates.start_column], "Times are counted from it.")
-        columns = [(table.cells(one), codes_for(self.missing, one)) for one in (self.dates.start_column, name)]
-        return read_dates(columns, self.dates.order, self.insists)
+def read_with_start(table: Table, follow_up: FollowUp, name: str, never: tuple[str, ...] = ()) -> DateColumns:
+    """The date of the transplant, and that of this column."""
+    assert follow_up.dates is not None
+    start = follow_up.dates.start_column
+    table.require([start], "Times are counted from it.")
+    columns = [(table.cells(one), (*codes_for(follow_up.missing, one), *never)) for one in (start, name)]
+    # Several columns are read one at a time, and must not be read in different orders.
+    has_several = len({follow_up.time_column, *(one.time_column for one in follow_up.history)}) > 1
+    return read_dates(columns, follow_up.dates.order, has_several or follow_up.sources.get("dates") == "option")
 
 
 def _durations(cells: Cells, missing: tuple[str, ...]) -> Floats:
@@ -76,7 +66,7 @@ def _durations(cells: Cells, missing: tuple[str, ...]) -> Floats:
     if len(known := times[~np.isnan(times)]) and _are_dates(known):
         raise _dates_as_time(cells)
     negative = times < 0
-    if conventions.is_interval(name_key(cells.name)) and negative.sum() <= STRAYS * len(times):
+    if negative.sum() <= STRAYS * len(times):
         times = np.where(negative, np.nan, times)
     elif negative.any():
         where = setting("where", f"{cells.name}>=0")
@@ -87,18 +77,6 @@ def _durations(cells: Cells, missing: tuple[str, ...]) -> Floats:
         if is_last and is_no_measurement(cells, str(code), missing):
             cells.refuse_rows(times == code, "a time far beyond all others", _leave_out(cells, times, code))
     return times
-
-
-def warn_of_negative_times(table: Table, follow_up: FollowUp) -> None:
-    """Name the rows that are left out, though they have a time."""
-    cells = table.cells(follow_up.time_column)
-    if len(rows := table.rows[row_numbers(cells, codes_for(follow_up.missing, cells.name)) < 0]):
-        log.warning(
-            "%s, column %s: the time is negative in %s. Such patients are left out, as having an unknown time.",
-            table.name,
-            quoted(cells.name),
-            rows_in_words(rows),
-        )
 
 
 def stated_unit(table: Table, name: str) -> tuple[TimeUnit | None, Source]:
@@ -134,30 +112,6 @@ def describe_unit(cells: Cells, times: Floats, options: StudyOptions) -> tuple[T
             setting("time_unit"),
         )
     return (None, "values") if doubt else (unit, source)
-
-
-def usual_follow_up(times: Floats) -> float:
-    return float(f"{np.quantile(times, 0.9):.1g}")
-
-
-def check_unit(table: Table, study: Study, times: Floats) -> None:
-    """Refuse a later table whose follow-up is evidently in another unit than the training table's."""
-    if study.dates:
-        return
-    own, source = stated_unit(table, study.time_column)
-    may_be_months = study.time_unit == "months" or (
-        not study.time_unit and study.sources.get("horizons") == "convention"
-    )
-    doubt = None
-    if source == "dictionary" and study.time_unit not in (None, own) and study.sources.get("time_unit") != "option":
-        doubt = f"its label says {own}"
-    elif may_be_months and usual_follow_up(times) > 3 * study.usual_follow_up:
-        doubt = _too_long_for_months(times)
-    if doubt:
-        raise table.cells(study.time_column).error(
-            f"follow-up is not in the unit of the training table ({study.time_unit or 'which could be months'}): "
-            f"{doubt}. Convert it."
-        )
 
 
 def _too_long_for_months(times: Floats) -> str | None:

@@ -8,10 +8,10 @@ from hct.arrays import Floats
 from hct.cohort.encoding import FEW_VALUES
 from hct.cohort.parsing.limits import MAX_LEVELS
 from hct.cohort.parsing.numbers import unknown
-from hct.cohort.parsing.spelling import label_key, name_key, quoted
 from hct.cohort.parsing.table import Cells
 from hct.cohort.parsing.values import distinct_numbers, value_keys
 from hct.cohort.patients import SuspectCode
+from hct.cohort.spelling import label_key, name_key, quoted
 from hct.cohort.study import USUAL_UNKNOWN_CODES
 from hct.errors import setting
 

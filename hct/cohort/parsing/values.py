@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 from hct.arrays import Bools, Floats, Texts
 from hct.cohort.parsing.limits import MAX_GROUPS
 from hct.cohort.parsing.numbers import unknown
-from hct.cohort.parsing.spelling import label_key, tidy
 from hct.cohort.parsing.table import Cells, Table, matches
+from hct.cohort.spelling import label_key, tidy
 from hct.cohort.study import NOT_RECORDED
 
 

@@ -21,7 +21,6 @@ log = logging.getLogger(__name__)
 @flags_of(Evaluating, KindOptions, Reading)
 def evaluate(run: str, source: str, output: str, **flags: Any) -> None:
     """Validate a stored run on an external cohort. Needs no Ray."""
-    from hct.cohort.parsing.columns import study_columns
     from job.cli.summary import print_validation
     from job.config.sources import from_flags
     from job.evaluating import ExternalEvaluation, evaluate_model, external_report
@@ -34,7 +33,7 @@ def evaluate(run: str, source: str, output: str, **flags: Any) -> None:
     suffix = check_output(output, source, (".html", ".htm", ".json", ""))
     selecting, model = from_flags(Evaluating, flags), load_model(run, **dict(from_flags(KindOptions, flags)))
     bundle, data = model.bundle, fetch(source)
-    table = decode_table(data, storage.redact(source), study_columns(bundle.study), from_flags(Reading, flags).encoding)
+    table = decode_table(data, storage.redact(source), bundle.study.columns, from_flags(Reading, flags).encoding)
     validation, landmarks = evaluate_model(model, table, selecting)
     command = command_line("evaluate", {"run": model.run, "input": source, "output": output, **flags})
     files = (

@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 
 from hct.arrays import Bools, Floats, Ints
+from hct.checks.evidence import auc
 from hct.cohort import Outcomes
 from hct.cohort.encoding import FEW_VALUES
 from hct.metrics import concordance
 
 SAMPLE = 2_000
 TOO_GOOD = 0.8  # a concordance or an AUC, less its sampling error, that no single baseline feature reaches
-MIN_COPIES = 10
 LEAST_CAUSE_EVENTS = 50
 
 
@@ -28,12 +28,6 @@ def giveaway(column: pd.Series, outcomes: Outcomes, is_one_cause: bool = False) 
         if (not place or own.event.sum() >= LEAST_CAUSE_EVENTS) and (reason := _leak(column[able], own.take(able))):
             return reason
     return None
-
-
-def auc(flags: Bools, values: Floats) -> float:
-    """The chance that a flagged row has a higher value than another row. There must be rows of both kinds."""
-    ranks = pd.Series(values).rank().to_numpy()
-    return float((ranks[flags].mean() - (flags.sum() + 1) / 2) / (~flags).sum())
 
 
 def _able(column: pd.Series, event: Bools) -> Bools:
@@ -61,9 +55,6 @@ def _leak(column: pd.Series, outcomes: Outcomes) -> str | None:
 
 
 def _number_leak(values: Floats, outcomes: Outcomes) -> str | None:
-    copies = values == outcomes.time
-    if len(np.unique(values[copies])) >= MIN_COPIES and copies.mean() >= 0.25:
-        return f"equals the time for {copies.mean():.0%} of the patients who have it"
     if (score := concordance(outcomes, values)) is not None:
         score = max(score, 1 - score)
         if _too_good(score, int(outcomes.event.sum())):

@@ -2,10 +2,19 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from functools import lru_cache
 
+from hct.arrays import Ints
+
+ROWS_SHOWN = 5
 # A spreadsheet runs text that starts with one of these, unless an apostrophe comes first.
 FORMULA_START = r"[=+\-@\t\r]"
+
+DEATH_WORDS = ("dead", "died", "deceased", "death")
+FLAG_CODES = dict.fromkeys(("1", "yes", "y", "true"), 1) | dict.fromkeys(("0", "no", "n", "false"), 0)
+_EVENT_WORDS = dict.fromkeys(("event", *DEATH_WORDS), 1)
+USUAL_CODES = FLAG_CODES | _EVENT_WORDS | dict.fromkeys(("censoring", "censored", "no event", "alive", "living"), 0)
 
 _DECIMAL = re.compile(r"(-?[0-9]+)[.,]([0-9]+)")
 _EXPONENT = re.compile(r"-?[0-9](\.[0-9]+)?[eE][+-][0-9]{2}")
@@ -33,6 +42,11 @@ def label_key(text: str) -> str:
     return tidy(text).casefold().removesuffix(".")
 
 
+def code_key(text: str) -> str:
+    """Commas separate the codes of an option, so they do not count within a code."""
+    return " ".join(label_key(text).replace(",", " ").split())
+
+
 def means_unknown(text: str) -> bool:
     """Whether a label says only that the value is not known: "Missing", or "Unknown / not reported"."""
     return bool(re.match(UNKNOWN_WORDS, tidy(text)))
@@ -48,6 +62,10 @@ def name_key(name: str) -> str:
     return label_key(name).replace(" ", "_")
 
 
+def keys(names: Iterable[str]) -> set[str]:
+    return set(map(name_key, names))
+
+
 def id_key(text: str) -> str:
     """An ID without the `.0` of a decimal column, or the apostrophe that guards it in a CSV file."""
     return _ID_DECORATION.sub("", text)
@@ -56,3 +74,8 @@ def id_key(text: str) -> str:
 def quoted(text: str) -> str:
     """For a message: short, and with control characters escaped."""
     return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def rows_in_words(rows: Ints) -> str:
+    more = f" and {len(rows) - ROWS_SHOWN:,} more" if len(rows) > ROWS_SHOWN else ""
+    return f"row {', '.join(map(str, rows[:ROWS_SHOWN]))}{more}"

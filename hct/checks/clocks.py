@@ -1,0 +1,72 @@
+"""Refusing times that are in another unit than follow-up, or than the training table."""
+
+import numpy as np
+from scipy.special import bdtrc
+
+from hct.arrays import Floats
+from hct.checks.evidence import SIGNIFICANCE, far_fewer
+from hct.checks.origin import Origin
+from hct.cohort import Outcomes
+from hct.cohort.encoding import without_extremes
+from hct.cohort.history import Event
+from hct.cohort.study import PACE_QUANTILES, EventColumns, FollowUp, Pace
+from hct.disclosure import FEWEST_SHOWN
+
+NEAREST_UNITS = 4  # a week and a month differ by a little more, and any other two units by far more
+MOST = 0.6  # of the onsets
+HAZARD_RATIO = 3  # beyond which another cohort's early events are not put down to its risk
+
+
+def pace_of(onsets: Floats, patients: int) -> Pace | None:
+    """To two digits, and without the extreme patients, since the bundle stores it."""
+    if len(onsets) < FEWEST_SHOWN:
+        return None
+    times = np.quantile(without_extremes(onsets), PACE_QUANTILES)
+    return Pace(share=float(f"{len(onsets) / patients:.2g}"), times=tuple(float(f"{time:.2g}") for time in times))
+
+
+def check_event_clock(origin: Origin, follow_up: FollowUp, columns: EventColumns, event: Event, end: Floats) -> None:
+    """`end` is that of each patient's history. An event in a smaller unit comes after it, and is refused for that."""
+    rows = np.isfinite(event.until) & np.isfinite(end) & (event.until > 0) & (end > 0)
+    rows &= event.is_dated | ~follow_up.clock.is_same(event.until, end) | (columns.flag_column is not None)
+    if len(np.unique(end[rows])) >= FEWEST_SHOWN:
+        # In a larger unit, the times keep below a small part of follow-up, as they would not if they were shuffled.
+        part = np.quantile(event.until[rows] / end[rows], 0.99)
+        beyond_by_chance = np.sort(end[rows] * part).searchsorted(event.until[rows]).mean()
+        if part < 1 / NEAREST_UNITS and far_fewer(0.01 * rows.sum(), beyond_by_chance):
+            raise origin.refusal(
+                columns.time_column,
+                f"its times end at {part:.2g} times each patient's follow-up, as if they were in another unit",
+                repair="Give them in the unit of follow-up.",
+            )
+    # Patients may have been chosen by their events, so only times that training hardly had are a sign.
+    onsets = np.unique(event.onset[event.is_dated])
+    _check_pace(origin, follow_up, columns.time_column, columns.pace, onsets, len(onsets), outermost=True)
+
+
+def check_follow_up_clock(origin: Origin, follow_up: FollowUp, outcomes: Outcomes) -> None:
+    onsets = outcomes.time[outcomes.cause == 1]
+    column = follow_up.outcome_events[0].time_column
+    _check_pace(origin, follow_up, column, follow_up.pace, onsets, len(outcomes), outermost=False)
+
+
+def _check_pace(
+    origin: Origin, follow_up: FollowUp, column: str, pace: Pace | None, onsets: Floats, patients: int, outermost: bool
+) -> None:
+    """Shorter or longer follow-up moves the onsets too, but leaves their early rate as it was."""
+    if pace is None or follow_up.dates or not len(onsets):
+        return
+    place = 0 if outermost else 1
+    share, clock = PACE_QUANTILES[place], follow_up.clock
+    early = int(clock.is_after(pace.times[place], onsets).sum())
+    late = int(clock.is_after(onsets, pace.times[-1 - place]).sum())
+    expected = patients * pace.share * share
+    for count, has_other_rate in ((early, early > HAZARD_RATIO * expected), (late, early < expected / HAZARD_RATIO)):
+        if count > MOST * len(onsets) and has_other_rate and bdtrc(count - 1, len(onsets), share) < SIGNIFICANCE:
+            raise origin.refusal(
+                column,
+                f"its times are not on the clock of the training table. Half of the events come by "
+                f"{np.median(onsets):.2g} here, and came by {pace.times[2]:g} there",
+                repair=f"Give the times from the transplant, in {follow_up.time_unit or 'the unit of training'}, and "
+                "the flags with the codes of training.",
+            )

@@ -1,0 +1,65 @@
+"""The checks of a cohort whose outcomes are known, and those of a study that is being described."""
+
+import numpy as np
+
+from hct.checks.accounting import check_someone_is_free
+from hct.checks.clocks import check_follow_up_clock, pace_of
+from hct.checks.competing import check_nothing_competes
+from hct.checks.entry import check_entry
+from hct.checks.evidence import Evidence
+from hct.checks.leaks import column_leaks, refuse_leaks
+from hct.checks.pairing import check_pairs
+from hct.checks.rows import check_one_row_each
+from hct.cohort import Cohort, Study
+from hct.cohort.spelling import keys, name_key
+from hct.errors import setting
+
+
+def check_cohort(evidence: Evidence, cohort: Cohort, allowed: set[str]) -> None:
+    """The cohort has the rows of the evidence. `allowed` are the keys of columns that are said to be baseline."""
+    study = cohort.study
+    events = keys(name for one in study.history for name in one.columns)
+    features = keys(one.name for one in study.features)
+    for event in study.events_in_use:
+        check_someone_is_free(evidence.origin, evidence.history, event)
+    check_one_row_each(evidence, cohort.patients.features, keys(study.columns) | events)
+    if evidence.origin.is_training:
+        check_pairs(evidence)
+        check_nothing_competes(evidence, features)
+    check_entry(evidence, study, events | (allowed if evidence.origin.is_training else features))
+    check_follow_up_clock(evidence.origin, study, evidence.outcomes)
+    if evidence.origin.is_training:
+        _check_baseline(evidence, cohort, allowed)
+
+
+def with_paces(cohort: Cohort) -> Study:
+    """The study of an accepted training cohort, with what the clocks of later tables are held against."""
+    study, events = cohort.study, cohort.patients.history.events
+    paces = {
+        one.name: pace_of(events[one.name].onset[events[one.name].is_dated], len(cohort))
+        for one in study.intermediate_events
+    }
+    history = tuple(one.model_copy(update={"pace": paces.get(one.name)}) for one in study.history)
+    pace = pace_of(cohort.outcomes.time[cohort.outcomes.cause == 1], len(cohort))
+    return study.model_copy(update={"history": history, "pace": pace})
+
+
+def _check_baseline(evidence: Evidence, cohort: Cohort, allowed: set[str]) -> None:
+    study = cohort.study
+    for name, column in cohort.patients.features.items():
+        if column.isna().all():
+            raise evidence.origin.refusal(
+                str(name),
+                f"this feature is blank for all {len(cohort):,} patients who have an outcome",
+                repair=f"If its values stand in other rows, as in an export with a row for each form, give each "
+                f"patient one row. Otherwise leave it out of {setting('features')}.",
+            )
+    # An event that always comes by the entry is known from then on.
+    for event in study.intermediate_events if study.entry else ():
+        own = evidence.history.events[event.name]
+        if study.clock.is_by(np.max(own.onset[own.is_dated], initial=0), study.start):
+            allowed = allowed | keys(event.columns[1:])
+    values = cohort.patients.features.assign(**{str(name): column for name, column in cohort.established.items()})
+    names = [*map(str, values), *(one.name for one in study.subgroups), *filter(None, [study.group_column])]
+    leaks = column_leaks(evidence, (name for name in names if name_key(name) not in allowed), values)
+    refuse_leaks(evidence.origin.name, leaks)

@@ -1,0 +1,106 @@
+"""Refusing an outcome that death can prevent, where no competing event is named."""
+
+import logging
+import re
+
+import numpy as np
+
+from hct.arrays import Bools
+from hct.checks.evidence import LEAST_PATIENTS, Evidence, Flag, ends_later
+from hct.checks.pairing import marks_deaths
+from hct.cohort import Outcomes, conventions
+from hct.cohort.history import DEATH
+from hct.cohort.spelling import USUAL_CODES, label_key, name_key, quoted
+from hct.errors import setting
+
+CLEARLY_LATER = 0.75
+
+# These only raise a question.
+_NOT_FATAL = re.compile(r"relapse|progression|recurrence|gvhd|graft.(versus|vs|failure)|engraftment|recovery|infection")
+_ANY_DEATH = re.compile(r"death|dead|died|deceased|mortality|\b[tn]rm\b")
+_DENIED = re.compile(r"\b(no|not|neither|without) \w+( n?or \w+|/\w+)?")  # "no relapse or death"
+
+log = logging.getLogger(__name__)
+
+
+def check_nothing_competes(evidence: Evidence, features: set[str]) -> None:
+    """For a study that has not said whether anything does. `features` are the keys of the baseline columns."""
+    follow_up = evidence.follow_up
+    if "causes" in follow_up.sources or name_key(follow_up.event_column) not in evidence.columns:
+        return
+    column = evidence.column(follow_up.event_column)
+    if sign := _in_words(evidence) or _by_values(evidence, features):
+        raise evidence.origin.refusal(
+            column.name,
+            f"{sign}. Counting a competing event as censoring would overstate the risk",
+            options=f"If death has a time of its own, give {setting('history', 'death=TIME:FLAG')} "
+            f"{setting('history', f'event={follow_up.time_column}:{column.name}')} {setting('outcome', 'event')} "
+            "in place of the two columns. Otherwise name the competing event's flag with "
+            f"{setting('competing_column')}, or its code as in {setting('events', '1=relapse,2=nrm')}. Only if nothing "
+            f"competes with the event, state that with {setting('no_competing_event')}.",
+        )
+    if follow_up.sources.get("event_codes") == "option" and len(column.meanings(~evidence.outcomes.event)) > 1:
+        log.warning(
+            "Several codes of %s count as censoring. If one of them is an event that rules out the others, such as "
+            "death from another cause, the risk is overstated: give it a cause, as in %s.",
+            quoted(column.name),
+            setting("events", "1=relapse,2=nrm"),
+        )
+
+
+def _in_words(evidence: Evidence) -> str | None:
+    event, column = evidence.outcomes.event, evidence.column(evidence.follow_up.event_column)
+    if any(_ANY_DEATH.search(_DENIED.sub("", one)) for one in column.meanings(~event)):
+        return "a code for death counts as censoring"
+    event_name = evidence.follow_up.event_name or ""
+    words = label_key(" ".join((event_name, column.name, column.description, *column.meanings(event))))
+    if known := conventions.endpoint(event_name) or conventions.endpoint(column.name, column.description):
+        competes = known.competes and not re.search(r"(^|\s)(dead|died|death)\b(?! without)", words)
+    else:
+        competes = bool(_NOT_FATAL.search(words)) and not re.search(rf"survival|free|{_ANY_DEATH.pattern}", words)
+    return "follow-up can end in another way before this event, and no competing event is named" if competes else None
+
+
+def _by_values(evidence: Evidence, features: set[str]) -> str | None:
+    outcomes, event = evidence.outcomes, evidence.outcomes.event
+    censored = ~event & (outcomes.time < outcomes.time.max())  # a death after a cut-off does not compete
+    if evidence.follow_up.event_name in (DEATH, "death after GVHD") or censored.sum() < LEAST_PATIENTS:
+        return None
+    column = evidence.column(evidence.follow_up.event_column)
+    is_known = conventions.endpoint(column.name, column.description) is not None  # and so includes every death
+    for other in evidence.times:
+        if other.is_often_same and (other.later & event).sum() >= LEAST_PATIENTS:
+            is_outlived = other.later[event].mean() > 0.8 and other.same[censored].mean() > 0.8
+            if is_outlived and not is_known and not any(marks_deaths(flag, other, outcomes) for flag in evidence.flags):
+                return f"patients outlive this event: {other.later[event].sum():,} go on in {quoted(other.name)}"
+            censored &= ~other.later
+    for flag in (one for one in evidence.flags if name_key(one.column.name) not in features):
+        count, name = (flag.has & censored).sum(), quoted(flag.column.name)
+        is_many = count >= max(3, (0.25 if is_known else 0.02) * censored.sum())
+        if is_many and _is_death(flag) and not flag.has[event | censored].all():
+            return f"{count:,} patients are flagged in {name} at the time at which they are censored"
+        if not is_known and _ends_follow_up(outcomes, flag, censored):
+            return f"the censored patients with one value of {name} leave early, as those who die do"
+    return None
+
+
+def _is_death(flag: Flag) -> bool:
+    """By its name, and by its usual code. Without a label, 1 beside 2 may mean either."""
+    named, words = conventions.endpoint(flag.column.name, flag.column.description), flag.column.words
+    is_set = USUAL_CODES.get(words[flag.code]) == 1 and words.get("2") != "2"
+    return bool(named and named.event in (DEATH, "death without relapse") and is_set)
+
+
+def _ends_follow_up(outcomes: Outcomes, flag: Flag, censored: Bools) -> bool:
+    """A recent era shortens follow-up too, but unlike death it has little to do with the early rate of the event."""
+    time, event = outcomes.time, outcomes.event
+    if (flag.has & censored).mean() < 0.1 or ends_later(
+        time, flag.lacks & censored, flag.has & censored
+    ) < CLEARLY_LATER:
+        return False
+    if ends_later(time, flag.lacks & event, flag.has & event) >= CLEARLY_LATER:
+        return True
+    end = np.median(time[flag.has])
+    counts = np.array([(event & rows & (time <= end)).sum() + 0.5 for rows in (flag.has, flag.lacks)])
+    rates = counts / [np.minimum(time[rows], end).sum() + 1e-9 for rows in (flag.has, flag.lacks)]
+    return bool(abs(np.log(rates[0] / rates[1])) - 2 * np.sqrt((1 / counts).sum()) > np.log(2))

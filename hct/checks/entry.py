@@ -1,0 +1,79 @@
+"""Refusing patients who were not all followed from the transplant: survivors, and late entry."""
+
+import numpy as np
+
+from hct.checks.evidence import Evidence, OtherTime, rank_correlation
+from hct.cohort import Outcomes, Study
+from hct.cohort.conventions import TIME_COLUMN
+from hct.cohort.spelling import name_key
+from hct.cohort.study import PACE_QUANTILES
+from hct.errors import setting
+
+FIRST_DAYS = 21  # a cohort in which nothing ends this early is still an ordinary one
+FIRST_COMPETITION_DAYS = 150  # the competition's table has few events in its first months
+FEW_EVENTS = 3  # that training predicts for the first days, and that chance can withhold
+
+
+def check_entry(evidence: Evidence, study: Study, explained: set[str]) -> None:
+    """`explained` are the keys of the columns whose part is known."""
+    is_from_transplant = study.entry is None and study.sources.get("entry") == "option"
+    as_it_is = f"If every patient was followed from the transplant, state that with {setting('entry', '0')}."
+    for other in () if is_from_transplant else evidence.times:
+        is_late = name_key(other.name) not in explained and _is_entry(other, evidence.outcomes)
+        if is_late and study.clock.is_after(np.nanmax(other.values), study.start):
+            day = f"{study.start or np.nanquantile(other.values, 0.75):.3g}"
+            selecting = setting("where", f"{other.name}<={'DATE' if study.dates else day}")
+            raise evidence.origin.refusal(
+                other.name,
+                "every patient lived to reach its time, far beyond chance, so that seems to be when each entered the "
+                "study. Those who died earlier are missing",
+                options=f"Count from one time, and leave out those who had died or not yet entered by then, as with "
+                f"{setting('entry', day)} {selecting}. {as_it_is}",
+            )
+    start = _first_time_of_survivors(evidence.outcomes, study)
+    if start is None or (is_from_transplant and evidence.origin.is_training):
+        return
+    if pace := study.pace:
+        expected = len(evidence.outcomes) * pace.share * np.interp(start, pace.times, PACE_QUANTILES, left=0)
+        if expected < FEW_EVENTS:
+            return
+    raise evidence.origin.refusal(
+        study.time_column,
+        f"hardly any follow-up ends before {start:.3g} {study.time_unit or 'units of time'}, and then events come at "
+        "their full rate. These seem to be survivors, whose figures do not hold from the transplant",
+        options=f"State the time that all had to reach with {setting('entry', 'TIME')}. {as_it_is}",
+    )
+
+
+def _is_entry(other: OtherTime, outcomes: Outcomes) -> bool:
+    """Always earlier than follow-up; and not follow-up itself, rounded down or in a longer unit.
+
+    An event that nearly everyone has, such as engraftment, is blank or equals follow-up for those who died without it.
+    """
+    if not other.is_never_later or other.earlier.mean() < 0.97 or np.nanmin(other.values) < 0:
+        return False
+    is_first_to_end = outcomes.time <= np.nanmedian(other.values)
+    if (~other.earlier & is_first_to_end).sum() > max(2, is_first_to_end.sum() / 4):
+        return False
+    values, time = other.values[other.earlier], outcomes.time[other.earlier]
+    return bool((values / time).max() > 0.8 and rank_correlation(values, time) < 0.95)
+
+
+def _first_time_of_survivors(outcomes: Outcomes, study: Study) -> float | None:
+    """A time before which nearly nothing ends, and after which events come at once, at their full rate."""
+    times = np.sort(outcomes.time) - study.start
+    events = np.sort(outcomes.time[outcomes.event]) - study.start
+    step = np.diff(np.unique(times)).min(initial=np.inf)  # times in whole years start at 1
+    first_days = FIRST_COMPETITION_DAYS if name_key(study.time_column) == TIME_COLUMN else FIRST_DAYS
+    for strays, start in enumerate(times[: len(times) // 200 + 1]):
+        if start <= max(1.5 * step, first_days * study.clock.day, study.start / 4):
+            continue
+        edges = start * np.array([1, 1.4, 2, 4])
+        counts = np.diff(events.searchsorted(edges))
+        first_rate, second_rate, third_rate = counts / np.diff(edges)
+        soon = counts[:2].sum()
+        # A hazard that only rises from the transplant would be clearly higher in the later spans.
+        is_sudden = first_rate >= 0.7 * second_rate and soon / start >= 0.9 * third_rate
+        if is_sudden and soon >= max(12, 20 * strays, len(events) / 12):
+            return float(start + study.start)
+    return None

@@ -1,0 +1,117 @@
+"""Refusing a history that contradicts itself, or whose cells could mean more than one thing."""
+
+import numpy as np
+
+from hct.arrays import Bools, Floats
+from hct.checks.clocks import check_event_clock
+from hct.checks.evidence import LEAST_PATIENTS, ends_later
+from hct.checks.origin import Origin
+from hct.cohort import conventions
+from hct.cohort.history import DEATH, History
+from hct.cohort.spelling import name_key
+from hct.cohort.study import EventColumns, FollowUp
+from hct.errors import setting
+
+STRAYS = 0.01  # of an event's patients, whose event may be lost
+FEW_STRAYS = 2  # so many are tolerated in any table
+# Ordinary studies lack the date of 1 to 3% of their relapses, and CIBMTR's of up to 6% of an event. Up to 3% come after
+# the last contact.
+MOST_UNDATED = 0.03
+MOST_UNDATED_IN_REGISTRY = 0.1
+MOST_AFTER_CONTACT = 0.1
+INVERTED = 0.65  # in ordinary studies, the chance that an event ends later than a censoring is under a half
+
+
+def is_too_many(lost: float, events: int, share: float = STRAYS) -> bool:
+    return lost > max(FEW_STRAYS, share * events)
+
+
+def check_history(origin: Origin, follow_up: FollowUp, history: History) -> None:
+    """Every event that the patients have been read for."""
+    for event in follow_up.history:
+        if event.name in history.events:
+            check_event(origin, follow_up, history, event)
+
+
+def check_event(origin: Origin, follow_up: FollowUp, history: History, event: EventColumns) -> None:
+    end, has_died = _end_of_history(follow_up, history)
+    _check_direction(origin, follow_up, history, event, has_died)
+    _check_dates(origin, history, event)
+    if event.name != DEATH:
+        _check_order(origin, follow_up, history, event, end, has_died)
+        check_event_clock(origin, follow_up, event, history.events[event.name], end)
+
+
+def _end_of_history(follow_up: FollowUp, history: History) -> tuple[Floats, Bools]:
+    """The time of death or last contact, and who died. Without death in the history, only the censored have one."""
+    if death := history.events.get(DEATH):
+        return death.until, death.is_dated
+    time, cause = history.first_of(follow_up.cause_events, follow_up.clock)
+    return np.where(cause == 0, time, np.nan), np.zeros(len(time), dtype=bool)
+
+
+def _check_direction(
+    origin: Origin, follow_up: FollowUp, history: History, event: EventColumns, has_died: Bools
+) -> None:
+    """An event cuts follow-up short. So those who have it end early, unless its flag points the other way."""
+    if event.codes or not event.flag_column or follow_up.late_events:
+        return
+    own, rivals = history.events[event.name], (one.name for one in follow_up.outcome_events)
+    is_free = np.isinf(own.onset) & np.isfinite(own.until) & ~has_died
+    if event in follow_up.outcome_events:
+        is_free &= ~np.any([history.events[name].is_dated for name in rivals], axis=0)
+    elif DEATH not in history.events or event.no_later_onset:
+        return
+    if ends_later(own.until, own.is_dated, is_free) > INVERTED:
+        swapped = setting("history", f"{event.name}={event.time_column}:{event.flag_column}=0/1")
+        if "event_column" in follow_up.sources and event.name in follow_up.outcome:
+            swapped = f"{setting('events', '0')} {setting('censored', '1')}"
+        raise origin.refusal(
+            event.flag_column,
+            'the "censored" end early, and the "events" do not, as when the flag points the other way',
+            options=f"If 0 is the event, give {swapped}. If the events really come later than censoring, state that "
+            f"with {setting('late_events')}.",
+        )
+
+
+def _check_dates(origin: Origin, history: History, event: EventColumns) -> None:
+    """Patients whose event has no time cannot be counted, and without them there would seem to be fewer events."""
+    own = history.events[event.name]
+    events = int((own.is_dated | own.is_undated).sum())
+    lack_time = np.isinf(own.until[np.isinf(own.onset)]).mean() if np.isinf(own.onset).any() else 0.0
+    # As many of the others may be left out for lack of a time, which does no harm.
+    excess = own.is_undated.sum() - events * lack_time * (lack_time < MOST_UNDATED_IN_REGISTRY)
+    share = MOST_UNDATED_IN_REGISTRY if conventions.is_interval(name_key(event.time_column)) else MOST_UNDATED
+    if event.name == DEATH or not event.flag_column:
+        share = STRAYS
+    if not is_too_many(excess, events, share) or (not origin.is_training and excess < LEAST_PATIENTS):
+        return
+    counted = f"{own.is_undated.sum():,} of {events:,} patients"
+    if event.flag_column:
+        raise origin.refusal(
+            event.time_column,
+            f"{counted} with {event.words} have no time for it, in {origin.listed(own.is_undated)}. Without them, the "
+            "risk would be too low",
+            repair="Fill in their times, if only roughly, or choose an outcome and a history that do not need them.",
+        )
+    raise origin.refusal(
+        event.time_column,
+        f"{counted} have a word or a 0 in place of a time, in {origin.listed(own.is_undated)}. That could mean never, "
+        f"or {event.words} at an unknown time",
+        options=f"If it means never, state that with {setting('never', f'{event.time_column}=CODE')}.",
+        repair="Otherwise fill in the times, if only roughly, and leave the cell blank where it never happened.",
+    )
+
+
+def _check_order(
+    origin: Origin, follow_up: FollowUp, history: History, event: EventColumns, end: Floats, has_died: Bools
+) -> None:
+    own = history.events[event.name]
+    is_late = own.is_dated & follow_up.clock.is_after(own.onset, end)
+    for rows, share, what in ((has_died, STRAYS, "death"), (~has_died, MOST_AFTER_CONTACT, "the last contact")):
+        if is_too_many((is_late & rows).sum(), own.is_dated.sum(), share):
+            raise origin.refusal(
+                event.time_column,
+                f"{event.words} comes after {what} in {origin.listed(is_late & rows)}",
+                repair="Correct the times, and check that all of them are in one unit and counted from the transplant.",
+            )

@@ -1,0 +1,129 @@
+"""Refusing what comes from after the transplant as a feature, group, subgroup, score or condition."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from hct.arrays import Ints
+from hct.checks.evidence import LEAST_PATIENTS, Evidence, far_fewer
+from hct.checks.giveaways import giveaway
+from hct.cohort import Outcomes, conventions
+from hct.cohort.history import DEATH
+from hct.cohort.spelling import keys, label_key, name_key, quoted
+from hct.errors import InputError, setting
+
+EARLY_SHARES = (0.04, 0.06, 0.08, 0.11, 0.15, 0.2, 0.25, 0.3)  # of all events, by each of the times that count as early
+FIRST_DAYS = 7  # registries date to these the relapse of a patient who was transplanted with active disease
+
+
+@dataclass(frozen=True)
+class Leak:
+    reason: str  # follows the column's name
+    event: str = ""  # its name in the history, if it has one
+    columns: str = ""  # otherwise its columns, as the option `history` takes them
+
+
+def column_leaks(evidence: Evidence, names: Iterable[str], values: pd.DataFrame) -> dict[str, Leak]:
+    """Those of the columns that are not known at the transplant. `values` has some of them, for the same rows."""
+    follow_up, leaks = evidence.follow_up, {}
+    is_one_cause = "causes" in follow_up.sources and not follow_up.competing and DEATH not in follow_up.outcome
+    for name in dict.fromkeys(names):
+        column = evidence.column(name)
+        if found := later_column(evidence, name, column.levels + 1 if column.words else np.sign(column.levels + 1)):
+            leaks[name] = found
+        elif name in values and (reason := giveaway(values[name], evidence.outcomes, is_one_cause)):
+            leaks[name] = Leak(reason)
+    return leaks
+
+
+def later_column(evidence: Evidence, name: str, levels: Ints) -> Leak | None:
+    """Why a column seems to come from after the transplant, if it does. `levels` divide the rows as it is used."""
+    follow_up, key, names = evidence.follow_up, name_key(name), evidence.columns.keys()
+    if event := next((one for one in follow_up.history if key in keys(one.columns)), None):
+        is_intermediate = event in follow_up.intermediate_events
+        return Leak(
+            f"belongs to {event.words}, which comes after the transplant", event.name if is_intermediate else ""
+        )
+    if key == name_key(follow_up.time_column):
+        return Leak("is part of the outcome")
+    if found := _by_times(evidence, key):
+        return found
+    if conventions.is_named_as_later(key, names) or names & {f"intx{key}", f"dwo{key}"}:
+        return Leak("comes from after the transplant, by its name")
+    if conventions.is_described_as_later(label_key(description := evidence.column(name).description)):
+        return Leak(f"comes from after the transplant, by its description ({quoted(description)})")
+    return None if key in conventions.KNOWN_FEATURES else _lacks_early_events(levels, _deaths(evidence))
+
+
+def refuse_leaks(source: str, leaks: Mapping[str, Leak]) -> None:
+    if not leaks:
+        return
+    listed = "; ".join(f"{quoted(name)} {leak.reason}" for name, leak in leaks.items())
+    as_event = ""
+    if later := next((one for one in leaks.values() if one.event or one.columns), None):
+        stating = "" if later.event else f"state it with {setting('history', f'NAME={later.columns}')} and "
+        as_event = (
+            f" For the hazard ratio of a later event, {stating}list {later.event or 'NAME'} in {setting('features')}. "
+            f"{setting('landmarks')} updates the prognosis with it."
+        )
+    raise InputError(
+        f"{source}: a column gives away the outcome: {listed}. Figures that rest on it would look clear and be wrong. "
+        f"Leave it out.{as_event} If it really is known on the day of the transplant, pass "
+        f"{setting('allow_leaky', ','.join(leaks))}."
+    )
+
+
+def _by_times(evidence: Evidence, key: str) -> Leak | None:
+    for other in evidence.times:
+        if key == name_key(other.name) and other.is_time:
+            flag = next((one.column.name for one in evidence.flags if other.goes_with(one)), None)
+            columns = f"{other.name}:{flag}" if flag else other.name if np.isnan(other.values).any() else ""
+            how = "often equals" if other.is_often_same else "keeps to one side of"
+            return Leak(f"is the time of another event: it {how} follow-up, far beyond chance", columns=columns)
+        for own in (one for one in evidence.flags if name_key(one.column.name) == key and other.goes_with(one)):
+            columns = f"{other.name}:{own.column.name}={own.code}".removesuffix("=1")
+            return Leak(
+                f"has a time of its own, {quoted(other.name)}, that patients must live to reach", columns=columns
+            )
+    return None
+
+
+def _deaths(evidence: Evidence) -> Outcomes:
+    """What keeps patients from a later event. An outcome such as recovery is late for some grafts by nature."""
+    follow_up, outcomes = evidence.follow_up, evidence.outcomes
+    if DEATH in evidence.history.events:
+        time, cause = evidence.history.first_of([[DEATH]], follow_up.clock)
+        return Outcomes(np.nan_to_num(time), cause == 1)
+    if follow_up.competing:
+        return Outcomes(outcomes.time, outcomes.cause > 1)
+    return Outcomes(outcomes.time, outcomes.event & (outcomes.time > FIRST_DAYS * follow_up.clock.day))
+
+
+def _lacks_early_events(levels: Ints, outcomes: Outcomes) -> Leak | None:
+    """Patients who died early cannot have had a later event. So its level has far fewer early events than its own
+    later hazard ratio predicts."""
+    if outcomes.event.sum() < LEAST_PATIENTS:
+        return None
+    shares = (*EARLY_SHARES, *np.linspace(0.4, 1, 7))
+    ends = np.unique(np.quantile(outcomes.time[outcomes.event], shares, method="inverted_cdf"))
+    shape = (levels.max() + 1, len(ends) + 1)
+    place = levels * shape[1] + ends.searchsorted(outcomes.time)
+    events, leaving = (np.bincount(place, own, shape[0] * shape[1]).reshape(shape) for own in (outcomes.event, None))
+    at_risk = leaving[:, ::-1].cumsum(axis=1)[:, ::-1] - leaving / 2  # [levels, spans of time]
+    others, all_events = at_risk.sum(axis=0) - at_risk, events.sum(axis=0)
+    # Mantel and Haenszel's hazard ratio of each level against the others, over the spans after each early time.
+    parts = np.array([events * others, (all_events - events) * at_risk]) / at_risk.sum(axis=0).clip(min=1)
+    above, below = parts.sum(axis=2, keepdims=True) - parts.cumsum(axis=2)
+    early = min(len(EARLY_SHARES), len(ends))
+    weighted = (above / below.clip(min=1))[:, :early, None] * at_risk[:, None, :]  # [levels, early times, spans]
+    by_span = all_events * weighted / (weighted + others[:, None, :]).clip(min=1e-9)
+    observed, expected = events.cumsum(axis=1)[:, :early], np.tril(by_span).sum(axis=2)
+    if not (is_lacking := far_fewer(observed, expected)).any():
+        return None
+    level, span = np.unravel_index(np.argmax(expected * is_lacking), expected.shape)
+    return Leak(
+        f"has a value that patients must live to get: {observed[level, span]:.0f} of those with it have the outcome by "
+        f"time {ends[span]:.3g}, where their later rate predicts {expected[level, span]:.0f}"
+    )

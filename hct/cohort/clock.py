@@ -1,0 +1,37 @@
+"""The study's clock. It alone decides whether two times are the same day."""
+
+import numpy as np
+
+from hct.arrays import Bools, Floats
+from hct.options import TimeUnit
+from hct.record import Record
+
+DAYS: dict[TimeUnit, float] = {"days": 1, "weeks": 7, "months": 365.25 / 12, "years": 365.25}
+
+
+class Clock(Record):
+    """Times within half a day are the same day: day 100 is 3.285 months, and tables write it as 3.29.
+
+    Without a unit, only equal times are. NaN is neither after another time nor the same.
+    """
+
+    unit: TimeUnit | None = None
+
+    @property
+    def day(self) -> float:
+        """One day in the unit of time, or 0 if that is not known."""
+        return 1 / DAYS[self.unit] if self.unit else 0.0
+
+    @property
+    def tolerance(self) -> float:
+        return self.day / 2 + 1e-9
+
+    def is_after(self, time: Floats | float, other: Floats | float) -> Bools:
+        return np.asarray(time > other + self.tolerance)
+
+    def is_by(self, time: Floats | float, day: Floats | float) -> Bools:
+        """On that day or before it."""
+        return np.asarray(time <= day + self.tolerance)
+
+    def is_same(self, time: Floats | float, other: Floats | float) -> Bools:
+        return self.is_by(time, other) & self.is_by(other, time)

@@ -1,0 +1,243 @@
+"""Describing follow-up: the history, the events that make up the outcome, and the clock.
+
+A time column with an event column becomes events of the history here. Nothing after this knows the difference.
+"""
+
+import logging
+import re
+from collections.abc import Mapping
+
+import numpy as np
+
+from hct.cohort import conventions
+from hct.cohort.conventions import EVENT_COLUMN, TIME_COLUMN
+from hct.cohort.history import DEATH
+from hct.cohort.parsing.columns import require_named
+from hct.cohort.parsing.events import describe_codes, unknown_flags
+from hct.cohort.parsing.history import describe_history, history_unknowns, outcome_names
+from hct.cohort.parsing.table import Table
+from hct.cohort.parsing.times import describe_unit, read_times, read_with_start
+from hct.cohort.parsing.unknowns import unknown_codes
+from hct.cohort.parsing.values import row_numbers
+from hct.cohort.spelling import DEATH_WORDS, USUAL_CODES, code_key, keys, name_key, quoted
+from hct.cohort.study import Dates, EventColumns, FollowUp, Source
+from hct.errors import InputError, setting
+from hct.options import OutcomeOptions, StudyOptions
+
+log = logging.getLogger(__name__)
+
+
+def describe_follow_up(table: Table, options: OutcomeOptions) -> FollowUp:
+    """How a training table gives the outcome and the history."""
+    require_named(table, start_column=options.start_column, end_column=options.end_column)
+    lacks_end = options.start_column and not (options.end_column or options.outcome)
+    if lacks_end or (options.time_column if options.start_column else options.end_column):
+        raise InputError(
+            f"Give follow-up either as {setting('time_column')}, or as both {setting('start_column')} and "
+            f"{setting('end_column')}."
+        )
+    history = describe_history(table, options)
+    follow_up = _from_history(table, history, options) if options.outcome else _from_columns(table, history, options)
+    times = filter(None, (follow_up.time_column, options.start_column))
+    missing = {name: unknown_codes(table.cells(name), options.missing, is_time=True) for name in times}
+    missing = history_unknowns(table, follow_up.history, options) | missing | follow_up.missing
+    follow_up = follow_up.model_copy(update={"missing": missing, "late_events": options.late_events})
+    return _with_clock(table, follow_up, options)
+
+
+def _from_history(table: Table, history: Mapping[str, EventColumns], options: OutcomeOptions) -> FollowUp:
+    names = outcome_names(options)
+    if not names or any(name not in history for name in names):
+        raise InputError(
+            f"{setting('outcome', options.outcome)} needs events of the history, which has "
+            f"{', '.join(history) or 'none'}. State each as in {setting('history', 'relapse=TIME:FLAG')}."
+        )
+    last = history.get(DEATH, history[names[0]])
+    last_contact = options.time_column or options.end_column
+    require_named(table, time_column=options.time_column)
+    has_flags = options.event_column or options.events or options.censored or options.competing_column
+    if has_flags or (last_contact and last.flag_column):
+        raise InputError(f"{setting('outcome')} takes the place of the time and event columns. Give one or the other.")
+    if DEATH not in history and not options.no_competing_event:
+        raise InputError(
+            f"A patient who dies can no longer have {last.words}. Add {setting('history', 'death=TIME:FLAG')} or, "
+            f"only if nothing competes with the event, state that with {setting('no_competing_event')}."
+        )
+    others = [history[name].words for name in names if name != DEATH]
+    words = " or ".join(others)
+    follow_up = FollowUp(
+        history=tuple(history.values()),
+        outcome=names,
+        time_column=last_contact or last.time_column,
+        sources={"outcome_name": "option", "causes": "option"},
+    )
+    if DEATH in names:
+        title = f"Survival free of {' and '.join(others)}" if others else "Overall survival"
+        return _named(follow_up, title, " or ".join((*others, DEATH)))
+    if options.no_competing_event:
+        return _named(follow_up, words, words)
+    follow_up = _with_causes(follow_up, {"_or_".join(names): words, DEATH: f"death without {words}"})
+    return follow_up.model_copy(update={"competing": (DEATH,), "event_name": f"{words} or death"})
+
+
+def _from_columns(table: Table, history: dict[str, EventColumns], options: OutcomeOptions) -> FollowUp:
+    flag = options.event_column or EVENT_COLUMN
+    if options.history and not (options.event_column or table.has(flag)):
+        raise InputError(f"Say which events of the history to predict, as in {setting('outcome', 'relapse+death')}.")
+    usual = next(filter(table.has, (TIME_COLUMN, *conventions.time_columns(name_key(flag)))), TIME_COLUMN)
+    time = options.time_column or options.end_column or usual
+    require_named(table, time_column=time, event_column=flag)
+    table.require(options.competing_column, f"Correct the name given to {setting('competing_column')}.")
+
+    stated, named_causes = _stated_causes(options)
+    competing, causes_source = _competing_columns(table, flag, options, len(named_causes))
+    if len(keys((time, flag, *competing))) < 2 + len(competing):
+        raise InputError(
+            f"The time and the events must be different columns, not {', '.join((time, flag, *competing))}."
+        )
+    missing = {flag: unknown_flags(table.cells(flag), time, options.missing)}
+    advice = (
+        f"State which codes are events and which are censoring, with {setting('events')} and {setting('censored')}. "
+        "If events compete, name their causes, in the form 1=relapse,2=nrm."
+    )
+    codes = describe_codes(table.cells(flag), missing[flag], stated, advice)
+    causes = [
+        (cause, flag, {code: int(own == number) for code, own in codes.items()}, _in_words(cause, ""))
+        for number, cause in enumerate(named_causes, 1)
+    ] or [(flag, flag, codes, _flag_in_words(table, flag))]
+    for name in competing:
+        # A patient whose event is unknown has the same code in the competing column.
+        missing[name] = tuple(dict.fromkeys(unknown_flags(table.cells(name), time, options.missing) + missing[flag]))
+        own = describe_codes(
+            table.cells(name), missing[name], (), "Flag a competing event with 1 and 0, or yes and no."
+        )
+        causes.append((name, name, own, _flag_in_words(table, name)))
+    words = {re.sub(r"\W+", "_", cause).strip("_"): own for cause, *_, own in causes}  # they name output columns
+    if "" in words or len(keys(words)) < len(causes):
+        raise InputError(
+            f"Causes need different names, of letters and digits: not {', '.join(one[0] for one in causes)}."
+        )
+
+    title, event_name, name_source = _outcome_in_words(table, flag, codes, named_causes)
+    is_death = event_name == DEATH and len(causes) == 1
+    names = []
+    for cause, column, own, in_words in causes:
+        # Columns that the history has already are that event, unless they hold several.
+        same = (
+            one for one in history.values() if list(map(name_key, one.columns)) == [name_key(time), name_key(column)]
+        )
+        known = next(same, None) if len(named_causes) < 2 else None
+        name = known.name if known else DEATH if is_death and DEATH not in history else f"{time}:{cause}"
+        source: Source = causes_source if column in competing else "option"
+        in_words = known.words if known else in_words
+        history[name] = EventColumns(
+            name=name, time_column=time, flag_column=column, codes=own, words=in_words, source=source
+        )
+        names.append(name)
+    sources: dict[str, Source] = {
+        "time_column": "option" if options.time_column or options.end_column else "convention",
+        "event_column": "option" if options.event_column else "convention",
+        "event_codes": "option" if stated else "dictionary" if codes else "convention",
+        **({"causes": causes_source} if len(causes) > 1 or options.no_competing_event else {}),
+        **({"outcome_name": causes_source if len(causes) > 1 else name_source} if title or len(causes) > 1 else {}),
+    }
+    follow_up = FollowUp(
+        history=tuple(history.values()),
+        outcome=(names[0],),
+        competing=tuple(names[1:]),
+        time_column=time,
+        missing=missing,
+        sources=sources,
+    )
+    return _with_causes(follow_up, words) if len(causes) > 1 else _named(follow_up, title, event_name)
+
+
+def _with_clock(table: Table, follow_up: FollowUp, options: OutcomeOptions) -> FollowUp:
+    time, unit = follow_up.time_column, options.time_unit if isinstance(options, StudyOptions) else None
+    if options.start_column:
+        dates = Dates(start_column=options.start_column, end_column=time, order=options.date_order)
+        sources = {"dates": "option" if dates.order else "values", "time_unit": "option" if unit else "values"}
+        facts = {"dates": dates, "time_unit": unit or "days", "sources": follow_up.sources | sources}
+        # The order is kept, since a later table may be too short to show it.
+        order = read_with_start(table, follow_up.model_copy(update=facts), time).order
+        return follow_up.model_copy(update=facts | {"dates": dates.model_copy(update={"order": order})})
+    times = read_times(table, follow_up, time)
+    if np.isnan(times).all() or not isinstance(options, StudyOptions):
+        return follow_up
+    unit, source = describe_unit(table.cells(time), times[~np.isnan(times)], options)
+    return follow_up.model_copy(
+        update={"time_unit": unit, "sources": follow_up.sources | ({"time_unit": source} if unit else {})}
+    )
+
+
+def _stated_causes(options: OutcomeOptions) -> tuple[list[tuple[str, int]], tuple[str, ...]]:
+    """Each code of the event column with its cause, or 0 for censoring; and the causes' names as typed."""
+    entries = [entry.partition("=")[::2] for entry in options.events]
+    causes: dict[str, str] = {}
+    for _, cause in entries:
+        causes.setdefault(name_key(cause), cause)
+    if "" in causes and len(causes) > 1:
+        raise InputError(f"In {setting('events')}, name the cause of every code or of none, as in 1=relapse,2=nrm.")
+    if any("=" in code for code in options.censored):
+        raise InputError(f"{setting('censored')} takes codes without causes, as in 0,9.")
+    stated = [(code, list(causes).index(name_key(cause)) + 1) for code, cause in entries]
+    return stated + [(code, 0) for code in options.censored], tuple(filter(None, causes.values()))
+
+
+def _competing_columns(table: Table, flag: str, options: OutcomeOptions, causes: int) -> tuple[tuple[str, ...], Source]:
+    if options.no_competing_event and (options.competing_column or causes > 1):
+        raise InputError(f"{setting('no_competing_event')} contradicts the competing events that are named. Give one.")
+    if options.competing_column or options.no_competing_event or causes > 1:
+        return options.competing_column, "option"
+    found = next(filter(table.has, conventions.competitors(name_key(flag))), None)
+    if found is None:
+        return (), "convention"
+    log.info("%s competes with %s, so both are modelled.", quoted(found), quoted(flag))
+    return (table.cells(found).name,), "convention"
+
+
+def _flag_in_words(table: Table, name: str) -> str:
+    """A flag is not called a death if many of its patients never died."""
+    words = _in_words(name, table.entry(name).description)
+    [dead] = conventions.REGISTRY_HISTORY[DEATH]["flags"]
+    if words.startswith("death without") and table.has(dead):
+        flagged = row_numbers(table.cells(name)) == 1
+        if (row_numbers(table.cells(dead))[flagged] == 0).sum() > max(2, 0.05 * flagged.sum()):
+            return words.replace("death without", "another event before")
+    return words
+
+
+def _in_words(name: str, description: str) -> str:
+    if known := conventions.endpoint(name, description):
+        return known.event
+    is_capitalized_word = description[:1].isupper() and description[1:2].islower()
+    return (description[0].lower() + description[1:] if is_capitalized_word else description) or name.replace("_", " ")
+
+
+def _outcome_in_words(
+    table: Table, flag: str, codes: Mapping[str, int], causes: tuple[str, ...]
+) -> tuple[str, str, Source]:
+    """A single outcome's title and its event, as far as anything says what they are; and what says so."""
+    cells, entry = table.cells(flag), table.entry(flag)
+    if causes:
+        event = _in_words(causes[0], "")
+        return "Overall survival" if event == DEATH else event, event, "option"
+    if known := conventions.endpoint(flag, entry.description):
+        title = entry.description or known.outcome or known.event
+        return title, known.event, "dictionary" if entry.description else "convention"
+    present = (code for code in map(code_key, cells.values.to_pylist()) if (codes or USUAL_CODES).get(code))
+    if (meanings := {code_key(entry.labels.get(code, code)) for code in present}) and meanings <= set(DEATH_WORDS):
+        return "Overall survival", DEATH, "values"
+    return entry.description, "", "dictionary"
+
+
+def _named(follow_up: FollowUp, title: str, event: str) -> FollowUp:
+    if title and title.split()[0].islower():
+        title = title[0].upper() + title[1:]
+    return follow_up.model_copy(update={"outcome_name": title or None, "event_name": event or None})
+
+
+def _with_causes(follow_up: FollowUp, words: dict[str, str]) -> FollowUp:
+    *others, last = words.values()
+    named = _named(follow_up, f"{', '.join(others)} and {last}", f"{', '.join(others)} or {last}")
+    return named.model_copy(update={"causes": tuple(words), "cause_descriptions": words})

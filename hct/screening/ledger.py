@@ -1,0 +1,86 @@
+"""A ledger has each patient's ID, outcome and history, and a digest of each value. It tells who was trained on."""
+
+import zlib
+
+import numpy as np
+import pandas as pd
+
+from hct.arrays import Bools
+from hct.cohort import Cohort, Outcomes
+from hct.cohort.spelling import label_key, means_unknown
+from hct.cohort.study import USUAL_UNKNOWN_CODES
+from hct.cohort.twins import DEPENDENCE, equal_rows, profiles
+from hct.disclosure import FEWEST_SHOWN
+
+ID, TIME, CAUSE = "(id)", "(time)", "(cause)"
+TRAINED_ON = "In the training table too"
+RARE = 0.1  # equal rows by chance, below which an equal row in another table is taken for the same patient
+
+
+def ledger(cohort: Cohort) -> pd.DataFrame:
+    """A row for each ID. A digest of 0 stands for an unknown value. An event has its onset, or NaN."""
+    study, patients = cohort.study, cohort.patients
+    values = {str(name): column for name, column in patients.features.items()}
+    if study.group_column:
+        codes = {name: code for code, name in study.group_labels.items()}
+        values.setdefault(study.group_column, pd.Series(patients.groups).replace(codes))
+    columns = {name.casefold(): digests(column) for name, column in values.items()}
+    onsets = {}
+    for columns_of in (one for one in study.intermediate_events if one in study.events_in_use):
+        event = patients.history.events[columns_of.name]
+        onsets[f"the event {columns_of.name}".casefold()] = np.where(event.is_dated, event.onset, np.nan)
+    ids = pd.Index(patients.ids, dtype="str", name=ID)
+    return pd.DataFrame({TIME: cohort.outcomes.time, CAUSE: cohort.outcomes.cause, **columns, **onsets}, index=ids)
+
+
+def trained_on(new: pd.DataFrame, training: pd.DataFrame, has_ids: bool) -> Bools:
+    """Which patients of a ledger the training ledger holds too.
+
+    IDs alone cannot tell, since two files may both count from 1, so the values must agree as well. Under another ID,
+    the values and the outcome must be equal where chance makes that rare.
+    """
+    both = pd.concat([training, new])
+    values = both[_digested(training, new)]
+    cause = both[CAUSE].to_numpy()
+    equal, by_chance = equal_rows(values, Outcomes(both[TIME].astype(np.float32), cause > 0, cause))
+    old, now = slice(len(training)), slice(len(training), None)
+    is_rare = by_chance[now] < RARE
+    seen = np.isin(equal[now], equal[old]) & is_rare
+    seen &= seen.sum() > DEPENDENCE * by_chance[now][is_rare].sum()
+    if not has_ids:
+        return seen
+    place, profile = training.index.get_indexer(new.index), profiles(values)
+    if are_same_patients(training, new):
+        return seen | (place >= 0)
+    agrees = (place >= 0) & (profile[now] == profile[place])
+    agreeing_by_chance = np.mean(np.bincount(profile[old], minlength=profile.max() + 1)[profile[now]]) / len(training)
+    expected = agreeing_by_chance * (place >= 0).sum()
+    return np.asarray(seen | (agrees & (agrees.sum() > expected + 4 * np.sqrt(expected))))
+
+
+def are_same_patients(before: pd.DataFrame, now: pd.DataFrame) -> bool:
+    """Of the IDs that two ledgers share. If they were dealt out anew, most columns differ, and most outcomes."""
+    ids = before.index.intersection(now.index)
+    if len(ids) < FEWEST_SHOWN:
+        return False
+    before, now = before.loc[ids], now.loc[ids]
+    changed = [((before[name] != now[name]) & (before[name] > 0)).mean() for name in _digested(before, now)]
+    same_times = np.isclose(before[TIME], now[TIME])[before[CAUSE] > 0]
+    return bool(same_times.sum() > len(same_times) / 2 or np.median(changed or [1]) < 0.2)
+
+
+def digests(column: pd.Series) -> np.typing.NDArray[np.uint32]:
+    """The same for a code, whether it was read as a number or as a label."""
+    place, distinct = pd.factorize(column)
+    numbers = pd.to_numeric(pd.Series(distinct, dtype=object), errors="coerce").to_numpy(np.float64)
+    fraction, exponent = np.frexp(numbers)  # about six digits count
+    hashes = pd.util.hash_array(np.ldexp(fraction.round(6), exponent)).astype(np.uint32) | 1
+    hashes[np.isin(numbers, np.array(USUAL_UNKNOWN_CODES, dtype=np.float64))] = 0
+    for at in np.flatnonzero(np.isnan(numbers)).tolist():
+        hashes[at] = 0 if means_unknown(distinct[at]) else zlib.crc32(label_key(distinct[at]).encode()) | 1
+    return np.append(hashes, np.uint32(0))[place]
+
+
+def _digested(one: pd.DataFrame, other: pd.DataFrame) -> list[str]:
+    """The columns of digests that both have."""
+    return [name for name in one.select_dtypes(np.uint32) if name in other.select_dtypes(np.uint32)]  # type: ignore[misc]
