@@ -13,6 +13,7 @@ import click
 
 from hct.errors import FitError, InputError, spelled
 from job.cli.logs import configure_logging
+from job.cli.options import refuse_repeats
 from job.compute.environment import environment, mounted_secrets
 from job.compute.signals import Stopped, stop_on_signals
 from job.config.settings import as_flag
@@ -46,6 +47,14 @@ class _Commands(click.Group):
             return None
         command: click.Command = getattr(importlib.import_module(f"job.cli.commands.{cmd_name}"), cmd_name)
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, words = super().resolve_command(ctx, args)
+        if command:
+            refuse_repeats(command, words, ctx)
+        return name, command, words
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

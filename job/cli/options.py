@@ -5,6 +5,7 @@ preset can fill it in. The values arrive as text, and the settings check them.
 """
 
 import shlex
+from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
@@ -18,8 +19,10 @@ from job.store.redaction import redact
 
 _HEADINGS = {
     "Files": "train test dictionary fold_file output config demo encoding",
-    "The outcome": "time_column event_column events censored competing_column no_competing_event outcome_name",
-    "The history": "history outcome landmarks entry",
+    "The outcome": (
+        "time_column event_column events censored competing_column no_competing_event late_events outcome_name"
+    ),
+    "The history": "history never no_later_onset outcome landmarks entry",
     "Times": "time_unit horizons start_column end_column date_order",
     "Patients and features": (
         "id_column features where missing as_number as_label allow_leaky group_column group_as_feature"
@@ -55,6 +58,19 @@ def command_line(name: str, given: Mapping[str, str | bool | tuple[str, ...] | N
         for value in [values] if isinstance(values, str) else values or ():
             words += [flag(key), redact(value)]
     return shlex.join(words)
+
+
+def refuse_repeats(command: click.Command, words: list[str], parent: click.Context) -> None:
+    """Of an option that takes one value, click would keep the last and drop the others in silence."""
+    # Any other mistake is left for the command's own parsing to report.
+    context = click.Context(command, parent, command.name, resilient_parsing=True)
+    _, _, given = command.make_parser(context).parse_args(list(words))
+    for option, times in Counter(given).items():
+        if times > 1 and isinstance(option, click.Option) and not (option.multiple or option.is_flag):
+            raise click.UsageError(
+                f"{option.opts[0]} is given {times} times. Give it once; if it takes a list, join that with commas.",
+                context,
+            )
 
 
 class Grouped(click.Command):
