@@ -20,11 +20,12 @@ from hct.cohort.parsing import Table, limits
 from hct.cohort.parsing.spelling import quoted
 from hct.errors import InputError
 from job.store import storage
-from job.tables.binary import parquet_pieces, workbook_pieces
 from job.tables.delimited import text_pieces
+from job.tables.parquet import parquet_pieces
 from job.tables.rds import r_pieces
 from job.tables.source import Source
 from job.tables.statistical import SAS, SPSS, STATA, XPORT, statistical_pieces
+from job.tables.workbooks import workbook_pieces
 
 # Each format by its first bytes, since a URL need not end in an extension. Anything else is text.
 _SIGNATURES = {

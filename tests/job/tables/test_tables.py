@@ -129,7 +129,7 @@ def test_a_cohort_reads_back_from_binary_formats(frame):
         (b"PK\x03\x04 and no more", "not a readable xlsx"),
         (sas_bytes(pd.DataFrame({"ID": np.arange(12.0)}))[:-4096], "SAS"),
         (workbook_bytes([["T"], HEADER.split(","), [], [1, 7, 1, 1, 1, "a"]]), r"row 4 \('7'\)"),
-        (workbook_bytes([HEADER.split(",")], [HEADER.split(",")]), "could each be the table"),
+        (workbook_bytes([HEADER.split(",")], [HEADER.split(",")]), "a header and no patients"),
         ("," * 2_000 + "ID\n", "2,001 columns"),
     ],
     ids=lambda value: repr(value)[:24].replace("\\", "") if isinstance(value, str) else "bytes",

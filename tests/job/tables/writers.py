@@ -57,12 +57,17 @@ def sas_bytes(frame, deleted=()):
     return bytes(header) + b"".join(part.ljust(page, b"\0") for part in pages)
 
 
-def workbook_bytes(*sheets):
+def workbook_bytes(*sheets, merged=(), hidden=()):
+    """The sheets are Sheet1, Sheet2 and so on, after an empty one. `merged` are ranges of each, such as "A2:A9"."""
     workbook, buffer = openpyxl.Workbook(), io.BytesIO()
     for rows in sheets:
         sheet = workbook.create_sheet()
         for row in rows:
             sheet.append([None if pd.isna(cell) else cell for cell in row])
+        for cells in merged:
+            sheet.merge_cells(cells)
+    for title in hidden:
+        workbook[title].sheet_state = "hidden"
     workbook.save(buffer)
     return buffer.getvalue()
 
