@@ -20,6 +20,7 @@ class Entry:
     # haemoglobin or follow-up time, so only the column's other values can tell whether the code is in use.
     perhaps_unknown: tuple[str, ...] = ()
     doubtful: tuple[str, ...] = ()  # the codes that the dictionary calls unknown, and also contradicts
+    has_unread_codes: bool = False  # they are listed in a form that cannot be read, which matters if they are used
     order: tuple[str, ...] = ()  # the levels of a factor, which have no codes
     unit: str = ""  # a unit of time is "days", "weeks", "months" or "years"
 
@@ -33,6 +34,7 @@ class Entry:
             unknown=tuple(dict.fromkeys(self.unknown + other.unknown)),
             perhaps_unknown=tuple(dict.fromkeys(self.perhaps_unknown + other.perhaps_unknown)),
             doubtful=self.doubtful + other.doubtful,
+            has_unread_codes=self.has_unread_codes and not other.labels,
             order=self.order or other.order,
             unit=self.unit or other.unit,
         )

@@ -1,4 +1,4 @@
-"""A data dictionary's file: CIBMTR's JSON, or a table in any format."""
+"""A data dictionary's file: JSON as CIBMTR and REDCap write it, or a table in any format."""
 
 import json
 import re
@@ -9,6 +9,7 @@ from hct.cohort.dictionary import Dictionary
 from hct.cohort.parsing import Table
 from hct.cohort.parsing.dictionaries import DICTIONARY_COLUMNS, parse_dictionary
 from hct.errors import InputError
+from job.tables import redcap
 from job.tables.reading import decode_table
 from job.tables.source import Source
 
@@ -17,10 +18,12 @@ _JSON_START = re.compile(r'(?m)^\ufeff?\s*(\[\s*[\[{\]]|\{\s*["}])')
 
 def decode_dictionary(data: bytes, name: str, encoding: str = "utf-8") -> Dictionary:
     """The dictionary in a file's bytes. `name` is the file's, for messages."""
-    source = Source(name, DICTIONARY_COLUMNS, encoding)
+    source = Source(name, (*DICTIONARY_COLUMNS, *redcap.DICTIONARY_COLUMNS), encoding)
     if _JSON_START.search(data[:1024].decode(encoding, errors="ignore")):
-        return parse_dictionary(_json_table(data, source))
-    return parse_dictionary(decode_table(data, name, DICTIONARY_COLUMNS, encoding))
+        table = _json_table(data, source)
+    else:
+        table = decode_table(data, name, source.expect, encoding)
+    return redcap.parse_dictionary(table) if redcap.is_dictionary(table) else parse_dictionary(table)
 
 
 def _json_table(data: bytes, source: Source) -> Table:

@@ -16,9 +16,9 @@ import pyarrow.compute as pc
 
 from hct.cohort.dictionary import Dictionary, Entry
 from hct.cohort.parsing import Table, limits
-from hct.cohort.parsing.dictionaries import entry_from_labels
 from hct.cohort.parsing.spelling import label_key, name_key
 from hct.errors import InputError
+from job.tables.labels import entry_from_labels
 from job.tables.source import Source
 from job.tables.stored_dates import DAY, as_dates
 

@@ -20,6 +20,7 @@ from hct.cohort.parsing import Table, limits
 from hct.cohort.parsing.spelling import quoted
 from hct.errors import InputError
 from job.store import storage
+from job.tables.checkboxes import with_checkboxes_read
 from job.tables.delimited import text_pieces
 from job.tables.parquet import parquet_pieces
 from job.tables.rds import r_pieces
@@ -90,7 +91,7 @@ def read_chunks(url: str, expect: Collection[str], rows: int, encoding: str = "u
 def _pieces(file: IO[bytes], source: Source) -> Iterator[Table]:
     source.check_size(file.seek(0, io.SEEK_END))
     rows = size = 0
-    for piece in _decoded(file, source):
+    for piece in with_checkboxes_read(_decoded(file, source), source):
         if len(piece):
             yield replace(piece, start=rows)
         rows += len(piece)

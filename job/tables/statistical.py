@@ -15,9 +15,9 @@ import pyarrow as pa
 
 from hct.cohort.dictionary import Dictionary, Entry
 from hct.cohort.parsing import Table
-from hct.cohort.parsing.dictionaries import entry_from_labels
 from hct.cohort.parsing.spelling import name_key
 from hct.errors import InputError
+from job.tables.labels import entry_from_labels
 from job.tables.source import Source
 from job.tables.stored_dates import DAY, as_dates
 

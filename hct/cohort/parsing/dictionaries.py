@@ -2,15 +2,11 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
-
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from hct.cohort.dictionary import Dictionary, Entry, Kind
-from hct.cohort.parsing.spelling import label_key, means_unknown, name_key, quoted, tidy
+from hct.cohort.parsing.spelling import label_key, means_unknown, name_key, tidy
 from hct.cohort.parsing.table import Table
 from hct.errors import InputError
 
@@ -23,15 +19,7 @@ _HEADINGS = {
     "label": ("Label", "Value label", "Labels", "Meaning"),
     "unit": ("Unit", "Units"),
 }
-_REDCAP = (
-    "Variable / Field Name",
-    "Field Label",
-    "Field Type",
-    "Choices, Calculations, OR Slider Labels",
-    "Field Note",
-    "Text Validation Type OR Show Slider Number",
-)
-DICTIONARY_COLUMNS = (*(heading for headings in _HEADINGS.values() for heading in headings), *_REDCAP)
+DICTIONARY_COLUMNS = tuple(heading for headings in _HEADINGS.values() for heading in headings)
 
 _QUANTITY = re.compile(r"continuous|quantit\w+|scale|discrete|count")
 _CATEGORY = re.compile(r"categor\w+|nominal|binary|dichotomous|boolean|factor|char(acter)?|string|text")
@@ -41,8 +29,10 @@ _TIME_UNITS = {"days": "days?", "weeks": "weeks?|wks?", "months": "months?|mos?"
 _TABLE_SHELL = re.compile(r"(?i) ?[,-]? ?\b((median|mean) ?\((range|min ?- ?max|iqr|sd)\)|(no\.?|n) ?\(%\))")
 # A code and its label in one cell, as in "1=Male; 2=Female".
 _CODE_IN_LIST = re.compile(r"(?:^|[,;|\n])\s*(-?\d+(?:\.\d+)?)\s*=\s*")
-_CHOICE = re.compile(r"([\w.-]+)\s*,\s*(.+)")  # REDCap's "1, Male"
+_CHOICE = re.compile(r"(?s)([\w.-]+)\s*,\s*(.+)")  # one of "1, Male | 2, Female"
 _LOOKS_UNKNOWN = r"-\d+|[89]+\d|[89]|[^\d]*"
+
+Codes = Sequence[tuple[str, str]]  # each code with its label
 
 
 @dataclass(frozen=True)
@@ -56,28 +46,16 @@ class _Row:
 
 
 def parse_dictionary(table: Table) -> Dictionary:
-    """CIBMTR's layout (Variable, Description, Type, Value, Label) or the competition's, or REDCap's."""
+    """CIBMTR's layout (Variable, Description, Type, Value, Label) or the competition's."""
     by_column: dict[str, list[_Row]] = defaultdict(list)
     key = ""
-    for row in _redcap_rows(table) if table.has(_REDCAP[0]) else _rows(table):
+    for row in _rows(table):
         key = name_key(row.variable) or key  # in a spreadsheet, only a column's first row has its name
         if key:
             by_column[key].append(row)
     if not by_column:
         raise InputError(f"{table.name} describes no column: its column 'Variable' is blank.")
-    return Dictionary({key: _entry(rows, table.name) for key, rows in by_column.items()})
-
-
-def entry_from_labels(
-    values: pa.Array, description: str, labels: Mapping[Any, str] | None = None, missing: Collection[Any] = ()
-) -> Entry:
-    """A column of an SPSS, Stata, SAS or R file, from its label, its value labels and its user-missing codes."""
-    codes = [(str(code), label) for code, label in (labels or {}).items() if str(code) != "nan"]
-    entry = _described("the file's labels", description, "", "", codes, [str(code) for code in missing])
-    # These labels were written for this very column, so its codes for unknown are certain.
-    entry = replace(entry, unknown=entry.unknown + entry.perhaps_unknown, perhaps_unknown=())
-    # A quantity can have labels too, at its ends: an age of 90 for "90 or older".
-    return replace(entry, kind=None) if codes and len(pc.unique(values).drop_null()) > 2 * len(codes) else entry
+    return Dictionary({key: _entry(rows) for key, rows in by_column.items()})
 
 
 def _rows(table: Table) -> list[_Row]:
@@ -93,53 +71,38 @@ def _rows(table: Table) -> list[_Row]:
     return [_Row(*cells) for cells in zip(*columns, strict=True)]
 
 
-def _redcap_rows(table: Table) -> Iterator[_Row]:
-    columns = [table.cells(heading).texts() if table.has(heading) else [""] * len(table) for heading in _REDCAP]
-    for name, label, widget, choices, note, validation in zip(*columns, strict=True):
-        label, widget = re.sub(r"</?[a-zA-Z][^>]*>", "", label), label_key(widget)
-        if widget not in ("radio", "dropdown", "checkbox"):
-            is_number = widget == "slider" or label_key(validation).startswith(("integer", "number"))
-            yield _Row(name, label, "Continuous" if is_number else "", "", "", _time_unit(note))
-            if found := re.search(r"(?i)(-?\d+) ?(?:if|for|=|when) ?(?:unknown|missing|not known)", note):
-                yield _Row(name, "", "", found[1], "Unknown", "")
-            continue
-        for part in choices.split("|"):
-            if not (choice := _CHOICE.fullmatch(part.strip())):
-                raise InputError(f"{table.name}: write the choices of {quoted(name)} as in 0, Alive | 1, Dead.")
-            if widget == "checkbox":  # each box is a column of its own
-                column = f"{name}___{choice[1].replace('-', '_')}"
-                yield _Row(column, f"{label}: {choice[2]}", "Categorical", "0=No; 1=Yes", "", "")
-            else:
-                yield _Row(name, label, "Categorical", choice[1], choice[2], "")
+def read_choices(cell: str) -> Codes | None:
+    """The codes of "1, Male | 2, Female", or None if the cell is written otherwise."""
+    choices = [_CHOICE.fullmatch(part.strip()) for part in cell.split("|")]
+    return [(choice[1], choice[2]) for choice in choices if choice] if all(choices) else None
 
 
-def _entry(rows: Sequence[_Row], file: str) -> Entry:
+def _entry(rows: Sequence[_Row]) -> Entry:
     def first(field: str) -> str:
         return next((text for row in rows if (text := getattr(row, field))), "")
 
-    codes = [pair for row in rows for pair in _codes(row, file)]
-    return _described("the dictionary", first("description"), first("type"), first("unit"), codes, ())
+    listed = [_codes(row) for row in rows]
+    codes = [pair for pairs in listed for pair in pairs or ()]
+    entry = describe_entry("the dictionary", first("description"), first("type"), first("unit"), codes)
+    return replace(entry, has_unread_codes=None in listed)
 
 
-def _codes(row: _Row, file: str) -> list[tuple[str, str]]:
+def _codes(row: _Row) -> Codes | None:
+    """None if the cell seems to list codes, and they cannot be read."""
     if row.value and row.label:
         return [(row.value, row.label)]
     cell = row.value or row.label
     before, *parts = _CODE_IN_LIST.split(cell)
     if not before:
         return list(zip(parts[::2], parts[1::2], strict=True))
-    if all(choices := [_CHOICE.fullmatch(part.strip()) for part in cell.split("|")]) and len(choices) > 1:
-        return [(choice[1], choice[2]) for choice in choices if choice]
-    if not cell.startswith("[") and len(re.findall(r"(?:^|[,;|\n])\s*-?\d+\W+[^\W\d]", cell)) > 1:
-        raise InputError(
-            f"{file}: the codes of {quoted(row.variable)} cannot be read from {quoted(cell)}. Write them as in "
-            "0=Alive; 1=Dead, or give each code a row with its Value and Label."
-        )
-    return []
+    if "|" in cell and (choices := read_choices(cell)):
+        return choices
+    is_list = not cell.startswith("[") and len(re.findall(r"(?:^|[,;|\n])\s*-?\d+\W+[^\W\d]", cell)) > 1
+    return None if is_list else []
 
 
-def _described(
-    source: str, description: str, type_: str, unit: str, codes: Sequence[tuple[str, str]], missing: Collection[str]
+def describe_entry(
+    source: str, description: str, type_: str, unit: str, codes: Codes, missing: Collection[str] = ()
 ) -> Entry:
     """Published dictionaries have cells filled down from the row above, so a code or a label may come twice."""
     meanings: dict[str, dict[str, str]] = defaultdict(dict)
@@ -168,7 +131,7 @@ def _described(
         unknown=(*certain, *called_unknown) if kind == "label" else certain,
         perhaps_unknown=() if kind == "label" else tuple(called_unknown),
         doubtful=tuple(doubtful),
-        unit=(_time_unit(unit) or _one_line(unit)) if unit else _time_unit(description),
+        unit=(time_unit_in(unit) or _one_line(unit)) if unit else time_unit_in(description),
     )
 
 
@@ -192,7 +155,7 @@ def _one_line(text: str) -> str:
     return " ".join(re.sub(r"\x1b\[[\d;]*m|[\x00-\x1f\x7f-\x9f]", " ", text).split())
 
 
-def _time_unit(text: str) -> str:
+def time_unit_in(text: str) -> str:
     """The unit that a text names as its own: "Follow-up (days)" or "Age in years", but not "Alive at 100 days"."""
     before, after = r"(^|[,;:(\[] ?|\bin )", r"\.?($|[,;)\]]| \(| (from|since|to|until|after|between)\b)"
     named = [unit for unit, words in _TIME_UNITS.items() if re.search(f"{before}({words}){after}", label_key(text))]

@@ -1,5 +1,6 @@
 """A feature: its kind, its labels, and its values."""
 
+import logging
 import re
 from collections.abc import Collection, Mapping
 
@@ -24,8 +25,11 @@ from hct.options import StudyOptions
 
 FREE_TEXT_LEVELS = 50  # more labels than this, most of them used once, are names, dates or notes
 _STORED_DATE = r"\d{4}-\d\d-\d\d( 00:00:00)?"
+_SERIAL_DATE = r"4\d{4}"  # Excel's, for the years 2009 to 2036
 
 Values = Floats | pd.Categorical
+
+log = logging.getLogger(__name__)
 
 
 def describe_feature(name: str, cells: Cells, missing: Collection[str], options: StudyOptions) -> Feature:
@@ -44,6 +48,8 @@ def describe_feature(name: str, cells: Cells, missing: Collection[str], options:
     else:
         categories = read_labels(with_codes(cells, labels), missing)
         _check_levels(cells, categories, source)
+        if source != "option":
+            labels |= _labels_for_dates(cells, labels)
         levels = list(categories.categories)
         # The bundle stores these, so the rare ones are left out.
         spellings = commonest_spellings(with_codes(cells, labels), missing, FEWEST_SHOWN)
@@ -77,7 +83,13 @@ def read_feature(cells: Cells, feature: Feature, missing: Collection[str]) -> Va
                 "training. Recode the column as in training."
             )
     cells = with_codes(cells, feature.labels)
-    return read_labels(cells, missing) if feature.kind == "label" else read_numbers(cells, missing).numbers()
+    if feature.kind == "label":
+        return read_labels(cells, missing)
+    reading = read_numbers(cells, missing)
+    if reading.is_word.sum() > 1 and not reading.is_number.any():  # a column of labels, and no slip or code for unknown
+        advice = f"Give the numbers, as in training, or train with a {setting('dictionary')} that has these labels."
+        cells.refuse(reading.is_word, "not a number", advice)
+    return reading.numbers()
 
 
 def _kind(cells: Cells, missing: Collection[str], options: StudyOptions) -> tuple[Kind, Source]:
@@ -133,13 +145,21 @@ def _check_levels(cells: Cells, labels: pd.Categorical, source: Source) -> None:
             f"Turn other dates or measurements into plain numbers, leave the column out of {features}, or pass "
             f"{way_out}{as_label}."
         )
-    named = [words for code, words in cells.table.entry(cells.name).labels.items() if code in labels.categories]
-    serials = [words for words in named if re.fullmatch(r"4\d{4}", words)]  # Excel's, for the years 2009 to 2036
-    if serials or any(re.fullmatch(_STORED_DATE, words) for words in (*labels.categories, *named)):
-        raise cells.error(
-            "some of its labels are dates or their serial numbers, as when a spreadsheet has turned 8/8 or 1-2 into a "
-            f"date. Export the labels again as text or, if they are right, pass {as_label}."
-        )
+
+
+def _labels_for_dates(cells: Cells, labels: Mapping[str, str]) -> dict[str, str]:
+    """New labels for the codes whose own have become dates. Where the values themselves have, it refuses."""
+    dated = {code: words for code, words in labels.items() if re.fullmatch(f"{_STORED_DATE}|{_SERIAL_DATE}", words)}
+    cause = "as when a spreadsheet has turned 8/8 or 1-2 into a date"
+    way_out = f"Export the labels again as text or, if they are right, pass {setting('as_label', cells.name)}."
+    if any(value in dated.values() or re.fullmatch(_STORED_DATE, value) for value in value_keys(cells)):
+        raise cells.error(f"some of its labels are dates or their serial numbers, {cause}. {way_out}")
+    for code in sorted(dated.keys() & value_keys(cells)):
+        log.warning(
+            "%s, column %s: the code %s is shown in place of its label %s, which looks like a date, %s. %s",
+            cells.table.name, quoted(cells.name), code, quoted(dated[code]), cause, way_out,
+        )  # fmt: skip
+    return {code: f"code {code}" for code in dated}
 
 
 def _cuts(cells: Cells, kind: Kind, stated: str | None) -> tuple[float, ...]:

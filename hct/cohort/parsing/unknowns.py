@@ -30,6 +30,11 @@ def codes_for(missing: Missing, name: str) -> tuple[str, ...]:
 def unknown_codes(cells: Cells, missing: Missing, is_time: bool = False) -> tuple[str, ...]:
     """The codes for unknown of a training column, from the user and the dictionary."""
     entry, codes = cells.table.entry(cells.name), list(codes_for(missing, cells.name))
+    if entry.has_unread_codes and np.isfinite(distinct_numbers(cells)).any():
+        raise cells.error(
+            f"its codes cannot be read from {entry.source}. Write them there as in 0, Alive | 1, Dead, or give each "
+            "code a row with its Value and Label."
+        )
     for code in (*codes, *missing.get(EVERY_COLUMN, ())):
         if "," in code and label_key(code) not in value_keys(cells):
             raise cells.error(f"no cell holds {quoted(code)}. Give {setting('missing')} one code at a time.")

@@ -141,12 +141,22 @@ def test_a_label_that_is_shown_is_read_as_its_code():
 
 
 @pytest.mark.parametrize(
-    ("values", "dictionary"),
-    [(["2024-08-08 00:00:00", "Other"] * 300, ()), (CLEAN.disease, coded("disease", "", {10: "0", 20: "44928"}))],
+    ("date", "dictionary"), [("2024-08-08 00:00:00", ()), ("44928", coded("disease", "", {10: "Other", 20: "44928"}))]
 )
-def test_labels_that_a_spreadsheet_turned_into_dates_are_refused(values, dictionary):
+def test_values_that_a_spreadsheet_turned_into_dates_are_refused(date, dictionary):
     with pytest.raises(InputError, match="a spreadsheet has turned 8/8"):
-        parse(CLEAN.assign(disease=values), dictionary)
+        parse(CLEAN.assign(disease=[date, "Other"] * 300), dictionary)
+
+
+@pytest.mark.parametrize("name", ["disease", "x7"])
+@pytest.mark.parametrize("date", ["44928", "2023-01-02 00:00:00"])
+def test_a_code_is_shown_for_a_label_that_became_a_date(caplog, name, date):
+    frame, dictionary = CLEAN.rename(columns={"disease": name}), coded(name, "", {10: "0", 20: date, 50: "3+"})
+    cohort = parse(frame, dictionary, features=name)
+    assert cohort.patients.features[name].tolist() == CLEAN.disease.astype(str).tolist()
+    assert cohort.study.features[0].labels == {"10": "0", "20": "code 20", "50": "3+"}
+    assert date in caplog.text
+    assert parse(frame, dictionary, features=name, as_label=name).study.features[0].in_words("20") == date
 
 
 def test_references_and_bands():

@@ -7,6 +7,7 @@ from hct.cohort.dictionary import Entry
 from hct.errors import InputError
 from job.tables import decode_dictionary, decode_table
 from tests.job.tables.writers import readstat_bytes, sheet_of, workbook_bytes
+from tests.studies import parse, registry
 
 HEADINGS = ["Variable", "Description", "Type", "Value", "Label"]
 ROWS = [
@@ -36,7 +37,7 @@ def entry(*rows):
 def test_the_same_rows_in_any_format_give_one_dictionary():
     frame = pd.DataFrame(ROWS, columns=HEADINGS)
     merged = frame.copy()
-    merged.loc[1:2, ["Variable", "Description", "Type"]] = None  # as merged cells are read
+    merged.loc[1:2, ["Variable", "Description", "Type"]] = None  # a blank repeats the row above
     files = [
         (as_json(ROWS).encode(), "utf-8"),
         (as_json(ROWS).encode("utf-8-sig"), "utf-8"),
@@ -79,15 +80,19 @@ ill,checkbox,Illness,"1, Cardiac | 2, Diabetes",
 fu,calc,Follow-up (months),"datediff([a],[b],'M')",
 """
     entries = decode_dictionary(text.encode(), "d").entries
-    assert entries["vital"] == Entry(SOURCE, "Status", "label", {"0": "Dead", "1": "Alive, well"}, unknown=("9",))
+    vital = entries["vital"]
+    assert vital == Entry(SOURCE, "Status", "label", {"0": "Dead", "1": "Alive, well"}, unknown=vital.unknown)
+    assert {"9", "unknown", "nask"} <= set(vital.unknown)
     assert (entries["kps"].perhaps_unknown, entries["fu"].unit) == (("999",), "months")
     assert entries["ill___2"].description == "Illness: Diabetes"
 
 
-def test_a_cell_of_codes_is_read_or_refused():
-    assert entry(["", "", "0, Dead | 1, Alive", None]).labels == {"0": "Dead", "1": "Alive"}
-    with pytest.raises(InputError, match="codes of 'x' cannot be read"):
-        entry(["", "", "0 - Dead, 1 - Alive", None])
+def test_a_cell_of_codes_is_read_or_else_refused_where_its_column_is_used():
+    frame = registry()
+    assert parse(frame, [("status", "", "", "0 - Dead, 1 - Alive")]).outcomes.event.sum() == frame.dead.sum()
+    with pytest.raises(InputError, match="'dead': its codes cannot be read"):
+        parse(frame, [("dead", "", "", "0 - Dead, 1 - Alive")])
+    assert parse(frame, [("dead", "", "", "0, Dead | 1, Alive")]).outcomes.event.sum() == (frame.dead == 0).sum()
 
 
 def test_labelled_codes_are_a_category_however_they_are_stored():
