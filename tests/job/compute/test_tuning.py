@@ -49,7 +49,9 @@ def trial(score, trees):
 
 
 def tune(*more):
-    return CliRunner().invoke(main, ["tune", "--config", "job.toml", "--member", "mine", "--budget", "60", *more])
+    usual = {"--config": "job.toml", "--member": "mine", "--budget": "60"}
+    words = [f"{flag}={value}" for flag, value in usual.items() if flag not in more]
+    return CliRunner().invoke(main, ["tune", *words, *more])
 
 
 @pytest.mark.parametrize(
