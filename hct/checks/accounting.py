@@ -1,12 +1,12 @@
 """Every event that a table records is counted, or is listed with the reason. Too many of those refuse the table."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 
 import numpy as np
 
 from hct.arrays import Bools, Floats
 from hct.checks.evidence import LEAST_PATIENTS
-from hct.checks.histories import is_too_many
+from hct.checks.histories import STRAYS, is_too_many, tolerated
 from hct.checks.origin import Origin
 from hct.cohort import Outcomes
 from hct.cohort.history import DEATH, History
@@ -28,9 +28,11 @@ def account(origin: Origin, follow_up: FollowUp, history: History, time: Floats,
     _check_exclusive(origin, follow_up, history)
     kept = int(is_known.sum())
     steps = [Step(UNKNOWN_OUTCOME, len(cause) - kept, kept, int((recorded & ~is_known).sum()))]
-    steps += [
-        Step(reason, 0, kept, int(rows.sum())) for reason, rows in _uncounted(origin, follow_up, history, time, cause)
-    ]
+    steps.append(
+        Step("A competing event came first", 0, kept, int((_has_any(history, follow_up.outcome) & (cause > 1)).sum()))
+    )
+    reason, is_lost = _censored_away(origin, follow_up, history, time, cause)
+    steps.append(Step(reason, 0, kept, int(is_lost.sum())))
     return [step for step in steps if step.removed or step.events]
 
 
@@ -91,7 +93,8 @@ def _check_exclusive(origin: Origin, follow_up: FollowUp, history: History) -> N
     first, *others = follow_up.outcome_events
     for other in others[len(follow_up.outcome) - 1 :]:
         both = history.events[first.name].is_dated & history.events[other.name].is_dated
-        is_shared = other.time_column == first.time_column and follow_up.sources.get("causes") != "convention"
+        is_shared = other.time_column == first.time_column and other.flag_column != first.flag_column
+        is_shared &= follow_up.sources.get("causes") != "convention"
         if is_shared and is_too_many(both.sum(), history.events[other.name].is_dated.sum()):
             raise origin.refusal(
                 first.columns[-1],
@@ -103,32 +106,32 @@ def _check_exclusive(origin: Origin, follow_up: FollowUp, history: History) -> N
             )
 
 
-def _uncounted(
+def _censored_away(
     origin: Origin, follow_up: FollowUp, history: History, time: Floats, cause: Floats
-) -> Iterator[tuple[str, Bools]]:
-    """The reasons for which patients with a known outcome have an event that does not count, and who they are."""
-    has_outcome = np.any([history.events[name].is_dated for name in follow_up.outcome], axis=0)
-    has_competing = (
-        np.any([history.events[one.name].is_dated for one in follow_up.outcome_events], axis=0) & ~has_outcome
-    )
-    yield "A competing event came first", has_outcome & (cause > 1)
-    is_censored = cause == 0
-    is_lost = is_censored & has_outcome
+) -> tuple[str, Bools]:
+    """Who is censored before an event that the table records, since another was looked for no longer; and why."""
+    has_outcome = _has_any(history, follow_up.outcome)
+    has_competing = _has_any(history, follow_up.competing) & ~has_outcome
+    is_lost = (cause == 0) & (has_outcome | has_competing)
+    ended = {one.name: (is_lost & (history.events[one.name].until == time)).sum() for one in follow_up.outcome_events}
+    culprit = max(follow_up.outcome_events, key=lambda one: ended[one.name])
     # A study of an early event stops looking for it, and then the later deaths are rightly censored.
-    early = history.events[follow_up.competing[0]].onset < np.nanquantile(time, 0.9) if follow_up.competing else False
-    are_deaths_lost = (is_censored & has_competing & early).sum() > max(
-        LEAST_PATIENTS, (has_competing & early).sum() / 2
-    )
-    ends = [is_censored & (history.events[one.name].until == time) for one in follow_up.outcome_events]
-    culprit = follow_up.outcome_events[np.argmax([(rows & (has_outcome | has_competing)).sum() for rows in ends])]
-    if are_deaths_lost or is_too_many(is_lost.sum(), has_outcome.sum()):
-        lost = is_censored & (has_competing if are_deaths_lost else has_outcome)
+    for name in follow_up.competing if is_lost.any() else ():
+        event = history.events[name]
+        has_competing &= ~(event.is_dated & (event.onset >= np.nanquantile(time, 0.9)))
+    are_deaths_lost = (is_lost & has_competing).sum() > max(LEAST_PATIENTS, has_competing.sum() / 2)
+    if are_deaths_lost or is_too_many((is_lost & has_outcome).sum(), has_outcome.sum(), tolerated(culprit, STRAYS)):
+        names = ",".join(name for name, count in ended.items() if count and name != DEATH)
         raise origin.refusal(
             culprit.time_column,
-            f"without {culprit.words}, its time ends before {lost.sum():,} patients' later events, which would count "
-            f"as censored, in {origin.listed(lost)}",
-            options=f"If {culprit.words} cannot come after that time, or the column holds only onsets, state that with "
-            f"{setting('no_later_onset', culprit.name)}.",
-            repair="Otherwise give those without it the time of their death or last contact.",
+            f"without {culprit.words}, its time ends before the later events of {is_lost.sum():,} patients, who would "
+            f"count as censored: {origin.listed(is_lost)}",
+            options=f"If it cannot come after that time, or the column holds only onsets, state that with "
+            f"{setting('no_later_onset', names)}.",
+            repair="Those without it need the time of their death or last contact.",
         )
-    yield f"Censored earlier, when {culprit.words} was last looked for", is_censored & (has_outcome | has_competing)
+    return f"Censored earlier, when {culprit.words} was last looked for", is_lost
+
+
+def _has_any(history: History, names: Sequence[str]) -> Bools:
+    return np.asarray(np.any([history.events[name].is_dated for name in names], axis=0))

@@ -8,7 +8,7 @@ from hct.checks.competing import check_nothing_competes
 from hct.checks.entry import check_entry
 from hct.checks.evidence import Evidence
 from hct.checks.leaks import column_leaks, refuse_leaks
-from hct.checks.pairing import check_pairs
+from hct.checks.pairing import check_onsets_only, check_pairs
 from hct.checks.rows import check_one_row_each
 from hct.cohort import Cohort, Study
 from hct.cohort.spelling import keys, name_key
@@ -22,6 +22,7 @@ def check_cohort(evidence: Evidence, cohort: Cohort, allowed: set[str]) -> None:
     features = keys(one.name for one in study.features)
     for event in study.events_in_use:
         check_someone_is_free(evidence.origin, evidence.history, event)
+        check_onsets_only(evidence, event)
     check_one_row_each(evidence, cohort.patients.features, keys(study.columns) | events)
     if evidence.origin.is_training:
         check_pairs(evidence)

@@ -69,11 +69,11 @@ def _by_values(evidence: Evidence, features: set[str]) -> str | None:
     column = evidence.column(evidence.follow_up.event_column)
     is_known = conventions.endpoint(column.name, column.description) is not None  # and so includes every death
     for other in evidence.times:
-        if other.is_often_same and (other.later & event).sum() >= LEAST_PATIENTS:
-            is_outlived = other.later[event].mean() > 0.8 and other.same[censored].mean() > 0.8
+        if other.is_time and (other.later & event).sum() >= LEAST_PATIENTS:
+            is_outlived = other.later[event].mean() > 0.8 and other.same[censored].mean() > 0.5
             if is_outlived and not is_known and not any(marks_deaths(flag, other, outcomes) for flag in evidence.flags):
                 return f"patients outlive this event: {other.later[event].sum():,} go on in {quoted(other.name)}"
-            censored &= ~other.later
+            censored &= ~(other.later & other.is_often_same)
     for flag in (one for one in evidence.flags if name_key(one.column.name) not in features):
         count, name = (flag.has & censored).sum(), quoted(flag.column.name)
         is_many = count >= max(3, (0.25 if is_known else 0.02) * censored.sum())

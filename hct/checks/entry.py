@@ -19,7 +19,7 @@ def check_entry(evidence: Evidence, study: Study, explained: set[str]) -> None:
     is_from_transplant = study.entry is None and study.sources.get("entry") == "option"
     as_it_is = f"If every patient was followed from the transplant, state that with {setting('entry', '0')}."
     for other in () if is_from_transplant else evidence.times:
-        is_late = name_key(other.name) not in explained and _is_entry(other, evidence.outcomes)
+        is_late = name_key(other.name) not in explained and _is_entry(other, evidence)
         if is_late and study.clock.is_after(np.nanmax(other.values), study.start):
             day = f"{study.start or np.nanquantile(other.values, 0.75):.3g}"
             selecting = setting("where", f"{other.name}<={'DATE' if study.dates else day}")
@@ -37,20 +37,26 @@ def check_entry(evidence: Evidence, study: Study, explained: set[str]) -> None:
         expected = len(evidence.outcomes) * pace.share * np.interp(start, pace.times, PACE_QUANTILES, left=0)
         if expected < FEW_EVENTS:
             return
+    digit = 10 ** np.floor(np.log10(start) - 1)
     raise evidence.origin.refusal(
         study.time_column,
         f"hardly any follow-up ends before {start:.3g} {study.time_unit or 'units of time'}, and then events come at "
         "their full rate. These seem to be survivors, whose figures do not hold from the transplant",
-        options=f"State the time that all had to reach with {setting('entry', 'TIME')}. {as_it_is}",
+        options=f"State the time that all had to reach, as with {setting('entry', f'{start // digit * digit:g}')}. {as_it_is}",
     )
 
 
-def _is_entry(other: OtherTime, outcomes: Outcomes) -> bool:
+def _is_entry(other: OtherTime, evidence: Evidence) -> bool:
     """Always earlier than follow-up; and not follow-up itself, rounded down or in a longer unit.
 
     An event that nearly everyone has, such as engraftment, is blank or equals follow-up for those who died without it.
     """
-    if not other.is_never_later or other.earlier.mean() < 0.97 or np.nanmin(other.values) < 0:
+    outcomes = evidence.outcomes
+    if other.earlier.mean() < 0.97 or np.nanmin(other.values) < 0:
+        return False
+    # Where just one arm of a study enters late, that singles the column out, and less evidence will do.
+    is_of_one_arm = any((flag.has == (other.values > 0)).mean() >= 0.99 for flag in evidence.flags)
+    if not (other.is_never_later or (is_of_one_arm and other.later_by_chance > 5 and not other.later.any())):
         return False
     is_first_to_end = outcomes.time <= np.nanmedian(other.values)
     if (~other.earlier & is_first_to_end).sum() > max(2, is_first_to_end.sum() / 4):

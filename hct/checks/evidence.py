@@ -59,20 +59,17 @@ class OtherTime:
     def is_never_later(self) -> bool:
         return bool(far_fewer(self.later.sum(), self.later_by_chance))
 
-    @property
+    @cached_property
     def is_time(self) -> bool:
         """No baseline value keeps to one side of follow-up, or often equals it."""
         return self.is_never_later or self.is_often_same or bool(far_fewer(self.earlier.sum(), self.earlier_by_chance))
 
     def goes_with(self, flag: Flag) -> bool:
-        """An event's time is earlier than follow-up where its flag is set. Elsewhere it runs to the end, or is none."""
-        has_none = np.isnan(self.values) | (self.values == 0)
-        is_onset = (self.earlier & ~has_none)[flag.has]
-        if min(len(is_onset), flag.lacks.sum()) < LEAST_PATIENTS or is_onset.mean() < 0.8:
+        """An event's time is earlier than follow-up where its flag is set. Elsewhere it runs to the end, or is blank."""
+        if not self.is_time or min(flag.has.sum(), flag.lacks.sum()) < LEAST_PATIENTS:
             return False
-        # With a flag of its own, a time needs less evidence than one among all the columns of a table.
-        is_evident = self.is_time or (not self.later.any() and self.later_by_chance > 5)
-        return bool(is_evident and (self.same | has_none)[flag.lacks].mean() >= 0.6)
+        has_none = self.same | np.isnan(self.values)
+        return bool(self.earlier[flag.has].mean() >= 0.8 and has_none[flag.lacks].mean() >= 0.6)
 
 
 @dataclass(frozen=True)

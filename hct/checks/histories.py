@@ -17,13 +17,18 @@ FEW_STRAYS = 2  # so many are tolerated in any table
 # Ordinary studies lack the date of 1 to 3% of their relapses, and CIBMTR's of up to 6% of an event. Up to 3% come after
 # the last contact.
 MOST_UNDATED = 0.03
-MOST_UNDATED_IN_REGISTRY = 0.1
+MOST_IN_REGISTRY = 0.1
 MOST_AFTER_CONTACT = 0.1
 INVERTED = 0.65  # in ordinary studies, the chance that an event ends later than a censoring is under a half
 
 
 def is_too_many(lost: float, events: int, share: float = STRAYS) -> bool:
     return lost > max(FEW_STRAYS, share * events)
+
+
+def tolerated(event: EventColumns, share: float) -> float:
+    """CIBMTR's intervals are known to be blank where no date was reported, and to end at a second transplant."""
+    return MOST_IN_REGISTRY if conventions.is_interval(name_key(event.time_column)) else share
 
 
 def check_history(origin: Origin, follow_up: FollowUp, history: History) -> None:
@@ -36,7 +41,7 @@ def check_history(origin: Origin, follow_up: FollowUp, history: History) -> None
 def check_event(origin: Origin, follow_up: FollowUp, history: History, event: EventColumns) -> None:
     end, has_died = _end_of_history(follow_up, history)
     _check_direction(origin, follow_up, history, event, has_died)
-    _check_dates(origin, history, event)
+    _check_dates(origin, follow_up, history, event)
     if event.name != DEATH:
         _check_order(origin, follow_up, history, event, end, has_died)
         check_event_clock(origin, follow_up, event, history.events[event.name], end)
@@ -74,16 +79,18 @@ def _check_direction(
         )
 
 
-def _check_dates(origin: Origin, history: History, event: EventColumns) -> None:
+def _check_dates(origin: Origin, follow_up: FollowUp, history: History, event: EventColumns) -> None:
     """Patients whose event has no time cannot be counted, and without them there would seem to be fewer events."""
     own = history.events[event.name]
     events = int((own.is_dated | own.is_undated).sum())
     lack_time = np.isinf(own.until[np.isinf(own.onset)]).mean() if np.isinf(own.onset).any() else 0.0
     # As many of the others may be left out for lack of a time, which does no harm.
-    excess = own.is_undated.sum() - events * lack_time * (lack_time < MOST_UNDATED_IN_REGISTRY)
-    share = MOST_UNDATED_IN_REGISTRY if conventions.is_interval(name_key(event.time_column)) else MOST_UNDATED
+    excess = own.is_undated.sum() - events * lack_time * (lack_time < MOST_IN_REGISTRY)
+    share = tolerated(event, MOST_UNDATED)
     if event.name == DEATH or not event.flag_column:
         share = STRAYS
+    if event.name in follow_up.competing and event.name != DEATH:
+        share *= 1 + history.events[follow_up.outcome[0]].is_dated.sum() / max(events, 1)
     if not is_too_many(excess, events, share) or (not origin.is_training and excess < LEAST_PATIENTS):
         return
     counted = f"{own.is_undated.sum():,} of {events:,} patients"

@@ -96,9 +96,8 @@ def _deaths(evidence: Evidence) -> Outcomes:
     if DEATH in evidence.history.events:
         time, cause = evidence.history.first_of([[DEATH]], follow_up.clock)
         return Outcomes(np.nan_to_num(time), cause == 1)
-    if follow_up.competing:
-        return Outcomes(outcomes.time, outcomes.cause > 1)
-    return Outcomes(outcomes.time, outcomes.event & (outcomes.time > FIRST_DAYS * follow_up.clock.day))
+    may_be_death = outcomes.cause > 1 if follow_up.competing else outcomes.event
+    return Outcomes(outcomes.time, may_be_death & (outcomes.time > FIRST_DAYS * follow_up.clock.day))
 
 
 def _lacks_early_events(levels: Ints, outcomes: Outcomes) -> Leak | None:

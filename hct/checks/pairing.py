@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from hct.checks.evidence import LEAST_PATIENTS, Evidence, Flag, OtherTime
 from hct.cohort import Outcomes, conventions
@@ -37,6 +38,26 @@ def check_pairs(evidence: Evidence) -> None:
                 f"{quoted(time_column)} is the time of another event: {reason}",
                 options=f"Give {option}." if right else "Give the flag's own time.",
             )
+
+
+def check_onsets_only(evidence: Evidence, event: EventColumns) -> None:
+    """A date that a mild grade has too is an onset, and not the day up to which the event was looked for."""
+    own, death = evidence.history.events[event.name], evidence.history.events.get(DEATH)
+    if not (death and event.flag_column and keys(event.columns) <= evidence.columns.keys()) or event.no_later_onset:
+        return
+    is_free = np.isinf(own.onset)
+    kinds = 2 * evidence.column(event.flag_column).levels + np.isnan(evidence.column(event.time_column).numbers)
+    is_short = pd.Series(evidence.follow_up.clock.is_after(death.until, own.until)[is_free])
+    by_kind = is_short.groupby(kinds[is_free]).agg(["mean", "size"])
+    shares = by_kind["mean"][by_kind["size"] >= max(LEAST_PATIENTS, 0.02 * is_free.sum())]
+    if shares.max() > 0.8 and shares.min() < 0.2 and event.name not in evidence.follow_up.competing:
+        raise evidence.origin.refusal(
+            event.time_column,
+            f"some patients without {event.words} have an early time, unlike the others. That could be the onset of "
+            "something else, such as a milder grade, or the day from which nothing is known",
+            options=f"If the column holds only onsets, state that with {setting('no_later_onset', event.name)}.",
+            repair="Otherwise give everyone without the event one code, and the time up to which it was looked for.",
+        )
 
 
 def unlisted_events(evidence: Evidence) -> tuple[str, ...]:

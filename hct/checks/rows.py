@@ -5,7 +5,7 @@ import logging
 import numpy as np
 import pandas as pd
 
-from hct.arrays import Ints
+from hct.arrays import Bools, Ints
 from hct.checks.evidence import LEAST_PATIENTS, Column, Evidence, far_fewer, rank_correlation
 from hct.cohort.spelling import name_key, quoted
 from hct.cohort.twins import profiles
@@ -43,10 +43,19 @@ def check_one_row_each(evidence: Evidence, features: pd.DataFrame, explained: se
             raise evidence.origin.refusal(
                 column.name,
                 f"a patient has several rows: those with the same value here {sign}",
-                options=f"{_selection(evidence, column)}If these are several transplants of one patient, give "
-                f"{setting('fold_by', column.name)}.",
-                repair="Otherwise give each patient one row, with the features at the transplant and the last time.",
+                options=_selection(evidence, column),
+                repair="Each patient needs one row, with the features at the transplant and the last time. Only for "
+                f"several transplants of one patient, train with {setting('fold_by', column.name)}.",
             )
+
+
+def keeps_every_patient(evidence: Evidence, kept: Bools) -> bool:
+    """Whether a selection of rows only takes one of each patient's, by some column that can be their IDs."""
+    return any(
+        not _pairs(column.levels[kept] + 1) and np.isin(column.levels, column.levels[kept]).mean() >= NEARLY_ALL
+        for column in evidence.others
+        if not column.words
+    )
 
 
 def _sign(evidence: Evidence, patient: Column, features: pd.DataFrame, ending: Ints) -> str | None:
@@ -83,7 +92,7 @@ def _selection(evidence: Evidence, patient: Column) -> str:
             first = list(column.words)[column.levels[0]]
             return (
                 f"If they are a patient's endpoints or visits, choose one of {', '.join(column.words)} and leave out "
-                f"the other rows, as with {setting('where', f'{column.name}={first}')}. "
+                f"the other rows, as with {setting('where', f'{column.name}={first}')}."
             )
     return ""
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from hct.checks.leaks import column_leaks, later_column, refuse_leaks
+from hct.checks.rows import keeps_every_patient
 from hct.cohort import Outcomes
 from hct.cohort.encoding import FEW_VALUES
 from hct.cohort.horizons import horizon_of
@@ -46,6 +47,8 @@ def check_conditions(table: Table, follow_up: FollowUp, criteria: Criteria, opti
     for condition in conditions:
         cells, met = rows.table.cells(condition.column), criteria.met(rows.table, condition.text)
         is_known = ~unknown(cells, (*codes_for(criteria.missing, cells.name), *USUAL_UNKNOWN_CODES))[cells.codes]
+        if keeps_every_patient(evidence, met):
+            continue
         if found := later_column(evidence, condition.column, met.astype(np.int64)):
             # Blanks say that an event never happened where it has only a time.
             removed = ~met & (is_known | (found.columns == cells.name))

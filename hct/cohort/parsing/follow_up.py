@@ -91,6 +91,15 @@ def _from_columns(table: Table, history: dict[str, EventColumns], options: Outco
 
     stated, named_causes = _stated_causes(options)
     competing, causes_source = _competing_columns(table, flag, options, len(named_causes))
+    # An event of the history that has no flag for the deaths without it has the history's own.
+    listed = (
+        one
+        for one in history.values()
+        if keys(one.columns) == keys((time, flag)) and DEATH in history.keys() - {one.name}
+    )
+    if (event := next(listed, None)) and causes_source == "convention" and not (competing or stated):
+        as_outcome = {"outcome": event.name, "time_column": None, "end_column": None, "event_column": None}
+        return _from_history(table, history, options.model_copy(update=as_outcome))
     if len(keys((time, flag, *competing))) < 2 + len(competing):
         raise InputError(
             f"The time and the events must be different columns, not {', '.join((time, flag, *competing))}."
@@ -108,10 +117,10 @@ def _from_columns(table: Table, history: dict[str, EventColumns], options: Outco
     for name in competing:
         # A patient whose event is unknown has the same code in the competing column.
         missing[name] = tuple(dict.fromkeys(unknown_flags(table.cells(name), time, options.missing) + missing[flag]))
-        own = describe_codes(
+        flags = describe_codes(
             table.cells(name), missing[name], (), "Flag a competing event with 1 and 0, or yes and no."
         )
-        causes.append((name, name, own, _flag_in_words(table, name)))
+        causes.append((name, name, flags, _flag_in_words(table, name)))
     words = {re.sub(r"\W+", "_", cause).strip("_"): own for cause, *_, own in causes}  # they name output columns
     if "" in words or len(keys(words)) < len(causes):
         raise InputError(
@@ -129,7 +138,7 @@ def _from_columns(table: Table, history: dict[str, EventColumns], options: Outco
         known = next(same, None) if len(named_causes) < 2 else None
         name = known.name if known else DEATH if is_death and DEATH not in history else f"{time}:{cause}"
         source: Source = causes_source if column in competing else "option"
-        in_words = known.words if known else in_words
+        in_words = known.words if known else in_words if len(causes) > 1 else event_name or "the event"
         history[name] = EventColumns(
             name=name, time_column=time, flag_column=column, codes=own, words=in_words, source=source
         )
