@@ -12,9 +12,9 @@ from unittest.mock import patch
 import numpy as np
 
 from hct.members.fitting import fit_member, preload, prepare_fold
+from hct.planning import plan_fits
 from hct.presets import make_spec
 from hct.synthetic import synthetic_table
-from hct.tracks import plan_fits, plan_tracks
 from job.compute import actors
 from job.compute.scheduling import GIB, SCALING
 from job.config.settings import Settings
@@ -61,7 +61,7 @@ if __name__ == "__main__":
         preload(member)
         loading.setdefault(member.library, time.perf_counter() - started)
         seconds[member.name] = fit_member(member, data, 0).seconds
-    fits, ray = plan_fits(plan_tracks(cohort, spec, folds)), TimedRay(seconds, loading)
+    fits, ray = plan_fits(cohort, spec, folds), TimedRay(seconds, loading)
     for _ in range(NODES):
         ray.add_node(cpus=CPUS, gib=64)
     with patch.object(actors, "ray", ray), patch.object(actors, "time", SimpleNamespace(monotonic=lambda: ray.now)):

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -15,20 +15,25 @@ from hct.arrays import Bools, Floats, Texts
 from hct.cohort import Cohort, Horizon, Patients, Study
 from hct.cohort.encoding import FEW_PATIENTS
 from hct.cohort.horizons import bare_horizon, check_times, horizon_of, horizons_within
-from hct.cohort.landmarks import Course
+from hct.course.states import EventFacts
 from hct.ensemble import Ensemble, Predictions
 from hct.ensemble.formula import Formula
 from hct.errors import InputError, setting
+from hct.formats.later_days import LaterStage
+from hct.formats.migrations import FORMAT_VERSION, current_recipe
 from hct.inspection.effects import Effect, feature_effects
 from hct.inspection.explain import drivers, explain
-from hct.migrations import FORMAT_VERSION, current_recipe
+from hct.models import Forecast, Model
+from hct.models.course import Course, CourseHead
+from hct.models.direct import Direct
+from hct.models.landmark_cox import LandmarkCox, LandmarkCoxModel
+from hct.models.members import Loaded, MemberFits, Members, model_path
 from hct.options import KindOptions
 from hct.screening.cautions import Screen, Screening
 from hct.screening.drift import Profile, profile
-from hct.screening.histories import history_findings
+from hct.screening.histories import history_findings, unrecorded_findings
 from hct.screening.overlap import Fingerprint, fingerprint, overlap
 from hct.screening.varying import ASSOCIATION, Gaps, find_gaps, variants
-from hct.stages import Forecast, Loaded, Predictor, Stage, model_path
 
 INDEX, RECIPE = "index.json", "recipe.json"
 
@@ -40,43 +45,47 @@ class Index(BaseModel):
     checksums: dict[str, str] = {}  # SHA-256 by path
 
 
-class Recipe(Stage):
-    """The stage of day 0, with all else that a model holds but its fits."""
+class Recipe(MemberFits):
+    """All that a model holds but its members' fitted models."""
 
     study: Study
     synthetic: bool
     profile: Profile
+    ensemble: Ensemble  # the direct model of the main outcome
+    course: Course | None = None  # where there is one, it gives every answer
+    landmark_cox: tuple[LandmarkCox, ...] = ()  # the course's rival on day 0 and on each landmark
     fingerprint: Fingerprint | None = None  # format 1 has none
     gaps: tuple[Gaps, ...] = ()
-    later: tuple[Stage, ...] = ()  # with landmarks: the stage of all later days, then each landmark's Cox baseline
+    later: tuple[LaterStage, ...] = ()  # only format 3 has these
     parent: str | None = None  # the run that this model is a recalibration of
-
-    @property
-    def stages(self) -> tuple[Stage, ...]:
-        return (self, *self.later)
 
     @property
     def paths(self) -> list[str]:
         """Of the fitted models."""
-        return [model_path(*fit) for stage in self.stages for fit in stage.fits()]
+        return [model_path(*fit) for fitted in (self, *self.later) for fit in fitted.fits()]
 
 
-def recipe_of(cohort: Cohort, day_0: Stage, later: Sequence[Stage] = ()) -> Recipe:
-    """The recipe of a trained ensemble. People share it, so it names no group that only a few patients are in."""
+def recipe_of(
+    cohort: Cohort, members: MemberFits, ensemble: Ensemble, course: Course | None, rivals: tuple[LandmarkCox, ...]
+) -> Recipe:
+    """The recipe of a trained model. People share it, so it names no group that only a few patients are in."""
     common = {name for name, count in Counter(cohort.patients.groups).items() if count >= FEW_PATIENTS}
-    stored = day_0.ensemble.model_dump()
-    for join in (cause["combiner"]["join"] for cause in stored["causes"] if cause):
+    stored, stored_course = ensemble.model_dump(), course.model_dump() if course else None
+    combiners = [cause["combiner"] for cause in stored["causes"] if cause]
+    for join in (one["join"] for one in (*combiners, *(stored_course["combiners"] if stored_course else ()))):
         if "by_group" in join:
             join["by_group"] = {name: share for name, share in join["by_group"].items() if name in common}
     training = profile(cohort.patients)
     return Recipe(
-        **dict(day_0) | {"ensemble": Ensemble.model_validate(stored)},
+        **dict(members),
         study=cohort.study,
         synthetic=cohort.synthetic,
         profile=training,
+        ensemble=Ensemble.model_validate(stored),
+        course=Course.model_validate(stored_course) if stored_course else None,
+        landmark_cox=rivals,
         fingerprint=fingerprint(cohort),
         gaps=find_gaps(cohort.patients, training),
-        later=tuple(later),
     )
 
 
@@ -91,9 +100,19 @@ class Answers:
     recipe: Recipe
     ids: Texts
     screening: Screening
-    members: Predictions
-    risks: Floats  # [patients, causes]
-    probabilities: Floats  # [patients, 1 + causes, times]: event-free, then each cause's cumulative incidence
+    forecast: Forecast
+
+    @property
+    def members(self) -> Predictions:
+        return self.forecast.members
+
+    @property
+    def risks(self) -> Floats:
+        return self.forecast.risks
+
+    @property
+    def probabilities(self) -> Floats:
+        return self.forecast.probabilities
 
     @property
     def answered(self) -> Bools:
@@ -111,17 +130,17 @@ class Answers:
     def risk(self, cause: int = 1) -> Floats:
         return self.risks[:, cause - 1]
 
-    def cox(self, cause: int = 1) -> Floats | None:
-        """The predictions of this cause's Cox baseline, if the bundle has one."""
-        names = [one.name for one in self.recipe.members if one.learner == "cox" and one.cause == cause]
-        return self.members[names[0]] if names else None
+    def outcomes(self) -> dict[str, Floats]:
+        """With several outcomes, each one's probability as [patients, times]. NaN without an answer."""
+        by_name = outcome_probabilities(self.recipe.study, self.forecast)
+        return {name: np.where(self.answered[:, None], values, np.nan) for name, values in by_name.items()}
 
     def table(self) -> pd.DataFrame:
         """The columns of `predictions.parquet`, for answers at the study's horizons."""
-        recipe, shown = self.recipe, np.where(self.answered, 1.0, np.nan)
-        with_weight = set().union(*(stage.ensemble.members for stage in recipe.stages))
-        weighted = {name: values * shown for name, values in self.members.items() if name in with_weight}
-        table = prediction_table(recipe.study, self.ids, self.risk() * shown, weighted, self.shown_probabilities)
+        recipe = self.recipe
+        with_weight = recipe.ensemble.members.union(*(stage.ensemble.members for stage in recipe.later))
+        table = prediction_table(recipe.study, self.ids, self.forecast, with_weight)
+        table.loc[~self.answered, table.columns[1:]] = np.nan
         if recipe.study.entry:
             table["condition"] = recipe.study.condition
         return table.assign(caution=pd.Series(self.cautions, dtype="str"))
@@ -161,6 +180,30 @@ class Bundle:
         """Whether the combiner needs each patient's group, apart from its use as a feature."""
         return any(isinstance(combiner.join, Formula) for combiner in self.ensemble.combiners.values())
 
+    @property
+    def limit(self) -> float:
+        """Follow-up supports the times below this one."""
+        return self.recipe.course.limit if self.recipe.course else self.ensemble.limit
+
+    @property
+    def events(self) -> tuple[EventFacts, ...]:
+        """Those that a prognosis on a later day takes. There may be none."""
+        if self.recipe.course:
+            return self.recipe.course.hazards.states.events
+        return tuple(one.facts for stage in self.recipe.later[:1] for one in stage.course.events)
+
+    @property
+    def last_day(self) -> float:
+        """On which a prognosis can be given. Raises InputError if the model knows only the day of the transplant."""
+        if self.recipe.course:
+            return float(np.nextafter(self.limit, 0))
+        if self.recipe.later:
+            return self.recipe.later[0].course.days[-1]
+        advice = f"Train with {setting('landmarks')}, or with several outcomes."
+        if self.recipe.parent:
+            advice = "A recalibration keeps its parent's later days only if its table has the history."
+        raise InputError(f"This model knows only the day of the transplant. {advice}")
+
     def files(self) -> dict[str, bytes]:
         files = {RECIPE: self.recipe.model_dump_json().encode(), **self.models}
         checksums = {path: hashlib.sha256(raw).hexdigest() for path, raw in files.items()}
@@ -199,35 +242,46 @@ class Bundle:
     def screen(self, patients: Patients) -> Screening:
         """Which patients the model can speak for, and with what cautions. No model is run."""
         screening = self._screen(patients)
-        if patients.day is None:
-            return screening
-        later = (one for one in history_findings(self.study, self._course, patients) if one.rows.any())
-        return replace(screening, findings=(*screening.findings, *later))
+        found = [*unrecorded_findings(self.study, self.events, patients)]
+        if patients.day is not None:
+            found += history_findings(self.study, self.events, self.last_day, patients)
+        return replace(screening, findings=(*screening.findings, *(one for one in found if one.rows.any())))
 
     def day(self, asked: float | str) -> Horizon:
-        """A day for all patients, such as "150d", if the model has learned it."""
-        study, last = self.study, self._course.days[-1]
+        """A day for all patients, such as "150d", if the model can speak of it."""
+        study, last = self.study, self.last_day
         day = horizon_of(asked, study.time_unit) if asked else bare_horizon(0)
         if study.clock.is_after(study.start, day.time) or study.clock.is_after(day.time, last):
             raise InputError(
-                f"The model gives a prognosis from {study.time_in_words(study.start)} to its last landmark, "
-                f"{study.time_in_words(last)}, and not at {day.name}. Train with later {setting('landmarks')} for that."
+                f"The model gives a prognosis from {study.time_in_words(study.start)} to "
+                f"{study.time_in_words(last)}, and not at {day.name}."
             )
         return day
 
     def knots(self, patients: Patients) -> Floats:
-        """The times between which these patients' hazards are constant, as `answer` takes them."""
-        ensemble = self.ensemble if patients.day is None else self._later.ensemble
-        first = ensemble.causes[0]
-        assert first is not None
-        knots = np.append(
-            ensemble.baseline.times if ensemble.baseline else first.calibration.cumulative_hazard.x, np.inf
-        )
-        shifted = knots if patients.day is None else knots + np.nan_to_num(patients.day)[:, None]
-        return shifted.clip(np.nextafter(self.study.start, np.inf), np.nextafter(self.ensemble.limit, 0))
+        """Times between which these patients' hazards are as good as constant, as `answer` takes them."""
+        day = np.zeros((1, 1)) if patients.day is None else np.nan_to_num(patients.day)[:, None]
+        if course := self.recipe.course:
+            steps = course.hazards.states.steps
+            knots = np.interp(np.linspace(0, steps, 8 * steps + 1), range(steps + 1), course.hazards.states.knots)
+            knots = np.maximum(knots, day)
+        else:
+            ensemble = (
+                self.recipe.later[0].ensemble if self.recipe.later and patients.day is not None else self.ensemble
+            )
+            first = ensemble.causes[0]
+            assert first is not None
+            knots = (
+                np.append(
+                    ensemble.baseline.times if ensemble.baseline else first.calibration.cumulative_hazard.x, np.inf
+                )
+                + day
+            )
+        knots = knots.clip(np.nextafter(self.study.start, np.inf), np.nextafter(self.limit, 0))
+        return np.asarray(knots[0] if patients.day is None else knots)
 
     def with_horizons(self, asked: Sequence[float | str]) -> "Bundle":
-        horizons = horizons_within(asked, self.study.time_unit, self.study.start, self.ensemble.limit)
+        horizons = horizons_within(asked, self.study.time_unit, self.study.start, self.limit)
         study = self.study.model_copy(update={"horizons": horizons})
         return replace(self, recipe=self.recipe.model_copy(update={"study": study}))
 
@@ -241,23 +295,41 @@ class Bundle:
         They count from the transplant, and are the same for all patients or [patients, times].
         """
         at = np.asarray(self.study.horizon_times if times is None else times, dtype=np.float64)
-        check_times(at, self.study.start, self.ensemble.limit)
+        check_times(at, self.study.start, self.limit)
         screening = self.screen(patients)
-        forecast = self.forecast(patients, at, int(patients.day is not None), screening)
-        return Answers(self.recipe, patients.ids, screening, forecast.members, forecast.risks, forecast.probabilities)
+        return Answers(self.recipe, patients.ids, screening, self.forecast(patients, at, screening))
 
-    def forecast(self, patients: Patients, times: Floats, stage: int, screening: Screening | None = None) -> Forecast:
-        """The numbers of one of `Recipe.stages`, for every row."""
+    def forecast(
+        self, patients: Patients, times: Floats, screening: Screening | None = None, stage: int = 0
+    ) -> Forecast:
+        """The numbers for every row, as a `Model` gives them. `stage` is that of a later day of format 3."""
         screening = screening or self._screen(patients)
         if screening.features is not patients.features:
             patients = replace(patients, features=screening.features)
         if patients.day is not None:
-            patients = patients.on(np.nan_to_num(patients.day).clip(0, 2 * self._course.days[-1]))
-        return self.predictor(stage).forecast(patients, times, screening.unknown)
+            patients = patients.on(np.nan_to_num(patients.day).clip(0, self.last_day))
+            if self.recipe.later:
+                later = self.recipe.later[stage]
+                return later.forecast(self._members(later), patients, times, screening.unknown)
+        head = CourseHead(self.recipe.course, self.study) if self.recipe.course else Direct(self.ensemble)
+        return self._members(self.recipe).forecast(head, patients, times, screening.unknown)
 
-    def predictor(self, stage: int = 0) -> Predictor:
+    @property
+    def rivals(self) -> dict[float, Model]:
+        """The landmark Cox models, by their days."""
+        if course := self.recipe.course:
+            return {
+                one.day: LandmarkCoxModel(one, course.hazards.terms, self.study) for one in self.recipe.landmark_cox
+            }
+        stages = range(1, len(self.recipe.later))
+        return {
+            landmark.time: _StageModel(self, stage)
+            for landmark, stage in zip(self.study.landmarks, stages, strict=False)
+        }
+
+    def _members(self, fitted: MemberFits) -> Members:
         measured = {marginal.name for marginal in self.profile.marginals if marginal.measured}
-        return Predictor(self.recipe.stages[stage], self.models, measured, self._loaded)
+        return Members(fitted, self.models, measured, self._loaded)
 
     def predict(self, patients: Patients) -> pd.DataFrame:
         """The columns of `predictions.parquet`."""
@@ -269,16 +341,22 @@ class Bundle:
 
     def drivers(self, answers: Answers, patients: Patients) -> pd.DataFrame:
         """What moves each answered patient's risk of each cause most. Other rows are blank."""
-        rows, stage = np.flatnonzero(answers.answered), int(patients.day is not None)
-        events = tuple(one.name for one in self._course.events) if stage else ()
+        rows = np.flatnonzero(answers.answered)
+        events = tuple(one.name for one in self.events) if patients.day is not None else ()
         some = patients.take(rows)
         some = replace(some, groups=np.full(len(rows), "", dtype=object))  # the formula takes them for an unseen group
-        effects = np.empty((0, len(self.study.features) + len(events), self.study.cause_count))
+        others = [one.name for one in self.study.outcomes[1:]]
+        # Several outcomes are explained one by one, and a lone outcome cause by cause.
+        names = others or list(self.study.causes[1:])
+
+        def risks(mixed: Patients) -> Floats:
+            forecast = self.forecast(mixed, np.empty(0))
+            return np.column_stack([one.risks[:, 0] for one in forecast.outcomes.values()] or [forecast.risks])
+
+        effects = np.empty((0, len(self.study.features) + len(events), 1 + len(names)))
         if len(rows):
-            effects = explain(
-                lambda own: self.forecast(own, np.empty(0), stage).risks, some, self.profile, events
-            ).effects
-        return drivers(self.study, some, effects, events).set_axis(rows).reindex(range(len(patients)))
+            effects = explain(risks, some, self.profile, events).effects
+        return drivers(self.study, some, effects, events, names).set_axis(rows).reindex(range(len(patients)))
 
     def vary(self, patients: Patients, column: str) -> tuple[Answers, pd.DataFrame]:
         """Each patient under each category of a feature: the answers, and the table that `predict --vary` writes."""
@@ -295,32 +373,32 @@ class Bundle:
         """The effects of the first few `features` on the training cohort, whose probabilities are `predicted`."""
         return feature_effects(lambda patients: self.answer(patients).probabilities, cohort, predicted, features)
 
-    @property
-    def _later(self) -> Stage:
-        if not self.recipe.later:
-            advice = f"Train with {setting('landmarks')}."
-            if self.recipe.parent:
-                advice = "A recalibration keeps its parent's later days only if its table has the history."
-            raise InputError(f"This model knows only the day of the transplant. {advice}")
-        return self.recipe.later[0]
-
-    @property
-    def _course(self) -> Course:
-        assert self._later.course is not None
-        return self._later.course
-
     @cached_property
     def _screen(self) -> Screen:
         return Screen(self.study, self.profile, self.recipe.encoders, self.kinds)
 
 
-def prediction_table(
-    study: Study, ids: Texts, risk: Floats, members: Predictions, probabilities: Floats
-) -> pd.DataFrame:
-    """`probabilities` are [patients, 1 + causes, horizons]."""
-    by_column = {
-        name: probabilities[:, state, at]
-        for at, horizon in enumerate(study.horizons)
-        for state, name in enumerate(study.probability_columns(horizon))
+@dataclass(frozen=True)
+class _StageModel:
+    bundle: Bundle
+    stage: int
+
+    def forecast(self, patients: Patients, times: Floats) -> Forecast:
+        return self.bundle.forecast(patients, times, stage=self.stage)
+
+
+def outcome_probabilities(study: Study, forecast: Forecast) -> dict[str, Floats]:
+    """[patients, times] for each of several outcomes, as a paper gives it: survival, or a cumulative incidence."""
+    return {
+        one.name: forecast.outcomes[one.name].probabilities[:, 0 if one.is_survival else 1] for one in study.outcomes
     }
-    return pd.DataFrame({study.id_column: pd.Series(ids, dtype="str"), "prediction": risk, **members, **by_column})
+
+
+def prediction_table(study: Study, ids: Texts, forecast: Forecast, members: Collection[str]) -> pd.DataFrame:
+    """The forecast is at the study's horizons. Those of its members that are named get a column."""
+    columns = {name: values for name, values in forecast.members.items() if name in members}
+    for at, horizon in enumerate(study.horizons):
+        columns |= dict(zip(study.probability_columns(horizon), forecast.probabilities[:, :, at].T, strict=True))
+    for name, values in outcome_probabilities(study, forecast).items():
+        columns |= {f"{name}_{horizon.name}": values[:, at] for at, horizon in enumerate(study.horizons)}
+    return pd.DataFrame({study.id_column: pd.Series(ids, dtype="str"), "prediction": forecast.risks[:, 0], **columns})

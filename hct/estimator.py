@@ -19,7 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 from hct.arrays import Floats
 from hct.bundle import INDEX, Answers, Bundle, Index
 from hct.cohort import Patients
-from hct.cohort.frames import Features, Targets, as_cohort, as_outcomes, as_patients, check_rows
+from hct.cohort.frames import Features, Targets, as_cohort, as_main_outcome, as_patients, check_rows
 from hct.cohort.horizons import check_times
 from hct.cohort.splits import stratified_folds
 from hct.errors import InputError, as_parameter, spelled
@@ -36,6 +36,7 @@ PARAMETERS = "parameters.json"  # lies beside the files of a saved bundle
 # What stands here in place of those options of the job that are not parameters.
 _IN_PLACE_OF = {
     "seed": "`random_state`",
+    "outcome": "`outcomes`",
     "features": "`X`",
     "time_column": "`y`",
     "event_column": "`y`",
@@ -85,7 +86,11 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
     entry : float or str, optional
         A time that every patient had to reach without the outcome. All predictions are conditional on that.
     landmarks : sequence of float or str, default=()
-        Also learn the prognosis on any day up to the last of these, from the `history`, and validate it at each.
+        Also learn the prognosis on later days, from the `history`, and validate it at each of these.
+    outcomes : sequence of str, default=()
+        Several outcomes from one model, for `predict_outcomes`: "os", "dfs", "relapse", "nrm", "grfs", "all", or
+        definitions such as "gfs=cgvhd+death". `y` is then death, and `history` has the other events. The first is the
+        one that the other methods predict.
     uncensored : bool, default=False
         States that nobody is censored, so that the events 1 and 2 in `y` are causes.
     late_events : bool, default=False
@@ -130,6 +135,7 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
         horizons: Sequence[float | str] = (),
         entry: float | str | None = None,
         landmarks: Sequence[float | str] = (),
+        outcomes: Sequence[str] = (),
         uncensored: bool = False,
         late_events: bool = False,
         random_state: int | np.random.RandomState | None = 42,
@@ -145,6 +151,7 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
         self.horizons = horizons
         self.entry = entry
         self.landmarks = landmarks
+        self.outcomes = outcomes
         self.uncensored = uncensored
         self.late_events = late_events
         self.random_state = random_state
@@ -166,7 +173,7 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
             Each patient's group, such as race. The folds are stratified on it, the members are combined so as to rank
             well within every group, and `scores_` reports on each. It is a feature only if `X` holds it too.
         history : DataFrame of shape (patients, events), optional
-            With `landmarks`: each event's time, `inf` where it has not happened, and NaN where that is unknown.
+            With `landmarks` or `outcomes`: each event's time, `inf` where it has not happened, and NaN where that is unknown.
 
         Returns
         -------
@@ -199,7 +206,7 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
         groups : array of shape (patients,), optional
             Used only by the combiner "formula", and only if the groups are not a column of `X`.
         at : float, str or array of shape (patients,), optional
-            With `landmarks`: a later day, such as 5 or "150d", on which the patients are still free of the outcome.
+            With `landmarks` or `outcomes`: a later day, such as 5 or "150d", that the patients have reached.
         history : DataFrame of shape (patients, events), optional
             As in `fit`. Events after the day are ignored, and an event that it lacks is unknown.
 
@@ -240,7 +247,7 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
         knots = self.bundle_.knots(patients)
         answers = self.bundle_.answer(patients, knots)
         logs = np.log(_where_answered(answers, answers.probabilities[:, 0]).clip(min=1e-300))
-        check = partial(check_times, entry=self.bundle_.study.start, limit=self.bundle_.ensemble.limit)
+        check = partial(check_times, entry=self.bundle_.study.start, limit=self.bundle_.limit)
         rows = zip(np.broadcast_to(knots, logs.shape), logs, strict=True)
         return np.array([partial(_curve_at, check, own, log) for own, log in rows])
 
@@ -268,13 +275,36 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
             On the middle axis, 0 is the event-free probability and k is the cumulative incidence of cause k. They sum
             to 1 at every time, and no incidence falls. A patient without an answer has NaN, as in `predict`.
         """
-        grid = np.atleast_1d(np.asarray(times, dtype=np.float64))
-        if grid.ndim > 2 or (grid.ndim == 2 and len(grid) != len(X)):
-            raise InputError(
-                f"`times` must be one list for all patients, or one for each, and has the shape {grid.shape}."
-            )
-        answers = self._answer(X, groups, at, history, grid)
+        answers = self._answer(X, groups, at, history, _as_times(times, X))
         return _where_answered(answers, answers.probabilities)
+
+    def predict_outcomes(
+        self,
+        X: Features,
+        times: ArrayLike,
+        groups: ArrayLike | None = None,
+        *,
+        at: Day = None,
+        history: pd.DataFrame | None = None,
+    ) -> dict[str, Floats]:
+        """Predict each of several `outcomes` by each time. They agree with each other for every patient.
+
+        Parameters
+        ----------
+        X, times, groups, at, history
+            As in `predict_cumulative_incidence`.
+
+        Returns
+        -------
+        dict of str to ndarray of shape (patients, times)
+            By the outcome's name. One that includes every death is the probability of being free of it, and any other
+            is a cumulative incidence. A patient without an answer has NaN, as in `predict`.
+        """
+        answers = self._answer(X, groups, at, history, _as_times(times, X))
+        if not self.bundle_.study.outcomes:
+            raise InputError("This model has one outcome. Train it with several `outcomes`.")
+        _where_answered(answers, answers.risk())
+        return answers.outcomes()
 
     def cautions(self, X: Features, *, at: Day = None, history: pd.DataFrame | None = None) -> list[str | None]:
         """Say, for each patient, why the prediction is doubtful or absent.
@@ -287,14 +317,24 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
         """
         return list(self._answer(X, None, at, history).cautions)
 
-    def score(self, X: Features, y: Targets, groups: ArrayLike | None = None, sample_weight: None = None) -> float:
+    def score(
+        self,
+        X: Features,
+        y: Targets,
+        groups: ArrayLike | None = None,
+        sample_weight: None = None,
+        *,
+        at: Day = None,
+        history: pd.DataFrame | None = None,
+    ) -> float:
         """Compute Harrell's concordance: 0.5 is chance, and 1 is a perfect order.
 
         Every patient is ranked, also those for whom `predict` gives no number, so that models are compared on the same
         patients. With competing events it is the concordance for the first cause, in which a patient who had another
         cause counts as free of the first for good (Wolbers and others, Epidemiology, 2009).
 
-        A `Pipeline` passes `sample_weight`, which must be None.
+        With `at`, it is that of the prognosis on that day, among the patients who are still at risk then. A main
+        outcome other than death needs the `history`. A `Pipeline` passes `sample_weight`, which must be None.
 
         Returns
         -------
@@ -303,8 +343,15 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
         """
         if sample_weight is not None:
             raise InputError("The concordance takes no `sample_weight`. Repeat the rows that are to count for more.")
-        risk = self._answer(X, groups).risk()
-        found = concordance(as_outcomes(y, X).subdistribution(1), risk)
+        patients = self._patients(X, groups, at, history if at is not None else None)
+        study, outcomes = self.bundle_.study, as_main_outcome(y, X, history, self.bundle_.study)
+        rows = (
+            np.ones(len(patients), dtype=bool)
+            if patients.day is None
+            else study.clock.is_after(outcomes.time, patients.day)
+        )
+        risk = self.bundle_.answer(patients, ()).risk()
+        found = concordance(outcomes.take(rows).subdistribution(1), risk[rows])
         return np.nan if found is None else found
 
     def save(self, folder: str | os.PathLike[str]) -> None:
@@ -366,7 +413,7 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
         seed: Any = self.random_state
         if seed is None or isinstance(seed, np.random.RandomState):
             seed = int(check_random_state(seed).randint(2**31))
-        values = self.get_params() | {"seed": seed, "members": self.members or {}}
+        values = self.get_params() | {"seed": seed, "members": self.members or {}, "outcome": self.outcomes}
         try:
             return (
                 MethodOptions(**{key: values[key] for key in MethodOptions.model_fields if key in values}),
@@ -412,6 +459,13 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
         patients = self._patients(X, groups, at, history)
         with spelled(_as_parameter):
             return self.bundle_.answer(patients, times)
+
+
+def _as_times(times: ArrayLike, X: Features) -> Floats:
+    grid = np.atleast_1d(np.asarray(times, dtype=np.float64))
+    if grid.ndim > 2 or (grid.ndim == 2 and len(grid) != len(X)):
+        raise InputError(f"`times` must be one list for all patients, or one for each, and has the shape {grid.shape}.")
+    return grid
 
 
 def _where_answered(answers: Answers, values: Floats) -> Floats:

@@ -170,8 +170,11 @@ class OutcomeOptions(Record):
     no_later_onset: RepeatedNames = option(
         (), "States that an event cannot come after the time up to which it was looked for. Repeatable.", "EVENT"
     )
-    outcome: Text | None = option(
-        None, "What to predict, from the history, in place of a time and an event column.", "relapse+death"
+    outcome: RepeatedNames = option(
+        (),
+        "What to predict, from the history: all, os, dfs, relapse, nrm, grfs, or events as in NAME=cgvhd+death. The "
+        "first is the main one. Repeatable.",
+        "all",
     )
     group_column: Text | None = option(None, "The groups to report on.  [default: race_group]", "NAME")
     missing: Codes = option(
@@ -202,7 +205,7 @@ class StudyOptions(KindOptions, OutcomeOptions):
         None, "The cohort is those still free of the outcome then. 0: all were followed from the transplant.", "12m"
     )
     landmarks: Horizons = option(
-        (), "Also learn the prognosis on any day up to the last of these, and validate it at each.", "100d,1y"
+        (), "Also learn the prognosis on later days, and validate it at each of these.", "100d,1y"
     )
     outcome_name: Text | None = option(None, "What the report calls the outcome, such as 'overall survival'.", "TEXT")
     where: Conditions = option((), "Keep the rows that meet this, such as 'yeartx>=2012'. Repeatable.", "CONDITION")

@@ -1,11 +1,11 @@
-"""Fitting a model's probabilities to another cohort, which may be small. The order of the patients does not change.
+"""Fitting a model's probabilities to another cohort, which may be small.
 
-Each cause's log hazard is moved by a level, and its spread between patients is scaled by a slope (van Houwelingen,
+Each hazard's logarithm is moved by a level, and its spread between patients is scaled by a slope (van Houwelingen,
 Statistics in Medicine, 2000). An estimate of z standard errors keeps the share 1 - 1 / z² of its size, and none if z is
-under 1. So a model that fits is mostly left alone, and a clear difference is followed almost in full.
+under 1. So a model that fits is mostly left alone, and a clear difference is followed almost in full. Since only the
+hazards move, the outcomes still add up.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,14 +15,16 @@ import scipy
 from hct.arrays import Floats, Ints
 from hct.bundle import Bundle, prediction_table
 from hct.cohort import Cohort, Outcomes
-from hct.cohort.landmarks import later_rows
 from hct.cohort.splits import stratified_folds
+from hct.course.hazards import Hazard
+from hct.course.paths import Paths
 from hct.ensemble import Ensemble, Predictions
 from hct.ensemble.ensemble import CauseModel
 from hct.errors import InputError
-from hct.evaluation import evaluation_times
-from hct.results import Validation, validate_externally
-from hct.results.validation import Predicted, validate
+from hct.models.course import Course, scores_of
+from hct.models.wrappers import ByFold
+from hct.results import OnDay, validate_externally
+from hct.results.validation import Rivals, validate
 
 FOLDS = 10
 LEAST_EVENTS = 20
@@ -32,123 +34,152 @@ SLOPE_CAUTION = 3  # the z² below which the slope stays 1
 
 @dataclass(frozen=True)
 class Shift:
-    """What was done to one cause."""
+    """What was done to one hazard."""
 
     level: float = 0.0  # the log of the hazard ratio to the original model
     slope: float = 1.0
+    centre: float = 0.0  # the log relative hazard that the slope leaves as it is
+
+    @property
+    def intercept(self) -> float:
+        return self.level - (self.slope - 1) * self.centre
+
+
+Shifts = dict[str, Shift]  # by the hazard's event, in words
 
 
 @dataclass(frozen=True)
 class Recalibration:
     bundle: Bundle
-    shifts: tuple[Shift, ...]  # by cause, on day 0
-    before: Validation
-    after: Validation  # cross-fitted
+    shifts: Shifts
+    before: OnDay
+    after: OnDay  # cross-fitted
     oof: pd.DataFrame
 
 
-def recalibrate(bundle: Bundle, cohort: Cohort, parent: str, has_history: bool = False, seed: int = 0) -> Recalibration:
-    """Later days are recalibrated too if the cohort `has_history`, and are dropped otherwise."""
+def recalibrate(bundle: Bundle, cohort: Cohort, parent: str, seed: int = 0) -> Recalibration:
+    """Later days are recalibrated too if the cohort tells of every event, and are dropped otherwise."""
     before = validate_externally(bundle, cohort)
-    if before is None or (events := int((before.cohort.outcomes.cause == 1).sum())) < LEAST_EVENTS:
+    events = int((before.main.cohort.outcomes.cause == 1).sum()) if before and before.main else 0
+    if before is None or before.main is None or events < LEAST_EVENTS:
         raise InputError(
             f"A recalibration needs at least {LEAST_EVENTS} events among the patients for whom the model can speak, "
-            f"and there are {events if before else 0}. Use a larger cohort, or `hct-job evaluate` for this one."
+            f"and there are {events}. Use a larger cohort, or `hct-job evaluate` for this one."
         )
-    cohort, folds = before.cohort, stratified_folds(before.cohort, FOLDS, seed)
-    members = bundle.answer(cohort.patients, ()).members
+    bundle = _as_far_as_told(bundle, cohort, parent)
+    cohort = cohort.take(bundle.screen(cohort.patients).answered)
+    folds, members = stratified_folds(cohort, FOLDS, seed), before.forecast.members
 
-    def fitted(rows: Ints) -> tuple[Bundle, tuple[Shift, ...]]:
+    def fitted(rows: Ints) -> tuple[Bundle, Shifts]:
         own = {name: values[rows] for name, values in members.items()}
-        ensemble, shifts = _shifted(bundle.ensemble, own, cohort.take(rows))
-        return replace(bundle, recipe=bundle.recipe.model_copy(update={"ensemble": ensemble, "parent": parent})), shifts
+        update: dict[str, Course | Ensemble] = {}
+        if bundle.recipe.course:
+            update["course"], shifts = _shifted_course(bundle.recipe.course, own, cohort.take(rows))
+        else:
+            update["ensemble"], shifts = _shifted_ensemble(bundle.ensemble, own, cohort.take(rows))
+        return replace(bundle, recipe=bundle.recipe.model_copy(update=update)), shifts
 
-    times = np.union1d(evaluation_times(cohort.outcomes, before.horizons), bundle.study.horizon_times)
-    curves = np.empty((len(cohort), 1 + bundle.study.cause_count, len(times)))
-    for fold in np.unique(folds):
-        others = fitted(np.flatnonzero(folds != fold))[0]
-        curves[folds == fold] = others.answer(cohort.patients.take(folds == fold), times).probabilities
-    evaluated = curves[:, :, times.searchsorted(evaluation_times(cohort.outcomes, before.horizons))]
-    after = validate(cohort, Predicted(before.horizons, before.risks, evaluated, None, {}, len(cohort)), seed)
-    at_horizons = curves[:, :, times.searchsorted(bundle.study.horizon_times)]
-    oof = prediction_table(bundle.study, cohort.patients.ids, before.risks[:, 0], members, at_horizons)
+    by_fold = [fitted(np.flatnonzero(folds != fold))[0] for fold in range(folds.max() + 1)]
+    after = validate(cohort, ByFold(by_fold, pd.Index(cohort.patients.ids), folds), Rivals(), len(cohort), seed=seed)
+    after = replace(after, main=after.main and replace(after.main, unanswered=before.main.unanswered))
+    oof = prediction_table(
+        bundle.study,
+        cohort.patients.ids,
+        after.forecast,
+        [one.name for one in bundle.recipe.members if not one.feeds_course],
+    )
     oof.insert(1, "fold", folds)
     oof["caution"] = pd.Series(bundle.screen(cohort.patients).cautions, dtype="str")
-
-    final, shifts = fitted(np.arange(len(cohort)))
-    final = _with_later_days(final, cohort if has_history else None, shifts, seed)
-    return Recalibration(final, shifts, before, replace(after, unanswered=before.unanswered), oof)
+    return Recalibration(*fitted(np.arange(len(cohort))), before, after, oof)
 
 
-def _with_later_days(bundle: Bundle, cohort: Cohort | None, day_0: Sequence[Shift], seed: int) -> Bundle:
-    """Their levels are shrunk toward that of day 0. Each landmark's Cox baseline is treated alike."""
-    recipe, rng, later = bundle.recipe, np.random.default_rng(seed), []
-    if cohort and recipe.later and (course := recipe.later[0].course):
-        for place, (stage, rows) in enumerate(zip(recipe.later, later_rows(cohort, course, rng), strict=True)):
-            members = bundle.predictor(place + 1).member_predictions(rows.patients.columns)
-            later.append(stage.model_copy(update={"ensemble": _shifted(stage.ensemble, members, rows, day_0)[0]}))
-    study = recipe.study if later else recipe.study.model_copy(update={"landmarks": ()})
-    recipe = recipe.model_copy(update={"later": tuple(later), "study": study})
+def _as_far_as_told(bundle: Bundle, cohort: Cohort, parent: str) -> Bundle:
+    """The model to recalibrate. Its course needs the whole history, and the later days of format 3 cannot be."""
+    recipe, events = bundle.recipe, cohort.patients.history.events
+    absent = [one.name for one in bundle.events if one.is_state and np.isnan(events[one.name].onset).all()]
+    if absent and bundle.study.outcomes:
+        columns = (column for one in bundle.study.history if one.name in absent for column in one.columns)
+        raise InputError(f"The outcomes are recalibrated through every event's hazard. Add {', '.join(columns)}.")
+    if absent or recipe.later:
+        study = recipe.study.model_copy(update={"landmarks": ()})
+        recipe = recipe.model_copy(update={"study": study, "course": None, "landmark_cox": (), "later": ()})
+    recipe = recipe.model_copy(update={"parent": parent})
     return Bundle(recipe, {path: bundle.models[path] for path in recipe.paths}, bundle.kinds)
 
 
-def _shifted(
-    ensemble: Ensemble, members: Predictions, cohort: Cohort, toward: Sequence[Shift] | None = None
-) -> tuple[Ensemble, tuple[Shift, ...]]:
-    """With `toward`, only the levels move."""
-    models, shifts, baseline = [], [], ensemble.baseline
+def _shifted_course(course: Course, members: Predictions, cohort: Cohort) -> tuple[Course, Shifts]:
+    states, words = course.hazards.states, {one.name: one.words for one in cohort.study.history}
+    design = course.hazards.design(
+        cohort.patients.columns, scores_of(course.combiners, members, cohort.patients.groups)
+    )
+    paths, shifted, shifts = Paths.of(cohort, states), [], {}
+    for transition, hazard in zip(states.transitions, course.hazards.by_transition, strict=True):
+        rows, (baseline, _, coefficients) = paths.at_risk(transition), hazard.arrays
+        own = hazard.log_relative(design)[rows.step, rows.patient]
+        expected = rows.length * baseline[rows.step, rows.source] * np.exp(own)
+        shift = _shift(own, expected, own[rows.is_event & (expected > 0)])
+        update = {"baseline": baseline * np.exp(shift.intercept), "coefficients": coefficients * shift.slope}
+        shifted.append(Hazard(shapes=hazard.shapes, **{key: values.tolist() for key, values in update.items()}))
+        after = f" after {words[states.grave]}" if transition.is_after_grave and states.grave else ""
+        shifts[words[transition.event] + after] = shift
+    hazards = course.hazards.model_copy(update={"by_transition": tuple(shifted)})
+    return course.model_copy(update={"hazards": hazards}), shifts
+
+
+def _shifted_ensemble(ensemble: Ensemble, members: Predictions, cohort: Cohort) -> tuple[Ensemble, Shifts]:
+    models, shifts, baseline = [], {}, ensemble.baseline
     for place, model in enumerate(ensemble.causes):
-        outcomes, prior = cohort.outcomes.cause_specific(place + 1), toward[place].level if toward else 0.0
+        outcomes = cohort.outcomes.cause_specific(place + 1)
         if model is not None:
-            model, shift = _shifted_cause(model, members, cohort, outcomes, prior, may_tilt=toward is None)
+            model, shift = _shifted_cause(model, members, cohort, outcomes)
         else:  # every patient has the cohort's hazard of it
             assert baseline is not None
             hazards = list(baseline.cumulative_hazards)
             expected = np.interp(outcomes.time, baseline.times, hazards[place]).sum()
-            shift = Shift(
-                _level(outcomes.event[outcomes.time <= baseline.times[-1]].sum(), expected, prior, cohort.worth())
-            )
+            shift = Shift(_level(outcomes.event[outcomes.time <= baseline.times[-1]].sum(), expected))
             hazards[place] = tuple(np.exp(shift.level) * np.array(hazards[place]))
             baseline = baseline.model_copy(update={"cumulative_hazards": tuple(hazards)})
         models.append(model)
-        shifts.append(shift)
-    return ensemble.model_copy(update={"causes": tuple(models), "baseline": baseline}), tuple(shifts)
+        shifts[cohort.study.cause_in_words(place + 1)] = shift
+    return ensemble.model_copy(update={"causes": tuple(models), "baseline": baseline}), shifts
 
 
 def _shifted_cause(
-    model: CauseModel, members: Predictions, cohort: Cohort, outcomes: Outcomes, prior: float, may_tilt: bool
+    model: CauseModel, members: Predictions, cohort: Cohort, outcomes: Outcomes
 ) -> tuple[CauseModel, Shift]:
     hazards, coefficients = model.hazards(members, cohort.patients.groups), np.array(model.calibration.coefficients)
     own = np.log(hazards.relative) - coefficients[:, :1]  # [periods, patients]: what sets patients apart
-    exposure = hazards.spent(outcomes.time) * hazards.relative
     # The model has no hazard after its last event.
     events = np.flatnonzero(outcomes.event & (outcomes.time <= hazards.cumulative_hazard.x[-1]))
-    centre = float(np.average(own, weights=exposure)) if exposure.any() else 0.0
-    at_events = (own[hazards.period_of(outcomes.time[events]), events] - centre).sum()
+    expected = hazards.spent(outcomes.time) * hazards.relative
+    shift = _shift(own, expected, own[hazards.period_of(outcomes.time[events]), events])
+    coefficients[:, 0] += shift.intercept
+    coefficients[:, 1:] *= shift.slope
+    calibration = model.calibration.model_copy(update={"coefficients": tuple(map(tuple, coefficients.tolist()))})
+    return model.model_copy(update={"calibration": calibration}), shift
 
-    def expected(tilt: float) -> float:
-        return float((exposure * np.exp(tilt * (own - centre))).sum())
+
+def _shift(own: Floats, expected: Floats, at_events: Floats) -> Shift:
+    """From the log relative hazard and the expected events of each piece of follow-up, and the former at each event."""
+    centre, events = float(np.average(own, weights=expected)) if expected.any() else 0.0, len(at_events)
+
+    def tilted(tilt: float) -> float:
+        return float((expected * np.exp(tilt * (own - centre))).sum())
 
     tilt = 0.0
-    if may_tilt and len(events) >= LEAST_EVENTS:
-        bounds = (SLOPES[0] - 1, SLOPES[1] - 1)
+    if events >= LEAST_EVENTS:
+        bounds, total = (SLOPES[0] - 1, SLOPES[1] - 1), (at_events - centre).sum()
         tilt = scipy.optimize.minimize_scalar(
-            lambda tilt: len(events) * np.log(expected(tilt)) - tilt * at_events, bounds=bounds
+            lambda tilt: events * np.log(tilted(tilt)) - tilt * total, bounds=bounds
         ).x
-        information = len(events) * np.average((own - centre) ** 2, weights=exposure)
-        tilt = _shrunk(tilt, information / SLOPE_CAUTION)
-    level = _level(len(events), expected(tilt), prior, cohort.worth())
-    coefficients[:, 0] += level - tilt * centre
-    coefficients[:, 1:] *= 1 + tilt
-    calibration = model.calibration.model_copy(update={"coefficients": tuple(map(tuple, coefficients.tolist()))})
-    return model.model_copy(update={"calibration": calibration}), Shift(level, 1 + tilt)
+        tilt = _shrunk(tilt, events * float(np.average((own - centre) ** 2, weights=expected)) / SLOPE_CAUTION)
+    return Shift(_level(events, tilted(tilt)), 1 + tilt, centre)
 
 
-def _level(observed: float, expected: float, prior: float, worth: float) -> float:
-    level = float(np.log((observed + 0.5) / (expected * np.exp(prior) + 0.5)))
-    return prior + _shrunk(level, worth * max(observed, expected * np.exp(prior)))
+def _level(observed: float, expected: float) -> float:
+    return _shrunk(float(np.log((observed + 0.5) / (expected + 0.5))), max(observed, expected))
 
 
-def _shrunk(estimate: float, information: float | Floats) -> float:
+def _shrunk(estimate: float, information: float) -> float:
     squared_z = float(estimate**2 * information)
     return estimate * (1 - 1 / squared_z) if squared_z > 1 else 0.0

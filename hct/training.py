@@ -5,18 +5,30 @@ The job and the estimator both call `train`, and `tune` calls its first half. Th
 
 from collections.abc import Sequence
 
+import numpy as np
+import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from hct.arrays import Ints
+from hct.arrays import Bools, Ints
 from hct.bundle import Bundle, recipe_of
 from hct.cohort import Cohort
+from hct.cohort.horizons import follow_up_limit
 from hct.cohort.splits import check_folds
+from hct.course.describing import describe_states, find_grave_event
+from hct.course.fitting import fit_hazards
+from hct.ensemble import CrossFitted, Ensemble, OutOfFold, Predictions
 from hct.members.fits import Fits
-from hct.members.fitting import FitRunner, FoldData, fit_here
+from hct.members.fitting import FitKey, FitRunner, FoldData, fit_here
+from hct.models import Head, Model
+from hct.models.course import Course, CourseHead, scores_of
+from hct.models.direct import Direct
+from hct.models.landmark_cox import LandmarkCox, LandmarkCoxModel, fit_landmark_cox
+from hct.models.members import MemberFits, model_path
+from hct.models.wrappers import ByFold, OnPredictions
+from hct.planning import Lesson, lesson_data, parts_of, plan_fits, plan_lessons
 from hct.presets import Spec
 from hct.results import Results, gather_results
-from hct.stages import Predictor
-from hct.tracks import Track, plan_fits, plan_tracks
+from hct.threads import each
 
 
 def train(
@@ -43,25 +55,87 @@ def train(
         The bundle, the cross-fitted predictions and the scores.
     """
     check_folds(cohort, folds)
-    tracks = plan_tracks(cohort, spec, folds)
-    data = [track.data() for track in tracks]
+    lessons = plan_lessons(cohort, spec)
+    data = lesson_data(lessons, spec, folds)
     # Each sum gets one thread, so that its order does not depend on this machine's cores.
     with threadpool_limits(1):
-        results = run_fits(plan_fits(tracks), [fold for own in data for fold in own])
-        trained = [track.finish(own, results) for track, own in zip(tracks, data, strict=True)]
-        return gather_results(trained, _bundle(cohort, [one.final() for one in trained]), external)
+        results = run_fits(plan_fits(cohort, spec, folds), [fold for own in data for fold in own])
+        fits = [Fits(lesson.members, folds, own, results) for lesson, own in zip(lessons, data, strict=True)]
+        cross_fitted = OutOfFold(cohort, folds, fits[0].out_of_fold(), spec.seed).cross_fit(spec.members, spec.combiner)
+        predictions = {name: values for own in fits for name, values in own.out_of_fold().items()}
+        courses = _fit_courses(lessons, spec, cross_fitted, predictions)
+        bundle = _bundle(cohort, spec, fits, cross_fitted.final, courses[-1] if courses else None)
+        model, rivals = _cross_fitted_models(cross_fitted, predictions, courses[:-1])
+        return gather_results(spec, fits[0], cross_fitted, model, rivals, bundle, external)
 
 
-def cross_validate(track: Track, data: Sequence[FoldData], run_fits: FitRunner = fit_here) -> Fits:
-    """The first half of `train`: fit every member on the folds that are in `data`.
+def cross_validate(
+    cohort: Cohort, spec: Spec, folds: Ints, data: Sequence[FoldData], run_fits: FitRunner = fit_here
+) -> Fits:
+    """The first half of `train`: fit the main outcome's members on the folds that are in `data`.
 
     A search of a member's parameters stops here, and may give only the first few folds.
     """
-    planned = [fit for fit in track.fits() if fit.key.fold < len(data)]
-    return Fits(track.members, track.folds, data, run_fits(planned, data))
+    planned = [fit for fit in plan_fits(cohort, spec, folds) if fit.key.fold < len(data) and not fit.offset]
+    return Fits(spec.members, folds, data, run_fits(planned, data))
 
 
-def _bundle(cohort: Cohort, predictors: Sequence[Predictor]) -> Bundle:
-    day_0, *later = (one.stage for one in predictors)
-    models = {path: model for one in predictors for path, model in one.models.items()}
-    return Bundle(recipe_of(cohort, day_0, later), models)
+Fitted = tuple[Course, tuple[LandmarkCox, ...]]  # a course, and its rival on day 0 and on each landmark
+
+
+def _fit_courses(lessons: Sequence[Lesson], spec: Spec, main: CrossFitted, predictions: Predictions) -> list[Fitted]:
+    """One without each fold, and then one of all patients. There are none unless the study has a course."""
+    cohort, folds, study = main.oof.cohort, main.oof.folds, main.oof.cohort.study
+    if not study.has_course:
+        return []
+    grave, limit = find_grave_event(cohort), follow_up_limit(cohort.ends)
+    window = max(study.horizon_times, default=limit) - study.start
+
+    def fitted(rows: Bools, ensemble: Ensemble) -> Fitted:
+        combiners = tuple(ensemble.combiners.values())
+        for lesson in lessons[1:]:
+            oof = OutOfFold(lesson.cohort, folds, predictions, spec.seed)
+            combiners += tuple(oof.combiners(lesson.members, spec.combiner, rows).values())
+        training = cohort.take(rows)
+        scores = scores_of(combiners, predictions, cohort.patients.groups)[rows]
+        hazards = fit_hazards(training, scores, describe_states(training, grave, limit))
+        days = (0.0, *(landmark.time for landmark in study.landmarks))
+        rivals = tuple(fit_landmark_cox(training, hazards, day) for day in days)
+        return Course(combiners=combiners, hazards=hazards, window=window), rivals
+
+    parts = [*(~held for held in main.oof.held()), np.ones(len(cohort), dtype=bool)]
+    return each(lambda part: fitted(*part), zip(parts, (*main.by_fold, main.final), strict=True))
+
+
+def _cross_fitted_models(
+    main: CrossFitted, predictions: Predictions, courses: Sequence[Fitted]
+) -> tuple[Model, dict[float, Model]]:
+    """For the training patients: the model, and by day its rivals."""
+    study, folds, ids = main.oof.cohort.study, main.oof.folds, pd.Index(main.oof.cohort.patients.ids)
+    heads: list[Head] = [CourseHead(course, study) for course, _ in courses] or list(map(Direct, main.by_fold))
+    rivals: dict[float, list[Model]] = {}
+    for course, by_day in courses:
+        for cox in by_day:
+            rivals.setdefault(cox.day, []).append(LandmarkCoxModel(cox, course.hazards.terms, study))
+    model = ByFold([OnPredictions(head, ids, predictions) for head in heads], ids, folds)
+    return model, {day: ByFold(models, ids, folds) for day, models in rivals.items()}
+
+
+def _bundle(cohort: Cohort, spec: Spec, fits: Sequence[Fits], ensemble: Ensemble, fitted: Fitted | None) -> Bundle:
+    """A Cox member of the main outcome stays even without weight, so that later cohorts can be compared with it."""
+    course, rivals = fitted or (None, ())
+    used = ensemble.members.union(*(combiner.members for combiner in (course.combiners if course else ())))
+    used |= {member.name for member in spec.members if member.learner == "cox"}
+    kept = [member for own in fits for member in own.members if member.name in used]
+    parts = range(parts_of(spec, fits[0].folds))
+    parts = parts[-1:] if spec.refit else parts
+    members = MemberFits(
+        members=tuple(member.spelled_out() for member in kept),
+        repeats={member.name: spec.repeats * member.repeats for member in kept},
+        encoders=tuple(fits[0].data[part].encoder for part in parts),
+    )
+    models = {
+        model_path(member, repeat, place): fits[0].results[FitKey(member.name, repeat, parts[place])].model
+        for member, repeat, place in members.fits()
+    }
+    return Bundle(recipe_of(cohort, members, ensemble, course, rivals), models)

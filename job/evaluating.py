@@ -2,6 +2,7 @@
 
 import io
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from importlib.metadata import version
 
@@ -23,9 +24,9 @@ from hct.evaluation import Evaluation
 from hct.evaluation.centres import CentreComparison
 from hct.options import StudyOptions
 from hct.report import Provenance, external_report_files
-from hct.results import Validation, validate_externally
-from hct.results.landmarks import AtLandmark, validate_landmark
-from hct.results.scores import LandmarkScores
+from hct.results import OnDay, Validation
+from hct.results.scores import LandmarkScores, OutcomeScores
+from hct.results.validation import later_validations, outcome_scores, validate_days
 from hct.screening.ledger import TRAINED_ON, ledger, trained_on
 from job.config.settings import Evaluating, Selecting
 from job.gate.patients import read_ledger
@@ -52,14 +53,17 @@ class ExternalEvaluation(Evaluation):
     landmarks: tuple[LandmarkScores, ...]  # of the first cause
     cause_landmarks: dict[str, tuple[LandmarkScores, ...]]
     centres: tuple[CentreComparison, ...]  # by horizon
+    outcomes: dict[str, OutcomeScores]  # by name, with several outcomes
 
     @staticmethod
-    def of(validation: Validation, landmarks: tuple[AtLandmark, ...], synthetic: bool) -> "ExternalEvaluation":
+    def of(days: Sequence[OnDay], synthetic: bool) -> "ExternalEvaluation":
+        validation, landmarks = main_validation(days), later_validations(days)
         cohort = validation.cohort
         return ExternalEvaluation(
             **dict(validation.evaluations[0]),
             synthetic=synthetic,
             centres=validation.centres,
+            outcomes=outcome_scores(days),
             condition=cohort.study.condition,
             trained_on=sum(step.removed for step in cohort.flow if step.reason == TRAINED_ON),
             landmarks=tuple(one.scores[0] for one in landmarks),
@@ -74,28 +78,34 @@ class ExternalEvaluation(Evaluation):
         )
 
 
-def evaluate_model(model: Model, table: Table, selecting: Evaluating) -> tuple[Validation, tuple[AtLandmark, ...]]:
+def evaluate_model(model: Model, table: Table, selecting: Evaluating) -> tuple[OnDay, ...]:
     """Validate on day 0 and at the landmarks, or on the one day that was asked for."""
     bundle, cohort = model.bundle, new_cohort(model, table, selecting)
     Novelty.report_on(bundle, cohort.patients)
-    if (validation := validate_externally(bundle, cohort)) is None:
+    later = bundle.study.landmarks if selecting.at is None else (bundle.day(selecting.at),)
+    if not (days := validate_days(bundle, cohort, (None, *later))):
         raise InputError(
             f"{table.name}: the model cannot speak for any of its {len(cohort):,} patients. The warnings above say why."
         )
+    validation = main_validation(days)
     _require_events(table, validation.cohort)
     if dropped := _dropped_horizons(validation):
         times = ", ".join(map(cohort.study.time_in_words, dropped))
         log.warning("Follow-up in %s is too short for these horizons, which are dropped: %s.", table.name, times)
     absent = [name for one in cohort.study.intermediate_events for name in one.columns if not table.has(name)]
-    if absent and cohort.study.landmarks:
+    if absent and cohort.study.has_course:
         log.warning("%s lacks %s, so on later days that history is unknown.", table.name, ", ".join(absent))
-    days = bundle.study.landmarks if selecting.at is None else (bundle.day(selecting.at),)
-    landmarks = tuple(one for day in days if (one := validate_landmark(bundle, cohort, day)))
-    if selecting.at is not None and not landmarks:
+    if selecting.at is not None and len(days) == 1:
         raise InputError(
-            f"{table.name} has no patient with an event after {days[0].name}, for whom the model can speak."
+            f"{table.name} has no patient with an event after {later[0].name}, for whom the model can speak."
         )
-    return validation, landmarks
+    return days
+
+
+def main_validation(days: Sequence[OnDay]) -> Validation:
+    """Of the main outcome, at the transplant."""
+    assert days[0].main is not None
+    return days[0].main
 
 
 def new_cohort(model: Model, table: Table, selecting: Selecting) -> Cohort:
@@ -139,6 +149,7 @@ def _in_run_without_ledger(model: Model, run: str, cohort: Cohort) -> Bools:
     """Formats 1 and 2 kept only each patient's ID and risk. Tables that just count alike have unrelated risks."""
     data, id_column = storage.read_optional(storage.join(run, OOF)), cohort.study.id_column
     if data is None:
+        log.warning("%s lists no patients, so only a large overlap with them can be found.", storage.redact(run))
         return np.zeros(len(cohort), dtype=bool)
     oof = pd.read_parquet(io.BytesIO(data), columns=[id_column, "prediction"]).set_index(id_column)["prediction"]
     then = oof.reindex(cohort.patients.ids).to_numpy()
@@ -153,12 +164,10 @@ def _require_events(table: Table, cohort: Cohort) -> None:
     require_events(Origin(table.name, table.rows, is_training=False), cohort.study, cohort.outcomes)
 
 
-def external_report(
-    model: Model, validation: Validation, landmarks: tuple[AtLandmark, ...], command: str, table: bytes
-) -> dict[str, bytes]:
+def external_report(model: Model, days: Sequence[OnDay], command: str, table: bytes) -> dict[str, bytes]:
     """The page that `hct-job evaluate` writes in place of JSON, and its tables. `table` is the input file."""
     provenance = provenance_of(read_manifest(model.run).run_id, command, {"input": checksum(table)})
-    return external_report_files(validation, provenance, model.bundle.synthetic, landmarks)
+    return external_report_files(days, provenance, model.bundle.synthetic)
 
 
 def provenance_of(run_id: str, command: str, hashes: dict[str, str]) -> Provenance:

@@ -102,8 +102,8 @@ class Model:
         horizons : times, optional
             In place of the run's own, such as `["1y", "3y"]`. They count from the transplant.
         at : float or str, optional
-            A later day, such as "150d". The prognosis is for patients who are free of the outcome then, given their
-            history up to then. The model must have been trained with landmarks.
+            A later day, such as "150d". The prognosis is for patients who are alive then, or free of a lone outcome,
+            given their history up to then. The model must have been trained with landmarks or several outcomes.
         at_column : str, optional
             The column that holds each patient's own day.
         """

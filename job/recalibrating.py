@@ -11,9 +11,10 @@ from pydantic import JsonValue
 from hct.recalibration import Recalibration, recalibrate
 from hct.report import external_report_files
 from hct.results.scores import GroupScore, Scores
+from hct.results.validation import outcome_scores
 from hct.screening.ledger import ledger
 from job.config.settings import Recalibrating
-from job.evaluating import new_cohort, provenance_of
+from job.evaluating import main_validation, new_cohort, provenance_of
 from job.predicting import Model, Novelty
 from job.store import publishing, runs, storage
 from job.store.decisions import RunRef, promote_command, settle
@@ -42,13 +43,12 @@ def recalibrate_run(model: Model, source: str, output: str, asked: Recalibrating
         table = decode_table(data, storage.redact(source), model.bundle.study.columns, asked.encoding)
         cohort = new_cohort(model, table, asked)
         Novelty.report_on(model.bundle, cohort.patients)
-        has_history = all(table.has(name) for one in cohort.study.intermediate_events for name in one.columns)
-        found = recalibrate(model.bundle, cohort, parent.run_id, has_history)
+        found = recalibrate(model.bundle, cohort, parent.run_id)
         _tell(model, found)
         scores = _scores(Scores.model_validate_json(runs.read_output(model.run, parent, runs.SCORES)), found)
         provenance = provenance_of(run_id, command, hashes)
         files = {f"model/{name}": contents for name, contents in found.bundle.files().items()}
-        files |= external_report_files(found.after, provenance, parent.synthetic, before=found.before)
+        files |= external_report_files([found.after], provenance, parent.synthetic, before=found.before.main)
         files[runs.OOF], files[runs.SCORES] = table_bytes(found.oof, ".parquet"), runs.json_bytes(scores)
         files[runs.LEDGER] = table_bytes(ledger(cohort).reset_index(), ".parquet")
         own = {
@@ -94,20 +94,21 @@ def _promote_if_first(output: str, url: str, run: RunRef) -> None:
 
 
 def _tell(model: Model, found: Recalibration) -> None:
-    for cause, shift in enumerate(found.shifts, 1):
-        words = found.bundle.study.cause_in_words(cause)
+    for words, shift in found.shifts.items():
         log.info(
             "The hazard of %s is multiplied by %.2f, with a slope of %.2f.", words, math.exp(shift.level), shift.slope
         )
     if model.bundle.study.landmarks and not found.bundle.study.landmarks:
-        log.warning("The table lacks the history's columns, so the new run refuses predictions on later days.")
+        cause = "The model is of format 3" if model.bundle.recipe.later else "The table lacks the history's columns"
+        log.warning("%s, so the new run refuses predictions on later days.", cause)
 
 
 def _scores(parent: Scores, found: Recalibration) -> Scores:
     """The parent's members and importances, with the cross-fitted figures of the new cohort."""
-    cohort = found.after.cohort
+    after = main_validation([found.after])
+    cohort = after.cohort
     by_cause: list[dict[str, object]] = []
-    for evaluation in found.after.evaluations:
+    for evaluation in after.evaluations:
         overall = evaluation.overall
         by_cause.append(
             {
@@ -121,10 +122,11 @@ def _scores(parent: Scores, found: Recalibration) -> Scores:
                 "outside_landmarks": (),
             }
         )
-    groups = {one.name: GroupScore.of(one) for one in found.after.evaluations[0].groups}
+    groups = {one.name: GroupScore.of(one) for one in after.evaluations[0].groups}
     causes = {
         name: one.model_copy(update=own) for (name, one), own in zip(parent.causes.items(), by_cause, strict=False)
     }
     counts = {"patients": len(cohort), "left_out": cohort.left_out, "unused_columns": cohort.unused_columns}
     others = {"groups": groups, "causes": causes, "folds": found.oof["fold"].nunique(), "outside_unanswered": 0}
-    return parent.model_copy(update=by_cause[0] | counts | others)
+    outcomes = {"outcomes": outcome_scores([found.after]), "outside_outcomes": {}}
+    return parent.model_copy(update=by_cause[0] | counts | others | outcomes)

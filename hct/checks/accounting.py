@@ -29,7 +29,12 @@ def account(origin: Origin, follow_up: FollowUp, history: History, time: Floats,
     kept = int(is_known.sum())
     steps = [Step(UNKNOWN_OUTCOME, len(cause) - kept, kept, int((recorded & ~is_known).sum()))]
     steps.append(
-        Step("A competing event came first", 0, kept, int((_has_any(history, follow_up.outcome) & (cause > 1)).sum()))
+        Step(
+            "A competing event came first",
+            0,
+            kept,
+            int((_has_any(history, follow_up.outcome) & (cause > 1) & (DEATH not in follow_up.outcome)).sum()),
+        )
     )
     reason, is_lost = _censored_away(origin, follow_up, history, time, cause)
     steps.append(Step(reason, 0, kept, int(is_lost.sum())))

@@ -39,10 +39,6 @@ class StandIns:
     patient: Ints
     weight: Floats
 
-    def add(self, predictions: Floats, to: Floats) -> None:
-        """Add each stand-in's share of its prediction to its patient's."""
-        np.add.at(to, self.patient, (predictions.T * self.weight).T)
-
 
 @dataclass(frozen=True)
 class HeldOutStandIns:

@@ -4,7 +4,7 @@ Encoders are stored in the bundle, which people share. They therefore name no la
 draw a quantity's most extreme values in to a bound. The models see only encoded values, so they hold neither.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -142,7 +142,7 @@ class NumberColumn(Record):
     mean: float
     scale: float
     fill: float | None  # stands in for missing where training saw no blank to learn from
-    is_moving: bool = False  # as in `Feature`
+    is_moving: bool = False  # whether it moves with the day, and is kept from the trees. Only in format 3
 
     def clean(self, values: Floats) -> Floats:
         """Each value becomes the nearest that training saw."""
@@ -191,14 +191,14 @@ class Encoder(Record):
         return Encoded(np.ascontiguousarray(numbers.T), np.ascontiguousarray(by_column.T), self.layout)
 
 
-def fit_encoder(features: pd.DataFrame, moving: Collection[str] = ()) -> Encoder:
+def fit_encoder(features: pd.DataFrame) -> Encoder:
     """Learn levels, ranges and scales from these rows alone."""
     labels, numbers = [], []
     for name, column in features.items():
         if isinstance(column.dtype, pd.CategoricalDtype):
             labels.append(_label_column(str(name), column))
         else:
-            numbers.append(_number_column(str(name), column.to_numpy(dtype=np.float64), name in moving))
+            numbers.append(_number_column(str(name), column.to_numpy(dtype=np.float64)))
     return Encoder(labels=tuple(labels), numbers=tuple(numbers))
 
 
@@ -244,7 +244,7 @@ def _label_column(name: str, column: pd.Series) -> LabelColumn:
     return LabelColumn(name=name, levels=levels, missing_code=int(column.isin(levels).all()))
 
 
-def _number_column(name: str, values: Floats, is_moving: bool) -> NumberColumn:
+def _number_column(name: str, values: Floats) -> NumberColumn:
     known = without_extremes(values)
     if not len(known):
         return NumberColumn(name=name, levels=(), low=0, high=0, mean=0, scale=1, fill=0)
@@ -259,5 +259,4 @@ def _number_column(name: str, values: Floats, is_moving: bool) -> NumberColumn:
         mean=known.mean(),
         scale=known.std() if len(distinct) > 1 else 1.0,
         fill=typical if len(known) == len(values) else None,
-        is_moving=is_moving,
     )

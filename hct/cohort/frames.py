@@ -8,8 +8,9 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from hct.cohort import Cohort, Outcomes, Patients, Study, conventions
-from hct.cohort.history import Event, History
+from hct.cohort.history import DEATH, Event, History
 from hct.cohort.parsing.cohorts import history_of, parse_patients, training_cohort
+from hct.cohort.parsing.named_outcomes import describe_outcomes
 from hct.cohort.parsing.selection import Criteria, Selection
 from hct.cohort.parsing.table import Table
 from hct.cohort.spelling import keys
@@ -39,8 +40,10 @@ def as_cohort(
             "1. If these are causes and nobody is censored, state that with `uncensored=True`."
         )
     events = _as_events(history, X)
-    if events and not options.landmarks:
-        raise InputError("A `history` is learned from on later days. Give `landmarks` too.")
+    if events and not (options.landmarks or options.outcome):
+        raise InputError(
+            "A `history` is learned from for later days or other outcomes. Give `landmarks` or `outcomes`."
+        )
     features, numbers = tuple(frame.columns), tuple(frame.select_dtypes("number").columns)
     labels = tuple(name for name in features if name not in numbers)
     options = options.model_copy(update={"features": features, "as_number": numbers, "as_label": labels})
@@ -61,9 +64,10 @@ def as_cohort(
         sources={"event_column": "convention"},
     )
     for columns, number in zip(ending, causes.values(), strict=True):
-        events[columns.name] = replace(
-            Event.at(np.where(outcomes.cause == number, outcomes.time, np.inf)), until=outcomes.time
-        )
+        events[columns.name] = _as_ending(outcomes, number)
+    if options.outcome:
+        follow_up = _with_outcomes(follow_up, options.outcome)
+        events[DEATH] = events.pop(ending[0].name)
     group = None
     if groups is not None:
         values = _group_values(groups, len(frame))
@@ -91,13 +95,24 @@ def as_patients(X: Features, groups: ArrayLike | None, study: Study, history: pd
         frame[study.group_column] = _group_values(groups, len(frame))
     # scikit-learn's tools may repeat rows, so an ID column is no concern here.
     table = Table.from_frame(frame.drop(columns=study.id_column, errors="ignore"), "X")
-    if not study.landmarks:
+    if not study.has_course:
         return parse_patients(table, study, group_required=False)
     events, known = _as_events(history, X), history_of(Table.from_frame(frame[[]]), study).events
     if others := [name for name in events if name not in known]:
         listed = ", ".join(one.name for one in study.intermediate_events)
         raise InputError(f"`history` has the event {others[0]!r}, and the model knows {listed}.")
     return parse_patients(table, study, group_required=False, history=History({**known, **events}))
+
+
+def as_main_outcome(y: Targets, X: Features, history: pd.DataFrame | None, study: Study) -> Outcomes:
+    """`y` as it is, unless it is death and the model's main outcome needs the history. If unknown, it is censored at 0."""
+    outcomes = as_outcomes(y, X)
+    if not (needed := {one.name for one in study.outcome_events if one.name != DEATH and not one.flag_column}):
+        return outcomes
+    if absent := needed - (events := _as_events(history, X)).keys():
+        raise InputError(f"The main outcome needs a `history` with {', '.join(sorted(absent))}.")
+    time, cause = History(events | {DEATH: _as_ending(outcomes, 1)}).first_of(study.cause_events, study.clock)
+    return Outcomes(np.nan_to_num(time), cause > 0, np.nan_to_num(cause))
 
 
 def as_outcomes(y: Targets, X: Features) -> Outcomes:
@@ -137,6 +152,21 @@ def check_rows(X: Features, other: Any, name: str) -> None:
             f"`{name}` has the index of `X` in another order. Pass `{name}.loc[X.index]` or, if the rows are in the "
             "same order as they stand, reset both indexes."
         )
+
+
+def _with_outcomes(follow_up: FollowUp, asked: tuple[str, ...]) -> FollowUp:
+    """They are made of the history's events, and of death, which `y` gives."""
+    *earlier, ending = follow_up.history
+    if follow_up.competing or any(one.name == DEATH for one in earlier):
+        raise InputError("With `outcomes`, the one event of `y` is death, and `history` holds all the others.")
+    history = (*earlier, ending.model_copy(update={"name": DEATH, "words": DEATH}))
+    main, *others = describe_outcomes(asked, {one.name: one.words for one in history})
+    update = {"history": history, "outcomes": (main, *others) if others else ()}
+    return follow_up.model_copy(update=update).for_outcome(main).for_cohort
+
+
+def _as_ending(outcomes: Outcomes, cause: int) -> Event:
+    return replace(Event.at(np.where(outcomes.cause == cause, outcomes.time, np.inf)), until=outcomes.time)
 
 
 def _as_columns(name: str) -> EventColumns:

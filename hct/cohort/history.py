@@ -53,7 +53,7 @@ class History:
         """Each patient's time and cause, which is 0 for censoring. Both are NaN where any of the events is unknown.
 
         A cause is a set of events. Where two come on one day, as with a relapse that is found at death, the cause that
-        is listed first counts. Follow-up ends when any of the events is no longer looked for. An event after the last
+        is listed first counts, and death last. Follow-up ends when any of the events is no longer looked for. An event after the last
         contact counts, since it proves that the patient was alive until then.
         """
         onsets = np.array([np.min([self.events[name].onset for name in names], axis=0) for names in causes])
@@ -64,6 +64,7 @@ class History:
         until = np.min(list(ends.values()), axis=0)
         is_seen = np.isfinite(first) & clock.is_by(first, until)
         time = np.where(is_seen, first, until)
-        cause = np.where(is_seen, 1.0 + clock.is_by(onsets, first).argmax(axis=0), 0.0)
+        order = np.argsort([tuple(names) == (DEATH,) for names in causes], kind="stable")
+        cause = np.where(is_seen, 1.0 + order[clock.is_by(onsets[order], first).argmax(axis=0)], 0.0)
         is_known = ~np.isnan(first) & np.isfinite(time)
         return np.where(is_known, time, np.nan), np.where(is_known, cause, np.nan)

@@ -1,5 +1,6 @@
 """Validated patients: the types that everything past the reader can trust."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -10,7 +11,7 @@ from hct.arrays import Bools, Floats, Ints, Rows, Texts
 from hct.cohort.encoding import Columns
 from hct.cohort.history import History
 from hct.cohort.outcomes import Outcomes
-from hct.cohort.study import Study
+from hct.cohort.study import Definition, Study
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,6 @@ class Cohort:
     synthetic: bool = False
     clusters: Ints | None = None  # patients with the same number, such as a centre's, are not independent
     twins: Ints | None = None  # rows with the same number are equal, and could be one patient
-    patient: Ints | None = None  # each row's, where a patient has a row for each of several days
     copies: int = 0  # rows that equal an earlier one, if chance cannot explain how many do
     centres: Texts | None = None  # with `study.centre_column`: each patient's centre, in words
     # The columns that `study.established` describes, in the form of `Patients.features`.
@@ -101,7 +101,6 @@ class Cohort:
             patients=self.patients.take(rows),
             outcomes=self.outcomes.take(rows),
             clusters=None if self.clusters is None else self.clusters[rows],
-            patient=None if self.patient is None else self.patient[rows],
             twins=None if self.twins is None else self.twins[rows],
             centres=None if self.centres is None else self.centres[rows],
             established=scores if scores.empty else scores.iloc[rows].reset_index(drop=True),
@@ -117,12 +116,20 @@ class Cohort:
         step = Step(reason, int(rows.sum()), int((~rows).sum()))
         return replace(self.take(~rows), flow=(*self.flow, step)) if rows.any() else self
 
-    def worth(self, rows: Rows = slice(None)) -> float:
-        """What each of these rows counts for, so that a patient's event counts once however many rows have it."""
-        if self.patient is None or not self.outcomes.event[rows].any():
-            return 1.0
-        with_event = self.patient[rows][self.outcomes.event[rows]]
-        return len(np.unique(with_event)) / len(with_event)
+    @cached_property
+    def ends(self) -> Outcomes:
+        """When each patient's course ended, and with which of `study.endings`."""
+        return self.outcomes_of([[name] for name in self.study.endings])[0]
+
+    def outcomes_of(self, causes: Sequence[Sequence[str]]) -> tuple[Outcomes, Bools]:
+        """The first of these causes, and for whom it is known. The others are censored at once, and so say nothing."""
+        time, cause = self.patients.history.first_of(causes, self.study.clock)
+        return Outcomes(np.nan_to_num(time), cause > 0, np.nan_to_num(cause)), ~np.isnan(cause)
+
+    def for_outcome(self, outcome: Definition) -> tuple["Cohort", Bools]:
+        """The same patients with another main outcome, and for whom that is known."""
+        outcomes, is_known = self.outcomes_of(outcome.cause_events)
+        return replace(self, study=self.study.for_outcome(outcome), outcomes=outcomes), is_known
 
     def in_words(self) -> str:
         text = (

@@ -66,6 +66,11 @@ def keys(names: Iterable[str]) -> set[str]:
     return set(map(name_key, names))
 
 
+def capitalized(text: str) -> str:
+    """Only the first letter changes, so that "aGVHD" and "ALL" stay as they are spelled."""
+    return text[:1].upper() + text[1:] if text.partition(" ")[0].islower() else text
+
+
 def id_key(text: str) -> str:
     """An ID without the `.0` of a decimal column, or the apostrophe that guards it in a CSV file."""
     return _ID_DECORATION.sub("", text)

@@ -1,7 +1,7 @@
 """The description of a study. It is built once, stored in the bundle, and used by everything after."""
 
 from itertools import pairwise
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -36,7 +36,6 @@ class Feature(Record):
     source: Source = "values"  # of the kind
     reference: str | None = None  # the level to compare the others with: a key of `labels`, a number or a band's name
     cuts: tuple[float, ...] = ()  # ascending; each is the lowest value of a band
-    is_moving: bool = False  # whether it changes with the day of the prediction
 
     @property
     def is_quantity(self) -> bool:
@@ -109,21 +108,55 @@ class EventColumns(Record):
         return (self.time_column, *filter(None, [self.flag_column]))
 
 
-class FollowUp(Record):
-    """How a table gives each patient's history, and which of its events make up the outcome."""
+class Definition(Record):
+    """Which events of the history make up an outcome, and the words for it."""
 
-    history: tuple[EventColumns, ...]
     outcome: tuple[str, ...]  # the events that make up the first cause
     competing: tuple[str, ...] = ()  # the event of each further cause
+    outcome_name: str | None = None  # None if nobody said
+    event_name: str | None = None  # an event of any cause, in words that fit "the risk of ...": "relapse or death"
+    causes: tuple[str, ...] = ()  # with competing events, the names of `Outcomes.cause` 1, 2 and so on
+    cause_descriptions: dict[str, str] = {}  # a cause -> the same kind of words: "death without relapse" for "trm"
+
+    @property
+    def events(self) -> tuple[str, ...]:
+        return (*self.outcome, *self.competing)
+
+    @property
+    def cause_events(self) -> tuple[tuple[str, ...], ...]:
+        """As `History.first_of` takes them."""
+        return (self.outcome, *((name,) for name in self.competing))
+
+
+class Outcome(Definition):
+    """One of several outcomes of a study. Its name begins the names of its columns."""
+
+    name: str
+
+    @property
+    def definition(self) -> str:
+        """By the events of the history: "relapse or death", or "death, before relapse"."""
+        return " or ".join(self.outcome) + "".join(f", before {name}" for name in self.competing)
+
+    @property
+    def is_survival(self) -> bool:
+        """As in a paper, one that includes every death is given as the chance of being free of it."""
+        return not self.competing
+
+
+OVERALL_SURVIVAL = Definition(outcome=(DEATH,), outcome_name="Overall survival", event_name=DEATH)
+
+
+class FollowUp(Definition):
+    """How a table gives each patient's history, and the main outcome."""
+
+    history: tuple[EventColumns, ...]
+    outcomes: tuple[Outcome, ...] = ()  # if there are several; the main one first
     time_column: str  # where follow-up ends; with `dates`, the end column
     dates: Dates | None = None
     time_unit: TimeUnit | None = None  # None if nobody said
     late_events: bool = False  # whether the events are known to end later than censoring does
     pace: Pace | None = None  # of the first cause
-    outcome_name: str | None = None  # None if nobody said
-    event_name: str | None = None  # an event of any cause, in words that fit "the risk of ...": "relapse or death"
-    causes: tuple[str, ...] = ()  # with competing events, the names of `Outcomes.cause` 1, 2 and so on
-    cause_descriptions: dict[str, str] = {}  # a cause -> the same kind of words: "death without relapse" for "trm"
     missing: dict[str, tuple[str, ...]] = {}  # column -> the codes that mean unknown
     sources: dict[str, Source] = {}  # the name of a field, or `missing.COLUMN` -> who gave it
 
@@ -131,21 +164,30 @@ class FollowUp(Record):
     def clock(self) -> Clock:
         return Clock(unit=self.time_unit)
 
+    def for_outcome(self, outcome: Definition) -> Self:
+        """The same, with this as its main outcome."""
+        return self.model_copy(update={key: getattr(outcome, key) for key in Definition.model_fields})
+
     @property
-    def cause_events(self) -> tuple[tuple[str, ...], ...]:
-        """As `History.first_of` takes them."""
-        return (self.outcome, *((name,) for name in self.competing))
+    def for_cohort(self) -> Self:
+        """With several outcomes, a patient belongs to the cohort if their survival is known."""
+        return self.for_outcome(OVERALL_SURVIVAL) if self.outcomes else self
+
+    @property
+    def endings(self) -> tuple[str, ...]:
+        """The events after which nothing more is asked about a patient."""
+        return self.for_cohort.events
 
     @property
     def outcome_events(self) -> tuple[EventColumns, ...]:
         """Those of every cause, in order."""
         by_name = {one.name: one for one in self.history}
-        return tuple(by_name[name] for name in (*self.outcome, *self.competing))
+        return tuple(by_name[name] for name in self.events)
 
     @property
     def intermediate_events(self) -> tuple[EventColumns, ...]:
-        """The events of the history that a patient can have had while still free of the outcome."""
-        ending = {one.columns[-1] for one in self.outcome_events}
+        """The events of the history that a patient can have had before any of the endings."""
+        ending = {one.columns[-1] for one in self.for_cohort.outcome_events}
         return tuple(one for one in self.history if one.name != DEATH and one.columns[-1] not in ending)
 
     @property
@@ -206,8 +248,13 @@ class Study(FollowUp):
     @property
     def events_in_use(self) -> tuple[EventColumns, ...]:
         """Those that a later table is read for."""
-        needed = (DEATH, *self.outcome, *self.competing, *self.time_dependent)
-        return tuple(one for one in self.history if self.landmarks or one.name in needed)
+        needed = (DEATH, *self.events, *self.time_dependent)
+        return tuple(one for one in self.history if self.has_course or one.name in needed)
+
+    @property
+    def has_course(self) -> bool:
+        """Whether the whole course is modelled, and not one outcome from the transplant."""
+        return bool(self.outcomes or self.landmarks)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -245,6 +292,10 @@ class Study(FollowUp):
     def probability_columns(self, horizon: Horizon) -> tuple[str, ...]:
         """The output columns of one horizon: the event-free probability, then each cause's cumulative incidence."""
         return (f"event_free_{horizon.name}", *(f"incidence_{cause}_{horizon.name}" for cause in self.causes))
+
+    def outcome_columns_at(self, horizon: Horizon) -> tuple[str, ...]:
+        """With several outcomes, the output column of each."""
+        return tuple(f"{one.name}_{horizon.name}" for one in self.outcomes)
 
     def time_in_words(self, time: float) -> str:
         """For example "12 months", "1 year" for the horizon 1y, or "time 12" where the unit is not known."""

@@ -79,9 +79,7 @@ class Calibration(Record):
         return Hazards(relative, self.cumulative_hazard, np.array(self.edges))
 
 
-def fit_calibration(
-    signals: Floats, outcomes: Outcomes, start: Calibration | None = None, worth: float = 1.0
-) -> Calibration:
+def fit_calibration(signals: Floats, outcomes: Outcomes, start: Calibration | None = None) -> Calibration:
     """Fit on held-out signals [patients, m], whose first column is the risk score.
 
     `start`, a calibration of similar rows, saves iterations and does not change the result.
@@ -91,11 +89,11 @@ def fit_calibration(
     scores = tuple(_normal_scores(signal) for signal in signals.T)
     terms = _terms(scores, signals)
     cumulative, exits, steps = _cumulative_hazard(outcomes)
-    edges = _period_edges(cumulative, outcomes, worth)
+    edges = _period_edges(cumulative, outcomes)
     guess = None if start is None else np.array(start.coefficients)
     if guess is not None and guess.shape != (len(edges) - 1, len(terms)):
         guess = None
-    coefficients = fit_hazards(terms, len(scores), exits, steps, edges, guess, worth)
+    coefficients = fit_hazards(terms, len(scores), exits, steps, edges, guess)
     return Calibration(
         scores=scores, cumulative_hazard=cumulative, edges=tuple(edges), coefficients=tuple(map(tuple, coefficients))
     )
@@ -153,9 +151,9 @@ def _cumulative_hazard(outcomes: Outcomes) -> tuple[Polyline, Floats, Floats]:
     return Polyline(x=tuple(knots), y=tuple(at_knots)), values[index], steps[index] * outcomes.event
 
 
-def _period_edges(cumulative: Polyline, outcomes: Outcomes, worth: float) -> Floats:
+def _period_edges(cumulative: Polyline, outcomes: Outcomes) -> Floats:
     """Periods end at knots. The first and last hold the fewest events, because effects change fastest there."""
-    periods = int(np.clip(outcomes.event.sum() * worth // EVENTS_PER_PERIOD, 1, MAX_PERIODS))
+    periods = int(np.clip(outcomes.event.sum() // EVENTS_PER_PERIOD, 1, MAX_PERIODS))
     shares = (1 - np.cos(np.linspace(0, np.pi, periods + 1)[1:])) / 2
     ends = np.searchsorted(cumulative.x, _event_quantiles(outcomes, shares))
     return np.unique(np.append(0.0, np.array(cumulative.y)[ends]))

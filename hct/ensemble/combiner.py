@@ -59,7 +59,6 @@ def fit_combiner(
     groups: Texts,
     method: Method,
     seed: int,
-    worth: float = 1.0,
 ) -> Combiner:
     """Fit on out-of-fold predictions. The formula has no place for direct risks: beside it they are only scored."""
     by_role = {
@@ -79,7 +78,7 @@ def fit_combiner(
     else:
         p_and_r = (p, r) if event or timing else None
         mix = starting_mix([member for member in members if member.role == "direct"], predictions)
-        join = fit_stacker(p_and_r, by_role["direct"], mix, outcomes, strata(outcomes, groups), seed, worth)
+        join = fit_stacker(p_and_r, by_role["direct"], mix, outcomes, strata(outcomes, groups), seed)
     return Combiner(event=event, timing=timing, join=join)
 
 

@@ -23,7 +23,6 @@ class OutOfFold:
     folds: Ints
     predictions: Predictions
     seed: int
-    context: tuple[str, ...] = ()  # what `predictions` holds beside the members, for the calibration alone
 
     def held(self) -> Iterator[Bools]:
         return (self.folds == fold for fold in range(self.folds.max() + 1))
@@ -34,11 +33,11 @@ class OutOfFold:
     def combiners(self, members: Sequence[Member], method: Method, rows: Rows) -> dict[int, Combiner]:
         """By cause, for the causes that have members, and events among these rows."""
         outcomes, groups = self.cohort.outcomes.take(rows), self.cohort.patients.groups[rows]
-        combiners, worth = {}, self.cohort.worth(rows)
+        combiners = {}
         for cause in sorted({member.cause for member in members} & set(outcomes.cause.tolist())):
             own = [member for member in members if member.cause == cause]
             incidence = outcomes.subdistribution(cause)
-            combiners[cause] = fit_combiner(own, self.of(rows), incidence, groups, method, self.seed, worth)
+            combiners[cause] = fit_combiner(own, self.of(rows), incidence, groups, method, self.seed)
         return combiners
 
     def risk(self, members: Sequence[Member], method: Method) -> Floats:
@@ -55,9 +54,9 @@ class OutOfFold:
     def cross_fit(self, members: Sequence[Member], method: Method) -> "CrossFitted":
         def fitted(rows: Bools, start: Ensemble | None = None) -> Ensemble:
             outcomes, groups = self.cohort.outcomes.take(rows), self.cohort.patients.groups[rows]
-            causes, worth = self.cohort.study.cause_count, self.cohort.worth(rows)
+            causes = self.cohort.study.cause_count
             combiners = self.combiners(members, method, rows)
-            return fit_ensemble(combiners, self.of(rows), outcomes, groups, causes, start, self.context, worth)
+            return fit_ensemble(combiners, self.of(rows), outcomes, groups, causes, start)
 
         first, *others = (~held for held in self.held())
         start = fitted(first)

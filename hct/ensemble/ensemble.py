@@ -19,7 +19,7 @@ class CauseModel(Record):
 
     combiner: Combiner
     calibration: Calibration
-    context: tuple[str, ...] = ()  # more signals for the calibration, such as the day of the prediction
+    context: tuple[str, ...] = ()  # more signals for the calibration. Only the later days of format 3 have them
 
     def hazards(self, predictions: Predictions, groups: Texts) -> Hazards:
         return self.calibration.hazards(_signals(self.combiner, predictions, groups, self.context))
@@ -73,8 +73,6 @@ def fit_ensemble(
     groups: Texts,
     causes: int,
     start: Ensemble | None = None,
-    context: tuple[str, ...] = (),
-    worth: float = 1.0,
 ) -> Ensemble:
     """Calibrate the causes' combiners on out-of-fold predictions.
 
@@ -83,15 +81,13 @@ def fit_ensemble(
     models: list[CauseModel | None] = [None] * causes
     for cause, combiner in combiners.items():
         nearby = start.causes[cause - 1] if start else None
-        signals = _signals(combiner, predictions, groups, context)
-        calibration = fit_calibration(
-            signals, outcomes.cause_specific(cause), nearby.calibration if nearby else None, worth
-        )
-        models[cause - 1] = CauseModel(combiner=combiner, calibration=calibration, context=context)
+        signals = _signals(combiner, predictions, groups)
+        calibration = fit_calibration(signals, outcomes.cause_specific(cause), nearby.calibration if nearby else None)
+        models[cause - 1] = CauseModel(combiner=combiner, calibration=calibration)
     baseline = fit_baseline(outcomes, causes) if causes > 1 else None
     return Ensemble(causes=tuple(models), baseline=baseline, limit=follow_up_limit(outcomes))
 
 
-def _signals(combiner: Combiner, predictions: Predictions, groups: Texts, context: tuple[str, ...]) -> Floats:
+def _signals(combiner: Combiner, predictions: Predictions, groups: Texts, context: tuple[str, ...] = ()) -> Floats:
     signals = combiner.signals(predictions, combiner.risk(predictions, groups))
     return np.column_stack([signals, *(predictions[name] for name in context)])

@@ -46,20 +46,18 @@ class _Point:
 
 
 def fit_hazards(
-    terms: Floats, signals: int, exits: Floats, steps: Floats, edges: Floats, guess: Floats | None, worth: float = 1.0
+    terms: Floats, signals: int, exits: Floats, steps: Floats, edges: Floats, guess: Floats | None
 ) -> Floats:
     """The coefficients [periods, terms] of highest posterior density, which are unique.
 
     `terms` [terms, patients] holds a constant, then `signals` linear terms with the risk score first, then curved ones.
     `exits` is the cumulative hazard at each patient's time, and `steps` its step at their event, or 0 if censored.
-    Each row counts for `worth` of a patient.
     """
     periods = _split(terms, exits, steps, edges)
     point = _evaluate(periods, np.zeros(len(periods) * len(terms)))
     curvature = _curvature(periods, point)
     priors = (_precision(len(periods), len(terms), signals, *widths) for widths in product(DRIFTS, BENDS))
-    precision, _ = max(priors, key=lambda prior: _evidence(worth * point.gradient, worth * curvature, *prior))
-    precision /= worth
+    precision, _ = max(priors, key=lambda prior: _evidence(point.gradient, curvature, *prior))
     if guess is not None:
         warm = _evaluate(periods, guess.ravel())
         if _objective(warm, precision) < _objective(point, precision):

@@ -15,7 +15,7 @@ import numpy as np
 
 from hct.arrays import Floats, Ints
 from hct.cohort import Outcomes
-from hct.ensemble.calibration import Hazards, hazard_steps, knot_times
+from hct.ensemble.calibration import Hazards, Polyline, hazard_steps, knot_times
 from hct.metrics.kaplan_meier import kaplan_meier
 from hct.record import Record
 
@@ -49,6 +49,11 @@ class Baseline(Record):
                 by_cause[cause] = step[:, None] * (1.0 if own is None else own.relative[period, rows])
             found[rows] = _integrate(by_cause, interval[rows].T, part[rows].T).transpose(2, 0, 1)
         return found
+
+    def proportional(self, log_hazards: Sequence[Floats] | Floats, times: Floats) -> Floats:
+        """The same under proportional hazards, which is one period of constant relative hazard for each cause."""
+        hazards = [Hazards(np.exp(own)[None], Polyline(x=(0,), y=(0,)), np.array([0, np.inf])) for own in log_hazards]
+        return self.probabilities(hazards, len(log_hazards[0]), times)
 
 
 def fit_baseline(outcomes: Outcomes, causes: int) -> Baseline:

@@ -61,7 +61,6 @@ def fit_stacker(
     outcomes: Outcomes,
     strata: Ints,
     seed: int,
-    worth: float = 1.0,
 ) -> Stacker:
     """Start from the standardized formula plus the direct risks times `mix`, and climb the smoothed concordance.
 
@@ -80,7 +79,7 @@ def fit_stacker(
     terms = (terms - centre[:, None]) / spread[:, None]
     weights = start * spread / _spread(start * spread @ terms)
     earlier, later = sample_pairs(outcomes.take(rows), strata[rows], rng)
-    events = outcomes.event.sum() * worth
+    events = outcomes.event.sum()
     if events >= LEAST_EVENTS and len(earlier) and len(weights) > 1:
         penalty = (SHRINKAGE / events) ** 2
         objective = _Objective(terms, terms @ terms.T / len(rows), earlier, later, weights, penalty)

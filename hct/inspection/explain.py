@@ -8,7 +8,7 @@ can therefore combine values that never occur together, and correlated features 
 way. On a later day each event of the history is one more feature, which no reference has had.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -54,10 +54,12 @@ def explain(risk: Risk, patients: Patients, training: Profile, events: tuple[str
     return Explanation(np.concatenate(baselines), np.concatenate(effects))
 
 
-def drivers(study: Study, patients: Patients, effects: Floats, events: tuple[str, ...] = ()) -> pd.DataFrame:
+def drivers(
+    study: Study, patients: Patients, effects: Floats, events: tuple[str, ...], others: Sequence[str]
+) -> pd.DataFrame:
     """`driver_1`, `driver_1_value`, `driver_1_effect` and so on, the largest effect in either direction first.
 
-    Those explain `prediction`, which ranks the first cause. The others follow as `driver_<cause>_1` and so on.
+    Those explain `prediction`, which ranks the first cause. The `others`, causes or outcomes, follow as `driver_<name>_1`.
     """
     rows, names = np.arange(len(patients)), np.array([*(one.name for one in study.features), *events])
     values = patients.features.to_numpy(dtype=object)
@@ -70,7 +72,7 @@ def drivers(study: Study, patients: Patients, effects: Floats, events: tuple[str
         return {1: f"at {study.time_in_words(round(event.onset[0], 1))}", 0: "not yet"}.get(status, "(missing)")
 
     columns: dict[str, object] = {}
-    for cause, prefix in enumerate(["driver", *(f"driver_{name}" for name in study.causes[1:])]):
+    for cause, prefix in enumerate(["driver", *(f"driver_{name}" for name in others)]):
         order = np.argsort(-np.abs(effects[:, :, cause]), axis=1, kind="stable")[:, :DRIVERS]
         for rank, chosen in enumerate(order.T, start=1):
             columns[f"{prefix}_{rank}"] = pd.Series(names[chosen], dtype="str")

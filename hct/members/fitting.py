@@ -4,7 +4,7 @@ import hashlib
 import importlib
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -36,7 +36,7 @@ class Fit:
     member: Member
     seed: int
     cost: float  # rough seconds, for ordering
-    offset: int = 0  # where the folds of its rows begin in the run's data; the day-0 model's come first
+    offset: int = 0  # where the folds of its rows begin in the run's data; the main outcome's come first
 
     @property
     def place(self) -> int:
@@ -57,8 +57,10 @@ class FoldData:
     held_out: Encoded
     probes: Probes
     stand_ins: HeldOutStandIns
-    patient: Ints | None = None  # of `train`, as `Cohort.patient`
-    worth: float = 1.0
+
+    def with_outcomes(self, outcomes: Outcomes) -> "FoldData":
+        """For members that learn another outcome. Importance is measured for the main one only."""
+        return replace(self, outcomes=outcomes, probes=self.probes.take(slice(0)))
 
 
 class FitFacts(Record):
@@ -108,16 +110,13 @@ def fit_here(fits: Sequence[Fit], data: Sequence[FoldData]) -> dict[FitKey, FitR
 def prepare_fold(cohort: Cohort, folds: Ints, fold: int, seed: int) -> FoldData:
     """Encode the rows by what the other folds hold. For a fold that no patient is in, all rows are for training."""
     features, held = cohort.patients.features, folds == fold
-    encoder = fit_encoder(features.loc[~held], [one.name for one in cohort.study.features if one.is_moving])
+    encoder = fit_encoder(features.loc[~held])
     encoded = encoder.encode(features)
     held_out, rng = encoded.take(held), np.random.default_rng(fit_seed(seed, "", 0, fold))
-    # Importance is measured on day 0 only.
-    probed = held_out if cohort.patient is None else held_out.take(slice(0))
-    probes = draw_probes(encoder, list(features.columns), probed, len(cohort), rng)
+    probes = draw_probes(encoder, list(features.columns), held_out, len(cohort), rng)
     stand_ins = held_out_stand_ins(encoder, features.loc[~held], features.loc[held])
-    patient = None if cohort.patient is None else cohort.patient[~held]
     train, outcomes = encoded.take(~held), cohort.outcomes.take(~held)
-    return FoldData(encoder, train, outcomes, held_out, probes, stand_ins, patient, cohort.worth(~held))
+    return FoldData(encoder, train, outcomes, held_out, probes, stand_ins)
 
 
 def fit_seed(seed: int, member: str, repeat: int, fold: int) -> int:
@@ -143,11 +142,10 @@ def fit_member(member: Member, data: FoldData, seed: int, gpu: bool = False) -> 
     started = time.perf_counter()
     target = TARGETS[member.target]
     outcomes = member.outcomes_seen(data.outcomes)
-    labels = target.labels(outcomes, data.worth)
+    labels = target.labels(outcomes)
     inputs = data.train.with_flag(outcomes.event) if target.flags_events else data.train
     with threadpool_limits(member.threads):
-        patient = None if data.patient is None else data.patient[labels.used]
-        task = Task(inputs.take(labels.used), labels, seed, member.threads, gpu, patient)
+        task = Task(inputs.take(labels.used), labels, seed, member.threads, gpu)
         fitted = member.implementation.fit(member.typed_params, task)
         predict = member.load(fitted.model, member.threads)
         held_out = data.stand_ins.corrected(predict(data.held_out), predict)

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from hct.arrays import Bools, Floats, Ints, Rows
+from hct.arrays import Bools, Floats, Rows
 from hct.cohort.encoding import Encoded
 from hct.members.space import Space
 from hct.members.targets import Labels, Loss
@@ -28,14 +28,12 @@ class Task:
     seed: int
     threads: int = 1
     gpu: bool = False
-    patient: Ints | None = None  # as `Cohort.patient`
 
     def __len__(self) -> int:
         return len(self.inputs)
 
     def take(self, rows: Rows) -> "Task":
-        patient = None if self.patient is None else self.patient[rows]
-        return replace(self, inputs=self.inputs.take(rows), labels=self.labels.take(rows), patient=patient)
+        return replace(self, inputs=self.inputs.take(rows), labels=self.labels.take(rows))
 
     def parts(self, count: int) -> list[Bools]:
         """Disjoint sets of scored rows, to be held back for choosing a size. Each spans the range of the labels."""
@@ -43,9 +41,6 @@ class Task:
         rows = rows[np.argsort(self.labels.y[rows], kind="stable")]
         part = np.full(len(self), -1)
         part[rows] = np.arange(len(rows)) % count
-        if self.patient is not None:  # a patient's rows stay together
-            _, first, own = np.unique(self.patient, return_index=True, return_inverse=True)
-            part = part[first][own]
         return [part == k for k in range(count)]
 
 

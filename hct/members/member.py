@@ -15,6 +15,7 @@ from hct.members.targets import TARGETS, Role
 from hct.options import Device
 from hct.record import Record
 
+FEEDING = "course-"  # begins the name of a member that feeds the course model
 USUAL_COLUMNS = 57  # the width for which the learners state their cost
 OVERHEAD_ROWS, OVERHEAD_COLUMNS = 600, 10  # what a fit costs however small its table is
 PREDICT_CELLS = 500_000  # rows times columns at a time, which bounds the one-hot matrices
@@ -56,6 +57,11 @@ class Member(Record):
             faults = "; ".join(f"params.{fault['loc'][0]}: {fault['msg']}" for fault in error.errors())
             raise ValueError(f"{faults} ({self.learner} takes {', '.join(learner.params.model_fields)})") from None
         return self
+
+    @property
+    def feeds_course(self) -> bool:
+        """Whether it learns another outcome than the main one, for the course model alone."""
+        return self.name.startswith(FEEDING)
 
     @property
     def implementation(self) -> Learner[Any]:

@@ -52,11 +52,11 @@ class Target:
     finish: Callable[[Floats], Floats] = np.asarray  # from a learner's output to the member's prediction
     flags_events: bool = False  # the event flag is a feature in training, and is always 1 in prediction
 
-    def labels(self, outcomes: Outcomes, worth: float = 1.0) -> Labels:
+    def labels(self, outcomes: Outcomes) -> Labels:
         y, weight = self.values(outcomes)
         used = weight > 0
         scored = outcomes.event if self.flags_events else used
-        return Labels(self.loss, used, y, weight * worth, scored, outcomes.event).take(used)
+        return Labels(self.loss, used, y, weight, scored, outcomes.event).take(used)
 
 
 def ranks(values: Floats) -> Floats:

@@ -10,8 +10,10 @@ import numpy as np
 from pydantic import Field, ValidationError
 
 from hct.cohort import Cohort
+from hct.course.describing import feeding_cohorts
 from hct.errors import InputError
 from hct.members import Member
+from hct.members.member import FEEDING
 from hct.options import Method, MethodOptions
 from hct.presets.sizes import REASONS, Size, size_of
 from hct.record import Record, invalid, unknown
@@ -30,19 +32,19 @@ class Spec(Record):
     repeats: int
     seed: int
     refit: bool = False  # whether the bundle holds fits on all rows, in place of every fold's
-    updating: tuple[Member, ...] = ()  # the members of the prognosis on later days, if the study has landmarks
+    feeding: tuple[tuple[Member, ...], ...] = ()  # for the course model: the members of each of `feeding_cohorts`
     # The members that are trained on some sizes of cohort only. `for_cohort` applies this, and explains it in `choice`.
     sizes: dict[str, tuple[Size, ...]] = Field({}, exclude=True)
     choice: tuple[str, ...] = Field((), exclude=True)
 
     def for_cohort(self, cohort: Cohort) -> "Spec":
         """The spec to train this cohort with. With competing events, each cause gets members for its own events."""
-        spec = self._by_cause(cohort)
-        if not cohort.study.landmarks:
-            return spec
-        members = _members(_preset("landmarks")["members"], MethodOptions())
-        updating = self.model_copy(update={"members": members, "sizes": {}})._by_cause(cohort).members
-        return spec.model_copy(update={"updating": updating})
+        feeding = []
+        for number, other in enumerate(feeding_cohorts(cohort) if cohort.study.has_course else (), 1):
+            members = self._by_cause(other).members
+            useful = [one for one in members if one.share] or members  # nobody is compared with their Cox baseline
+            feeding.append(tuple(one.model_copy(update={"name": f"{FEEDING}{number}-{one.name}"}) for one in useful))
+        return self._by_cause(cohort).model_copy(update={"feeding": tuple(feeding)})
 
     def _by_cause(self, cohort: Cohort) -> "Spec":
         causes = cohort.study.causes
@@ -125,6 +127,8 @@ def _enabled(name: str, table: Mapping[str, Any]) -> bool:
 
 def _member(name: str, table: Mapping[str, Any]) -> Member:
     where = f"[members.{name}]"
+    if name.startswith(FEEDING):
+        raise InputError(f"{where} has a name that is kept for the course model's own members. Give it another.")
     known = {"enabled", *Member.model_fields} - {"name", "cause"}
     if others := sorted(table.keys() - known):
         raise unknown(others[0], where, known)

@@ -72,9 +72,9 @@ class Axis:
 
 @dataclass(frozen=True)
 class Series:
-    """Bars have one more `x` than `y`: their edges."""
+    """Bars have one more `x` than `y`: their edges. A band's points run around it."""
 
-    kind: Literal["line", "steps", "points", "bars", "guide", "faint"]
+    kind: Literal["line", "steps", "points", "bars", "band", "guide", "faint"]
     x: Floats
     y: Floats
     label: str = ""

@@ -16,7 +16,7 @@ from hct.report.performance import listed_groups
 from hct.report.predictors import largest_contrasts
 from hct.report.views import View
 from hct.report.words import feature_title, listed, number, with_interval
-from hct.results.landmarks import AtLandmark
+from hct.results import Validation
 
 MAX_CAUSES = 3  # on the first screen
 
@@ -27,7 +27,7 @@ _SLOPES = (0.8, 1.25)  # a calibration slope whose interval lies outside these i
 _TOO_FEW = "There are too few patients to tell."
 
 
-def ranking(views: Sequence[View], internal: Sequence[View] = (), landmarks: Sequence[AtLandmark] = ()) -> Finding:
+def ranking(views: Sequence[View], internal: Sequence[View] = (), landmarks: Sequence[Validation] = ()) -> Finding:
     """`internal` is the cross-validation, if `views` are of an external validation."""
     question, view = f"How well does it rank {_who(internal)}?", views[0]
     if (found := view.concordance(view.evaluation.overall)) is None or found.low is None:

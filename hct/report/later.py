@@ -23,14 +23,14 @@ from hct.report.tables import (
 )
 from hct.report.views import View
 from hct.report.words import capital, level_name
-from hct.results.landmarks import AtLandmark
+from hct.results import OnDay, Validation
 from hct.results.scores import LandmarkScores
 
 LANDMARKS_IN_BRIEF = 3
 MOST_NAMED = 12  # centres in the short report
 
 
-def landmark_parts(view: View, found: Sequence[AtLandmark], outside: Sequence[AtLandmark] = ()) -> list[Part]:
+def landmark_parts(view: View, found: Sequence[Validation], outside: Sequence[Validation] = ()) -> list[Part]:
     """The short section, for the first cause."""
     if not found:
         return []
@@ -51,7 +51,7 @@ def landmark_parts(view: View, found: Sequence[AtLandmark], outside: Sequence[At
     return [Part(lead=lead, tables=tables, note=note * is_graded)]
 
 
-def landmark_details(views: Sequence[View], found: Sequence[AtLandmark]) -> list[Part]:
+def landmark_details(views: Sequence[View], found: Sequence[Validation]) -> list[Part]:
     return [
         Part(
             view.titled(f"At {view.when(one.landmark.time)}") + ", in external validation" * bool(view.prefix),
@@ -80,9 +80,15 @@ def centre_parts(view: View) -> list[Part]:
     return [Part(lead=lead, charts=[_funnel(view, found)], tables=[table], note=note)]
 
 
-def centre_details(view: View) -> list[Part]:
-    tables = [_centre_table(view, one, one.centres, f"{view.prefix}centres") for one in view.validation.centres]
-    return [Part("In external validation" * bool(view.prefix), tables=tables)] if tables else []
+def centre_details(main: View, day: OnDay) -> list[Part]:
+    """For the main outcome, and then for each other."""
+    others = [(f"{main.prefix}{name}_centres", View(own, 1)) for name, own in day.outcomes.items()][1:]
+    parts = []
+    for file, view in [(f"{main.prefix}centres", main), *others]:
+        title = sentences(others and f"Risk of {view.event}", main.prefix and "in external validation")
+        tables = [_centre_table(view, one, one.centres, file) for one in view.validation.centres]
+        parts += [Part(capital(title), tables=tables)] if tables else []
+    return parts
 
 
 def _gains(view: View, scores: LandmarkScores) -> list[Cell]:
@@ -95,7 +101,7 @@ def _gains(view: View, scores: LandmarkScores) -> list[Cell]:
     ]
 
 
-def _histories(view: View, found: AtLandmark, brief: bool) -> Table:
+def _histories(view: View, found: Validation, brief: bool) -> Table:
     horizon, rows = found.horizons[-1], []
     for history in found.scores[view.cause - 1].histories:
         predicted = next((at.expected.value for at in history.horizons if at.horizon == horizon), None)
@@ -113,7 +119,7 @@ def _histories(view: View, found: AtLandmark, brief: bool) -> Table:
     return Table(file, corner, columns, rows, context=(*context, ("landmark", found.landmark.name)))
 
 
-def _models(view: View, found: AtLandmark) -> Table:
+def _models(view: View, found: Validation) -> Table:
     scores, horizon = found.scores[view.cause - 1], max(found.horizons, default=None)
 
     def row(model: str, name: str, own: Performance, gains: Sequence[Estimate | None] = ()) -> Row:

@@ -7,7 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from hct.cohort import Study
 from hct.record import Record
-from hct.report import findings, later, outcomes, patients, predictors
+from hct.report import course, findings, later, outcomes, patients, predictors
 from hct.report.calibration import calibration_chart, calibration_parts, decision_parts
 from hct.report.characteristics import table_one
 from hct.report.layout import Finding, Part, Section, sentences, tables_of
@@ -16,8 +16,8 @@ from hct.report.performance import comparison_table, ranking_parts, side_by_side
 from hct.report.tables import csv_files
 from hct.report.views import View, views_of
 from hct.report.words import capital, listed, number, survivors
-from hct.results import Results, Validation
-from hct.results.landmarks import AtLandmark
+from hct.results import OnDay, Results, Validation
+from hct.results.validation import later_validations
 
 SUMMARY = "summary.txt"
 NOT_FOR_SHARING = "Exact counts: not for sharing"
@@ -93,11 +93,17 @@ def report_files(results: Results, provenance: Provenance, hold: Hold | None = N
         findings.raises_risk(view, results.effects),
     ]
     sections = [
+        Section("course", "Every outcome", course.course_parts(view, results.days, results.outside_days)),
         Section("outcomes", "The outcome", outcomes.outcome_parts(views)),
         Section("risk-groups", "Risk groups", outcomes.risk_group_parts(views)),
         Section("predictors", "What matters most", predictors.contrast_parts(views, results.effects)),
         Section(
-            "updated", "Updated prognosis", later.landmark_parts(view, results.landmarks, results.outside_landmarks)
+            "updated",
+            "Updated prognosis",
+            [
+                *later.landmark_parts(view, results.landmarks, results.outside_landmarks),
+                *course.event_parts(view, results.event_effects),
+            ],
         ),
         Section("validation", "Validation", _validation_parts({"External": external, "Cross-validation": views})),
         Section("centres", "Centres", later.centre_parts(view)),
@@ -109,7 +115,7 @@ def report_files(results: Results, provenance: Provenance, hold: Hold | None = N
     importances = [one.importances for one in scores.causes.values()] or [scores.importances]
     effects += [predictors.importance_part(one, own) for one, own in zip(views, importances, strict=True) if own]
     appendix = [
-        *_details([(views, results.landmarks), *[(external, results.outside_landmarks)] * bool(external)], ranked),
+        *_details([(views, results.days), *[(external, results.outside_days)] * bool(external)], ranked),
         Section("hazard-ratios", "Hazard ratios", ratios),
         Section("effects", "Effects and importance", effects),
         Section("model", "The model", model_parts(view, results)),
@@ -127,28 +133,29 @@ def report_files(results: Results, provenance: Provenance, hold: Hold | None = N
 
 
 def external_report_files(
-    validation: Validation,
+    days: Sequence[OnDay],
     provenance: Provenance,
     synthetic_model: bool,
-    landmarks: Sequence[AtLandmark] = (),
     before: Validation | None = None,
 ) -> dict[str, bytes]:
     """Write the report of a stored model on another cohort. The files are like those of `report_files`.
 
-    For a recalibration, `validation` is cross-fitted, and `before` is that of the original model.
+    The first day is that of the transplant. For a recalibration it is cross-fitted, and `before` is that of the original model.
     """
-    views = views_of(validation)
+    assert days[0].main is not None
+    views, landmarks = views_of(days[0].main), later_validations(days)
     view, study = views[0], views[0].study
     compared = {"After": views, "Before": views_of(before)} if before else {"Validation": views}
     sections = [
         Section("validation", "Validation", _validation_parts(compared, "recalibration" * bool(before))),
+        Section("course", "Every outcome", course.course_parts(view, days)),
         Section("updated", "Updated prognosis", later.landmark_parts(view, landmarks)),
         Section("centres", "Centres", later.centre_parts(view)),
         Section("outcomes", "The outcome", outcomes.outcome_parts(views)),
         Section("risk-groups", "Risk groups", outcomes.risk_group_parts(views)),
     ]
     found = [findings.ranking(views, (), landmarks), findings.worst_group(view), findings.probabilities(views)]
-    appendix = [*_details([(views, landmarks)], [feature.name for feature in study.features]), _limits(study)]
+    appendix = [*_details([(views, days)], [feature.name for feature in study.features]), _limits(study)]
     tested = "The finished model predicted these patients, and learned nothing from them."
     if before:
         tested = "The model's probabilities were fitted to these patients. Each is judged by a fit to the others."
@@ -221,9 +228,7 @@ def _validation_parts(validations: dict[str, list[View]], file: str = "") -> lis
     ]
 
 
-def _details(
-    validations: Sequence[tuple[Sequence[View], Sequence[AtLandmark]]], ranked: Sequence[str]
-) -> list[Section]:
+def _details(validations: Sequence[tuple[Sequence[View], Sequence[OnDay]]], ranked: Sequence[str]) -> list[Section]:
     """The appendix of one validation, or of two."""
     both = [views for views, _ in validations]
     who = [
@@ -236,6 +241,11 @@ def _details(
     ranking = [part for views in both for part in (*ranking_parts(views), Part(tables=[comparison_table(views)]))]
     return [
         Section("patients", "Patients", who),
+        Section(
+            "every-outcome",
+            "Every outcome at every horizon",
+            [part for views, days in validations for part in course.course_details(views[0], days)],
+        ),
         Section("all-outcomes", "Outcomes by group", outcomes.outcome_details(both[0])),
         Section(
             "all-risk-groups",
@@ -245,8 +255,16 @@ def _details(
         Section("ranking", "Ranking", ranking),
         Section("calibration", "Calibration", [part for views in both for part in calibration_parts(views)]),
         Section("decisions", "Decision curve", decision_parts(both[-1])),
-        Section("landmarks", "Each landmark", [part for pair in validations for part in later.landmark_details(*pair)]),
-        Section("all-centres", "Every centre", [part for views in both for part in later.centre_details(views[0])]),
+        Section(
+            "landmarks",
+            "Each landmark",
+            [part for views, days in validations for part in later.landmark_details(views, later_validations(days))],
+        ),
+        Section(
+            "all-centres",
+            "Every centre",
+            [part for views, days in validations for part in later.centre_details(views[0], days[0])],
+        ),
     ]
 
 
@@ -259,7 +277,7 @@ def _limits(study: Study) -> Section:
         "Censoring is assumed to say nothing about a patient's risk.",
         "Features must be known when follow-up starts. Only the table's owner can vouch for that.",
     ]
-    if not study.causes:
+    if not (study.causes or study.outcomes):
         limits.append("No other event is taken to compete with this one.")
     publishing = (
         "This report follows the TRIPOD+AI items that the data can answer. A publication must add the source and "

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from hct.cohort import Feature, Study
 from hct.cohort.conventions import KNOWN_TITLES, YEAR_COLUMNS
 from hct.cohort.spelling import means_unknown, name_key
+from hct.cohort.study import Outcome
 from hct.evaluation import Estimate
 
 PERCENT = "%"  # a format for `number`, beside Python's own
@@ -57,6 +58,11 @@ def feature_title(feature: Feature) -> str:
     described = capital(feature.description) or KNOWN_TITLES.get(name_key(feature.name), feature.name)
     title = "Year of transplant" if is_year else described
     return title if feature.unit.casefold() in title.casefold() else f"{title} ({feature.unit})"
+
+
+def outcome_title(study: Study, outcome: Outcome) -> str:
+    """One of several outcomes, as its column gives it."""
+    return capital(outcome.outcome_name or "" if outcome.is_survival else study.for_outcome(outcome).cause_in_words(1))
 
 
 def survivors(study: Study) -> str:

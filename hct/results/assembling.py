@@ -1,8 +1,9 @@
 """From finished fits and their ensemble to a run's predictions and scores."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from itertools import zip_longest
 
 import numpy as np
@@ -14,17 +15,20 @@ from hct.cohort import Cohort
 from hct.ensemble import CrossFitted, OutOfFold
 from hct.evaluation import Estimate
 from hct.inspection.effects import Effect
+from hct.inspection.events import EventEffect, event_effects
 from hct.inspection.hazard_ratios import FeatureRatios, HazardRatios, hazard_ratios
 from hct.inspection.importance import Importance, importances, shuffled_risks
 from hct.members import History, Member
 from hct.members.fits import Fits
 from hct.metrics import strata, stratified_score
+from hct.models import Model
 from hct.presets import Spec
-from hct.results.landmarks import AtLandmark, cross_validate_landmarks, landmark_table, validate_landmark
+from hct.results.baselines import ScoreForecast, cox_risks, cross_fitted_forecast
 from hct.results.scores import CauseScores, GroupScore, MemberScore, Scores
-from hct.results.validation import Validation, validate_externally, validate_internally
-from hct.screening.cautions import held_out_cautions
-from hct.tracks import Trained
+from hct.results.validation import OnDay, Rivals, Validation, later_validations, outcome_scores, validate, validate_days
+from hct.screening.cautions import Screening, held_out_cautions
+from hct.screening.histories import history_findings, unrecorded_findings
+from hct.threads import each
 
 
 @dataclass(frozen=True)
@@ -36,35 +40,68 @@ class Results:
     bundle: Bundle
     cross_fitted: CrossFitted
     histories: dict[str, tuple[History, ...]]  # by network member, one per fit
-    cross_validation: Validation
-    external: Validation | None
+    days: tuple[OnDay, ...]  # cross-fitted: the day of the transplant, and then each landmark
+    outside_days: tuple[OnDay, ...]  # the same in external validation, if there is one
     hazard_ratios: tuple[HazardRatios, ...]  # by cause
     effects: tuple[Effect, ...]  # of the most important features on the predicted probabilities
-    landmarks: tuple[AtLandmark, ...] = ()
-    outside_landmarks: tuple[AtLandmark, ...] = ()
+    event_effects: tuple[EventEffect, ...] = ()
     landmark_table: pd.DataFrame | None = None  # the contents of `landmarks.parquet`
-    trained: tuple[Trained, ...] = ()
+
+    @property
+    def cross_validation(self) -> Validation:
+        assert self.days[0].main is not None
+        return self.days[0].main
+
+    @property
+    def external(self) -> Validation | None:
+        return self.outside_days[0].main if self.outside_days else None
+
+    @property
+    def landmarks(self) -> tuple[Validation, ...]:
+        return later_validations(self.days)
+
+    @property
+    def outside_landmarks(self) -> tuple[Validation, ...]:
+        return later_validations(self.outside_days)
 
 
-def gather_results(trained: Sequence[Trained], bundle: Bundle, external_cohort: Cohort | None) -> Results:
-    spec, fits, cross_fitted = trained[0].track.spec, trained[0].fits, trained[0].cross_fitted
-    cohort, causes = cross_fitted.oof.cohort, range(1, bundle.study.cause_count + 1)
+def gather_results(
+    spec: Spec,
+    fits: Fits,
+    cross_fitted: CrossFitted,
+    model: Model,
+    landmark_cox: Mapping[float, Model],
+    bundle: Bundle,
+    external: Cohort | None,
+) -> Results:
+    """`fits` and `cross_fitted` are those of the main outcome's members. The two models answer for the training patients."""
+    oof, study = cross_fitted.oof, bundle.study
+    cohort, causes = oof.cohort, range(1, study.cause_count + 1)
     weighed = [_importances(fits, cross_fitted, cause) for cause in causes]
     ranked = [[one.feature for one in own] for own in weighed]
+    is_known = cohort.for_outcome(study)[1] if study.outcomes else slice(None)
+    known = cohort.take(is_known)
+
+    def established(own: Cohort, horizons: tuple[float, ...]) -> dict[str, ScoreForecast]:
+        held = [oof.folds[is_known] == fold for fold in np.unique(oof.folds[is_known])]
+        return {score.name: cross_fitted_forecast(own, score, held, horizons) for score in study.established}
+
+    rivals = Rivals(
+        landmark_cox, partial(cox_risks, cross_fitted.final, spec.members, horizons=study.horizon_times), established
+    )
+    learned_from = len(cohort) - np.bincount(oof.folds)[oof.folds]
     with ThreadPoolExecutor(1) as beside:
-        fitting = beside.map(lambda cause: hazard_ratios(cohort, cause, ranked[cause - 1] or ranked[0] or None), causes)
-        internal = validate_internally(cross_fitted, spec.members)
-        external = None if external_cohort is None else validate_externally(bundle, external_cohort, cohort)
-        unanswered = len(external_cohort or ()) - len(external.cohort if external else ())
-        landmarks, outside = cross_validate_landmarks(trained), []
-        if external_cohort is not None:
-            outside = [
-                one for day in cohort.study.landmarks if (one := validate_landmark(bundle, external_cohort, day))
-            ]
-        by_cause = [
-            _cause_scores(cause, weighed[cause - 1], internal, external, landmarks, outside) for cause in causes
-        ]
+        fitting = beside.map(lambda cause: hazard_ratios(known, cause, ranked[cause - 1] or ranked[0] or None), causes)
+        days = tuple(
+            each(lambda day: validate(cohort, model, rivals, learned_from, day, oof.seed), (None, *study.landmarks))
+        )
+        outside = validate_days(bundle, external, (None, *study.landmarks), known) if external else ()
+        by_cause = [_cause_scores(cause, weighed[cause - 1], days, outside) for cause in causes]
+        unanswered = len(external or ()) - (len(outside[0].rows) if outside else 0)
         scores = _scores(spec, fits, cross_fitted, by_cause, unanswered)
+        scores = scores.model_copy(
+            update={"outcomes": outcome_scores(days), "outside_outcomes": outcome_scores(outside)}
+        )
         ratios = tuple(fitting)
     # A rare level with a large effect hardly moves the concordance, and shows in the hazard ratios.
     rankings = [names for own, table in zip(ranked, ratios, strict=True) for names in (own, _by_evidence(table, own))]
@@ -73,19 +110,19 @@ def gather_results(trained: Sequence[Trained], bundle: Bundle, external_cohort: 
         one.name: tuple(fit.facts.history for fit in fits.of(one) if fit.facts.history) for one in spec.members
     }
     return Results(
-        oof=_oof_table(cross_fitted.oof, fits, internal),
+        oof=_oof_table(oof, fits, days[0]),
         scores=scores,
         bundle=bundle,
         cross_fitted=cross_fitted,
         histories={name: found for name, found in histories.items() if found},
-        cross_validation=internal,
-        external=external,
+        days=days,
+        outside_days=outside,
         hazard_ratios=ratios,
-        effects=bundle.effects(cohort, internal.probabilities, in_turns),
-        landmarks=landmarks,
-        outside_landmarks=tuple(outside),
-        landmark_table=landmark_table(landmarks, trained) if landmarks else None,
-        trained=tuple(trained),
+        effects=bundle.effects(known, days[0].forecast.probabilities[is_known], in_turns),
+        event_effects=event_effects(bundle, cohort, bundle.events),
+        landmark_table=pd.concat([_landmark_table(oof, bundle, one) for one in days[1:]], ignore_index=True)
+        if days[1:]
+        else None,
     )
 
 
@@ -98,23 +135,34 @@ def _by_evidence(table: HazardRatios, features: Sequence[str]) -> list[str]:
     return [one.feature for one in sorted(table.features, key=distance, reverse=True) if one.feature in features]
 
 
-def _oof_table(oof: OutOfFold, fits: Fits, validation: Validation) -> pd.DataFrame:
-    study, ids = oof.cohort.study, oof.cohort.patients.ids
-    table = prediction_table(study, ids, validation.risks[:, 0], oof.predictions, validation.probabilities)
+def _oof_table(oof: OutOfFold, fits: Fits, found: OnDay) -> pd.DataFrame:
+    table = prediction_table(oof.cohort.study, oof.cohort.patients.ids, found.forecast, oof.predictions)
     table.insert(1, "fold", oof.folds)
     cautions = held_out_cautions(oof.cohort, oof.folds, [fold.encoder for fold in fits.data])
     table["caution"] = pd.Series(cautions, dtype="str")
     return table
 
 
+def _landmark_table(oof: OutOfFold, bundle: Bundle, found: OnDay) -> pd.DataFrame:
+    """One landmark's rows of `landmarks.parquet`."""
+    assert found.day is not None
+    patients = oof.cohort.patients.take(found.rows).on(found.day.time)
+    table = prediction_table(bundle.study, patients.ids, found.forecast, ())
+    table.insert(1, "landmark", pd.Series([found.day.name] * len(table), dtype="str"))
+    table.insert(2, "fold", oof.folds[found.rows])
+    findings = history_findings(bundle.study, bundle.events, bundle.last_day, patients)
+    doubts = (
+        *unrecorded_findings(bundle.study, bundle.events, patients),
+        *(one for one in findings if not one.refuses),
+    )
+    return table.assign(caution=pd.Series(Screening(patients.features, (), doubts).cautions, dtype="str"))
+
+
 def _cause_scores(
-    cause: int,
-    weighed: tuple[Importance, ...],
-    internal: Validation,
-    external: Validation | None,
-    landmarks: Sequence[AtLandmark],
-    outside: Sequence[AtLandmark],
+    cause: int, weighed: tuple[Importance, ...], days: Sequence[OnDay], outside: Sequence[OnDay]
 ) -> CauseScores:
+    internal, external = days[0].main, outside[0].main if outside else None
+    assert internal is not None
     evaluation = internal.evaluations[cause - 1]
     return CauseScores(
         events=evaluation.overall.events,
@@ -124,8 +172,8 @@ def _cause_scores(
         importances=weighed,
         cross_validation=evaluation,
         outside_validation=None if external is None else external.evaluations[cause - 1],
-        landmarks=tuple(one.scores[cause - 1] for one in landmarks),
-        outside_landmarks=tuple(one.scores[cause - 1] for one in outside),
+        landmarks=tuple(one.scores[cause - 1] for one in later_validations(days)),
+        outside_landmarks=tuple(one.scores[cause - 1] for one in later_validations(outside)),
     )
 
 

@@ -10,7 +10,7 @@ from hct.arrays import Floats, Rows
 from hct.cohort import Cohort, Feature, Outcomes
 from hct.cohort.encoding import FEW_VALUES
 from hct.ensemble import Ensemble, Predictions
-from hct.ensemble.calibration import Hazards, Polyline, knot_times
+from hct.ensemble.calibration import knot_times
 from hct.ensemble.incidence import Baseline
 from hct.inspection.terms import Categories, Coding, Quantity
 from hct.members import Member
@@ -36,7 +36,9 @@ def cox_risks(
     A high hazard of one cause need not mean a high incidence, since another cause may come first. So with competing
     events the risk is the cumulative incidence that all causes' Cox members give together.
     """
-    names = {member.cause: member.name for member in reversed(members) if member.learner == "cox"}
+    names = {
+        member.cause: member.name for member in reversed(members) if member.learner == "cox" and not member.feeds_course
+    }
     if 1 not in names:
         return None
     first = predictions[names[1]]
@@ -45,7 +47,7 @@ def cox_risks(
     causes = range(1, len(ensemble.causes) + 1)
     logs = [predictions[names[cause]] if cause in names else np.zeros(len(first)) for cause in causes]
     until = np.array([max(horizons, default=ensemble.baseline.times[-1])])
-    return _probabilities(ensemble.baseline, logs, until)[:, 1:, 0]
+    return ensemble.baseline.proportional(logs, until)[:, 1:, 0]
 
 
 def established_forecast(
@@ -74,20 +76,22 @@ def established_forecast(
     )
     baseline = Baseline(times=tuple(knots), cumulative_hazards=tuple(map(tuple, hazards)))
     until = max(training.study.horizon_times, default=knots[-1])
-    found = _probabilities(baseline, logs, np.array([*horizons, until]))
+    found = baseline.proportional(logs, np.array([*horizons, until]))
     raw = found[:, 1:, -1].T if training.study.causes else logs
     of_training, of_values = place[: len(everyone)], place[len(everyone) :]
     risks = [_share_below(np.sort(own[of_training]), own[of_values]) for own in raw]
     return ScoreForecast(np.column_stack(risks), found[of_values, :, :-1])
 
 
-def cross_fitted_forecast(cohort: Cohort, score: Feature, held_out: Iterable[Rows]) -> ScoreForecast:
+def cross_fitted_forecast(
+    cohort: Cohort, score: Feature, held_out: Iterable[Rows], horizons: tuple[float, ...]
+) -> ScoreForecast:
     """Each fold's patients are predicted by a model of the other folds.
 
     A score that says nothing about a cause tends to come out worse than chance, because each fold's model learns the
     other folds' noise. Beating that would prove nothing, so such a score counts as chance: all its risks are equal.
     """
-    horizons, causes = cohort.study.horizon_times, cohort.study.cause_count
+    causes = cohort.study.cause_count
     whole = ScoreForecast(np.empty((len(cohort), causes)), np.empty((len(cohort), 1 + causes, len(horizons))))
     for held in held_out:
         rest = np.delete(np.arange(len(cohort)), held)
@@ -116,12 +120,6 @@ def _fit(
     fitted = [(coding, fit_cox(outcomes, coding.design(column), RIDGE)[0]) for coding in codings]
     coding, model = max(fitted, key=lambda pair: pair[1].log_likelihood - len(pair[0].terms))
     return coding.design(values) @ model.coefficients, model.cumulative_hazard(times)
-
-
-def _probabilities(baseline: Baseline, log_hazards: Sequence[Floats], times: Floats) -> Floats:
-    """Under proportional hazards, which is one period of constant relative hazard for each cause."""
-    hazards = [Hazards(np.exp(own)[None], Polyline(x=(0,), y=(0,)), np.array([0, np.inf])) for own in log_hazards]
-    return baseline.probabilities(hazards, len(log_hazards[0]), times)
 
 
 def _share_below(ordered: Floats, values: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """The contents of `scores.json`. It holds no ID and no patient's row."""
 
 from hct.cohort import Horizon
+from hct.evaluation.centres import CentreComparison
 from hct.evaluation.records import Comparison, Estimate, Evaluation, GroupPerformance
 from hct.inspection.importance import Importance
 from hct.members.targets import Role
@@ -53,6 +54,15 @@ class LandmarkScores(Record):
     after_event: dict[str, GroupPerformance]  # by an event's name: all who have had it, whatever else they have had
 
 
+class OutcomeScores(Record):
+    """One of several outcomes in one cohort, on each day."""
+
+    definition: str  # by the events of the history, as in "relapse or death", or "death, before relapse"
+    evaluation: Evaluation  # at the transplant
+    landmarks: tuple[LandmarkScores, ...]
+    centres: tuple[CentreComparison, ...]  # by horizon
+
+
 class CauseScores(Record):
     """The results for one of several competing causes. The keys mean what they do in `Scores`."""
 
@@ -96,3 +106,5 @@ class Scores(Record):
     landmarks: tuple[LandmarkScores, ...] = ()  # cross-fitted
     outside_landmarks: tuple[LandmarkScores, ...] = ()
     causes: dict[str, CauseScores] = {}  # by name, with competing events
+    outcomes: dict[str, OutcomeScores] = {}  # by name, with several outcomes; cross-fitted
+    outside_outcomes: dict[str, OutcomeScores] = {}

@@ -1,64 +1,121 @@
 """Predictions for patients whom the model did not learn from, and how good they are."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from hct.arrays import Floats, Ints, Texts
-from hct.bundle import Bundle
-from hct.cohort import Cohort, Study
+from hct.arrays import Bools, Floats, Ints, Texts
+from hct.bundle import Bundle, outcome_probabilities
+from hct.cohort import Cohort, Horizon, Study
 from hct.cohort.encoding import FEW_PATIENTS
 from hct.cohort.horizons import follow_up_limit
-from hct.ensemble import CrossFitted
+from hct.ensemble import Predictions
 from hct.evaluation import Comparison, Evaluation, GroupPerformance, evaluate, evaluation_times
 from hct.evaluation.centres import CentreComparison, compare_centres
 from hct.evaluation.comparing import compare
-from hct.members import Member
-from hct.results.baselines import ScoreForecast, cox_risks, cross_fitted_forecast, established_forecast
+from hct.models import Forecast, Model
+from hct.models.wrappers import GivenReached
+from hct.results.baselines import ScoreForecast, cox_risks, established_forecast
+from hct.results.later_days import Judged
+from hct.results.scores import LandmarkScores, OutcomeScores
+
+GRID_POINTS = 25  # of the mean curves
 
 
 @dataclass(frozen=True)
 class Validation:
-    """A cross-validation, or an external validation. It holds patients' rows, and is never stored."""
+    """One outcome on one day, among the patients who were at risk of it. It holds their rows, and is never stored."""
 
     cohort: Cohort  # the patients who were evaluated, with their groups named as in the evaluations
-    horizons: tuple[float, ...]  # those of the model's that this cohort's follow-up supports
+    horizons: tuple[float, ...]  # those of the model's after the day that this cohort's follow-up supports
     risks: Floats  # [patients, causes]
     probabilities: Floats  # [patients, 1 + causes, horizons]: event-free, then each cause's cumulative incidence
     evaluations: tuple[Evaluation, ...]  # by cause
     established: Mapping[str, Floats] = field(default_factory=dict)  # each established score's `probabilities`
     unanswered: int = 0  # patients who were left out, because the model cannot speak for them
     centres: tuple[CentreComparison, ...] = ()  # by horizon, if the cohort has centres
+    scores: tuple[LandmarkScores, ...] = ()  # by cause, on a later day
+
+    @property
+    def landmark(self) -> Horizon:
+        return self.scores[0].landmark
 
 
 @dataclass(frozen=True)
-class Predicted:
-    horizons: tuple[float, ...]
-    risks: Floats  # [patients, causes]
-    curves: Floats  # [patients, 1 + causes, `evaluation_times`]
-    cox: Floats | None  # [patients, causes]
-    established: Mapping[str, ScoreForecast]
-    learned_from: Ints | int  # how many patients each prediction's model was trained on
+class OnDay:
+    """A model's predictions on one day, for all who had come to no ending by then, and how good they were."""
+
+    day: Horizon | None  # None is the day of the transplant
+    rows: Ints  # their places in the whole cohort
+    forecast: Forecast  # at the study's horizons
+    main: Validation | None  # None if nobody was at risk of the main outcome, or nobody had it later
+    outcomes: Mapping[str, Validation]  # with several, by name
+    grid: Floats
+    mean_curves: Mapping[str, Floats]  # with several outcomes: each one's mean probability on the grid
 
 
-def validate_internally(cross_fitted: CrossFitted, members: Sequence[Member]) -> Validation:
-    """Evaluate the cross-fitted predictions for the training patients."""
-    oof = cross_fitted.oof
-    cohort, study, horizons = oof.cohort, oof.cohort.study, oof.cohort.study.horizon_times
-    predictions = Predicted(
-        horizons=horizons,
-        risks=np.column_stack([cross_fitted.risk(cause) for cause in range(1, study.cause_count + 1)]),
-        curves=cross_fitted.probabilities(evaluation_times(cohort.outcomes, horizons)),
-        cox=cox_risks(cross_fitted.final, members, oof.predictions, horizons),
-        established={score.name: cross_fitted_forecast(cohort, score, oof.held()) for score in study.established},
-        learned_from=len(cohort) - np.bincount(oof.folds)[oof.folds],
-    )
-    return validate(cohort, predictions, oof.seed)
+@dataclass(frozen=True)
+class Rivals:
+    """What a model is compared with."""
+
+    landmark_cox: Mapping[float, Model] = field(default_factory=dict)  # by day
+    # For the main outcome at the transplant: the risks of the Cox members, from the members' predictions.
+    cox: Callable[[Predictions], Floats | None] = lambda members: None
+    established: Callable[[Cohort, tuple[float, ...]], Mapping[str, ScoreForecast]] = lambda cohort, horizons: {}
 
 
-def validate_externally(bundle: Bundle, cohort: Cohort, training: Cohort | None = None) -> Validation | None:
+def validate(
+    cohort: Cohort, model: Model, rivals: Rivals, learned_from: Ints | int, day: Horizon | None = None, seed: int = 0
+) -> OnDay:
+    """Judge a model on patients whom it did not learn from, for every outcome, at the transplant or on a later day.
+
+    `learned_from` is how many patients each prediction's model was trained on.
+    """
+    study, time = cohort.study, day.time if day else 0.0
+    rows = np.flatnonzero(study.clock.is_after(cohort.ends.time, time)) if day else np.arange(len(cohort))
+    cohort, learned_from = with_public_names(cohort.take(rows)), np.broadcast_to(learned_from, len(cohort))[rows]
+    patients = cohort.patients.on(time) if day else cohort.patients
+    main = study.outcomes[0].name if study.outcomes else ""
+    at_risk = {name: _at_risk(cohort, name, day) for name in [one.name for one in study.outcomes] or [main]}
+    horizons = {name: _horizons(own, time) for name, (own, _) in at_risk.items()}
+    grid = np.linspace(study.start, max(study.horizon_times, default=0), GRID_POINTS * bool(study.outcomes and not day))
+    needed = (evaluation_times(own.outcomes, horizons[name]) for name, (own, _) in at_risk.items() if len(own))
+    times = np.unique(np.concatenate([study.horizon_times, grid, *needed]))
+
+    forecast = model.forecast(patients, times)
+    same_day = (rival for at, rival in rivals.landmark_cox.items() if study.clock.is_same(at, time))
+    cox = rival.forecast(patients, times) if (rival := next(same_day, None)) else None
+    day_0 = GivenReached(model, time).forecast(patients, times) if day else None
+    found = {}
+    for name, (own, chosen) in at_risk.items():
+        if not len(own) or (day and not (own.outcomes.cause == 1).any()):
+            continue
+        places = times.searchsorted(evaluation_times(own.outcomes, horizons[name]))
+        mine, with_cox, from_day_0 = (
+            None if one is None else one.outcomes.get(name, one).take(chosen).at(places)
+            for one in (forecast, cox, day_0)
+        )
+        assert mine is not None
+        judge = _Judge(own, horizons[name], mine, own.study.cause_count if name == main else 1, seed)
+        if day and from_day_0:
+            found[name] = judge.on_later_day(day, from_day_0, with_cox)
+        else:
+            cox_risks = rivals.cox(forecast.take(chosen).members) if name == main else None
+            cox_risks = with_cox.risks if cox_risks is None and with_cox else cox_risks
+            established = rivals.established(own, horizons[name]) if name == main else {}
+            found[name] = judge.at_transplant(cox_risks, established, learned_from[chosen])
+    curves = outcome_probabilities(study, forecast.at(times.searchsorted(grid)))
+    means = {name: values.mean(axis=0) for name, values in curves.items()}
+    at_horizons = forecast.at(times.searchsorted(study.horizon_times))
+    return OnDay(day, rows, at_horizons, found.get(main), found if study.outcomes else {}, grid, means)
+
+
+def validate_externally(
+    bundle: Bundle, cohort: Cohort, training: Cohort | None = None, day: Horizon | None = None
+) -> OnDay | None:
     """Evaluate a trained model on patients whom it never saw.
 
     Parameters
@@ -69,31 +126,114 @@ def validate_externally(bundle: Bundle, cohort: Cohort, training: Cohort | None 
         The patients. Those for whom the model cannot speak are left out and counted.
     training : Cohort, optional
         The model's training patients. Given them, it is also compared with the established scores that both have.
+    day : Horizon, optional
+        A later day on which to predict.
 
     Returns
     -------
-    Validation or None
-        At the horizons that these patients' follow-up supports. None if the model can speak for none of them.
+    OnDay or None
+        At the horizons that these patients' follow-up supports. None if there is nobody to judge the main outcome by.
     """
-    answered, study = bundle.screen(cohort.patients).answered, bundle.study
-    if not answered.any():
+    answered, study = bundle.screen(cohort.patients.on(day.time) if day else cohort.patients).answered, bundle.study
+    if not (answered & (study.clock.is_after(cohort.ends.time, day.time) if day else True)).any():
         return None
-    cohort = cohort.take(answered)
-    horizons = tuple(time for time in study.horizon_times if time < follow_up_limit(cohort.outcomes))
-    answers = bundle.answer(cohort.patients, evaluation_times(cohort.outcomes, horizons))
-    predictions = Predicted(
-        horizons=horizons,
-        risks=answers.risks,
-        curves=answers.probabilities,
-        cox=cox_risks(bundle.ensemble, bundle.recipe.members, answers.members, study.horizon_times),
-        established={
-            score.name: established_forecast(training, score, cohort.established[score.name], horizons)
-            for score in study.established
-            if training is not None and score.name in cohort.established
-        },
-        learned_from=bundle.profile.patients,
+
+    def established(own: Cohort, horizons: tuple[float, ...]) -> dict[str, ScoreForecast]:
+        scores = (one for one in study.established if one.name in own.established)
+        return {
+            one.name: established_forecast(training, one, own.established[one.name], horizons)
+            for one in scores
+            if training
+        }
+
+    cox = partial(cox_risks, bundle.ensemble, bundle.recipe.members, horizons=study.horizon_times)
+    found = validate(
+        cohort.take(answered), bundle, Rivals(bundle.rivals, cox, established), bundle.profile.patients, day
     )
-    return replace(validate(cohort, predictions), unanswered=int((~answered).sum()))
+    return replace(found, main=replace(found.main, unanswered=int((~answered).sum()))) if found.main else None
+
+
+def validate_days(
+    bundle: Bundle, cohort: Cohort, days: Sequence[Horizon | None], training: Cohort | None = None
+) -> tuple[OnDay, ...]:
+    """External validations, on those of the days on which there is someone to judge by. The first day must be one."""
+    found = [validate_externally(bundle, cohort, training, day) for day in days]
+    return tuple(filter(None, found)) if found[0] else ()
+
+
+def outcome_scores(days: Sequence[OnDay]) -> dict[str, OutcomeScores]:
+    """With several outcomes. The first day is that of the transplant."""
+    return {
+        outcome.name: OutcomeScores(
+            definition=outcome.definition,
+            evaluation=first.evaluations[0],
+            landmarks=tuple(day.outcomes[name].scores[0] for day in days[1:] if name in day.outcomes),
+            centres=first.centres,
+        )
+        for name, first in (days[0].outcomes.items() if days else ())
+        for outcome in first.cohort.study.outcomes
+        if outcome.name == name
+    }
+
+
+def later_validations(days: Sequence[OnDay]) -> tuple[Validation, ...]:
+    """Those of the main outcome."""
+    return tuple(one.main for one in days if one.day and one.main)
+
+
+def _at_risk(cohort: Cohort, name: str, day: Horizon | None) -> tuple[Cohort, Bools]:
+    """The patients whose outcome of this name is known, and has not come by the day; and which they are."""
+    chosen = np.ones(len(cohort), dtype=bool)
+    if outcome := next((one for one in cohort.study.outcomes if one.name == name), None):
+        cohort, chosen = cohort.for_outcome(outcome)
+    if day:
+        chosen &= cohort.is_at_risk(day.time)
+    return cohort if chosen.all() else cohort.take(chosen), chosen
+
+
+def _horizons(cohort: Cohort, day: float) -> tuple[float, ...]:
+    limit, clock = follow_up_limit(cohort.outcomes), cohort.study.clock
+    return tuple(time for time in cohort.study.horizon_times if time < limit and (not day or clock.is_after(time, day)))
+
+
+@dataclass(frozen=True)
+class _Judge:
+    """One outcome's patients, and their forecast at the `evaluation_times`."""
+
+    cohort: Cohort
+    horizons: tuple[float, ...]
+    forecast: Forecast
+    causes: int  # how many are judged
+    seed: int
+
+    def at_transplant(
+        self, cox: Floats | None, established: Mapping[str, ScoreForecast], learned_from: Ints
+    ) -> Validation:
+        evaluations = []
+        for cause in range(1, self.causes + 1):
+            comparisons = _comparisons(self.cohort, established, cause, ranking(self.forecast, cause))
+            evaluation = evaluate_cause(self.cohort, self.horizons, self.forecast, cause, cox, self.seed)
+            evaluations.append(evaluation.model_copy(update={"comparisons": comparisons}))
+        validation = self._validation(evaluations)
+        centres = compare_centres(self.cohort, self.horizons, validation.probabilities[:, 1], learned_from)
+        probabilities = {name: forecast.probabilities for name, forecast in established.items()}
+        return replace(validation, established=probabilities, centres=centres)
+
+    def on_later_day(self, day: Horizon, day_0: Forecast, cox: Forecast | None) -> Validation:
+        times, scores = evaluation_times(self.cohort.outcomes, self.horizons), []
+        for cause in range(1, self.causes + 1):
+
+            def evaluated(cohort: Cohort, forecast: Forecast, cause: int = cause) -> Evaluation:
+                return evaluate_cause(cohort, self.horizons, forecast, cause)
+
+            judged = Judged(self.cohort, cause, times, evaluated, partial(ranking, cause=cause))
+            scores.append(judged.scores(day, self.forecast, day_0, cox))
+        return replace(self._validation([one.updated for one in scores]), scores=tuple(scores))
+
+    def _validation(self, evaluations: Sequence[Evaluation]) -> Validation:
+        places = evaluation_times(self.cohort.outcomes, self.horizons).searchsorted(self.horizons)
+        probabilities = self.forecast.probabilities[:, :, places]
+        return Validation(self.cohort, self.horizons, self.forecast.risks, probabilities, tuple(evaluations))
 
 
 def with_public_names(cohort: Cohort) -> Cohort:
@@ -105,20 +245,19 @@ def with_public_names(cohort: Cohort) -> Cohort:
 def evaluate_cause(
     cohort: Cohort,
     horizons: tuple[float, ...],
-    risks: Floats,
-    curves: Floats,
+    forecast: Forecast,
     cause: int,
     cox: Floats | None = None,
     seed: int = 0,
 ) -> Evaluation:
-    """`risks` and `cox` are [patients, causes], and `curves` [patients, 1 + causes, `evaluation_times`]."""
+    """The forecast is at the `evaluation_times`, and `cox` is [patients, causes]."""
     study, groups = cohort.study, cohort.patients.groups
     evaluation = evaluate(
         cohort.outcomes,
         groups,
-        ranking(risks, curves, cause),
+        ranking(forecast, cause),
         evaluation_times(cohort.outcomes, horizons),
-        1 - curves[:, cause],
+        1 - forecast.probabilities[:, cause],
         horizons,
         None if cox is None else cox[:, cause - 1],
         seed,
@@ -131,29 +270,10 @@ def evaluate_cause(
     return evaluation.model_copy(update={"groups": _counts_only_if_few(evaluation.groups), "subgroups": subgroups})
 
 
-def validate(cohort: Cohort, predictions: Predicted, seed: int = 0) -> Validation:
-    cohort, horizons = with_public_names(cohort), predictions.horizons
-    risks, curves = predictions.risks, predictions.curves
-    at_horizons, evaluations = np.searchsorted(evaluation_times(cohort.outcomes, horizons), horizons), []
-    for cause in range(1, cohort.study.cause_count + 1):
-        evaluation = evaluate_cause(cohort, horizons, risks, curves, cause, predictions.cox, seed)
-        comparisons = _comparisons(cohort, predictions.established, cause, ranking(risks, curves, cause))
-        evaluations.append(evaluation.model_copy(update={"comparisons": comparisons}))
-    return Validation(
-        cohort=cohort,
-        horizons=horizons,
-        risks=risks,
-        probabilities=curves[:, :, at_horizons],
-        evaluations=tuple(evaluations),
-        established={name: forecast.probabilities for name, forecast in predictions.established.items()},
-        centres=compare_centres(cohort, horizons, curves[:, 1, at_horizons], predictions.learned_from),
-    )
-
-
-def ranking(risks: Floats, curves: Floats, cause: int) -> Floats:
+def ranking(forecast: Forecast, cause: int) -> Floats:
     """A cause too rare for a risk score of its own still has a cumulative incidence."""
-    is_rare = cause > 1 and not risks[:, cause - 1].any() and curves.shape[2]
-    return curves[:, cause, -1] if is_rare else risks[:, cause - 1]
+    risks, curves = forecast.risks[:, cause - 1], forecast.probabilities[:, cause]
+    return curves[:, -1] if cause > 1 and not risks.any() and curves.shape[1] else risks
 
 
 def _comparisons(

@@ -6,35 +6,54 @@ import numpy as np
 
 from hct.cohort import Patients, Study
 from hct.cohort.history import DEATH
-from hct.cohort.landmarks import Course
+from hct.course.states import EventFacts
 from hct.screening.cautions import Finding
 
 
-def history_findings(study: Study, course: Course, patients: Patients) -> Iterator[Finding]:
+def unrecorded_findings(study: Study, facts: tuple[EventFacts, ...], patients: Patients) -> Iterator[Finding]:
+    """On any day: the patients for whom training never recorded an event that one of several outcomes needs."""
+    words = {one.name: one.words for one in study.history}
+    for event in facts:
+        if event.unrecorded and any(event.name in outcome.events for outcome in study.outcomes):
+            reason = f"Training did not record {words[event.name]} for such patients, so it is taken not to happen."
+            yield Finding(~event.applies_to(patients.features), reason)
+
+
+def history_findings(
+    study: Study, facts: tuple[EventFacts, ...], last_day: float, patients: Patients
+) -> Iterator[Finding]:
     day, events, clock = np.asarray(patients.day), patients.history.events, study.clock
     yield Finding(np.isnan(day), "The day of the prediction is blank.", refuses=True)
-    yield Finding(clock.is_after(day, course.days[-1]), "The day is after the last landmark.", refuses=True)
+    yield Finding(clock.is_after(day, last_day), "The day is after the last that the model knows.", refuses=True)
     yield Finding(clock.is_after(study.start, day), "The day is before the cohort's entry.", refuses=True)
-    ending = [events[name] for name in (DEATH, *study.outcome, *study.competing) if name in events]
-    statuses = np.array([event.status(day, clock) for event in ending])
-    has_ended = (statuses == 1).any(axis=0)
-    yield Finding(has_ended, "The patient had had the outcome, or had died, by that day.", refuses=True)
-    is_lost = np.isnan(statuses).any(axis=0) & ~has_ended & ~np.isnan(day)
+    is_later = day > 0  # on the day of the transplant there is no history yet
+    endings = [events[name] for name in (DEATH, *study.endings) if name in events]
+    statuses = np.array([event.status(day, clock) for event in endings])
+    has_ended = (statuses == 1).any(axis=0) & is_later
+    ended = "had died" if study.endings == (DEATH,) else "had had the outcome, or had died,"
+    yield Finding(has_ended, f"The patient {ended} by that day.", refuses=True)
+    is_lost = np.isnan(statuses).any(axis=0) & ~has_ended & is_later
     yield Finding(is_lost, "The patient is not known to have been followed to that day.", refuses=True)
-    followed = np.fmax.reduce([np.where(np.isfinite(event.until), event.until, np.nan) for event in ending])
-    for own, columns in zip(course.events, study.intermediate_events, strict=True):
-        status, words = events[own.name].status(day, clock), columns.words
-        onset = events[own.name].onset
-        is_ahead = np.isfinite(onset) & clock.is_after(onset, day) & ~clock.is_by(onset, followed)
+    followed = np.fmax.reduce([np.where(np.isfinite(event.until), event.until, np.nan) for event in endings])
+    words = {one.name: one.words for one in study.history}
+    status = {one.name: np.where(is_later, events[one.name].status(day, clock), 0) for one in facts}
+    for event in facts:
+        name, onset, has_come = words[event.name], events[event.name].onset, status[event.name] == 1
+        is_ahead = np.isfinite(onset) & clock.is_after(onset, day) & ~clock.is_by(onset, followed) & is_later
         unit = study.time_unit or "the unit of training"
         yield Finding(
-            is_ahead, f"The time of {words} lies after that day, so it is ignored. Check that it is in {unit}."
+            is_ahead, f"The time of {name} lies after that day, so it is ignored. Check that it is in {unit}."
         )
-        if not own.is_learned:
-            reason = f"Hardly any training patient who was still at risk had had {words}."
-            yield Finding((status == 1) & ~has_ended, reason, refuses=True)
-            continue
-        applies = own.applies_to(patients.features)
-        unknown = f"It is not known whether the patient had had {words} by that day."
-        yield Finding(np.isnan(status) & applies, f"{unknown} The prediction is the average over both.")
-        yield Finding(np.isnan(status) & ~applies, f"{unknown} Nor was it for such patients in training.")
+        if not event.is_learned:
+            reason = f"Hardly any training patient who was still at risk had had {name}."
+            yield Finding(has_come & ~has_ended, reason, refuses=True)
+        elif not event.is_state:
+            yield Finding(has_come, f"The model follows only the events that matter most, and ignores {name}.")
+        else:
+            for implied in event.implies:
+                reason = f"The history has {name} without {words[implied]}, which cannot be."
+                yield Finding(has_come & (status[implied] == 0), reason, refuses=True)
+            is_unknown, applies = np.isnan(status[event.name]), event.applies_to(patients.features)
+            unknown = f"It is not known whether the patient had had {name} by that day."
+            yield Finding(is_unknown & applies, f"{unknown} The prediction is the average over both.")
+            yield Finding(is_unknown & ~applies, f"{unknown} Nor was it for such patients in training.")

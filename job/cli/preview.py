@@ -113,6 +113,7 @@ def _facts(cohort: Cohort) -> dict[str, str]:
         "Order of dates": dates.order + _source(study, "dates") if dates and dates.order else "",
         "Unit": (study.time_unit or "not known; --time-unit states it") + _source(study, "time_unit"),
         "Horizons": (", ".join(map(study.time_in_words, study.horizon_times)) or "none") + _source(study, "horizons"),
+        "Outcomes": "; ".join(f"{one.name} = {one.definition}" for one in study.outcomes),
         "Entry": study.condition,
         "Landmarks": ", ".join(study.time_in_words(one.time) for one in study.landmarks),
         **(columns if has_columns else {}),

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import click
 
 from hct.evaluation import Estimate, Evaluation, Performance
-from hct.results import Validation
-from hct.results.landmarks import AtLandmark
+from hct.results import OnDay
 from hct.results.scores import CauseScores, Scores
+from hct.results.validation import later_validations
 from job.cli.logs import json_line
 from job.cli.progress import duration
 from job.cli.terminal import number, say, show_table
@@ -86,8 +86,10 @@ def _print_tables(scores: Scores, manifest: Manifest) -> None:
     say(f"Files: {'  '.join(sorted(names))}")
 
 
-def print_validation(validation: Validation, landmarks: Sequence[AtLandmark], synthetic: bool) -> None:
+def print_validation(days: Sequence[OnDay], synthetic: bool) -> None:
     """The headline figures with their 95% intervals, and who was left out."""
+    validation = days[0].main
+    assert validation is not None
     study = validation.cohort.study
     if study.entry:
         say(f"Every figure holds {study.condition}.")
@@ -105,7 +107,9 @@ def print_validation(validation: Validation, landmarks: Sequence[AtLandmark], sy
         for at in evaluation.overall.horizons:
             when = study.time_in_words(at.horizon)
             say(f"Observed over expected risk at {when}: {_with_interval(at.observed_over_expected)}")
-    for scores in (one.scores[0] for one in landmarks):
+    for name, other in list(days[0].outcomes.items())[1:]:
+        say(_performance(f"Outcome {name}", other.evaluations[0].overall))
+    for scores in (one.scores[0] for one in later_validations(days)):
         say(_performance(f"At {study.time_in_words(scores.landmark.time)}, with the history", scores.updated.overall))
         say(f"  Gain over the day-0 model: {_with_interval(scores.day_0.concordance_gain)}")
     for centres in validation.centres:

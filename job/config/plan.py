@@ -10,8 +10,8 @@ from hct.cohort import Study
 from hct.cohort.splits import check_folds, stratified_folds
 from hct.errors import InputError
 from hct.members.fitting import Fit
+from hct.planning import plan_fits
 from hct.presets import Spec, make_spec
-from hct.tracks import plan_fits, plan_tracks
 from job.config.identity import identify
 from job.config.inputs import Files, Inputs, load_inputs
 from job.config.settings import Settings
@@ -34,7 +34,7 @@ class Plan:
 
     @cached_property
     def fits(self) -> tuple[Fit, ...]:
-        return plan_fits(plan_tracks(self.inputs.cohort, self.spec, self.folds))
+        return plan_fits(self.inputs.cohort, self.spec, self.folds)
 
 
 def make_plan(settings: Settings, files: Files) -> Plan:
@@ -55,9 +55,13 @@ def make_plan(settings: Settings, files: Files) -> Plan:
 
 
 def _check_column_names(study: Study, spec: Spec) -> None:
-    probabilities = (name for horizon in study.horizons for name in study.probability_columns(horizon))
+    probabilities = (
+        name
+        for horizon in study.horizons
+        for name in (*study.probability_columns(horizon), *study.outcome_columns_at(horizon))
+    )
     taken = {"fold", "prediction", "caution", *probabilities, *["landmark"] * bool(study.landmarks)}
-    for name in (study.id_column, *(member.name for member in (*spec.members, *spec.updating))):
+    for name in (study.id_column, *(member.name for member in spec.members)):
         if name in taken:
             raise InputError(f"The results would have two columns named {name!r}. Rename that member or ID column.")
         taken.add(name)

@@ -175,7 +175,6 @@ def _baseline(url: str, manifest: Manifest, bundle: Bundle) -> margins.Baseline:
     oof = io.BytesIO(runs.read_output(url, manifest, runs.OOF))
     id_column = bundle.study.id_column
     by_cause = [scores.causes[name].cross_validation for name in bundle.study.causes] or [scores.cross_validation]
-    later = bundle.recipe.later[0].course if bundle.recipe.later else None
     return margins.Baseline(
         study=bundle.study,
         evaluation=scores.cross_validation,
@@ -189,6 +188,6 @@ def _baseline(url: str, manifest: Manifest, bundle: Bundle) -> margins.Baseline:
         profile=bundle.profile,
         importances=scores.importances,
         ids=pd.read_parquet(oof, columns=[id_column])[id_column].to_numpy(object),
-        forecast=lambda patients, times: bundle.forecast(patients, np.asarray(times), 0),
-        course=later,
+        forecast=lambda patients, times: bundle.forecast(patients, np.asarray(times)),
+        events=bundle.events,
     )

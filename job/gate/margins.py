@@ -18,13 +18,13 @@ from hct.arrays import Bools, Floats, Texts
 from hct.cohort import Cohort, Outcomes, Patients, Study
 from hct.cohort.clock import DAYS
 from hct.cohort.horizons import follow_up_limit
-from hct.cohort.landmarks import Course
 from hct.cohort.study import USUAL_UNKNOWN_CODES
+from hct.course.states import EventFacts
 from hct.evaluation.records import Estimate, Evaluation
 from hct.inspection.importance import Importance
 from hct.metrics import aalen_johansen, concordance
+from hct.models import Forecast
 from hct.screening.drift import FAR, Marginal, Profile
-from hct.stages import Forecast
 
 CHANCE = 3.5  # standard errors
 LEAST_PATIENTS = 0.8  # as a share of the latest cohort
@@ -55,7 +55,7 @@ class Baseline:
     importances: Sequence[Importance]
     ids: Texts  # of its training patients
     forecast: Callable[[Patients, Floats], Forecast]  # its model
-    course: Course | None = None  # its history, with landmarks
+    events: tuple[EventFacts, ...] = ()  # of its history, with landmarks
 
 
 class Check:
@@ -173,14 +173,14 @@ def _groups(latest: Baseline, cohort: Cohort) -> Iterator[str]:
 
 
 def _history(latest: Baseline, cohort: Cohort) -> Iterator[str]:
-    if latest.course is None or not cohort.study.landmarks:
+    if not (latest.study.landmarks and cohort.study.landmarks):
         return
-    day = latest.course.days[-1] * unit_ratio(latest.study, cohort.study)
+    day = latest.study.landmarks[-1].time * unit_ratio(latest.study, cohort.study)
     at_risk, events = cohort.is_at_risk(day), cohort.patients.history.events
-    for own in latest.course.events:
+    for own in latest.events:
         status = events[own.name].status(day, cohort.study.clock)[at_risk] if own.name in events else np.zeros(1)
         known = max(int(np.count_nonzero(~np.isnan(status))), 1)
-        before, now = own.prevalence[-1], int(np.count_nonzero(status == 1)) / known
+        before, now = own.prevalence, int(np.count_nonzero(status == 1)) / known
         if _risks_differ(before, at_risk.sum(), now, max(known, 100), HAZARD_RATIO_OF_ADDED):
             yield f"The event {own.name} has come for {now:.0%} by the last landmark, against {before:.0%} before."
 

@@ -14,7 +14,7 @@ from hct.cohort import Patients
 from hct.cohort.parsing import Table
 from hct.errors import InputError
 from hct.report.charts import Axis, Chart, Series
-from hct.report.words import capital, survivors
+from hct.report.words import capital, outcome_title, survivors
 from hct.screening.varying import ASSOCIATION, unsupported
 from job.predicting import Model
 from job.serving.alike import Alike
@@ -44,9 +44,7 @@ class Calculator:
     def __init__(self, model: Model) -> None:
         self._model, self._bundle, self._study = model, model.bundle, model.bundle.study
         self._form, self._alike = Form(model.bundle), Alike(model)
-        for stage in range(min(2, len(self._bundle.recipe.stages))):  # so that the first answer loads no model
-            blank = self._form.read({"day": f"{self._form.days[1]}"} if stage and self._form.days else {})
-            self._bundle.answer(blank)
+        self._bundle.answer(self._form.read({}))  # so that the first answer loads no model
 
     def page(self) -> str:
         title = capital(self._study.outcome_name or "Risk of the event")
@@ -80,7 +78,7 @@ class Calculator:
         study, day = self._study, None if patients.day is None else float(patients.day[0])
         horizons = [one for one in study.horizons if one.time > (day or 0)]
         start = max(day or 0, np.nextafter(study.start, np.inf))
-        end = min(1.5 * max(study.horizon_times, default=np.inf), np.nextafter(self._bundle.ensemble.limit, 0))
+        end = min(1.5 * max(study.horizon_times, default=np.inf), np.nextafter(self._bundle.limit, 0))
         grid = np.linspace(start, max(start, end), CURVE_POINTS)
         answers = self._bundle.answer(patients, np.append([one.time for one in horizons], grid))
         shown, names = answers.shown_probabilities, SCENARIOS[: len(patients)]
@@ -95,12 +93,19 @@ class Calculator:
                 cause = max(state, 1)
                 alike = self._alike.observed(shown[0, cause, place], cause, horizon, day) if is_judged else None
                 rows.append(_Row(what, study.time_in_words(horizon.time), percents, _alike_in_words(alike, not state)))
+        charts = {what: shown[:, state] for state, what in states.items()}
+        by_name = answers.outcomes()
+        for outcome in study.outcomes[1:]:
+            what, values = outcome_title(study, outcome), by_name[outcome.name]
+            charts[what] = values
+            for place, horizon in enumerate(horizons):
+                rows.append(_Row(what, study.time_in_words(horizon.time), list(map(_percent, values[:, place])), ""))
         html = PAGES.get_template("answer.html").render(
             names=names,
             answered=answers.answered.any(),
             condition=self._condition(day),
             rows=rows,
-            charts=[self._chart(what, grid, shown[:, state, len(horizons) :], names) for state, what in states.items()],
+            charts=[self._chart(what, grid, curves[:, len(horizons) :], names) for what, curves in charts.items()],
             cautions=self._cautions(answers, patients),
             association=ASSOCIATION * (len(patients) > 1),
             drivers=self._drivers(patients) if entered.get("explain") and answers.answered[0] else [],
@@ -112,7 +117,7 @@ class Calculator:
         if day is None:
             return self._study.condition
         when = f"day {day / self._study.clock.day:.0f}" if self._study.clock.day else f"time {day:g}"
-        return f"for a patient who is {self._study.at_risk_in_words} on {when}"
+        return f"for a patient who is {self._study.for_cohort.at_risk_in_words} on {when}"
 
     def _chart(self, title: str, grid: Floats, curves: Floats, names: tuple[str, ...]) -> Chart:
         unit = self._study.time_unit

@@ -44,10 +44,12 @@ class Form:
         self.fields = [self._field(*pair) for pair in zip(study.features, bundle.profile.marginals, strict=True)]
         if bundle.uses_groups and study.group_column and study.group_column not in (one.column for one in self.fields):
             self.fields.append(Field(study.group_column, study.group_title, tuple((one, one) for one in study.groups)))
-        self.events = [capital(one.words) for one in study.intermediate_events] if study.landmarks else []
+        self.events = [capital(one.words) for one in study.intermediate_events] if study.has_course else []
         self.unit = "days" if study.time_unit else "units of time"
         self._step = study.clock.day or 1.0  # the study's time in one of `unit`
-        self.days = (study.start / self._step, study.landmarks[-1].time / self._step) if study.landmarks else None
+        self.days = (
+            (study.start / self._step, np.floor(bundle.last_day / self._step + 1e-6)) if study.has_course else None
+        )
 
     def read(self, entered: Mapping[str, str]) -> Patients:
         """One patient, or two scenarios of one. Raises FieldErrors."""
@@ -72,7 +74,7 @@ class Form:
         assert self.days is not None
         day, errors, events = _number(entered[DAY]), {}, {}
         time, clock = day * self._step, self.study.clock
-        if not (clock.is_by(self.study.start, time) and clock.is_by(time, self.study.landmarks[-1].time)):
+        if not (clock.is_by(self.study.start, time) and clock.is_by(time, self.bundle.last_day)):
             first, last = map(round, self.days)
             raise FieldErrors({DAY: f"Enter a number from {first} to {last}. It may be blank if no event has come."})
         for place, event in enumerate(self.study.intermediate_events):

@@ -1,7 +1,7 @@
 """The one door. The training table sets the study, every later table is read by it, and all pass `hct.checks`."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -35,7 +35,7 @@ from hct.cohort.parsing.studies import describe_study, time_dependent_events
 from hct.cohort.parsing.table import Table
 from hct.cohort.parsing.unknowns import codes_for, suspect_codes
 from hct.cohort.parsing.values import read_ids
-from hct.cohort.patients import SuspectCode
+from hct.cohort.patients import Step, SuspectCode
 from hct.cohort.spelling import keys, name_key, quoted
 from hct.cohort.study import FollowUp
 from hct.cohort.twins import with_twins
@@ -76,14 +76,14 @@ def training_cohort(
     cohort = _cohort(rows, study, outcomes)
     check_groupings(rows.table, cohort)
     unlisted = unlisted_events(_checked(rows, cohort, options.allow_leaky))
-    if unlisted and study.landmarks:
+    if unlisted and study.has_course:
         log.warning(
             "These look like events, and the history lacks them: %s. The later prognosis ignores them, unless you "
             "state each as in %s.",
             ", ".join(unlisted),
             setting("history", f"NAME={unlisted[0]}"),
         )
-    return replace(cohort, study=with_paces(cohort), unlisted_events=unlisted)
+    return _with_main_outcome(replace(cohort, study=with_paces(cohort), unlisted_events=unlisted), options.outcome_name)
 
 
 def parse_patients(table: Table, study: Study, group_required: bool = True, history: History | None = None) -> Patients:
@@ -107,11 +107,12 @@ def parse_patients(table: Table, study: Study, group_required: bool = True, hist
 
 def history_of(table: Table, study: Study) -> History:
     """Of new patients. Those of whom the table does not say so have neither had the outcome nor died."""
-    return read_history(table, study, study.events_in_use, presumed_free=(DEATH, *study.outcome, *study.competing))
+    return read_history(table, study, study.events_in_use, presumed_free=(DEATH, *study.endings))
 
 
 def parse_external(table: Table, study: Study, rows: Selection | None = None) -> Cohort | None:
     """A later table's patients with known outcomes, or those of some of its `rows`. None if there are none."""
+    title, study = study.outcome_name, study.for_cohort
     if not (table.has(study.time_column) and table.has(study.event_column)):
         return None
     table.require(study.outcome_columns, "The outcome needs it, as in training.")
@@ -122,7 +123,7 @@ def parse_external(table: Table, study: Study, rows: Selection | None = None) ->
         return None
     cohort = _cohort(rows, study, outcomes)
     _checked(rows, cohort)
-    return cohort
+    return _with_main_outcome(cohort, title)
 
 
 def parse_held_back(table: Table, study: Study) -> tuple[Patients, Cohort | None]:
@@ -137,7 +138,8 @@ def at_risk(rows: Selection, follow_up: FollowUp, entry: Horizon | None) -> tupl
     time, cause = rows.history.first_of(follow_up.cause_events, follow_up.clock)
     steps = account(rows.origin, follow_up, rows.history, time, cause)
     known = ~np.isnan(cause)
-    rows = replace(rows.take(known), flow=(*rows.flow, *steps))
+    rows = rows.take(known)
+    rows = replace(rows, flow=(*rows.flow, *steps, *_other_outcomes(rows, follow_up)))
     outcomes = Outcomes(time[known], cause[known] > 0, cause[known])
     if entry is None:
         return rows, outcomes
@@ -145,9 +147,31 @@ def at_risk(rows: Selection, follow_up: FollowUp, entry: Horizon | None) -> tupl
     return rows.keep(entered, f"Not known to be {follow_up.at_risk_in_words} at the entry"), outcomes.take(entered)
 
 
+def _other_outcomes(rows: Selection, follow_up: FollowUp) -> Iterator[Step]:
+    """What each of several outcomes does not count. Those patients still count for the others."""
+    for outcome in (one for one in follow_up.outcomes if one.events != follow_up.events):
+        time, cause = rows.history.first_of(outcome.cause_events, follow_up.clock)
+        if rows.origin.is_training and not (cause == 1).any():
+            raise InputError(f"{rows.table.name}: no patient has the outcome {outcome.name}. Leave it out.")
+        for step in account(rows.origin, follow_up.for_outcome(outcome), rows.history, time, cause):
+            if step.events:
+                yield Step(f"{step.reason}, for {outcome.name}", 0, len(rows.table), step.events)
+
+
+def _with_main_outcome(cohort: Cohort, title: str | None) -> Cohort:
+    if not cohort.study.outcomes:
+        return cohort
+    main, *others = cohort.study.outcomes
+    if cohort.study.entry and main.events != cohort.study.events:
+        raise InputError(f"With {setting('entry')}, the first of several outcomes must be os.")
+    main = main.model_copy(update={"outcome_name": title or main.outcome_name})
+    return replace(cohort, study=cohort.study.model_copy(update={"outcomes": (main, *others)})).for_outcome(main)[0]
+
+
 def _with_history(rows: Selection, follow_up: FollowUp) -> tuple[Selection, FollowUp]:
     """An event that only a convention names is left out if it is faulty, unless the outcome needs it."""
-    sound = [one for one in follow_up.history if one.source != "convention" or one in follow_up.outcome_events]
+    needed = {name for outcome in (follow_up, *follow_up.outcomes) for name in outcome.events}
+    sound = [one for one in follow_up.history if one.source != "convention" or one.name in needed]
     history = read_history(rows.table, follow_up, sound)
     for event in sorted((one for one in follow_up.history if one not in sound), key=lambda one: one.name != DEATH):
         try:

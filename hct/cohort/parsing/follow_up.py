@@ -14,7 +14,8 @@ from hct.cohort.conventions import EVENT_COLUMN, TIME_COLUMN
 from hct.cohort.history import DEATH
 from hct.cohort.parsing.columns import require_named
 from hct.cohort.parsing.events import describe_codes, unknown_flags
-from hct.cohort.parsing.history import describe_history, history_unknowns, outcome_names
+from hct.cohort.parsing.history import describe_history, history_unknowns
+from hct.cohort.parsing.named_outcomes import describe_outcomes
 from hct.cohort.parsing.table import Table
 from hct.cohort.parsing.times import describe_unit, read_times, read_with_start
 from hct.cohort.parsing.unknowns import unknown_codes
@@ -46,38 +47,22 @@ def describe_follow_up(table: Table, options: OutcomeOptions) -> FollowUp:
 
 
 def _from_history(table: Table, history: Mapping[str, EventColumns], options: OutcomeOptions) -> FollowUp:
-    names = outcome_names(options)
-    if not names or any(name not in history for name in names):
-        raise InputError(
-            f"{setting('outcome', options.outcome)} needs events of the history, which has "
-            f"{', '.join(history) or 'none'}. State each as in {setting('history', 'relapse=TIME:FLAG')}."
-        )
-    last = history.get(DEATH, history[names[0]])
+    words = {name: event.words for name, event in history.items()}
+    main, *others = describe_outcomes(options.outcome, words, has_rival=not options.no_competing_event)
+    last = history.get(DEATH, history[main.outcome[0]])
     last_contact = options.time_column or options.end_column
     require_named(table, time_column=options.time_column)
     has_flags = options.event_column or options.events or options.censored or options.competing_column
     if has_flags or (last_contact and last.flag_column):
         raise InputError(f"{setting('outcome')} takes the place of the time and event columns. Give one or the other.")
-    if DEATH not in history and not options.no_competing_event:
-        raise InputError(
-            f"A patient who dies can no longer have {last.words}. Add {setting('history', 'death=TIME:FLAG')} or, "
-            f"only if nothing competes with the event, state that with {setting('no_competing_event')}."
-        )
-    others = [history[name].words for name in names if name != DEATH]
-    words = " or ".join(others)
     follow_up = FollowUp(
         history=tuple(history.values()),
-        outcome=names,
+        outcome=main.outcome,
+        outcomes=(main, *others) if others else (),
         time_column=last_contact or last.time_column,
         sources={"outcome_name": "option", "causes": "option"},
     )
-    if DEATH in names:
-        title = f"Survival free of {' and '.join(others)}" if others else "Overall survival"
-        return _named(follow_up, title, " or ".join((*others, DEATH)))
-    if options.no_competing_event:
-        return _named(follow_up, words, words)
-    follow_up = _with_causes(follow_up, {"_or_".join(names): words, DEATH: f"death without {words}"})
-    return follow_up.model_copy(update={"competing": (DEATH,), "event_name": f"{words} or death"})
+    return follow_up.for_outcome(main).for_cohort
 
 
 def _from_columns(table: Table, history: dict[str, EventColumns], options: OutcomeOptions) -> FollowUp:
@@ -98,7 +83,7 @@ def _from_columns(table: Table, history: dict[str, EventColumns], options: Outco
         if keys(one.columns) == keys((time, flag)) and DEATH in history.keys() - {one.name}
     )
     if (event := next(listed, None)) and causes_source == "convention" and not (competing or stated):
-        as_outcome = {"outcome": event.name, "time_column": None, "end_column": None, "event_column": None}
+        as_outcome = {"outcome": (event.name,), "time_column": None, "end_column": None, "event_column": None}
         return _from_history(table, history, options.model_copy(update=as_outcome))
     if len(keys((time, flag, *competing))) < 2 + len(competing):
         raise InputError(

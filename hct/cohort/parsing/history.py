@@ -11,6 +11,7 @@ from hct.arrays import Floats
 from hct.cohort import conventions
 from hct.cohort.history import DEATH, Event, History
 from hct.cohort.parsing.events import describe_codes, read_flag, unknown_flags
+from hct.cohort.parsing.named_outcomes import ALL, events_of
 from hct.cohort.parsing.numbers import unknown
 from hct.cohort.parsing.table import Table
 from hct.cohort.parsing.times import read_times, stated_unit
@@ -49,7 +50,8 @@ def leave_out(name: str, error: InputError, is_needed: bool) -> None:
 
 
 def outcome_names(options: OutcomeOptions) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(name_key(name) for name in (options.outcome or "").split("+") if name.strip()))
+    """The events that the outcomes need."""
+    return tuple(name for text in options.outcome for name in events_of("dfs" if name_key(text) == ALL else text))
 
 
 def history_unknowns(

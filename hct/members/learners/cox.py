@@ -27,7 +27,7 @@ class Model(Record):
 
 def fit(params: Params, task: Task) -> Fitted:
     edges, likelihood = quantile_edges(task.inputs.continuous, params.bins), PartialLikelihood.of(task.labels)
-    x = _terms(task.inputs, edges)
+    x = linear_terms(task.inputs, edges)
     means, kept = x.mean(axis=0, dtype=np.float64), supported(x)
     x = x[:, kept]
     x -= means[kept].astype(np.float32)
@@ -42,10 +42,10 @@ def fit(params: Params, task: Task) -> Fitted:
 def load(params: Params, loss: Loss, model: bytes, threads: int) -> Predictor:
     saved = Model.model_validate_json(model)
     edges = np.array(saved.edges, dtype=np.float32).reshape(-1, params.bins + 1)
-    return lambda inputs: _terms(inputs, edges) @ np.array(saved.coefficients) - saved.centre
+    return lambda inputs: linear_terms(inputs, edges) @ np.array(saved.coefficients) - saved.centre
 
 
-def _terms(inputs: Encoded, edges: Floats32) -> Floats32:
+def linear_terms(inputs: Encoded, edges: Floats32) -> Floats32:
     """A term per level; for each number a trend, and for a continuous one bends and a missing flag."""
     bends = piecewise_linear(inputs.continuous, edges).reshape(len(inputs), -1)
     parts = [inputs.one_hot(), trends(inputs), bends, np.isnan(inputs.continuous)]

@@ -23,7 +23,7 @@ def evaluate(run: str, source: str, output: str, **flags: Any) -> None:
     """Validate a stored run on an external cohort. Needs no Ray."""
     from job.cli.summary import print_validation
     from job.config.sources import from_flags
-    from job.evaluating import ExternalEvaluation, evaluate_model, external_report
+    from job.evaluating import ExternalEvaluation, evaluate_model, external_report, main_validation
     from job.predicting import load_model
     from job.store import storage
     from job.store.destinations import check_output
@@ -34,13 +34,10 @@ def evaluate(run: str, source: str, output: str, **flags: Any) -> None:
     selecting, model = from_flags(Evaluating, flags), load_model(run, **dict(from_flags(KindOptions, flags)))
     bundle, data = model.bundle, fetch(source)
     table = decode_table(data, storage.redact(source), bundle.study.columns, from_flags(Reading, flags).encoding)
-    validation, landmarks = evaluate_model(model, table, selecting)
+    days = evaluate_model(model, table, selecting)
+    validation = main_validation(days)
     command = command_line("evaluate", {"run": model.run, "input": source, "output": output, **flags})
-    files = (
-        external_report(model, validation, landmarks, command, data)
-        if suffix.startswith(".htm") or validation.centres
-        else {}
-    )
+    files = external_report(model, days, command, data) if suffix.startswith(".htm") or validation.centres else {}
     if validation.centres and suffix:
         centres = storage.join(storage.split(output)[0], f"{storage.split(output)[1][: -len(suffix)]}.centres.csv")
         check_output(centres, source, (".csv",))
@@ -49,6 +46,6 @@ def evaluate(run: str, source: str, output: str, **flags: Any) -> None:
     if suffix.startswith(".htm"):
         storage.write_bytes(output, files["report.html"])
     else:
-        storage.write_bytes(output, json_bytes(ExternalEvaluation.of(validation, landmarks, bundle.synthetic)))
-    print_validation(validation, landmarks, bundle.synthetic)
+        storage.write_bytes(output, json_bytes(ExternalEvaluation.of(days, bundle.synthetic)))
+    print_validation(days, bundle.synthetic)
     log.info("Wrote the evaluation to %s.", storage.redact(output))

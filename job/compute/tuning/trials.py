@@ -15,7 +15,6 @@ from hct.errors import FitError
 from hct.members import Member
 from hct.members.fitting import Fit, FitKey, FitResult, FoldData, fit_seed, prepare_fold
 from hct.members.search import Proposer
-from hct.tracks import Track
 from hct.training import cross_validate
 from job.compute.cluster import actors_for
 from job.compute.tuning.search import Search, Trial, store_trial
@@ -81,9 +80,7 @@ class _Running:
         plan, once = self._search.plan, self._candidate.model_copy(update={"repeats": 1})
         spec = plan.spec.model_copy(update={"members": (once,), "repeats": 1})
         thread = ThreadPoolExecutor(1)
-        self._validated = thread.submit(
-            cross_validate, Track(plan.inputs.cohort, plan.folds, spec.members, spec), data, run_fits
-        )
+        self._validated = thread.submit(cross_validate, plan.inputs.cohort, spec, plan.folds, data, run_fits)
         thread.shutdown(wait=False)
         wait([self._planned, self._validated], return_when=FIRST_COMPLETED)  # type: ignore[arg-type]
         if not self._planned.done():

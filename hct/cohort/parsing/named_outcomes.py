@@ -1,0 +1,99 @@
+"""The outcomes that `--outcome` names, as functions of the history."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from hct.cohort.history import DEATH
+from hct.cohort.spelling import capitalized, name_key
+from hct.cohort.study import Outcome
+from hct.errors import InputError, setting
+
+ALL = "all"
+NRM = "nrm"
+# The outcomes of a transplant paper, by the events of which the first counts.
+USUAL = {
+    "os": (DEATH,),
+    "dfs": ("relapse", DEATH),
+    "relapse": ("relapse",),
+    NRM: (DEATH, "relapse"),
+    "grfs": ("relapse", "agvhd34", "cgvhd", DEATH),
+}
+MOST_OUTCOMES = 12
+
+
+def events_of(text: str, known: Sequence[str] = ()) -> tuple[str, ...]:
+    """An event of the history that has a usual outcome's name is that event."""
+    definition = text.rpartition("=")[2]
+    if name_key(definition) in USUAL and name_key(definition) not in known:
+        return USUAL[name_key(definition)]
+    return tuple(dict.fromkeys(name_key(name) for name in definition.split("+") if name.strip()))
+
+
+def describe_outcomes(asked: Sequence[str], words: Mapping[str, str], has_rival: bool = True) -> tuple[Outcome, ...]:
+    """`words` has every event of the history. Without `has_rival`, death does not compete with the others."""
+    by_name: dict[str, Outcome] = {}
+    for text in asked:
+        available = [name for name, events in USUAL.items() if set(events) <= words.keys()]
+        for one in (available or ["os"]) if name_key(text) == ALL else [text]:
+            outcome = _describe(one, words, has_rival)
+            # A definition of the user's takes the place of the usual one.
+            if (
+                outcome.name in by_name
+                and "=" in one
+                and sum(own.startswith(f"{one.split('=')[0]}=") for own in asked) > 1
+            ):
+                raise InputError(f"{setting('outcome')} gives {outcome.name} two definitions. Give each its own name.")
+            if outcome.name not in by_name or "=" in one:
+                by_name[outcome.name] = outcome
+    if len(by_name) > MOST_OUTCOMES:
+        raise InputError(f"{setting('outcome')} takes at most {MOST_OUTCOMES} outcomes.")
+    if len(by_name) > 1 and not (has_rival and DEATH in words):
+        raise InputError(f"Several outcomes need death in the history, and no {setting('no_competing_event')}.")
+    return tuple(by_name.values())
+
+
+def _describe(text: str, words: Mapping[str, str], has_rival: bool) -> Outcome:
+    given, _, definition = text.rpartition("=")
+    events = events_of(text, list(words))
+    if absent := [name for name in events if name not in words] if events else ["NAME"]:
+        raise InputError(
+            f"{setting('outcome', text)} needs events of the history, which has {', '.join(words) or 'none'}. State "
+            f"each as in {setting('history', f'{absent[0]}=TIME:FLAG')}."
+        )
+    is_usual = name_key(definition) in USUAL.keys() - words.keys()
+    name = name_key(given) or (name_key(definition) if is_usual else "_or_".join(events))
+    if not re.fullmatch(r"[^\W\d]\w{0,60}", name) or name in ("event_free", "incidence", ALL):
+        raise InputError(
+            f"{setting('outcome', text)} needs another name, of letters and digits, as in gfs=cgvhd+death."
+        )
+    others = [words[event] for event in events if event != DEATH]
+    first = " or ".join(others)
+    if is_usual and name_key(definition) == NRM:
+        causes = {NRM: f"death without {first}", events[1]: first}
+        return _competing(name, (DEATH,), events[1:], causes, f"{first} or death")
+    if DEATH in events:
+        title = f"Survival free of {' and '.join(others)}" if others else "Overall survival"
+        return Outcome(name=name, outcome=events, outcome_name=title, event_name=" or ".join((*others, DEATH)))
+    if not has_rival:
+        return Outcome(name=name, outcome=events, outcome_name=capitalized(first), event_name=first)
+    if DEATH not in words:
+        raise InputError(
+            f"A patient who dies can no longer have {first}. Add {setting('history', 'death=TIME:FLAG')} or, "
+            f"only if nothing competes with the event, state that with {setting('no_competing_event')}."
+        )
+    causes = {"_or_".join(events): first, DEATH: f"death without {first}"}
+    return _competing(name, events, (DEATH,), causes, f"{first} or death")
+
+
+def _competing(
+    name: str, events: tuple[str, ...], rivals: tuple[str, ...], causes: dict[str, str], either: str
+) -> Outcome:
+    return Outcome(
+        name=name,
+        outcome=events,
+        competing=rivals,
+        outcome_name=capitalized(" and ".join(causes.values())),
+        event_name=either,
+        causes=tuple(causes),
+        cause_descriptions=causes,
+    )

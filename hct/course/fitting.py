@@ -1,0 +1,121 @@
+"""Fitting every hazard of the course.
+
+The members' scores and the features each give a hazard, and the two are not fitted together: the features would fit the
+training patients' noise, which out-of-fold scores cannot, and so take their weight. The scores are fitted first. Part
+of what they say stands, and the features fit the rest.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hct.arrays import Floats
+from hct.cohort import Cohort
+from hct.course.hazards import Hazard, Hazards, Terms
+from hct.course.paths import Exposure, Paths
+from hct.course.poisson import Regression, Solution
+from hct.course.states import States, Transition
+from hct.members.ridge import PRIOR_SDS, likeliest_prior
+
+SCORES_SHARE = 0.4
+SCORE_SD = 0.2  # the prior standard deviation of the log hazard ratio of one standard deviation of a score
+FADING = (0.5, 3)  # of the usual time of a transition, in which the effect of an earlier event may fade
+RECENCY = (0.25, 1.5, 6)  # the same, of the usual time from the grave event to the end
+LEAST_EVENTS = 20  # with fewer, every patient has the same hazard
+SPIKE = 0.05  # of a transition's events. With more in the first step, the features have effects of their own there
+
+
+def fit_hazards(cohort: Cohort, scores: Floats, states: States, prior_sd: float | None = None) -> Hazards:
+    """`scores` are [patients, scores], from members that did not see the patient.
+
+    `prior_sd` is that of each feature's log hazard ratio. By default each transition's events choose it.
+    """
+    hazards = Hazards(
+        states=states,
+        terms=Terms.learn(cohort.patients.features),
+        score_means=scores.mean(axis=0).tolist(),
+        score_scales=(scores.std(axis=0) + 1e-9).tolist(),
+        by_transition=(),
+    )
+    design, paths = hazards.design(cohort.patients.columns, scores), Paths.of(cohort, states)
+    terms, standard = np.split(design, [len(hazards.terms.kept)], axis=1)
+    fitted = tuple(_fit(paths, transition, terms, standard, prior_sd) for transition in states.transitions)
+    return hazards.model_copy(update={"by_transition": fitted})
+
+
+def _fit(paths: Paths, transition: Transition, terms: Floats, scores: Floats, prior_sd: float | None) -> Hazard:
+    states, exposure = paths.states, paths.at_risk(transition)
+    # Only the patients who are ever at risk count.
+    patients, place = np.unique(exposure.patient, return_inverse=True)
+    exposure, terms, scores = replace(exposure, patient=place), terms[patients], scores[patients]
+    shapes = _shapes(states, exposure)
+    history = _history_terms(states, transition, exposure)
+    regression = Regression(
+        exposure, history, shapes[:, :0], terms[:, :0], np.empty(0), np.zeros((len(patients), states.steps))
+    )
+    solution = regression.solve()
+    beta = np.zeros((shapes.shape[1], terms.shape[1] + scores.shape[1]))
+    if exposure.is_event.sum() >= LEAST_EVENTS:
+        sds = np.full(shapes.shape[1], prior_sd) if prior_sd else _prior_sds(regression, solution, terms, shapes)
+        share = SCORES_SHARE if scores.size else 0.0
+        if (used := sds > PRIOR_SDS[0]).any():
+            by_features = replace(regression, shapes=shapes[:, used], x=terms, prior_sds=sds[used])
+            beta[used, : terms.shape[1]] = (1 - share) * by_features.solve(solution).beta
+        if scores.size:
+            by_scores = replace(regression, shapes=shapes, x=scores, prior_sds=np.full(shapes.shape[1], SCORE_SD))
+            beta[:, terms.shape[1] :] = share * by_scores.solve(solution).beta
+        regression = replace(regression, offset=np.column_stack([terms, scores]) @ beta.T @ shapes.T)
+        solution = regression.solve(solution)
+    baseline = np.exp(regression.log_baseline(solution).clip(max=30))
+    if transition.targets is None:
+        baseline[np.array(states.knots[1:]) <= paths.entry] = 0
+    else:  # an event of the first weeks costs no time later
+        baseline[exposure.step[exposure.is_event].max(initial=-2) + 2 :] = 0
+    return Hazard(baseline=baseline.tolist(), shapes=shapes.tolist(), coefficients=beta.tolist())
+
+
+def _middles(states: States) -> Floats:
+    knots = np.array(states.knots)
+    return np.asarray((knots[1:] + knots[:-1]) / 2)
+
+
+def _shapes(states: States, exposure: Exposure) -> Floats:
+    """[steps, shapes]: a constant, one that fades as the events come, and perhaps one of the first step alone."""
+    steps, middles = exposure.step[exposure.is_event], _middles(states)
+    if not len(steps):
+        return np.column_stack([np.ones(states.steps), np.zeros(states.steps)])
+    is_first = np.arange(states.steps) == 0
+    has_spike = is_first[steps].sum() >= max(LEAST_EVENTS, SPIKE * len(steps)) and not is_first[steps].all()
+    steps = steps[steps > 0] if has_spike else steps
+    fading = np.exp(-middles / np.median(middles[steps]))
+    shapes = np.column_stack([np.ones(states.steps), fading - fading[steps].mean()])
+    return np.column_stack([shapes * ~is_first[:, None], is_first]) if has_spike else shapes
+
+
+def _history_terms(states: States, transition: Transition, exposure: Exposure) -> Floats:
+    """[steps, sources, terms]. Each earlier event has an effect, which may change with time."""
+    terms = [np.zeros((states.steps, len(transition.sources)))]
+    middles = _middles(states)
+    usual = np.median(np.append(middles[exposure.step[exposure.is_event]], middles[0]))
+    in_time = [np.ones(states.steps), *(np.exp(-middles / (usual * factor)) for factor in FADING)]
+    for event in states.followed:
+        had = states.has(event.name)[transition.sources]
+        if had.any() and not had.all():
+            terms += [np.outer(shape, had) for shape in in_time]
+    if transition.is_after_grave:
+        onsets = np.array([states.all[source].onset for source in transition.sources])
+        since = (middles[:, None] - middles[onsets]).clip(min=0)
+        usual = np.median(np.append(since[exposure.step, exposure.source][exposure.is_event], middles[0])) + middles[0]
+        lateness = np.log1p(middles[onsets] / usual)
+        terms += [*(np.exp(-since / (usual * factor)) for factor in RECENCY), 1.0 * (since == 0)]
+        terms += [np.outer(np.ones(states.steps), one) for one in (lateness, onsets == 0)]
+    return np.stack(terms, axis=2)[:, :, 1:]
+
+
+def _prior_sds(regression: Regression, solution: Solution, terms: Floats, shapes: Floats) -> Floats:
+    """For each shape, how far the features' effects spread, by what a regression without them leaves unexplained."""
+    expected = regression.expected(solution)
+    residuals = regression.by_patient(regression.exposure.is_event - expected) @ shapes
+    weights = regression.by_patient(expected) @ shapes**2
+    single = terms.astype(np.float32)
+    return np.array([likeliest_prior(single, *pair) for pair in zip(residuals.T, weights.T, strict=True)])

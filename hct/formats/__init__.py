@@ -1,0 +1,1 @@
+"""Stored formats, with all that serves only to open a bundle of an earlier release."""
