@@ -18,6 +18,7 @@ from job.gate.judging import judge
 from job.outputs import describe_run, describe_start, output_files
 from job.store import promotion, pruning, publishing, runs, storage
 from job.store.decisions import History, read_history
+from job.store.faults import DiskFullError
 from job.store.manifest import Manifest, Verdict
 
 log = logging.getLogger(__name__)
@@ -36,8 +37,18 @@ def run_job(settings: Settings, started: float, watch: Watcher) -> Finished:
     # A complete run is looked for by its name first, since an older release may have read tables that this one refuses.
     plan = cache(lambda: make_plan(settings, files))
     run_id = settings.run_id or plan().run_id
-    manifest = find_complete(settings, files, run_id) or _train_and_publish(plan(), started, watch)
-    standing = _promote(settings, run_id, manifest, plan)
+
+    def finish() -> tuple[Manifest, promotion.Standing]:
+        manifest = find_complete(settings, files, run_id) or _train_and_publish(plan(), started, watch)
+        return manifest, _promote(settings, run_id, manifest, plan)
+
+    try:
+        manifest, standing = finish()
+    except DiskFullError:
+        if not _prune(settings, run_id):
+            raise
+        log.warning("The disk was full. Now that old runs are deleted, the run goes on from what is stored.")
+        manifest, standing = finish()
     _clean_up(settings, run_id, manifest)
     return Finished(storage.join(settings.output, run_id), manifest, standing)
 
@@ -75,8 +86,20 @@ def _clean_up(settings: Settings, run_id: str, manifest: Manifest) -> None:
     """A fault here is only a warning, because the exit code must say whether the run went live or was held."""
     try:
         publishing.delete_fits(storage.join(settings.output, run_id), manifest)
-        if settings.keep:
-            for deleted in pruning.prune(settings.output, settings.keep, spare=[run_id]):
-                log.info("Deleted the old run %s.", deleted)
     except (InputError, StorageError) as error:
         log.warning("The run is complete, but old files were left in place. %s", error)
+    _prune(settings, run_id)
+
+
+def _prune(settings: Settings, run_id: str) -> bool:
+    """Whether --keep has deleted a run. A fault here is only a warning too."""
+    if not settings.keep:
+        return False
+    has_deleted = False
+    try:
+        for name in pruning.prune(settings.output, settings.keep, spare=[run_id]):
+            log.info("Deleted the old run %s.", name)
+            has_deleted = True
+    except (InputError, StorageError) as error:
+        log.warning("Old runs were left in place. %s", error)
+    return has_deleted

@@ -10,7 +10,7 @@ tells a crash between the two, which the next writer mends, from a pointer that 
 
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -22,6 +22,7 @@ from typing import Literal
 from hct.errors import InputError
 from hct.record import Record
 from job.store import runs, storage
+from job.store.faults import DiskFullError
 from job.store.manifest import FORMAT_VERSION, Latest, Manifest
 
 _SUMMARY = "summary.json"
@@ -50,7 +51,7 @@ class RunRef(Record):
         return other is not None and (self.run_id, self.fingerprint) == (other.run_id, other.fingerprint)
 
 
-Kind = Literal["passed", "promoted", "held", "pruned", "spared"]  # the last takes back a `pruned`
+Kind = Literal["passed", "promoted", "held", "deleting", "pruned", "spared"]  # the last two are of formats 2 and 3
 
 
 class Decision(Record):
@@ -60,8 +61,8 @@ class Decision(Record):
     at: datetime
     reasons: tuple[str, ...] = ()
     replaced: RunRef | None = None  # the latest run until then
-    files: tuple[str, ...] = ()  # of a pruned run, so that they can be found once its manifest is gone
-    checksums: dict[str, str] = {}  # of those files
+    files: tuple[str, ...] = ()  # only a `pruned` has these two
+    checksums: dict[str, str] = {}
 
 
 class Summary(Record):
@@ -72,7 +73,7 @@ class Summary(Record):
 
 @dataclass(frozen=True)
 class Live:
-    """The latest run."""
+    """A run that is the latest, or has been."""
 
     run: RunRef
     manifest: Manifest
@@ -95,69 +96,68 @@ class History:
     def moves(self) -> list[Decision]:
         return self.of_kind("passed", "promoted")
 
+    @cached_property
+    def succession(self) -> list[RunRef]:
+        """The runs that have been the latest, in that order."""
+        return [run for move in self.moves for run in (move.replaced, move.run) if run]
+
     def has_been_latest(self, run: RunRef) -> bool:
-        return (run.run_id, run.fingerprint) in self._once_latest
+        return any(map(run.repeats, self.succession))
 
     @cached_property
-    def _once_latest(self) -> set[tuple[str, str]]:
-        return {(run.run_id, run.fingerprint) for move in self.moves for run in (move.run, move.replaced) if run}
+    def deleting(self) -> dict[RunRef, int]:
+        """The runs that `prune` has not finished with, and the numbers of their decisions."""
+        unfinished = {number: one for number, one in self.decisions.items() if f"{number:06}.done" not in self.names}
+        return {one.run: number for number, one in unfinished.items() if one.kind == "deleting"}
 
-    @cached_property
-    def pruned(self) -> dict[RunRef, Decision]:
-        """The runs that are being deleted. Whatever comes into a folder afterwards, as from a backup, is not theirs."""
-        last = {one.run: (number, one) for number, one in self.decisions.items() if one.kind in ("pruned", "spared")}
-        return {
-            run: one for run, (number, one) in last.items() if one.checksums and f"{number:06}.done" not in self.names
-        }
-
-    def finish(self, decision: Decision) -> None:
-        """Note that a pruned run is gone."""
-        number = next(number for number in reversed(self.decisions) if self.decisions[number] is decision)
-        storage.write_bytes(_url(self.output, number, "done"), b"\n")
+    def finish(self, run: RunRef) -> None:
+        """Note that `prune` is done with a run. If it is restored from a backup, it then counts as any other."""
+        if number := self.deleting.pop(run, None):
+            with suppress(DiskFullError):
+                storage.write_bytes(_url(self.output, number, "done"), b"\n")
 
     def fault(self) -> str | None:
         """Why the latest run cannot be used, with every file checked; and the way out."""
         fault = self.damage or (self.live and runs.fault(storage.join(self.output, self.live.run.run_id)))
-        if fault and (previous := self.previous()):
-            return f"{fault} The run before it opens: {promote_command(storage.join(self.output, previous.run_id))}"
+        if fault and (previous := next(self.earlier(), None)):
+            url = storage.join(self.output, previous.run.run_id)
+            return f"{fault} The run before it opens: {promote_command(url)}"
         return fault or None
 
-    def previous(self) -> RunRef | None:
-        """The last run that was the latest before the present one, and still opens."""
-        steps = (run for move in reversed(self.moves) for run in (move.run, move.replaced) if run)
-        others = dict.fromkeys(run for run in steps if run.run_id != self.pointer and run not in self.pruned)
-        return next((run for run in others if not runs.fault(storage.join(self.output, run.run_id))), None)
+    def earlier(self) -> Iterator[Live]:
+        """The runs that were the latest before the present one and still open, the last of them first."""
+        for run in dict.fromkeys(reversed(self.succession)):
+            url = storage.join(self.output, run.run_id)
+            if run.run_id != self.pointer and run not in self.deleting and not runs.fault(url):
+                yield Live(run, runs.read_manifest(url))
+
+    def last_trained(self) -> Live | None:
+        """The latest run or, since a recalibration knows only its own patients, the last trained run before it."""
+        if not (self.live and self.live.manifest.parent):
+            return self.live
+        trained = (one for one in self.earlier() if not (one.manifest.parent or one.manifest.synthetic))
+        return next(trained, self.live)
 
     def summarize(self) -> None:
-        if self.of_kind("pruned"):
+        if self.of_kind("deleting"):
             summary = Summary(decisions=self.decisions)
-            storage.write_bytes(storage.join(self.output, runs.DECISIONS, _SUMMARY), runs.json_bytes(summary))
+            with suppress(DiskFullError):
+                storage.write_bytes(storage.join(self.output, runs.DECISIONS, _SUMMARY), runs.json_bytes(summary))
 
     def rolled_back(self) -> list[RunRef]:
         """The runs that someone has put an older one in place of, and that have not been the latest since."""
-        steps = [step for move in self.moves for step in (move.replaced, move.run) if step]
-        steps += [self.live.run] if self.live else []  # it differs from the last step if the pointer was edited
+        steps = [*self.succession, self.live.run] if self.live else self.succession  # the pointer may have been edited
         rejected: list[RunRef] = []
         for before, after in pairwise(steps):
             rejected = [run for run in rejected if run.fingerprint != after.fingerprint]
             rejected += [before] if after.finished_at < before.finished_at else []
         return rejected
 
-    def record(
-        self, kind: Kind, run: RunRef, reasons: tuple[str, ...] = (), checksums: Mapping[str, str] | None = None
-    ) -> bool:
+    def record(self, kind: Kind, run: RunRef, reasons: tuple[str, ...] = ()) -> bool:
         """Add a decision. False means that another writer has decided something since this history was read."""
         is_move = kind in ("passed", "promoted")
         replaced = self.live.run if self.live and is_move else None
-        decision = Decision(
-            kind=kind,
-            run=run,
-            at=datetime.now(UTC),
-            reasons=reasons,
-            replaced=replaced,
-            files=tuple(checksums or ()),
-            checksums=dict(checksums or {}),
-        )
+        decision = Decision(kind=kind, run=run, at=datetime.now(UTC), reasons=reasons, replaced=replaced)
         number = next(reversed(self.decisions), 0) + 1
         url, data = _url(self.output, number, "json"), runs.json_bytes(decision)
         # A create that is retried after its answer was lost finds its own file.
@@ -168,10 +168,8 @@ class History:
             return True
         # The latest run is as it was, so this history can go on to the next decision without being read again.
         self.decisions[number] = decision
-        if kind == "pruned":
-            self.pruned[run] = decision
-        elif kind == "spared":
-            self.pruned.pop(run, None)
+        if kind == "deleting":
+            self.deleting[run] = number
         return True
 
 

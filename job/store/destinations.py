@@ -1,10 +1,10 @@
-"""Where a command may write a file that the user names."""
+"""Where a command may write what the user names."""
 
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
-import fsspec
+from fsspec.implementations.local import LocalFileSystem
 
 from hct.errors import InputError
 from job.store import runs, storage
@@ -18,11 +18,29 @@ def check_output(output: str, source: str, suffixes: Collection[str]) -> str:
     suffix = PurePosixPath(output.partition("?")[0] if "://" in output else output).suffix.lower()
     if suffix not in suffixes:
         raise InputError(f"--output {shown} must end in {' or '.join(filter(None, suffixes))}.")
-    if place == place_of(source):
+    if _address(place) == _address(place_of(source)):
         raise InputError(f"--output {shown} is the input, which would be lost. Choose another name.")
     if _is_kept(place):
         raise InputError(f"--output {shown} is one of the job's own files. Choose a name outside the folder of runs.")
     return suffix
+
+
+def check_folder_of_runs(output: str) -> None:
+    """Refuse a folder in which a run keeps its own files."""
+    if _is_kept(storage.join(place_of(output), runs.SCORES)):
+        raise InputError(f"--output {storage.redact(output)} is a run's own folder. Name a folder of runs.")
+
+
+def place_of(url: str) -> str:
+    """A URL as it is, or an absolute path without links."""
+    fs, path = storage.locate(url)
+    return str(Path(path).resolve()) if isinstance(fs, LocalFileSystem) else url
+
+
+def _address(place: str) -> str:
+    """The same text for all of a service's schemes, such as s3:// and s3a://."""
+    fs, path = storage.locate(place)
+    return str(fs.unstrip_protocol(path))
 
 
 def _is_kept(place: str) -> bool:
@@ -39,11 +57,3 @@ def _is_kept(place: str) -> bool:
             break
         folder, name = storage.split(folder)
     return False
-
-
-def place_of(url: str) -> str:
-    """The same text for two spellings of one file."""
-    protocol, path = fsspec.core.split_protocol(url)
-    if protocol in (None, "file", "local"):
-        return str(Path(path).expanduser().resolve())
-    return f"{protocol}://{path}"

@@ -20,6 +20,10 @@ _NO_ROUTE = (errno.ECONNREFUSED, errno.ECONNRESET, errno.EHOSTUNREACH, errno.ENE
 _HOLDERS = {"NoSuchBucket": "bucket", "ContainerNotFound": "container"}
 
 
+class DiskFullError(StorageError):
+    """Files can still be read and deleted."""
+
+
 class MissingBucketError(Exception):
     """Its text is the service's word for a bucket."""
 
@@ -30,7 +34,7 @@ def lasting_fault(verb: str, url: str, error: Exception) -> Exception | None:
     number, code, status = getattr(error, "errno", None), service_code(error), _http_status(error)
     kind = type(error).__name__
     if number in (errno.ENOSPC, errno.EDQUOT) or code in ("XMinioStorageFull", "QuotaExceeded"):
-        return StorageError(f"{start}: no space left, the disk is full. Free some, then run the same command again.")
+        return DiskFullError(f"{start}: no space left, the disk is full. Free some, then run the same command again.")
     if holder := str(error) if isinstance(error, MissingBucketError) else _HOLDERS.get(code or ""):
         return InputError(f"{start}: the {holder} does not exist. Check its name, or create it.")
     if code in _TOKEN_FAULTS:

@@ -43,13 +43,13 @@ def promote(url: str) -> History:
     if runs.find_manifest(url) is None and storage.read_optional(storage.join(url, runs.LATEST)):
         raise InputError(f"{storage.redact(url)} is an output folder. Name the folder of one of its runs.")
     manifest = runs.read_manifest(url)
-    runs.verify(url, manifest)
     output, run_id = storage.split(url)
     run = RunRef.of(run_id, manifest)
     while True:
         history = settle(output)
         if _is_deleted(history, run):
             raise InputError(f"The run {run_id} is being deleted by `prune`. Promote another, or train it again.")
+        runs.verify(url, manifest)  # after each reading, since a `prune` may have come and been cut short
         if manifest.synthetic and _may_be_real(history):
             raise InputError(
                 f"The run {run_id} was trained on synthetic patients, and never replaces a real one. "
@@ -96,8 +96,8 @@ def _decide(
             verdict = judge(history)
     if reasons := (*too_low, *(verdict.reasons if verdict else ())):
         return Standing("held", reasons)
-    if verdict and verdict.compared:
-        return Standing("latest", (f"It passed the checks against {verdict.latest}.",))
+    if verdict and verdict.compared and (trained := history.last_trained()):
+        return Standing("latest", (f"It passed the checks against {trained.run.run_id}.",))
     return Standing("latest", ("There was no latest run of its study to compare it with.",))
 
 
@@ -115,7 +115,7 @@ def _reason_to_stand_aside(history: History, run: RunRef, manifest: Manifest) ->
 
 def _is_deleted(history: History, run: RunRef) -> bool:
     """`prune` may also have finished with it since its manifest was read."""
-    return run in history.pruned or runs.find_manifest(storage.join(history.output, run.run_id)) is None
+    return run in history.deleting or runs.find_manifest(storage.join(history.output, run.run_id)) is None
 
 
 def _is_outranked(latest: Manifest, candidate: Manifest) -> bool:

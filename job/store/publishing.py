@@ -15,6 +15,7 @@ from collections.abc import Callable, Mapping, Sequence
 from hct.errors import InputError
 from job.errors import StorageError
 from job.store import runs, storage
+from job.store.destinations import check_folder_of_runs
 from job.store.manifest import Claim, Manifest
 
 log = logging.getLogger(__name__)
@@ -38,6 +39,7 @@ def claim(url: str, record: Claim) -> None:
 
 def check_owner(url: str, record: Claim) -> None:
     """Refuse a folder in which another run was started, or whose files this one would replace."""
+    check_folder_of_runs(storage.split(url)[0])
     names = {path.partition("/")[0].lower() for path in storage.list_files(url)}
     owner = runs.find_claim(url)
     if not owner and (in_the_way := sorted(names.intersection(runs.OWN_NAMES) - {runs.FITS})):

@@ -24,12 +24,13 @@ CLAIM = f"{FITS}/plan.json"
 ARCHIVE = f"{FITS}/outputs.zip"
 ATTEMPT = f"{FITS}/attempt.json"
 OOF, LEDGER, ANCHOR = "oof.parquet", "patients.parquet", "anchor.parquet"
+ANCHOR_TOTALS = "anchor.json"
 LANDMARKS = "landmarks.parquet"
 SYNTHETIC = "synthetic-"  # starts the default name of a run on synthetic patients
 SEARCHES, SEARCH = "tuning", "search.json"  # the folder of searches, and the file that marks each
 # All that a run's folder can hold of its own.
 OWN_NAMES = (
-    *(MANIFEST, SCORES, VERDICT, FITS, OOF, LEDGER, ANCHOR),
+    *(MANIFEST, SCORES, VERDICT, FITS, OOF, LEDGER, ANCHOR, ANCHOR_TOTALS),
     *(LANDMARKS, "predictions.parquet", "submission.csv", "report.html", SUMMARY, "model", "tables"),
 )
 

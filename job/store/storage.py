@@ -27,24 +27,8 @@ from fsspec.spec import AbstractBufferedFile
 from hct.errors import InputError
 from job.errors import StorageError
 from job.store import faults
-from job.store.redaction import has_userinfo, redact
-
-__all__ = [
-    "create_bytes",
-    "is_protected",
-    "join",
-    "list_files",
-    "list_names",
-    "open_url",
-    "read_bytes",
-    "read_optional",
-    "redact",
-    "remove",
-    "remove_all",
-    "remove_empty_folder",
-    "split",
-    "write_bytes",
-]
+from job.store.redaction import has_userinfo
+from job.store.redaction import redact as redact
 
 log = logging.getLogger(__name__)
 
@@ -79,7 +63,7 @@ def read_bytes(url: str) -> bytes:
 
 def read_optional(url: str) -> bytes | None:
     """The file's contents, or None if there is no such file."""
-    fs, path = _locate(url)
+    fs, path = locate(url)
     if not fs.async_impl:
         return cast(bytes | None, _request("read", url, "cat_file", optional=True))
     info = _request("read", url, "info", optional=True)
@@ -101,7 +85,7 @@ def list_names(url: str) -> list[str]:
 
 def list_files(url: str) -> list[str]:
     """The paths of all files below a folder. A link is not followed, and not listed."""
-    fs, path = _locate(url)
+    fs, path = locate(url)
     if isinstance(fs, LocalFileSystem):
         found = (Path(folder, name) for folder, _, names in os.walk(path) for name in names)
         return [file.relative_to(path).as_posix() for file in found if not file.is_symlink()]
@@ -110,7 +94,7 @@ def list_files(url: str) -> list[str]:
 
 def is_protected(folder: str, paths: Iterable[str]) -> bool:
     """Whether any of these files, or a folder of theirs, is marked read-only on a disk. That holds even for root."""
-    fs, root = _locate(folder)
+    fs, root = locate(folder)
     parts = {Path(root, part) for path in paths for part in (Path(path), *Path(path).parents)}
     with suppress(FileNotFoundError):
         return isinstance(fs, LocalFileSystem) and not all(part.stat().st_mode & stat.S_IWUSR for part in parts)
@@ -119,7 +103,7 @@ def is_protected(folder: str, paths: Iterable[str]) -> bool:
 
 def write_bytes(url: str, data: bytes) -> None:
     """Write a file, replacing any that is there."""
-    if isinstance(_locate(url)[0], LocalFileSystem):
+    if isinstance(locate(url)[0], LocalFileSystem):
         with open_url(url, "wb") as file:
             file.write(data)
     else:
@@ -130,7 +114,7 @@ def create_bytes(url: str, data: bytes) -> bool:
     """Write a file unless it exists. Of any number of callers at once, one writes, and the others get False."""
     if not data:
         raise ValueError("S3 skips the condition for an empty object")
-    fs, path = _locate(url)
+    fs, path = locate(url)
 
     def create(seconds: float) -> bool:
         try:
@@ -161,7 +145,7 @@ def remove_all(folder: str, paths: Iterable[str]) -> None:
 
 def remove_empty_folder(url: str) -> None:
     """A bucket has no folders of its own, so this matters on a disk only."""
-    fs, path = _locate(url)
+    fs, path = locate(url)
     if isinstance(fs, LocalFileSystem) and not any(part.is_symlink() for part in (Path(path), Path(path).parent)):
         with suppress(OSError):  # it holds something, or is gone
             Path(path).rmdir()
@@ -170,7 +154,7 @@ def remove_empty_folder(url: str) -> None:
 @contextmanager
 def open_url(url: str, mode: Literal["rb", "wb"] = "rb") -> Iterator[IO[bytes]]:
     """Stream a file. What is written appears at `url` only if the block ends without an error."""
-    fs, path = _locate(url)
+    fs, path = locate(url)
     if mode == "rb":
         with _open_to_read(url, fs, path) as file:
             yield file
@@ -281,7 +265,8 @@ def _link(draft: Path, path: Path) -> None:
         draft.replace(path)
 
 
-def _locate(url: str) -> tuple[Any, str]:
+def locate(url: str) -> tuple[Any, str]:
+    """The file system that a URL names, and the path there."""
     protocol = url.partition("://")[0] if "://" in url else "file"
     if protocol in ("s3", "s3a", "gs", "gcs") and has_userinfo(url):
         raise InputError(f"{redact(url)} holds credentials. Take them out, and set them in the environment.")
@@ -300,7 +285,7 @@ def _locate(url: str) -> tuple[Any, str]:
 
 def _request(verb: str, url: str, method: str, *more: Any, optional: bool = False, size: int = 0, **named: Any) -> Any:
     """Call a method of the URL's file system on its path. If `optional`, an absent file gives None."""
-    fs, path = _locate(url)
+    fs, path = locate(url)
 
     def attempt(seconds: float) -> Any:
         try:

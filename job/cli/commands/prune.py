@@ -10,7 +10,8 @@ import click
 def prune(output: str, keep: int, dry_run: bool) -> None:
     """Delete all but the N newest complete runs, and as many of those that have been the latest.
 
-    The latest run and the one before it stay. So do unfinished runs, searches and files that hct-job did not write.
+    The latest run and the one before it stay. So do recalibrations and their parents, unfinished runs, searches and
+    files that hct-job did not write.
     """
     from job.cli.terminal import say
     from job.store import pruning

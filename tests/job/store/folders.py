@@ -1,5 +1,7 @@
 """Complete runs of a few bytes each, and a way to crash or interleave the writers of their folder."""
 
+import errno
+import os
 from datetime import UTC, datetime
 from functools import partial
 from itertools import count
@@ -39,7 +41,7 @@ def start(output, run_id, data=None):
     return url, identity
 
 
-def complete(output, run_id, contents=b"contents", reasons=(), synthetic=False, data=None):
+def complete(output, run_id, contents=b"contents", reasons=(), synthetic=False, data=None, parent=None):
     if manifest := runs.find_manifest(storage.join(str(output), run_id)):
         return manifest
     url, identity = start(output, run_id, data)
@@ -60,6 +62,7 @@ def complete(output, run_id, contents=b"contents", reasons=(), synthetic=False, 
             fit_records=(FIT,),
             timing=Timing(startup=0, fitting=0, final=0, actors=0, busy_share=None),
             files={name: runs.checksum(data) for name, data in files.items()},
+            parent=parent and storage.join(str(output), parent),
         )
 
     gate = runs.json_bytes(verdict(read_history(str(output)), reasons))
@@ -87,6 +90,16 @@ def before_call(patch, names, step, action):
     for name in names:
         patch.setattr(storage, name, partial(wrapped, getattr(storage, name)))
     return taken
+
+
+def fill_disk(patch, is_full=lambda: True):
+    """No write reaches the disk while it `is_full`."""
+
+    def fsync(_):
+        if is_full():
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    patch.setattr(os, "fsync", fsync)
 
 
 def at_every_step(tmp_path, monkeypatch, names, prepare, act, interrupt):

@@ -6,8 +6,11 @@ import numpy as np
 import pytest
 
 from hct.errors import InputError
-from job.store import runs, storage
+from job.errors import StorageError
+from job.store import runs
+from job.store.decisions import read_history
 from job.store.promotion import promote
+from job.store.pruning import prune
 from tests.job.store.folders import (
     BAD,
     WRITES,
@@ -16,6 +19,7 @@ from tests.job.store.folders import (
     before_call,
     complete,
     files,
+    fill_disk,
     folders,
     kill,
     latest,
@@ -25,8 +29,8 @@ from tests.job.store.folders import (
 )
 
 
-def nights(output):
-    for name in "abcd":
+def nights(output, names="abcd"):
+    for name in names:
         night(output, name)
 
 
@@ -63,13 +67,77 @@ def test_nothing_is_pruned_while_the_latest_is_unknown(tmp_path):
     assert folders(tmp_path) == {"a", "b"}
 
 
-def test_a_crash_at_any_step_leaves_nothing_that_looks_complete(tmp_path, monkeypatch):
-    for output in at_every_step(tmp_path, monkeypatch, WRITES, nights, pruned, lambda _: kill()):
-        for name in folders(output):
-            if manifest := runs.find_manifest(str(output / name)):
-                runs.verify(str(output / name), manifest)
+@pytest.mark.parametrize("is_full", [False, True], ids=["with room", "on a full disk"])
+def test_after_a_crash_at_any_step_no_half_deleted_run_is_promoted_and_the_next_prune_finishes(
+    tmp_path, monkeypatch, is_full
+):
+    def prune_once(output):
+        with monkeypatch.context() as patch:
+            fill_disk(patch, lambda: is_full)
+            pruned(output)
+
+    for output in at_every_step(tmp_path, monkeypatch, WRITES, nights, prune_once, lambda _: kill()):
+        if runs.fault(str(output / "a")):
+            with pytest.raises(InputError):
+                promote(str(output / "a"))
         pruned(output)
-        assert folders(output) == {"c", "d"}
+        assert (folders(output), read_history(str(output)).deleting) == ({"c", "d"}, {})
+
+
+def test_a_prune_at_any_step_of_a_rollback_leaves_a_latest_run_that_opens(tmp_path, monkeypatch):
+    def roll_back(output):
+        with suppress(InputError):
+            promote(str(output / "a"))
+
+    def prune_half(output):
+        with monkeypatch.context() as patch, suppress(Killed):
+            before_call(patch, ["remove"], 2, kill)
+            pruned(output)
+
+    for output in at_every_step(tmp_path, monkeypatch, (*WRITES, "list_names"), nights, roll_back, prune_half):
+        assert runs.fault(runs.resolve_run(str(output))) is None
+
+
+@pytest.mark.parametrize("room", ["once a run is gone", "never"])
+def test_a_full_disk_is_freed(tmp_path, monkeypatch, room):
+    nights(tmp_path)
+    fill_disk(monkeypatch, lambda: room == "never" or (tmp_path / "a").exists())
+    assert (pruned(tmp_path), folders(tmp_path)) == (["a", "b"], {"c", "d"})
+
+
+def test_a_full_disk_is_freed_though_it_cut_a_promotion_short(tmp_path, monkeypatch):
+    nights(tmp_path)
+    fill_disk(monkeypatch, (tmp_path / "_decisions/000005.json").exists)
+    with pytest.raises(StorageError):
+        promote(str(tmp_path / "a"))
+    assert (pruned(tmp_path), latest(tmp_path)) == (["b", "c"], "d")
+
+
+def test_a_rollback_just_before_the_disk_fills_is_spared(tmp_path, monkeypatch):
+    nights(tmp_path)
+    deleted = prune(str(tmp_path), keep=1)
+    assert next(deleted) == "a"
+    promote(str(tmp_path / "b"))
+    fill_disk(monkeypatch)
+    assert (list(deleted), folders(tmp_path)) == (["c"], {"b", "d"})
+
+
+def test_recalibrations_and_their_parents_stay_and_displace_no_run(tmp_path):
+    nights(tmp_path)
+    night(tmp_path, "e")
+    complete(tmp_path, "local", parent="a")
+    complete(tmp_path, "later", parent="local")
+    assert pruned(tmp_path, keep=3) == ["b"]
+    nights(tmp_path, "fg")
+    assert (pruned(tmp_path), folders(tmp_path)) == (["c", "d", "e"], {"a", "local", "later", "f", "g"})
+
+
+def test_the_run_that_the_next_is_compared_with_outlasts_two_recalibrations(tmp_path):
+    nights(tmp_path)
+    promote(str(tmp_path / "b"))
+    for name in ("local", "later"):
+        night(tmp_path, name, parent="a")
+    assert pruned(tmp_path) == ["c"]
 
 
 def test_a_run_that_starts_in_a_half_deleted_folder_is_spared(tmp_path):
@@ -98,14 +166,8 @@ def test_a_rollback_at_any_step_is_refused_or_spared(tmp_path, monkeypatch):
 def test_after_any_sequence_the_latest_run_and_the_one_before_open_and_no_other_file_has_changed(
     tmp_path, monkeypatch, seed
 ):
-    rng, own, been_latest = np.random.default_rng(seed), {}, ["first"]
-
-    def write(url, data, original=storage.write_bytes):
-        original(url, data)
-        been_latest[:] = [*(name for name in been_latest if name != latest(tmp_path)), latest(tmp_path)]
-
+    rng, own = np.random.default_rng(seed), {}
     night(tmp_path, "first")
-    monkeypatch.setattr(storage, "write_bytes", write)
     for step in range(40):
         some = str(rng.choice(sorted(folders(tmp_path))))
         action = [
@@ -121,6 +183,7 @@ def test_after_any_sequence_the_latest_run_and_the_one_before_open_and_no_other_
         path = tmp_path / some / rng.choice(["notes.txt", "model/mine", "scores.json"])
         if path.parent.exists() and not path.exists() and rng.random() < 0.3:
             own[path] = path.write_text("mine")
-        for name in been_latest[-2:]:
-            runs.verify(str(tmp_path / name), runs.read_manifest(str(tmp_path / name)))
+        been_latest = dict.fromkeys(move.run.run_id for move in reversed(read_history(str(tmp_path)).moves))
+        for name in (latest(tmp_path), *list(been_latest)[:2]):
+            assert runs.fault(str(tmp_path / name)) is None
         assert all(path.read_text() == "mine" for path in own)
