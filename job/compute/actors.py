@@ -16,11 +16,11 @@ from hct.errors import InputError
 from hct.members import Member
 from hct.members.fitting import Fit, FitKey, FoldData
 from job.compute import trainer
+from job.compute.attempts import too_little_memory
 from job.compute.scheduling import Node, Pool, memory_after_loss, next_fit, pool_for, share_actors, with_threads
 from job.compute.trainer import Trainer
 from job.config.settings import Settings
 from job.errors import ClusterError
-from job.store.attempts import too_little_memory
 from job.store.checkpoints import Checkpoint
 from job.store.manifest import Placement
 

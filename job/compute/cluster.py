@@ -73,6 +73,14 @@ def connect(local: bool, most_cpus: int | None) -> Iterator[None]:
         yield
 
 
+def memory_limit() -> int:
+    """Bytes: the container's limit or else the machine's memory, by which a private Ray sizes itself too."""
+    with environment(**_ALWAYS, **_LOCAL):
+        from ray._common.utils import get_system_memory
+
+    return int(get_system_memory())
+
+
 @contextmanager
 def _cluster() -> Iterator[None]:
     import ray

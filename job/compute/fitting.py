@@ -10,6 +10,7 @@ from joblib import cpu_count
 
 from hct.errors import FitError
 from hct.members.fitting import Fit, FitKey, FitResult, FoldData, fit_member
+from job.compute.attempts import attempt
 from job.compute.cluster import actors_for
 from job.compute.environment import environment
 from job.compute.scheduling import sooner_without_ray
@@ -17,7 +18,6 @@ from job.compute.signals import signals_deferred
 from job.compute.trainer import library_variables
 from job.compute.usage import Usage
 from job.config.plan import Plan
-from job.store.attempts import attempt
 from job.store.checkpoints import Checkpoint, Checkpoints, CheckpointWriter
 from job.store.manifest import Placement
 
@@ -54,11 +54,13 @@ class RayFits:
 
     def _train(self, fits: Sequence[Fit], data: Sequence[FoldData], store: Checkpoints) -> dict[FitKey, Checkpoint]:
         settings = self._plan.settings
-        most = settings.workers or cpu_count()
-        noted = attempt(self._plan.url, most, len(self.reused)) if settings.local else nullcontext(most)
-        with noted as allowed, CheckpointWriter(store) as writer, self._watch(fits, len(self.reused)) as show:
+        with (
+            self._attempt() as (allowed, note_actors),
+            CheckpointWriter(store) as writer,
+            self._watch(fits, len(self.reused)) as show,
+        ):
             plan = self._plan
-            if allowed < most:
+            if allowed and allowed < (settings.workers or cpu_count()):
                 plan = replace(plan, settings=settings.model_copy(update={"workers": allowed}))
 
             def finished(fit: Fit, checkpoint: Checkpoint) -> None:
@@ -77,8 +79,16 @@ class RayFits:
                             if isinstance(outcome, BaseException):
                                 raise _could_not_train(fit, outcome) from outcome
                             finished(fit, outcome)
-                    self.usage.actors = actors.most_started
+                        if actors.most_started > self.usage.actors:
+                            self.usage.actors = actors.most_started
+                            note_actors(self.usage.actors)
             return writer.stored()
+
+    def _attempt(self) -> AbstractContextManager[tuple[int | None, Callable[[int], None]]]:
+        """On a cluster, the driver outlives a node that is killed, and needs no note."""
+        if not self._plan.settings.local:
+            return nullcontext((None, lambda _: None))
+        return attempt(self._plan.url, len(self.reused))
 
 
 def _train_in_driver(fits: Sequence[Fit], data: Sequence[FoldData], finished: Finished) -> Sequence[Fit]:

@@ -12,7 +12,9 @@ spec:
   jobTemplate:
     spec:
       activeDeadlineSeconds: 21600
-      backoffLimit: 3  # a retry resumes from the stored fits
+      # A retry resumes from the stored fits. After kills for memory, the pods have 4, 2, 1, 1 and 1 actors, and the
+      # sixth says that memory cannot suffice. Add one for each doubling of the CPUs.
+      backoffLimit: 5
       podFailurePolicy:
         rules:
           - action: Ignore  # preemption and eviction use up no retry

@@ -6,14 +6,15 @@ import sys
 import pytest
 
 from hct.errors import InputError
-from job.store import attempts
-from job.store.attempts import attempt
+from job.compute import attempts
+from job.compute.attempts import attempt
 
 KILLED = """
 import os, sys
-from job.store.attempts import attempt
-with attempt(sys.argv[1], 4, int(sys.argv[2])) as actors:
-    print(actors, flush=True)
+from job.compute.attempts import attempt
+with attempt(sys.argv[1], int(sys.argv[2])) as (allowed, note_actors):
+    note_actors(allowed or 4)
+    print(allowed or 4, flush=True)
     os.kill(os.getpid(), 9)
 """
 
@@ -28,18 +29,18 @@ def killed(tmp_path):
 
 def test_each_attempt_halves_the_actors_and_two_lone_ones_without_progress_end_it(killed, tmp_path):
     assert [killed(), killed(), killed(), killed(stored=1), killed(stored=1)] == [4, 2, 1, 1, 1]
-    with pytest.raises(InputError, match=r"killed 2 times .* cannot suffice"), attempt(str(tmp_path), 4, 1):
+    with pytest.raises(InputError, match=r"killed 2 times .* cannot suffice"), attempt(str(tmp_path), 1):
         pass
 
 
 def test_an_orderly_end_and_a_running_attempt_teach_nothing(tmp_path):
-    with attempt(str(tmp_path), 4, 0), attempt(str(tmp_path), 4, 0) as beside:
-        assert beside == 4
+    with attempt(str(tmp_path), 0), attempt(str(tmp_path), 0) as (allowed, _):
+        assert allowed is None
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]
 
 
 def test_more_memory_starts_afresh(killed, tmp_path, monkeypatch):
     killed()
-    monkeypatch.setattr(attempts, "_memory", lambda: 2**50)
-    with attempt(str(tmp_path), 4, 0) as actors:
-        assert actors == 4
+    monkeypatch.setattr(attempts, "memory_limit", lambda: 2**50)
+    with attempt(str(tmp_path), 0) as (allowed, _):
+        assert allowed is None

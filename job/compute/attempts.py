@@ -6,14 +6,14 @@ an attempt notes in the run's folder how it trains, and removes the note when it
 
 import logging
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 import psutil
 
 from hct.errors import InputError
 from hct.record import Record
+from job.compute.cluster import memory_limit
 from job.errors import StorageError
 from job.store import runs, storage
 
@@ -23,7 +23,7 @@ ALONE = 2  # attempts with one actor that are killed without storing a fit, afte
 
 
 class Attempt(Record):
-    actors: int
+    actors: int  # the most that have run at once
     memory: int  # bytes; with another amount, an earlier attempt says nothing
     stored: int  # fits, when it began
     fruitless: int  # the attempts with one actor before it that stored nothing
@@ -39,43 +39,36 @@ class Attempt(Record):
 
 
 @contextmanager
-def attempt(url: str, actors: int, stored: int) -> Iterator[int]:
-    """Gives the most actors to train with: `actors`, or half as many as an attempt that was killed."""
-    note, memory, fruitless = storage.join(url, runs.ATTEMPT), _memory(), 0
+def attempt(url: str, stored: int) -> Iterator[tuple[int | None, Callable[[int], None]]]:
+    """Gives the most actors to train with, if an attempt was killed, and a function that notes how many have run."""
+    note = storage.join(url, runs.ATTEMPT)
+    memory = memory_limit()
     last = runs.find_record(Attempt, note)
+    allowed, fruitless = None, 0
     if last and last.memory == memory and not last.is_running():
-        actors = min(actors, max(1, last.actors // 2))
+        allowed = max(1, last.actors // 2)
         fruitless = last.fruitless + 1 if last.actors == 1 and last.stored == stored else 0
         if fruitless >= ALONE:
             storage.remove(note)
             raise too_little_memory(f"The run was killed {ALONE} times while it trained one fit at a time")
-        log.warning("The last attempt was killed, perhaps for lack of memory. This one trains %d at a time.", actors)
+        log.warning("The last attempt was killed, perhaps for lack of memory. This one trains %d at a time.", allowed)
     own = psutil.Process()
-    process = (own.pid, own.create_time())
-    record = Attempt(
-        actors=actors, memory=memory, stored=stored, fruitless=fruitless, host=socket.gethostname(), process=process
-    )
-    storage.write_bytes(note, runs.json_bytes(record))
+    host, process = socket.gethostname(), (own.pid, own.create_time())
+
+    def note_actors(actors: int) -> None:
+        record = Attempt(actors=actors, memory=memory, stored=stored, fruitless=fruitless, host=host, process=process)
+        storage.write_bytes(note, runs.json_bytes(record))
+
+    note_actors(1)
     try:
-        yield actors
-    except StorageError:
-        note = ""  # storage that is out of reach would keep the command waiting once more
-        raise
+        yield allowed, note_actors
     finally:
         with suppress(InputError, StorageError):
-            if note:
-                storage.remove(note)
+            storage.remove(note)
 
 
 def too_little_memory(what: str) -> InputError:
     return InputError(
-        f"{what}, so {_memory() / 2**30:.1f} GiB of memory cannot suffice. Give the job more, or choose a smaller "
-        "--preset; the same command continues from what is stored."
+        f"{what}, so {memory_limit() / 2**30:.1f} GiB of memory cannot suffice. Give the job more, or choose a "
+        "smaller --preset; the same command continues from what is stored."
     )
-
-
-def _memory() -> int:
-    """The container's limit, or else the machine's memory."""
-    limit = Path("/sys/fs/cgroup/memory.max")
-    text = limit.read_text().strip() if limit.exists() else ""
-    return int(text) if text.isdigit() else int(psutil.virtual_memory().total)
