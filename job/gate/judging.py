@@ -1,8 +1,4 @@
-"""The gate: a finished run is compared with the latest one, and with the anchor, before it may replace it.
-
-The anchor is the last run that a person promoted, or else the first. Each run carries a copy of the anchor's ledger, so
-that slow decay shows however many runs have been pruned.
-"""
+"""The gate: a finished run is compared with the latest one, and with the anchor, before it may replace it."""
 
 import io
 import logging
@@ -12,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from hct.bundle import Bundle
-from hct.cohort import Outcomes, Study
+from hct.cohort import Study
 from hct.cohort.parsing.spelling import name_key
 from hct.errors import FitError, InputError
 from hct.results.scores import Scores
 from job.config.plan import Plan
 from job.gate import margins
-from job.gate.patients import CAUSE, TIME, Change, ledger, read_ledger
+from job.gate.anchor import Anchor, Totals
+from job.gate.patients import TIME, Change, ledger, read_ledger
 from job.store import runs, storage
 from job.store.decisions import History, Live
 from job.store.manifest import Manifest, Verdict
@@ -36,7 +33,6 @@ _OUTCOME_SETTINGS = (
     "outcome",
 )
 _SELECTION_SETTINGS = ("where", "test_where", "entry")
-ANCHOR_IN_WORDS = "the first run, or the last that was promoted"
 
 
 @dataclass(frozen=True)
@@ -65,7 +61,7 @@ def judge(plan: Plan, scores: Scores, history: History) -> Judged:
         damage = None
     if live and not (live.manifest.synthetic or plan.inputs.cohort.synthetic or history.pointer == plan.run_id):
         try:
-            compared, reasons, anchor = _compare(plan, scores, history, live, own)
+            compared, reasons, anchor = _compare(plan, scores, history, history.last_trained() or live, own)
         except (InputError, FitError) as error:
             damage = str(error)
     if damage:
@@ -76,24 +72,31 @@ def judge(plan: Plan, scores: Scores, history: History) -> Judged:
         compared=compared,
         reasons=tuple(reasons),
     )
-    ledgers = {runs.LEDGER: own, runs.ANCHOR: anchor}
-    return Judged(
-        verdict, {name: table_bytes(one.reset_index(), ".parquet") for name, one in ledgers.items() if one is not None}
-    )
+    files = {runs.LEDGER: table_bytes(own.reset_index(), ".parquet")}
+    if anchor:
+        files[runs.ANCHOR] = table_bytes(anchor.ledger.reset_index(), ".parquet")
+        files[runs.ANCHOR_TOTALS] = runs.json_bytes(anchor.totals)
+    return Judged(verdict, files)
 
 
 def _compare(
     plan: Plan, scores: Scores, history: History, live: Live, own: pd.DataFrame
-) -> tuple[bool, list[str], pd.DataFrame | None]:
+) -> tuple[bool, list[str], Anchor | None]:
     """Whether the two runs could be compared, the reasons to hold the new one, and its anchor."""
     url, cohort, then = storage.join(history.output, live.run.run_id), plan.inputs.cohort, live.manifest
     bundle = Bundle.load(lambda name: runs.read_output(url, then, f"model/{name}"))
     asked, study = _asked(plan, live, bundle.study), cohort.study
-    was_promoted = any(move.kind == "promoted" and move.run == live.run for move in history.moves[-1:])
-    latest, anchor = (_read_ledger(url, name, bundle.study, study) for name in (runs.LEDGER, runs.ANCHOR))
+    ratio = margins.unit_ratio(bundle.study, study)
+    latest = _read_ledger(url, runs.LEDGER, ratio)
     changes = [Change(latest, own, "the latest run")] if latest is not None else []
-    changes += [Change(anchor, own, ANCHOR_IN_WORDS, leeway=2)] if anchor is not None and not was_promoted else []
     by_patient = plan.inputs.table_ids is not None and bool(changes) and changes[0].has_same_patients
+    kinds = [move.kind for move in history.moves if move.run == live.run]
+    anchor = None if kinds[-1:] == ["promoted"] else _read_anchor(url, then, bundle.study, ratio)
+    if anchor and by_patient and not Change(anchor.ledger, own, "").has_same_patients:
+        anchor = None  # the IDs have changed once, so the first run with these takes its place
+    if anchor and by_patient:
+        since = "the first run with these IDs, or the last that was promoted"
+        changes.append(Change(anchor.with_losses(), own, since, leeway=2))
     shares_features = (
         len(_features(bundle.study) & _features(study)) > len(_features(bundle.study) | _features(study)) / 2
     )
@@ -110,9 +113,8 @@ def _compare(
         check = margins.Check(baseline, cohort, asked.same_features, asked.same_table)
         if asked.same_selection and not by_patient:
             reasons += check.of_whole_cohort()
-            for change in changes[1:] if not reasons else ():
-                cause = change.before[CAUSE].to_numpy()
-                reasons += margins.decay(Outcomes(change.before[TIME], cause > 0, cause), cohort, change.since)
+            if anchor and not reasons:
+                reasons += margins.decay(anchor.outcomes(), cohort, "the first run, or the last that was promoted")
         reasons += check.of_added_patients()
         if asked.same_selection:
             may_rise = by_patient or asked.same_table or not asked.same_features
@@ -121,7 +123,10 @@ def _compare(
     table = plan.inputs.hashes["train"]
     rejected = [run.run_id for run in history.rolled_back() if run.table == table and not asked.same_table]
     reasons += [f"The run {name} had this training table, and was rolled back." for name in rejected[-1:]]
-    return True, reasons, changes[-1].before if changes and asked.same_outcome and asked.same_selection else None
+    if latest is None or not (asked.same_outcome and asked.same_selection):
+        return True, reasons, None
+    # With other IDs, nobody can tell whose rows may stay.
+    return True, reasons, (anchor or Anchor.of(latest, bundle.study)).only(own.index if by_patient else pd.Index([]))
 
 
 def _by_patient(change: Change, plan: Plan, asked: _Asked) -> list[str]:
@@ -156,10 +161,21 @@ def _features(study: Study) -> set[str]:
     return {name_key(feature.name) for feature in study.features}
 
 
-def _read_ledger(url: str, name: str, before: Study, now: Study) -> pd.DataFrame | None:
+def _read_ledger(url: str, name: str, ratio: float) -> pd.DataFrame | None:
     """With its times in the present unit."""
     found = read_ledger(url, name)
-    return None if found is None else found.assign(**{TIME: found[TIME] * margins.unit_ratio(before, now)})
+    return None if found is None else found.assign(**{TIME: found[TIME] * ratio})
+
+
+def _read_anchor(url: str, manifest: Manifest, study: Study, ratio: float) -> Anchor | None:
+    """With its times in the present unit. A run of format 3 has every row, and no totals."""
+    if (rows := _read_ledger(url, runs.ANCHOR, ratio)) is None:
+        return None
+    if runs.ANCHOR_TOTALS not in manifest.files:
+        return Anchor.of(rows, study)
+    totals = Totals.model_validate_json(runs.read_output(url, manifest, runs.ANCHOR_TOTALS))
+    life_table = tuple((time * ratio, cause, count) for time, cause, count in totals.life_table)
+    return Anchor(rows, Totals(counts=totals.counts, life_table=life_table))
 
 
 def _baseline(url: str, manifest: Manifest, bundle: Bundle) -> margins.Baseline:

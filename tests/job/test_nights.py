@@ -13,6 +13,7 @@ from hct.errors import InputError
 from hct.synthetic import synthetic_table
 from job.store import storage
 from tests.job.nights import DAMAGED, FIRST, GROWN, PATIENTS, SETTINGS
+from tests.job.store.folders import files, fill_disk
 from tests.releases.frozen import frozen
 from tests.runs import job
 
@@ -76,6 +77,99 @@ def test_slow_decay_is_held_though_each_night_is_near_the_last(output, lost):
     for nights in (1, 2):
         night(output, export(nights), "--keep", 1)
     assert "Since the first run" in night(output, export(3), code=3)
+
+
+def renumbered(table, start):
+    return table.assign(ID=table.ID + start)
+
+
+def test_a_patient_who_withdraws_is_in_no_later_run(output):
+    withdrawn = FIRST.ID[FIRST.efs == 1].iloc[0]
+    for table in (GROWN, PATIENTS):
+        night(output, table[withdrawn != table.ID])
+        for path in (output / latest(output)).glob("*.parquet"):
+            assert str(withdrawn) not in set(pd.read_parquet(path).iloc[:, 0].astype(str)), path.name
+
+
+@pytest.mark.parametrize("ids", [GROWN.ID + 9_000, np.roll(GROWN.ID, 7)], ids=["new", "dealt out anew"])
+def test_with_other_ids_no_row_is_carried_on_since_nobody_can_tell_who_has_withdrawn(output, ids):
+    night(output, GROWN.assign(ID=ids)[1:])
+    assert pd.read_parquet(output / latest(output) / "anchor.parquet").empty
+
+
+@pytest.mark.parametrize(
+    ("among", "words"),
+    [(FIRST.efs == 1, "with an event (efs) have vanished"), (FIRST.race_group.str.contains("Hawaii"), "of one group")],
+    ids=["events", "a group"],
+)
+def test_losses_are_counted_by_event_and_by_group_once_their_rows_are_gone(output, among, words):
+    lost = FIRST.index[among]
+    nightly = 19
+    for nights in (1, 2):
+        night(output, GROWN.drop(lost[: nights * nightly]))
+    assert words in night(output, GROWN.drop(lost[: 3 * nightly]), code=3)
+
+
+def test_new_ids_once_hold_no_later_night_and_decay_shows_again(output):
+    table = renumbered(GROWN, 9_000)
+    place = table.groupby("efs").cumcount() % 33
+    for nights in (0, 1, 2):
+        night(output, table[place >= nights])
+    assert "Since the first run" in night(output, table[place >= 3], code=3)
+
+
+def test_slow_decay_shows_with_new_ids_every_night(output):
+    table = GROWN.sample(frac=1, random_state=0)
+    for size in (1_080, 900):
+        night(output, renumbered(table[:size], 10 * size))
+    assert "75% as many patients as in the first run" in night(output, renumbered(table[:750], 20_000), code=3)
+
+
+def recalibrate(run, output, *words, code=0):
+    recent = run.with_name("recent.csv")
+    PATIENTS[1_300:].to_csv(recent, index=False)
+    return job("recalibrate", "--run", run, "--input", recent, "--output", output, *words, code=code)
+
+
+@pytest.mark.parametrize(
+    ("table", "words"),
+    [(PATIENTS[650:], "50% of the patients have vanished"), DAMAGED["late deaths lost"]],
+    ids=["half of the rows lost", "late deaths lost"],
+)
+def test_after_a_recalibration_an_export_is_compared_with_the_last_export(two_nights, output, table, words):
+    recalibrate(output, output, "--run-id", "local")
+    job("promote", "--run", output / "local")
+    assert words in night(output, table, code=3)
+    assert f"passed the checks against {two_nights[2]}" in night(output, PATIENTS)
+
+
+def test_a_recalibration_is_not_written_into_a_run(two_nights, output):
+    before = files(output)
+    assert "a run's own folder" in recalibrate(output, output / two_nights[2], code=2)
+    assert files(output) == before
+
+
+def test_keep_frees_a_full_disk_and_the_run_goes_on(two_nights, output, monkeypatch):
+    night(output, PATIENTS[:1_400])
+    fill_disk(monkeypatch, (output / two_nights[1]).exists)
+    for words in ([], ["--keep", 3]):
+        assert "the disk is full" in night(output, PATIENTS, *words, code=1)
+    assert "passed the checks" in night(output, PATIENTS, "--keep", 2)
+
+
+def test_a_full_disk_with_nothing_to_prune_is_named(tmp_path, monkeypatch):
+    fill_disk(monkeypatch)
+    assert "the disk is full" in night(tmp_path / "runs", FIRST, "--keep", 1, code=1)
+
+
+def test_an_anchor_of_format_3_has_no_totals_and_still_counts(two_nights, output):
+    path = output / two_nights[2] / "manifest.json"
+    manifest = json.loads(path.read_text())
+    del manifest["files"]["anchor.json"]
+    path.write_text(json.dumps(manifest))
+    night(output, GROWN[1:])
+    totals = json.loads((output / latest(output) / "anchor.json").read_text())
+    assert sum(count for _, _, count in totals["life_table"]) == len(FIRST)
 
 
 def test_a_broken_history_column_is_noticed(tmp_path):
