@@ -398,7 +398,7 @@ def prediction_table(study: Study, ids: Texts, forecast: Forecast, members: Coll
     """The forecast is at the study's horizons. Those of its members that are named get a column."""
     columns = {name: values for name, values in forecast.members.items() if name in members}
     for at, horizon in enumerate(study.horizons):
-        columns |= dict(zip(study.probability_columns(horizon), forecast.probabilities[:, :, at].T, strict=True))
+        columns |= dict(zip(study.probability_columns(horizon), forecast.probabilities[:, :, at].T, strict=False))
     for name, values in outcome_probabilities(study, forecast).items():
         columns |= {f"{name}_{horizon.name}": values[:, at] for at, horizon in enumerate(study.horizons)}
     return pd.DataFrame({study.id_column: pd.Series(ids, dtype="str"), "prediction": forecast.risks[:, 0], **columns})

@@ -1,8 +1,7 @@
 """Fitting every hazard of the course.
 
-The members' scores and the features each give a hazard, and the two are not fitted together: the features would fit the
-training patients' noise, which out-of-fold scores cannot, and so take their weight. The scores are fitted first. Part
-of what they say stands, and the features fit the rest.
+The features give one estimate of a log hazard, and the members' scores another. The two are averaged. Fitted together,
+the features would take the scores' weight, since they can fit the training patients' noise and out-of-fold scores cannot.
 """
 
 from dataclasses import replace
@@ -17,7 +16,7 @@ from hct.course.poisson import Regression, Solution
 from hct.course.states import States, Transition
 from hct.members.ridge import PRIOR_SDS, likeliest_prior
 
-SCORES_SHARE = 0.4
+SCORES_SHARE, SHARE_SD = 0.4, 0.15  # the prior mean and standard deviation of the scores' weight
 SCORE_SD = 0.2  # the prior standard deviation of the log hazard ratio of one standard deviation of a score
 FADING = (0.5, 3)  # of the usual time of a transition, in which the effect of an earlier event may fade
 RECENCY = (0.25, 1.5, 6)  # the same, of the usual time from the grave event to the end
@@ -56,14 +55,7 @@ def _fit(paths: Paths, transition: Transition, terms: Floats, scores: Floats, pr
     solution = regression.solve()
     beta = np.zeros((shapes.shape[1], terms.shape[1] + scores.shape[1]))
     if exposure.is_event.sum() >= LEAST_EVENTS:
-        sds = np.full(shapes.shape[1], prior_sd) if prior_sd else _prior_sds(regression, solution, terms, shapes)
-        share = SCORES_SHARE if scores.size else 0.0
-        if (used := sds > PRIOR_SDS[0]).any():
-            by_features = replace(regression, shapes=shapes[:, used], x=terms, prior_sds=sds[used])
-            beta[used, : terms.shape[1]] = (1 - share) * by_features.solve(solution).beta
-        if scores.size:
-            by_scores = replace(regression, shapes=shapes, x=scores, prior_sds=np.full(shapes.shape[1], SCORE_SD))
-            beta[:, terms.shape[1] :] = share * by_scores.solve(solution).beta
+        beta = _coefficients(regression, solution, shapes, terms, scores, prior_sd)
         regression = replace(regression, offset=np.column_stack([terms, scores]) @ beta.T @ shapes.T)
         solution = regression.solve(solution)
     baseline = np.exp(regression.log_baseline(solution).clip(max=30))
@@ -72,6 +64,29 @@ def _fit(paths: Paths, transition: Transition, terms: Floats, scores: Floats, pr
     else:  # an event of the first weeks costs no time later
         baseline[exposure.step[exposure.is_event].max(initial=-2) + 2 :] = 0
     return Hazard(baseline=baseline.tolist(), shapes=shapes.tolist(), coefficients=beta.tolist())
+
+
+def _coefficients(
+    plain: Regression, start: Solution, shapes: Floats, terms: Floats, scores: Floats, prior_sd: float | None
+) -> Floats:
+    """[shapes, terms and then scores]. `plain` is the regression without either, and `start` its solution."""
+    sds = np.full(shapes.shape[1], prior_sd) if prior_sd else _prior_sds(plain, start, terms, shapes)
+    used = sds > PRIOR_SDS[0]
+    by_features = replace(plain, shapes=shapes[:, used], x=terms, prior_sds=sds[used])
+    first = by_features.solve(start) if used.any() else start
+    of_features = np.zeros((shapes.shape[1], terms.shape[1]))
+    of_features[used] = first.beta if used.any() else 0
+    if not scores.size:
+        return of_features
+    by_scores = replace(plain, shapes=shapes, x=scores, prior_sds=np.full(shapes.shape[1], SCORE_SD))
+    second = by_scores.solve(start)
+    # The likelihood is nearly a parabola in the share. Its ends are the two merits, and it is the more curved, and the
+    # better known, the more the two estimates differ.
+    expected = (by_features if used.any() else plain).expected(first), by_scores.expected(second)
+    curvature = float(np.sum((expected[0] - expected[1]) * np.log(expected[0] / expected[1])))
+    best = curvature / 2 + second.merit - first.merit + SCORES_SHARE / SHARE_SD**2
+    share = float(np.clip(best / (curvature + SHARE_SD**-2), 0, 1))
+    return np.column_stack([(1 - share) * of_features, share * second.beta])
 
 
 def _middles(states: States) -> Floats:

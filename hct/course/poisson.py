@@ -25,6 +25,7 @@ class Solution:
     baseline: Floats  # [steps]
     gamma: Floats  # [history terms]
     beta: Floats  # [shapes, terms]
+    merit: float = 0.0  # the log likelihood to expect for new patients: that of these, less the degrees of freedom
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,8 @@ class Regression:
         best = self._objective(values, expected, penalty)
         for _ in range(MOST_STEPS):
             gradient = self._sums(rows.is_event - expected) - penalty @ values
-            move = np.linalg.solve(self._information(expected) + penalty, gradient)
+            information = self._information(expected)
+            move = np.linalg.solve(information + penalty, gradient)
             for _ in range(MOST_STEPS):
                 expected = self.expected(self._solution(values + move))
                 if (reached := self._objective(values + move, expected, penalty)) >= best:
@@ -74,7 +76,8 @@ class Regression:
             values, rise, best = values + move, reached - best, reached
             if rise < CONVERGED:
                 break
-        return self._solution(values)
+        freedom = np.trace(np.linalg.solve(information + penalty, information))
+        return replace(self._solution(values), merit=float(best + values @ penalty @ values / 2 - freedom))
 
     def _solution(self, values: Floats) -> Solution:
         baseline, gamma, beta = np.split(values, np.cumsum([len(self.shapes), self.history.shape[2]]))

@@ -45,7 +45,9 @@ class Anchor:
     def with_losses(self) -> pd.DataFrame:
         """The ledger, with a blank row for each patient who has left. The causes and groups add up to the totals."""
         lost = {name: Counter(counts) - Counter(self.ledger[name]) for name, counts in self.totals.counts.items()}
-        return pd.concat([self.ledger, pd.DataFrame({name: list(counts.elements()) for name, counts in lost.items()})])
+        rows = pd.concat([self.ledger, pd.DataFrame({name: list(counts.elements()) for name, counts in lost.items()})])
+        digests = self.ledger.select_dtypes(np.uint32).columns  # in which 0 is a blank
+        return rows.fillna(dict.fromkeys(digests, 0)).astype(dict.fromkeys(digests, np.uint32))
 
     def outcomes(self) -> Outcomes:
         times, causes, counts = zip(*self.totals.life_table, strict=True)
