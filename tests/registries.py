@@ -45,8 +45,10 @@ def registry_table(sizes, seed, hazard_ratio=1.0, unequal=False):
     return table.assign(months=months, status=status, failed=(status > 0).astype(int))
 
 
-def registry_cohort(table, competing=False):
+def registry_cohort(table, competing=False, **options):
     outcome = {"event_column": "status", **CAUSES} if competing else {"event_column": "failed"}
-    options = StudyOptions(features=FEATURES, time_column="months", time_unit="months", group_column="race", **outcome)
+    options = StudyOptions(
+        features=FEATURES, time_column="months", time_unit="months", group_column="race", **outcome, **options
+    )
     cohort = parse_cohort(Table.from_frame(table.drop(columns="failed" if competing else "status")), options)
     return replace(cohort, centres=table["centre"].to_numpy(object))

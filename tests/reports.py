@@ -11,13 +11,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from hct.cohort import Cohort, Feature, Horizon, Outcomes, Patients, Study
+from hct.cohort import Cohort, Feature, Horizon, Outcomes, Patients
 from hct.cohort.horizons import follow_up_limit
 from hct.cohort.patients import Step
 from hct.members import History, Member
 from hct.members.fitting import FitFacts, FitResult
 from hct.report import Hold, Provenance, report_files
 from hct.results import Validation
+from tests.studies import study_of
 from tests.training import train_on
 
 MARKUP = "<script>alert('$x$ & {{ 7 * 7 }}')</script>\"><b>"
@@ -46,12 +47,11 @@ def make_cohort(sizes, seed=0, features=2, time_scale=20.0, label="donor", study
     cause = (onset <= seen) * rng.integers(1, len(study.get("causes", "1")) + 1, rows)
     outcomes = Outcomes(np.minimum(onset, seen), cause > 0, cause)
     kinds = tuple(Feature(name=name, kind="label" if name == label else "number", declared=True) for name in table)
-    columns = {"id_column": "ID", "time_column": "t", "event_column": "e", "group_column": "race", "features": kinds}
     horizons = tuple(Horizon(time=time, name=str(time)) for time in (6, 12, 24) if time < follow_up_limit(outcomes))
     ids = np.array([f"PATIENT-{row}" for row in range(rows)], dtype=object)
     patients = Patients(ids, pd.DataFrame(table), np.repeat(np.array(list(sizes), dtype=object), list(sizes.values())))
     flow = (Step("Rows in the table", 0, rows + left_out), Step("Unknown time or event", left_out, rows))
-    described = Study(**columns | {"horizons": horizons} | study)
+    described = study_of(**{"features": kinds, "group_column": "race", "horizons": horizons} | study)
     return Cohort(described, patients, outcomes, left_out, **{"flow": flow} | fields)
 
 

@@ -3,8 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from hct.cohort import Study
 from hct.cohort.parsing import Table, parse_cohort
 from hct.cohort.parsing.dictionaries import parse_dictionary
+from hct.cohort.study import EventColumns
 from hct.options import StudyOptions
 
 MONTH = 365.25 / 12
@@ -47,6 +49,14 @@ def coded(variable, description, labels):
 
 def parse(frame, dictionary=(), **options):
     return parse_cohort(table_of(frame, dictionary), StudyOptions(**COLUMNS | options))
+
+
+def study_of(features, **fields):
+    """For patients who are made up without a table. Each of the `causes` has an event of its own."""
+    names = [f"t:{cause}" for cause in fields.get("causes") or ["e"]]
+    history = [EventColumns(name=name, time_column="t", flag_column="e", words="the event") for name in names]
+    follow_up = {"history": history, "outcome": names[:1], "competing": names[1:], "time_column": "t"}
+    return Study(**{"id_column": "ID", "group_column": None, "features": features, **follow_up, **fields})
 
 
 def same_outcomes(one, other):

@@ -11,7 +11,7 @@ from hct.checks.origin import Origin
 from hct.cohort import Outcomes
 from hct.cohort.history import DEATH, History
 from hct.cohort.patients import Step
-from hct.cohort.spelling import quoted
+from hct.cohort.spelling import name_key, quoted
 from hct.cohort.study import EventColumns, FollowUp
 from hct.errors import setting
 
@@ -94,7 +94,7 @@ def _check_exclusive(origin: Origin, follow_up: FollowUp, history: History) -> N
     for other in others[len(follow_up.outcome) - 1 :]:
         both = history.events[first.name].is_dated & history.events[other.name].is_dated
         is_shared = other.time_column == first.time_column and other.flag_column != first.flag_column
-        is_shared &= follow_up.sources.get("causes") != "convention"
+        is_shared &= not name_key(other.columns[-1]).startswith("dwo")
         if is_shared and is_too_many(both.sum(), history.events[other.name].is_dated.sum()):
             raise origin.refusal(
                 first.columns[-1],

@@ -38,11 +38,12 @@ def check_entry(evidence: Evidence, study: Study, explained: set[str]) -> None:
         if expected < FEW_EVENTS:
             return
     digit = 10 ** np.floor(np.log10(start) - 1)
+    entering = setting("entry", f"{start // digit * digit:g}")
     raise evidence.origin.refusal(
         study.time_column,
         f"hardly any follow-up ends before {start:.3g} {study.time_unit or 'units of time'}, and then events come at "
         "their full rate. These seem to be survivors, whose figures do not hold from the transplant",
-        options=f"State the time that all had to reach, as with {setting('entry', f'{start // digit * digit:g}')}. {as_it_is}",
+        options=f"State the time that all had to reach, as with {entering}. {as_it_is}",
     )
 
 

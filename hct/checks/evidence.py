@@ -65,7 +65,7 @@ class OtherTime:
         return self.is_never_later or self.is_often_same or bool(far_fewer(self.earlier.sum(), self.earlier_by_chance))
 
     def goes_with(self, flag: Flag) -> bool:
-        """An event's time is earlier than follow-up where its flag is set. Elsewhere it runs to the end, or is blank."""
+        """An event's time is earlier than follow-up where its flag is set. Elsewhere it is the same, or blank."""
         if not self.is_time or min(flag.has.sum(), flag.lacks.sum()) < LEAST_PATIENTS:
             return False
         has_none = self.same | np.isnan(self.values)

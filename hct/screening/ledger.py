@@ -14,6 +14,7 @@ from hct.disclosure import FEWEST_SHOWN
 
 ID, TIME, CAUSE = "(id)", "(time)", "(cause)"
 TRAINED_ON = "In the training table too"
+CORRECTED = 0.1  # of a patient's values, which may differ between two exports
 RARE = 0.1  # equal rows by chance, below which an equal row in another table is taken for the same patient
 
 
@@ -51,7 +52,11 @@ def trained_on(new: pd.DataFrame, training: pd.DataFrame, has_ids: bool) -> Bool
         return seen
     place, profile = training.index.get_indexer(new.index), profiles(values)
     if are_same_patients(training, new):
-        return seen | (place >= 0)
+        # Some values may have been corrected since. Another patient under an old ID differs in many.
+        was, has = values[old].to_numpy()[place], values[now].to_numpy()
+        is_known = (was > 0) & (has > 0)
+        is_alike = (is_known & (was != has)).sum(axis=1) <= np.maximum(1, CORRECTED * is_known.sum(axis=1))
+        return np.asarray(seen | ((place >= 0) & is_alike))
     agrees = (place >= 0) & (profile[now] == profile[place])
     agreeing_by_chance = np.mean(np.bincount(profile[old], minlength=profile.max() + 1)[profile[now]]) / len(training)
     expected = agreeing_by_chance * (place >= 0).sum()

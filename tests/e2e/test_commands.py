@@ -28,7 +28,7 @@ def with_cell(column, value):
         (lambda table: table.drop(columns="efs_time"), ["efs_time"]),
         (with_cell("ID", "2"), ["ID", "row"]),
         (with_cell("efs", "2"), ["efs", "row", "--events", "--censored"]),
-        (with_cell("efs_time", "-1"), ["efs_time", "row"]),
+        (lambda table: table.assign(efs_time=table.efs_time.mask(table.index < 30, "-1")), ["efs_time", "row"]),
         (with_cell("efs_time", "inf"), ["efs_time", "row"]),
         (lambda table: table.assign(efs="0"), ["efs", "no event"]),
         (lambda table: table.groupby("efs").head(3), ["folds"]),

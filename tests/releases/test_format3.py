@@ -9,16 +9,25 @@ import pytest
 from click.testing import CliRunner
 
 from hct import SurvivalEnsemble
+from hct.cohort.clock import Clock
 from job import load_model
 from job.cli.main import main
 from tests.releases.freeze_format3 import QUESTIONS, RUNS, estimator_results
 from tests.releases.frozen import frozen
 from tests.releases.test_frozen import assert_predicts_as_then, figures, read_json
 
+ON_DAY_100 = 344
+
 
 @pytest.fixture(autouse=True)
 def in_a_copy_of_the_frozen_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(frozen(3), tmp_path / "frozen"))
+
+
+@pytest.fixture(autouse=True)
+def with_the_clock_of_then(monkeypatch):
+    """Times within half a day are now the same day, and one patient relapsed at 3.29 months, which is day 100."""
+    monkeypatch.setattr(Clock, "tolerance", 1e-9)
 
 
 def job(words):
@@ -58,6 +67,14 @@ def test_evaluate(name):
     now = dict(figures(read_json("now.json")))
     then = dict(figures(read_json(f"expected/{name}.json")))
     assert {path: now.get(path) for path in then} == pytest.approx(then, abs=1e-4)
+
+
+def test_a_relapse_on_day_100_is_known_on_that_day(monkeypatch):
+    monkeypatch.undo()
+    predictions = load_model(frozen(3) / "output/death").predict(frozen(3) / "later.csv", at="100d")
+    difference = (predictions.event_free_12 - pd.read_csv(frozen(3) / "expected/death_100d.csv").event_free_12).dropna()
+    assert predictions.ID[difference.index[difference.abs() > 1e-5]].tolist() == [str(ON_DAY_100)]
+    assert difference.min() < -0.1
 
 
 def test_the_recalibration_differs_from_its_parent():

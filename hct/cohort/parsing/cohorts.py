@@ -33,6 +33,7 @@ from hct.cohort.parsing.history import leave_out, read_history
 from hct.cohort.parsing.selection import Criteria, Selection, later_rows, outside_cohort
 from hct.cohort.parsing.studies import describe_study, time_dependent_events
 from hct.cohort.parsing.table import Table
+from hct.cohort.parsing.times import warn_of_negative_times
 from hct.cohort.parsing.unknowns import codes_for, suspect_codes
 from hct.cohort.parsing.values import read_ids
 from hct.cohort.patients import SuspectCode
@@ -134,6 +135,7 @@ def parse_held_back(table: Table, study: Study) -> tuple[Patients, Cohort | None
 def at_risk(rows: Selection, follow_up: FollowUp, entry: Horizon | None) -> tuple[Selection, Outcomes]:
     """The rows whose outcome is known, and had not come by the entry."""
     check_history(rows.origin, follow_up, rows.history)
+    warn_of_negative_times(rows.table, follow_up)
     time, cause = rows.history.first_of(follow_up.cause_events, follow_up.clock)
     steps = account(rows.origin, follow_up, rows.history, time, cause)
     known = ~np.isnan(cause)

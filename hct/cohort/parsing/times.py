@@ -12,7 +12,8 @@ from hct.cohort.parsing.dates import DateColumns, is_date, read_dates
 from hct.cohort.parsing.numbers import read_numbers
 from hct.cohort.parsing.table import Cells, Table
 from hct.cohort.parsing.unknowns import codes_for, is_no_measurement
-from hct.cohort.spelling import name_key, quoted
+from hct.cohort.parsing.values import row_numbers
+from hct.cohort.spelling import name_key, quoted, rows_in_words
 from hct.cohort.study import FollowUp, Source
 from hct.errors import InputError, setting
 from hct.options import StudyOptions, TimeUnit
@@ -77,6 +78,13 @@ def _durations(cells: Cells, missing: tuple[str, ...]) -> Floats:
         if is_last and is_no_measurement(cells, str(code), missing):
             cells.refuse_rows(times == code, "a time far beyond all others", _leave_out(cells, times, code))
     return times
+
+
+def warn_of_negative_times(table: Table, follow_up: FollowUp) -> None:
+    for name in filter(table.has, dict.fromkeys(one.time_column for one in follow_up.outcome_events)):
+        if len(rows := table.rows[row_numbers(table.cells(name), codes_for(follow_up.missing, name)) < 0]):
+            where = f"{table.name}, column {quoted(name)}"
+            log.warning("%s: the time is negative in %s, and is read as unknown.", where, rows_in_words(rows))
 
 
 def stated_unit(table: Table, name: str) -> tuple[TimeUnit | None, Source]:

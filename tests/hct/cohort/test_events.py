@@ -63,7 +63,7 @@ def test_99_in_a_registry_flag_is_unknown_by_convention():
     cohort = parse(frame, event_column="rel", time_column=None)
     assert (cohort.left_out, cohort.outcomes.cause.tolist()) == (3, CLEAN.status[3:].tolist())
     assert cohort.study.sources["missing.rel"] == "convention"
-    with pytest.raises(InputError, match=r"--missing rel=99 leaves those patients out \(3\)"):
+    with pytest.raises(InputError, match=r"--missing rel=99 makes the event unknown for those patients \(3\)"):
         parse(frame, event_column="rel", time_column="time")
 
 
@@ -120,9 +120,10 @@ def test_a_competing_column_keeps_its_labels_and_shares_the_code_for_unknown():
 
 def test_rows_with_two_causes_are_refused():
     frame = FLAGGED.copy()
-    frame.loc[4, ["rel", "trm"]] = 1
-    with pytest.raises(InputError, match=r"'rel' and 'trm' contradict each other.* row 5\."):
-        parse(frame, event_column="rel")
+    frame.loc[4:6, ["rel", "trm"]] = 1
+    for options in ({}, {"competing_column": "trm"}):
+        with pytest.raises(InputError, match=r"'rel': it is flagged together with 'trm' in row 5, 6, 7,"):
+            parse(frame, event_column="rel", **options)
 
 
 @pytest.mark.parametrize(

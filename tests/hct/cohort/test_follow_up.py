@@ -151,7 +151,7 @@ def test_a_code_for_unknown_is_not_a_time():
 
 @pytest.mark.parametrize("unit", [None, "months"])
 def test_a_later_table_in_another_unit_is_refused(unit):
-    with pytest.raises(InputError, match="not in the unit of the training table"):
+    with pytest.raises(InputError, match="not on the clock of the training table"):
         parse_external(table_of(DAYS), parse(CLEAN, time_unit=unit).study)
 
 
@@ -163,7 +163,7 @@ def test_a_stray_negative_registry_interval_is_left_out_and_counted(caplog):
     assert [(step.removed, step.remaining) for step in cohort.flow] == [(0, 300), (1, 299)]
     assert same_outcomes(cohort.outcomes, parse(CLEAN[1:]).outcomes)
     assert "'intxsurv': the time is negative in row 1" in caplog.text
-    for count, name in ((4, "intxsurv"), (1, "time")):
+    for count, name in ((4, "intxsurv"), (4, "time")):
         with pytest.raises(InputError, match="a negative time"):
             with_negatives(count, name)
 

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from hct.cohort import Outcomes
-from hct.cohort.parsing import parse_external, parse_patients
+from hct.cohort.parsing import parse_external
+from hct.cohort.parsing.cohorts import history_of
 from hct.errors import InputError
 from hct.metrics import aalen_johansen
 from hct.synthetic import history_table, true_incidence
@@ -60,20 +61,20 @@ def test_a_registry_file_brings_its_history_and_gives_the_true_incidence():
 
 
 def test_an_unknown_event_is_not_an_absent_one():
-    study = parse_course(FRAME, history=HISTORY, missing="f2=99").study
+    study = parse_course(FRAME, history=HISTORY, missing="f2=99", landmarks="200").study
     later = FRAME[:4].assign(f2=[1, 0, 99, 0], t2=[120, 150, 300, 400], t0=500, f0=0).drop(columns=["t1", "f1"])
-    events = parse_patients(table_of(later), study, with_history=True).history.events
-    np.testing.assert_array_equal(events["gvhd"].status(200), [1, np.nan, np.nan, 0])
-    assert np.isnan(events["relapse"].status(200)).all()
+    events = history_of(table_of(later), study).events
+    np.testing.assert_array_equal(events["gvhd"].status(200, study.clock), [1, np.nan, np.nan, 0])
+    assert np.isnan(events["relapse"].status(200, study.clock)).all()
 
 
 @pytest.mark.parametrize(
     ("frame", "options", "message"),
     [
         (
-            FRAME.assign(t1=FRAME.t1.mask(FRAME.index == 4, 9_000), f1=FRAME.f1.mask(FRAME.index == 4, 1)),
+            FRAME.assign(t1=FRAME.t1.mask(FRAME.index < 40, 9_000), f1=FRAME.f1.mask(FRAME.index < 40, 1)),
             {},
-            "after death .* row 5",
+            "'t1': relapse comes after death in row",
         ),
         (FRAME.assign(t1=np.where(FRAME.f1, FRAME.t1, FRAME.t1 // 2)), {}, "would count as censored"),
         (FRAME, {"history": {"relapse": "t1:f1"}}, "--history death=TIME:FLAG"),
@@ -96,7 +97,12 @@ def test_bad_histories(frame, options, message):
         (FRAME, "t1", "f0", "another event.*--time-column t0"),
         (FRAME, "t0", "f2", "another event.*--time-column t2"),
         (FRAME.assign(f=(CAUSE > 0) * 1), "t0", "f", "another event.*--time-column t1"),
-        (FRAME.assign(t0=FRAME.t0.mask((FRAME.f0 == 1) & (FRAME.index % 4 > 0))), "t0", "f0", "differ in outcome"),
+        (
+            FRAME.assign(t0=FRAME.t0.mask((FRAME.f0 == 1) & (FRAME.index % 4 > 0))),
+            "t0",
+            "f0",
+            "'t0': 586 of 785 .* no time",
+        ),
     ],
 )
 def test_a_flag_needs_its_own_time_and_what_competes_with_it(frame, time, flag, message):
@@ -154,7 +160,7 @@ def test_survivors_are_refused_until_their_entry_is_stated():
 
 def test_delayed_entry_is_refused_and_its_advice_works():
     late = FRAME.assign(e=np.random.default_rng(0).integers(0, 400, len(FRAME))).query("e < t0")
-    with pytest.raises(InputError, match=r"lived to reach the time in 'e'.*--entry \d+ --where 'e<=\d+'"):
+    with pytest.raises(InputError, match=r"'e': every patient lived to reach.*--entry \d+ --where 'e<=\d+'"):
         parse_course(late)
     with pytest.raises(InputError, match="lived to reach"):
         parse_course(late, entry=100)
@@ -165,7 +171,7 @@ def test_several_rows_for_a_patient_are_refused():
     whole = FRAME.assign(p=FRAME.index, s=0.0)[["p", "a", "b", "s", "t0", "f0"]]
     split = FRAME.f2 == 1
     first, second = whole[split].assign(t0=FRAME.t2, f0=0), whole[split].assign(s=FRAME.t2)
-    with pytest.raises(InputError, match=r"several rows\. Within each 'p', 's' starts"):
+    with pytest.raises(InputError, match=r"'p': a patient has several rows.* start in 's'"):
         parse_course(pd.concat([whole[~split], first, second[second.s < second.t0]]), entry=0)
     visits = pd.concat([whole, whole.assign(a=whole.a + 1)])
     with pytest.raises(InputError, match="'p': a patient has several rows"):
@@ -190,8 +196,8 @@ def test_a_class_that_cannot_have_a_cause_is_no_leak():
 @pytest.mark.parametrize(
     ("factor", "history", "words"),
     [
-        (1 / 30.4, HISTORY, "0.0329 times follow-up"),
-        (30.4, {"gvhd": "t2:f2"}, "after death or last contact"),
+        (1 / 30.4, HISTORY, "'t2': its times end at 0.033 times"),
+        (30.4, {"gvhd": "t2:f2"}, "'t2': gvhd comes after the last contact"),
     ],
 )
 def test_an_event_in_another_unit_is_refused(factor, history, words):
@@ -201,7 +207,7 @@ def test_an_event_in_another_unit_is_refused(factor, history, words):
 
 def test_cibmtrs_months_are_not_read_as_the_days_of_another_column(caplog):
     frame = FRAME.assign(cgvhd=FRAME.f2, intxcgvhd=FRAME.t2.where(FRAME.f2 == 1) / 30.4).drop(columns=["t2", "f2"])
-    assert parse_course(frame).study.history == ()
+    assert parse_course(frame).study.intermediate_events == ()
     assert "it is in months, and follow-up in days" in caplog.text
 
 
@@ -227,7 +233,7 @@ def test_the_dates_of_a_later_tables_history_are_not_read_in_two_orders():
     start = pd.Timestamp("2010-01-01") + pd.to_timedelta(FRAME.index, unit="D")
     days = {name: start + pd.to_timedelta(FRAME[name].to_numpy(), unit="D") for name in ("t0", "t1", "t2")}
     frame = FRAME.assign(**{name: own.strftime("%d/%m/%Y") for name, own in (days | {"tx": start}).items()})
-    study = parse_course(frame, history=HISTORY, outcome="death", start_column="tx").study
+    study = parse_course(frame, history=HISTORY, outcome="death", start_column="tx", landmarks="100").study
     american = frame[:1].assign(tx="01/02/2020", t1="03/10/2020", f1=1, t2="03/04/2020", t0="12/20/2020")
     with pytest.raises(InputError, match="not a date in the order dmy"):
-        parse_patients(table_of(american), study, with_history=True)
+        history_of(table_of(american), study)

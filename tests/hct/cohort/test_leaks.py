@@ -68,6 +68,6 @@ def test_a_flipped_event_flag_is_not_blamed_on_the_year_of_transplant():
     frame = synthetic_table(600, seed=1)
     censored_at_export = np.where(frame.efs == 0, 12 * (2021 - frame.year_hct), frame.efs_time)
     flipped = Table.from_frame(frame.assign(efs=1 - frame.efs, efs_time=censored_at_export))
-    with pytest.raises(InputError, match=r"'year_hct' .* censoring is coded as the event.*--censored") as refusal:
+    with pytest.raises(InputError, match=r"'efs': .* points the other way.*--events 0 --censored 1") as refusal:
         parse_cohort(flipped, StudyOptions(features=("age_at_hct", "year_hct")))
     assert "--allow-leaky" not in str(refusal.value)

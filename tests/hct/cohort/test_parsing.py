@@ -36,7 +36,7 @@ def feature(values, **options):
         ({"efs": [1, 0, 99, 0]}, r"column 'efs'.*row 3 \('99'\).*--missing efs=99"),
         ({"efs": [1, 2.0, 1, 0]}, r"--events.*--censored"),
         ({"efs": [0, 0, 0, 0]}, r"column 'efs': no events"),
-        ({"efs": [None] * 4}, r"no patient with both"),
+        ({"efs": [None] * 4}, r"no patient has both"),
         (
             {"efs_time": [1, -9, 3, 4]},
             r"negative time in row 2.*--where 'efs_time>=0' to leave those patients out \(1\)",

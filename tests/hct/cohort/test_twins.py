@@ -4,8 +4,8 @@ import pytest
 
 from hct.cohort.parsing import Table, parse_external, parse_folds
 from hct.cohort.splits import stratified_folds
-from hct.cohort.twins import without_training_patients
-from tests.studies import parse, registry, same_outcomes, table_of
+from hct.screening.ledger import ledger, trained_on
+from tests.studies import parse, registry, table_of
 
 CLEAN = registry().drop(columns="id")
 LARGE = registry(3_000).drop(columns="id")
@@ -32,4 +32,4 @@ def test_equal_rows_of_a_coarse_table_are_different_patients(features):
 def test_training_patients_are_found_under_other_ids():
     cohort, new = parse(CLEAN), registry(50, seed=1).drop(columns="id")
     external = parse_external(table_of(pd.concat([new, CLEAN[:100]])), cohort.study)
-    assert same_outcomes(without_training_patients(external, cohort, by_id=True).outcomes, parse(new).outcomes)
+    assert trained_on(ledger(external), ledger(cohort), has_ids=True).tolist() == [False] * 50 + [True] * 100

@@ -60,7 +60,8 @@ def test_no_verdict_with_few_patients_poor_follow_up_or_an_unknown_centre():
     for centre, lost in (("C001", 10), ("C002", 11), ("C003", 100)):
         table.loc[table.index[table["centre"] == centre][:lost], ["months", "failed"]] = 5.0, 0
     table["centre"] = table["centre"].replace({"C004": "99", "C005": "Not recorded"})
-    centres = {centre.name: centre for centre in compared(table).centres}
+    cohort = registry_cohort(table, late_events=True)  # every event is at 30 months, and only censoring comes earlier
+    centres = {centre.name: centre for centre in compared(table, cohort).centres}
     assert [name for name, centre in centres.items() if centre.verdict] == ["99", "C001"]
     assert all(bool(centre.note) != bool(centre.verdict) for centre in centres.values())
     assert (centres["C002"].complete, centres["C003"].observed) == (0.89, None)

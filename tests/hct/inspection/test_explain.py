@@ -5,12 +5,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hct.cohort import Feature, Patients, Study
+from hct.cohort import Feature, Patients
 from hct.cohort.parsing import Table, parse_cohort
 from hct.inspection.explain import _references, drivers, explain
 from hct.options import StudyOptions
 from hct.screening.drift import profile
 from hct.synthetic import TRUE_FEATURES, synthetic_table, true_event_free
+from tests.studies import study_of
 
 
 @pytest.fixture(scope="module")
@@ -76,8 +77,7 @@ def test_the_effects_are_the_shapley_values_over_all_orders(triple, tolerance):
 def test_drivers_come_largest_first_for_each_cause_with_the_value_in_words():
     features = pd.DataFrame({"age": [61.5, np.nan], "graft": pd.Categorical(["1", "2"])})
     described = (Feature(name="age", kind="number"), Feature(name="graft", kind="label", labels={"1": "Marrow"}))
-    columns = {"id_column": "id", "time_column": "t", "event_column": "e", "group_column": None}
-    study = Study(**columns, features=described, causes=("relapse", "nrm"))
+    study = study_of(described, causes=("relapse", "nrm"))
     first = np.array([[0.1, -0.3], [0.2, 0.0]])
     found = drivers(study, Patients(np.arange(2), features, np.arange(2)), np.stack([first, first[:, ::-1]], axis=2))
     assert found.iloc[:, :6].to_dict("list") == {

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hct.cohort import Cohort, Feature, Outcomes, Patients, Study
+from hct.cohort import Cohort, Feature, Outcomes, Patients
 from hct.cohort.history import Event, History
 from hct.cohort.parsing import Table, parse_cohort
 from hct.cohort.study import EventColumns
@@ -12,7 +12,7 @@ from hct.inspection.hazard_ratios import CONSTANT, SEPARATED, TOO_FEW, hazard_ra
 from hct.inspection.terms import Categories, Quantity, coding_of
 from hct.options import StudyOptions
 from tests.hct.evaluation.cohorts import competing_cohort
-from tests.studies import parse, registry
+from tests.studies import parse, registry, study_of
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -25,7 +25,7 @@ def cohort_of(outcomes, described=(), **columns):
         for name in frame
     }
     features |= {feature.name: feature for feature in described}
-    study = Study(id_column="ID", time_column="t", event_column="e", group_column=None, features=features.values())
+    study = study_of(features.values())
     frame = frame.astype({name: "category" if name in labels else float for name in frame})
     nameless = np.full(len(frame), "", dtype=object)
     return Cohort(study, Patients(nameless, frame, nameless), outcomes)
@@ -73,7 +73,9 @@ def test_later_events_are_time_dependent_terms_as_in_r():
     onsets = {"a": np.where(row % 3, row % 17 + 1.0, np.inf), "b": np.where(row % 2, row % 11 + 1.0, np.inf)}
     cohort = cohort_of(Outcomes(outcomes.time + 1, outcomes.event, outcomes.cause), risk=risk)
     history = tuple(EventColumns(name=name, time_column=name, words=name) for name in onsets)
-    study = cohort.study.model_copy(update={"history": history, "time_dependent": tuple(onsets)})
+    study = cohort.study.model_copy(
+        update={"history": (*history, *cohort.study.history), "time_dependent": tuple(onsets)}
+    )
     patients = replace(cohort.patients, history=History({name: Event.at(one) for name, one in onsets.items()}))
     table = hazard_ratios(replace(cohort, study=study, patients=patients))
     found = [(one.ratios[-1].hazard_ratio, one.ratios[-1].low, one.proportional_p) for one in table.features]

@@ -2,11 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hct.cohort import Feature, Patients, Study
+from hct.cohort import Feature, Patients
 from hct.cohort.encoding import fit_encoder, is_measured
 from hct.options import KindOptions
 from hct.screening.cautions import Screen
 from hct.screening.drift import profile
+from tests.studies import study_of
 
 
 def screened(train, new, **told):
@@ -18,7 +19,7 @@ def screened(train, new, **told):
         Feature(name=name, kind=kind, declared=kind == "number" and is_measured(train[name].to_numpy(float)))
         for name, kind in kinds.items()
     )
-    study = Study(id_column="id", time_column="t", event_column="e", group_column=None, features=features)
+    study = study_of(features)
     train, ids = train.astype(types), np.arange(len(train))
     screen = Screen(study, profile(Patients(ids, train, ids)), [fit_encoder(train)], KindOptions(**told))
     return screen(Patients(ids[: len(new)], new.astype(types), ids[: len(new)]))

@@ -93,9 +93,16 @@ def test_the_truth_has_the_concordance_that_the_baseline_claims():
         OLD.assign(ID=np.arange(len(OLD))[::-1]),
         pd.concat([OLD, NEW.assign(year_hct=2030, age_at_hct=NEW.age_at_hct + 10)]),
         synthetic_table(3_000, seed=6, first_id=9_000).assign(year_hct=2030),
-        TABLE.assign(cmv_status=None),
+        TABLE.assign(cmv_status=TABLE.cmv_status.where(TABLE.index < 10)),
     ],
-    ids=["growth", "a few withdrawn", "renumbered", "a later year", "a later year alone", "a minor column is blank"],
+    ids=[
+        "growth",
+        "a few withdrawn",
+        "renumbered",
+        "a later year",
+        "a later year alone",
+        "a minor column is nearly blank",
+    ],
 )
 def test_a_sound_night_passes(table):
     assert reasons(table) == ""
@@ -137,7 +144,10 @@ def test_a_feature_that_the_user_left_out_is_not_missed():
 
 
 def test_the_same_table_may_be_read_in_another_way():
-    labelled = OLD.assign(dri_score=OLD.dri_score.cat.rename_categories("Label of {}".format), karnofsky_score=np.nan)
+    labelled = OLD.assign(
+        dri_score=OLD.dri_score.cat.rename_categories("Label of {}".format),
+        karnofsky_score=OLD.karnofsky_score.where(OLD.index < 10),
+    )
     assert "dri_score have changed" in reasons(labelled)
     assert reasons(labelled, same_table=True) == ""
     assert "the risk" in reasons(OLD.assign(efs=OLD.efs * (np.arange(len(OLD)) % 2)), same_table=True)

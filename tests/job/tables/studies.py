@@ -1,7 +1,7 @@
 """A file's bytes, read as training reads them."""
 
 from hct.cohort.parsing import parse_cohort, parse_patients
-from hct.cohort.parsing.columns import expected_columns, study_columns
+from hct.cohort.parsing.columns import expected_columns
 from hct.options import StudyOptions
 from job.tables import decode_dictionary, decode_table
 from tests.studies import COLUMNS
@@ -17,4 +17,4 @@ def cohort_in(data, dictionary=None, **options):
 
 def features_in(data, study):
     """Those of a later table."""
-    return parse_patients(decode_table(data, "t", study_columns(study)), study).features
+    return parse_patients(decode_table(data, "t", study.columns), study).features

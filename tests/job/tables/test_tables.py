@@ -36,17 +36,20 @@ def cohorts(draw):
 
     blank = st.just(np.nan)
     labels = st.sampled_from(["None", "N/A - pediatric", "+/-", 'a "b", c; d', "Très élevé", "x|y", "two\nlines"])
-    return pd.DataFrame(
+    frame = pd.DataFrame(
         {
             "ID": [f"{number:03d}" for number in column(st.integers(0, 10**6), unique=True)],
             "efs": [1.0, *column(st.sampled_from([0.0, 1.0, np.nan]))[1:]],
             "efs_time": [0.5, *column(st.integers(0, 9 * 10**4).map(lambda n: n / 1000) | blank)[1:]],
             "dose": [0.25, *column(st.floats(-99, 99) | blank)[1:]],
             "code": [2.0, *column(st.sampled_from([1.0, 2.0, 99.0, np.nan]))[1:]],
-            "label": pd.array(column(labels | st.none()), dtype="str"),
+            "label": pd.array([draw(labels), *column(labels | st.none())[1:]], dtype="str"),
             "race_group": pd.array(column(st.sampled_from(["1", "2", "+", None])), dtype="str"),
         }
     )
+    # More than two events without a time would be refused.
+    is_undated = (frame.efs == 1) & frame.efs_time.isna()
+    return frame.assign(efs=frame.efs.mask(is_undated & (is_undated.cumsum() > 2), 0))
 
 
 @st.composite
