@@ -39,7 +39,6 @@ def fold_concordance(name: str, table: pd.DataFrame, fold: int, release: bool) -
     # The paper used every column. The tables' units of time differ, so the horizon is a time of their own.
     options = ["--time-column", "time", "--event-column", "status", "--horizons", table.loc[~held, "time"].median()]
     options += ["--features", ",".join(features), "--allow-leaky", ",".join(features), *["--entry", 0] * (not release)]
-    options += ["--no-competing-event"]  # the paper takes each table as having one outcome
     done = run(f"{name}-{fold}", "--train", train, "--test", test, *options, release=release)
     risk = pd.read_csv(done.run / "submission.csv")["prediction"].to_numpy(float)
     return concordance(outcomes_of(table[held], "time", "status"), risk)

@@ -3,12 +3,14 @@
 REFERENCE_DATA=DIR python bench/studies.py [--renamed] [--verbose] [TABLE ...]
 
 `study_cases.py` has the commands, and `study_counts.py` the counts that they are compared with. A refusal is right only
-where the command would give a wrong number, or where over 1% of the outcome's events cannot be counted as recorded.
+where the command would give a wrong number, or where over 1% of the outcome's events cannot be counted as recorded,
+and only if its message names the column at fault.
 It exits with 1 if any number or any refusal is wrong.
 """
 
 import argparse
 import logging
+import re
 import shlex
 import tempfile
 from collections import Counter
@@ -66,8 +68,10 @@ def judge(case: Case, found: Counts | str) -> tuple[Verdict, str]:
     tally = case.tally
     reason = case.fault or loss_in_words(tally)
     if isinstance(found, str):
-        if reason:
+        if reason and set(case.culprits) & set(re.findall(r"[\w.]+\b", found)):
             return Verdict.RIGHTLY_REFUSED, reason
+        if reason:
+            return Verdict.WRONGLY_REFUSED, f"{reason}; it should name {' or '.join(case.culprits)}"
         return Verdict.WRONGLY_REFUSED, f"expected {tally.readings[0]}"
     if not tally.readings or tally.undated > MUST_REFUSE * tally.recorded:
         return Verdict.WRONG_NUMBER, f"{found}; {reason}"

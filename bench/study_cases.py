@@ -1,7 +1,7 @@
 """The commands that a new user would type for each reference table, and what each should find. For `studies.py`."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,7 +9,7 @@ import neutral
 import pandas as pd
 from harness import COMPETITION, competition
 from study_columns import FOLDER, STUDIES, Columns, Flag, Study, pair
-from study_counts import Tally, count_columns, count_history
+from study_counts import Tally, count_columns, count_history, status
 
 # The events that `--outcome` names for each outcome. Death without relapse is the second cause of `relapse`.
 OUTCOMES = {
@@ -37,6 +37,7 @@ class Case:
     options: Sequence[str]
     tally: Tally  # it has no readings where every number would be wrong
     fault: str = ""  # why the command, taken at its word, gives a wrong number
+    culprits: Sequence[str] = ()  # a right refusal names one of these columns
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,9 @@ def _study_cases(study: Study, scratch: Path, is_renamed: bool) -> Iterator[Case
     for outcome in OUTCOMES:
         for case in _outcome_cases(study, saved, outcome):
             if study.fault:
-                case = replace(case, tally=Tally(()), fault=study.fault)
+                # A refusal for the undated events is right too, and comes first.
+                others = case.culprits if case.tally.undated else ()
+                case = replace(case, tally=Tally(()), fault=study.fault, culprits=[saved.names[study.culprit], *others])
             yield case
             if dictionary:
                 options = [*case.options, "--dictionary", str(dictionary)]
@@ -176,8 +179,22 @@ def _history_case(study: Study, saved: Saved, outcome: str) -> Case:
         options += _missing_options(saved, [columns.event for columns in used.values()])
     for columns in used.values():
         if columns.fault:
-            return Case("--outcome", options, Tally(()), columns.fault)
-    return Case("--outcome", options, _history_tally(study, saved, outcome))
+            return Case("--outcome", options, Tally(()), columns.fault, _at_fault(saved, used.values()))
+    return Case("--outcome", options, _history_tally(study, saved, outcome), culprits=_at_fault(saved, used.values()))
+
+
+def _at_fault(saved: Saved, events: Collection[Columns]) -> list[str]:
+    """The flags that have no time of their own, and the times that are blank for an event or end early without one."""
+    table, found = saved.table, []
+    for columns in events:
+        flag, time = status(table, columns.event), table[columns.time]
+        ends_early = time < table[[one.time for one in events]].max(axis="columns")
+        is_undated = (flag == 1) & ~(time >= 0)
+        if columns.fault:
+            found.append(columns.event.column)
+        elif is_undated.any() or (columns.event.column != "dead" and (ends_early & (flag == 0)).any()):
+            found.append(columns.time)
+    return [saved.names[name] for name in found]
 
 
 def _history_tally(study: Study, saved: Saved, outcome: str) -> Tally:
@@ -196,14 +213,17 @@ def _history_columns(saved: Saved, columns: Columns) -> str:
 def _columns_case(study: Study, saved: Saved, outcome: str) -> Case:
     columns = study.columns[outcome]
     options = _columns_options(study, saved, columns)
+    flag = [saved.names[columns.event.column]]
     if columns.fault:
-        return Case("two columns", options, Tally(()), columns.fault)
+        return Case("two columns", options, Tally(()), columns.fault, flag)
     if outcome not in COMPOSITES and not columns.competing:
         tally = _history_tally(study, saved, outcome)
         fault = f"no flag marks the {tally.readings[0].competing} competing deaths, which would be censored"
-        return Case("two columns", options, tally, fault)
+        return Case("two columns", options, tally, fault, flag)
     fault = "the flag points the other way" if columns.is_inverted else ""
-    return Case("two columns", options, count_columns(saved.table, columns), fault)
+    tally = count_columns(saved.table, columns)
+    culprits = flag if fault else [saved.names[columns.time], *(flag if tally.flagged_twice else [])]
+    return Case("two columns", options, tally, fault, culprits)
 
 
 def _columns_options(study: Study, saved: Saved, columns: Columns) -> list[str]:

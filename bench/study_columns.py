@@ -43,6 +43,7 @@ class Study:
     equal: Mapping[str, int] = field(default_factory=dict)
     has_earlier_relapses: bool = False  # before the clock starts; the user leaves those patients out
     fault: str = ""  # why no command can give a right number for these patients
+    culprit: str = ""  # the column that shows it
 
 
 def pair(time: str, event: str, competing: str | None = None) -> Columns:
@@ -160,6 +161,7 @@ STUDIES = (
         part="both arms",
         features=f"strataf,{LK1503.features}",
         fault="the transplanted arm enters late, at incr1tx",
+        culprit="incr1tx",
     ),
     replace(LK1503, part="chemotherapy", equal={"strataf": 2}),
     listed("LK1901", {}),
