@@ -15,6 +15,7 @@ from job.cli.logs import json_line
 from job.cli.terminal import say, show_table
 from job.config.plan import Plan
 from job.store.storage import redact
+from job.tables.redcap import MISSING_CODES
 
 LABELS_SHOWN = 12
 _SOURCES: dict[Source, str] = {
@@ -159,6 +160,8 @@ def _feature_line(feature: Feature, study: Study) -> str:
 
 def _unknown_codes(study: Study, column: str) -> str:
     codes = codes_for(study.missing, column)
+    if sum(code in MISSING_CODES for code in codes) > len(MISSING_CODES) / 2:
+        codes = (*(code for code in codes if code not in MISSING_CODES), "REDCap's missing data codes")
     return f"; unknown: {', '.join(codes)}{_source(study, f'missing.{name_key(column)}')}" if codes else ""
 
 

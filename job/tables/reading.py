@@ -14,6 +14,7 @@ from pathlib import PurePosixPath
 from typing import IO, cast
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from hct.cohort.parsing import Table, limits
@@ -86,6 +87,12 @@ def read_chunks(url: str, expect: Collection[str], rows: int, encoding: str = "u
                     waiting = []
         if waiting:
             yield _joined(waiting)
+
+
+def frame_chunks(frame: pd.DataFrame, expect: Collection[str], rows: int) -> Iterator[Table]:
+    """A DataFrame in chunks, under the rules that hold for every file."""
+    table = Table.from_frame(frame)
+    return with_checkboxes_read(table.chunks(rows), Source(table.name, expect))
 
 
 def _pieces(file: IO[bytes], source: Source) -> Iterator[Table]:
