@@ -7,7 +7,7 @@ import numpy as np
 from hct.arrays import Bools, Floats
 from hct.checks.evidence import LEAST_PATIENTS
 from hct.checks.histories import STRAYS, is_too_many, tolerated
-from hct.checks.origin import Origin
+from hct.checks.origin import Origin, advice_on_death
 from hct.cohort import Outcomes
 from hct.cohort.history import DEATH, History
 from hct.cohort.patients import Step
@@ -21,26 +21,29 @@ LOST_UNEVENLY = 0.1  # of the censored, who may lack a time beyond the share of 
 
 def account(origin: Origin, follow_up: FollowUp, history: History, time: Floats, cause: Floats) -> list[Step]:
     """The steps of the flow from these patients to those with a known outcome. `time` and `cause` are theirs."""
-    events = {one.name: history.events[one.name] for one in follow_up.outcome_events}
-    is_known = ~np.isnan(cause)
-    recorded = np.any([one.is_dated | one.is_undated for one in events.values()], axis=0)
-    _check_left_out(origin, follow_up, history, is_known, recorded, cause)
+    events = [history.events[one.name] for one in follow_up.outcome_events]
+    has_event = np.any([one.is_dated | one.is_undated for one in events], axis=0)
+    is_free = np.all([np.isinf(one.onset) for one in events], axis=0)
+    is_left_out = np.isnan(cause)
+    is_overtaken = _has_any(history, follow_up.outcome) & (cause > 1) & (DEATH not in follow_up.outcome)
+    _check_left_out(origin, follow_up, cause, has_event, is_free)
     _check_exclusive(origin, follow_up, history)
-    kept = int(is_known.sum())
-    steps = [Step(UNKNOWN_OUTCOME, len(cause) - kept, kept, int((recorded & ~is_known).sum()))]
-    steps.append(
-        Step("A competing event came first", 0, kept, int((_has_any(history, follow_up.outcome) & (cause > 1)).sum()))
-    )
-    reason, is_lost = _censored_away(origin, follow_up, history, time, cause)
-    steps.append(Step(reason, 0, kept, int(is_lost.sum())))
+    reason, is_censored_away = _censored_away(origin, follow_up, history, time, cause)
+    kept = int((~is_left_out).sum())
+    steps = [
+        Step(UNKNOWN_OUTCOME, len(cause) - kept, kept, int((has_event & is_left_out).sum())),
+        Step("A competing event came first", 0, kept, int(is_overtaken.sum())),
+        Step(reason, 0, kept, int(is_censored_away.sum())),
+    ]
     return [step for step in steps if step.removed or step.events]
 
 
 def check_someone_is_free(origin: Origin, history: History, event: EventColumns) -> None:
     """If what means never was read as unknown or as a time, every patient would seem to get the event."""
     onset = history.events[event.name].onset
-    is_doubtful = not event.flag_column or np.isnan(onset).sum() >= max(LEAST_PATIENTS, len(onset) / 10)
-    if is_doubtful and event.name != DEATH and np.isfinite(onset).sum() >= LEAST_PATIENTS and not np.isinf(onset).any():
+    if event.name == DEATH or np.isinf(onset).any() or np.isfinite(onset).sum() < LEAST_PATIENTS:
+        return
+    if not event.flag_column or np.isnan(onset).sum() >= max(LEAST_PATIENTS, len(onset) / 10):
         raise origin.refusal(
             event.columns[-1],
             f"nobody is known to be free of {event.words}",
@@ -60,7 +63,7 @@ def require_events(origin: Origin, follow_up: FollowUp, outcomes: Outcomes) -> N
                 follow_up.event_column,
                 f"no patient has the cause {quoted(cause)}",
                 options=f"If nothing competes with the event, state that with {setting('no_competing_event')}.",
-                repair="Otherwise check the codes.",
+                repair="Check the codes.",
             )
     if not outcomes.event.any():
         raise origin.refusal(
@@ -68,16 +71,17 @@ def require_events(origin: Origin, follow_up: FollowUp, outcomes: Outcomes) -> N
         )
 
 
-def _check_left_out(
-    origin: Origin, follow_up: FollowUp, history: History, is_known: Bools, recorded: Bools, cause: Floats
-) -> None:
+def _check_left_out(origin: Origin, follow_up: FollowUp, cause: Floats, has_event: Bools, is_free: Bools) -> None:
     """Leaving out the censored rather than the others would make the risk too high."""
-    is_free = np.all([np.isinf(history.events[one.name].onset) for one in follow_up.outcome_events], axis=0)
-    lost = int((is_free & ~is_known).sum())
-    beyond_events = lost / max(is_free.sum(), 1) - (recorded & ~is_known).sum() / max(recorded.sum(), 1)
-    if is_known.any() and not (cause == 0).any() and (~is_known).sum() >= max(LEAST_PATIENTS, len(cause) / 10):
-        problem = f"nobody is censored, and {(~is_known).sum():,} rows lack a time or an event"
-    elif is_known.any() and lost >= LEAST_PATIENTS and beyond_events > LOST_UNEVENLY:
+    is_left_out = np.isnan(cause)
+    if is_left_out.all() or is_left_out.sum() < LEAST_PATIENTS:
+        return
+    lost = (is_free & is_left_out).sum()
+    share_of_free = lost / max(is_free.sum(), 1)
+    share_of_events = (has_event & is_left_out).sum() / max(has_event.sum(), 1)
+    if is_left_out.mean() >= 0.1 and not (cause == 0).any():
+        problem = f"nobody is censored, and {is_left_out.sum():,} rows lack a time or an event"
+    elif lost >= LEAST_PATIENTS and share_of_free > share_of_events + LOST_UNEVENLY:
         problem = f"{lost:,} of {is_free.sum():,} patients without an event have no time"
     else:
         return
@@ -89,20 +93,22 @@ def _check_left_out(
 
 
 def _check_exclusive(origin: Origin, follow_up: FollowUp, history: History) -> None:
-    """Flags that share a time cannot say which came first. CIBMTR's deaths without an event share that event's time."""
-    first, *others = follow_up.outcome_events
-    for other in others[len(follow_up.outcome) - 1 :]:
-        both = history.events[first.name].is_dated & history.events[other.name].is_dated
+    """Flags that share a time cannot say which came first. Some of CIBMTR's `dwo` flags mark later deaths too."""
+    first = follow_up.outcome_events[0]
+    for other in (one for one in follow_up.outcome_events if one.name in follow_up.competing):
         is_shared = other.time_column == first.time_column and other.flag_column != first.flag_column
-        is_shared &= not name_key(other.columns[-1]).startswith("dwo")
-        if is_shared and is_too_many(both.sum(), history.events[other.name].is_dated.sum()):
+        if not is_shared or name_key(other.columns[-1]).startswith("dwo"):
+            continue
+        has_other = history.events[other.name].is_dated
+        both = history.events[first.name].is_dated & has_other
+        if is_too_many(both.sum(), has_other.sum()):
+            own_time = f"Give it its own time, as in {setting('history', f'{first.name}=TIME:{first.flag_column}')}."
             raise origin.refusal(
                 first.columns[-1],
                 f"it is flagged together with {quoted(other.columns[-1])} in {origin.listed(both)}, and one time "
                 "cannot say which came first",
-                options=f"State each event with a time of its own, as in {setting('history', 'death=TIME:FLAG')}, and "
-                f"choose with {setting('outcome')}.",
-                repair="Or flag only the event that came first.",
+                options=advice_on_death(first) if "event_column" in follow_up.sources else own_time,
+                repair="Flag only the event that came first.",
             )
 
 
@@ -111,16 +117,18 @@ def _censored_away(
 ) -> tuple[str, Bools]:
     """Who is censored before an event that the table records, since another was looked for no longer; and why."""
     has_outcome = _has_any(history, follow_up.outcome)
-    has_competing = _has_any(history, follow_up.competing) & ~has_outcome
-    is_lost = (cause == 0) & (has_outcome | has_competing)
+    is_lost = (cause == 0) & (has_outcome | _has_any(history, follow_up.competing))
+    if not is_lost.any():
+        return "", is_lost
     ended = {one.name: (is_lost & (history.events[one.name].until == time)).sum() for one in follow_up.outcome_events}
     culprit = max(follow_up.outcome_events, key=lambda one: ended[one.name])
+    loses_outcomes = is_too_many((is_lost & has_outcome).sum(), has_outcome.sum(), tolerated(culprit, STRAYS))
     # A study of an early event stops looking for it, and then the later deaths are rightly censored.
-    for name in follow_up.competing if is_lost.any() else ():
-        event = history.events[name]
-        has_competing &= ~(event.is_dated & (event.onset >= np.nanquantile(time, 0.9)))
-    are_deaths_lost = (is_lost & has_competing).sum() > max(LEAST_PATIENTS, has_competing.sum() / 2)
-    if are_deaths_lost or is_too_many((is_lost & has_outcome).sum(), has_outcome.sum(), tolerated(culprit, STRAYS)):
+    end_of_study = np.nanquantile(time, 0.9)
+    competes = np.any([history.events[name].onset < end_of_study for name in follow_up.competing], axis=0)
+    competes = competes & ~has_outcome
+    loses_deaths = (is_lost & competes).sum() > max(LEAST_PATIENTS, competes.sum() / 2)
+    if loses_outcomes or loses_deaths:
         names = ",".join(name for name, count in ended.items() if count and name != DEATH)
         raise origin.refusal(
             culprit.time_column,
@@ -128,7 +136,7 @@ def _censored_away(
             f"count as censored: {origin.listed(is_lost)}",
             options=f"If it cannot come after that time, or the column holds only onsets, state that with "
             f"{setting('no_later_onset', names)}.",
-            repair="Those without it need the time of their death or last contact.",
+            repair="Give those without it the time of their death or last contact.",
         )
     return f"Censored earlier, when {culprit.words} was last looked for", is_lost
 

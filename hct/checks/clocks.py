@@ -14,7 +14,7 @@ from hct.disclosure import FEWEST_SHOWN
 
 NEAREST_UNITS = 4  # a week and a month differ by a little more, and any other two units by far more
 MOST = 0.6  # of the onsets
-HAZARD_RATIO = 3  # beyond which another cohort's early events are not put down to its risk
+FAR = 3  # a ratio of times, or of early rates, that is not put down to another cohort's risk
 
 
 def pace_of(onsets: Floats, patients: int) -> Pace | None:
@@ -40,33 +40,37 @@ def check_event_clock(origin: Origin, follow_up: FollowUp, columns: EventColumns
                 repair="Give them in the unit of follow-up.",
             )
     # Patients may have been chosen by their events, so only times that training hardly had are a sign.
-    onsets = np.unique(event.onset[event.is_dated])
-    _check_pace(origin, follow_up, columns.time_column, columns.pace, onsets, len(onsets), outermost=True)
+    _check_pace(origin, follow_up, columns.time_column, columns.pace, event.onset[event.is_dated], patients=None)
 
 
 def check_follow_up_clock(origin: Origin, follow_up: FollowUp, outcomes: Outcomes) -> None:
     onsets = outcomes.time[outcomes.cause == 1]
     column = follow_up.outcome_events[0].time_column
-    _check_pace(origin, follow_up, column, follow_up.pace, onsets, len(outcomes), outermost=False)
+    _check_pace(origin, follow_up, column, follow_up.pace, onsets, len(outcomes))
 
 
 def _check_pace(
-    origin: Origin, follow_up: FollowUp, column: str, pace: Pace | None, onsets: Floats, patients: int, outermost: bool
+    origin: Origin, follow_up: FollowUp, column: str, pace: Pace | None, onsets: Floats, patients: int | None
 ) -> None:
-    """Shorter or longer follow-up moves the onsets too, but leaves their early rate as it was."""
+    """Shorter or longer follow-up moves the onsets too, but leaves their early rate among the `patients` as it was."""
     if pace is None or follow_up.dates or not len(onsets):
         return
-    place = 0 if outermost else 1
-    share, clock = PACE_QUANTILES[place], follow_up.clock
-    early = int(clock.is_after(pace.times[place], onsets).sum())
-    late = int(clock.is_after(onsets, pace.times[-1 - place]).sum())
-    expected = patients * pace.share * share
-    for count, has_other_rate in ((early, early > HAZARD_RATIO * expected), (late, early < expected / HAZARD_RATIO)):
-        if count > MOST * len(onsets) and has_other_rate and bdtrc(count - 1, len(onsets), share) < SIGNIFICANCE:
+    place = 0 if patients is None else 1
+    share = PACE_QUANTILES[place]
+    early = follow_up.clock.is_after(pace.times[place], onsets).sum()
+    late = follow_up.clock.is_after(onsets, pace.times[-1 - place]).sum()
+    # Many onsets at one time, such as those of a count that never fell, are a convention. They count once here.
+    middle = np.median(np.unique(onsets))
+    is_faster, is_slower = middle * FAR < pace.times[2], middle > FAR * pace.times[2]
+    if patients is not None:
+        expected = patients * pace.share * share
+        is_faster, is_slower = is_faster and early > FAR * expected, is_slower and early * FAR < expected
+    for count, is_off in ((early, is_faster), (late, is_slower)):
+        if is_off and count > MOST * len(onsets) and bdtrc(count - 1, len(onsets), share) < SIGNIFICANCE:
             raise origin.refusal(
                 column,
                 f"its times are not on the clock of the training table. Half of the events come by "
-                f"{np.median(onsets):.2g} here, and came by {pace.times[2]:g} there",
+                f"{np.median(onsets):.4g} here, and came by {pace.times[2]:g} there",
                 repair=f"Give the times from the transplant, in {follow_up.time_unit or 'the unit of training'}, and "
                 "the flags with the codes of training.",
             )

@@ -7,6 +7,7 @@ import numpy as np
 
 from hct.arrays import Bools
 from hct.checks.evidence import LEAST_PATIENTS, Evidence, Flag, ends_later
+from hct.checks.origin import advice_on_death
 from hct.checks.pairing import marks_deaths
 from hct.cohort import Outcomes, conventions
 from hct.cohort.history import DEATH
@@ -33,9 +34,7 @@ def check_nothing_competes(evidence: Evidence, features: set[str]) -> None:
         raise evidence.origin.refusal(
             column.name,
             f"{sign}. Counting a competing event as censoring would overstate the risk",
-            options=f"If death has a time of its own, give {setting('history', 'death=TIME:FLAG')} "
-            f"{setting('history', f'event={follow_up.time_column}:{column.name}')} {setting('outcome', 'event')} "
-            "in place of the two columns. Otherwise name the competing event's flag with "
+            options=f"{advice_on_death(follow_up.outcome_events[0])} Otherwise name the competing event's flag with "
             f"{setting('competing_column')}, or its code as in {setting('events', '1=relapse,2=nrm')}. Only if nothing "
             f"competes with the event, state that with {setting('no_competing_event')}.",
         )

@@ -9,7 +9,7 @@ from hct.cohort.spelling import name_key
 from hct.cohort.study import PACE_QUANTILES
 from hct.errors import setting
 
-FIRST_DAYS = 21  # a cohort in which nothing ends this early is still an ordinary one
+FIRST_DAYS = 27  # a cohort in which nothing ends this early is still an ordinary one
 FIRST_COMPETITION_DAYS = 150  # the competition's table has few events in its first months
 FEW_EVENTS = 3  # that training predicts for the first days, and that chance can withhold
 

@@ -39,35 +39,38 @@ def check_history(origin: Origin, follow_up: FollowUp, history: History) -> None
 
 
 def check_event(origin: Origin, follow_up: FollowUp, history: History, event: EventColumns) -> None:
-    end, has_died = _end_of_history(follow_up, history)
-    _check_direction(origin, follow_up, history, event, has_died)
+    if death := history.events.get(DEATH):
+        end = latest = death.until
+        has_died = death.is_dated
+    else:
+        # Patients may outlive the outcome, but not the longest follow-up.
+        end, cause = history.first_of(follow_up.cause_events, follow_up.clock)
+        latest = np.where(cause > 0, np.nanmax(end, initial=0), end)
+        has_died = np.zeros(len(end), dtype=bool)
+    _check_direction(origin, follow_up, history, event, end, has_died)
     _check_dates(origin, follow_up, history, event)
     if event.name != DEATH:
-        _check_order(origin, follow_up, history, event, end, has_died)
+        _check_order(origin, follow_up, history, event, latest, has_died)
         check_event_clock(origin, follow_up, event, history.events[event.name], end)
 
 
-def _end_of_history(follow_up: FollowUp, history: History) -> tuple[Floats, Bools]:
-    """The time of death or last contact, and who died. Without death in the history, only the censored have one."""
-    if death := history.events.get(DEATH):
-        return death.until, death.is_dated
-    time, cause = history.first_of(follow_up.cause_events, follow_up.clock)
-    return np.where(cause == 0, time, np.nan), np.zeros(len(time), dtype=bool)
-
-
 def _check_direction(
-    origin: Origin, follow_up: FollowUp, history: History, event: EventColumns, has_died: Bools
+    origin: Origin, follow_up: FollowUp, history: History, event: EventColumns, end: Floats, has_died: Bools
 ) -> None:
     """An event cuts follow-up short. So those who have it end early, unless its flag points the other way."""
     if event.codes or not event.flag_column or follow_up.late_events:
         return
-    own, rivals = history.events[event.name], (one.name for one in follow_up.outcome_events)
+    own = history.events[event.name]
     is_free = np.isinf(own.onset) & np.isfinite(own.until) & ~has_died
     if event in follow_up.outcome_events:
-        is_free &= ~np.any([history.events[name].is_dated for name in rivals], axis=0)
+        is_free &= ~np.any([history.events[one.name].is_dated for one in follow_up.outcome_events], axis=0)
     elif DEATH not in history.events or event.no_later_onset:
         return
-    if ends_later(own.until, own.is_dated, is_free) > INVERTED:
+    # If most of those with an event go on to die, the sign is that the others have it on the day of the last contact.
+    at_end = follow_up.clock.is_same(own.onset, end)[own.is_dated & ~has_died]
+    before_end = follow_up.clock.is_after(end, own.until)[np.isinf(own.onset)]
+    is_swapped = min(len(at_end), len(before_end)) >= LEAST_PATIENTS and min(at_end.mean(), before_end.mean()) > 0.8
+    if is_swapped or ends_later(own.until, own.is_dated, is_free) > INVERTED:
         swapped = setting("history", f"{event.name}={event.time_column}:{event.flag_column}=0/1")
         if "event_column" in follow_up.sources and event.name in follow_up.outcome:
             swapped = f"{setting('events', '0')} {setting('censored', '1')}"
@@ -83,12 +86,10 @@ def _check_dates(origin: Origin, follow_up: FollowUp, history: History, event: E
     """Patients whose event has no time cannot be counted, and without them there would seem to be fewer events."""
     own = history.events[event.name]
     events = int((own.is_dated | own.is_undated).sum())
-    lack_time = np.isinf(own.until[np.isinf(own.onset)]).mean() if np.isinf(own.onset).any() else 0.0
-    # As many of the others may be left out for lack of a time, which does no harm.
-    excess = own.is_undated.sum() - events * lack_time * (lack_time < MOST_IN_REGISTRY)
-    share = tolerated(event, MOST_UNDATED)
-    if event.name == DEATH or not event.flag_column:
-        share = STRAYS
+    # If the same small share of the others is left out for lack of a time, that does no harm.
+    others_untimed = np.isinf(own.until).sum() / max(np.isinf(own.onset).sum(), 1)
+    excess = own.is_undated.sum() - (events * others_untimed if others_untimed < MOST_IN_REGISTRY else 0)
+    share = STRAYS if event.name == DEATH or not event.flag_column else tolerated(event, MOST_UNDATED)
     if event.name in follow_up.competing and event.name != DEATH:
         share *= 1 + history.events[follow_up.outcome[0]].is_dated.sum() / max(events, 1)
     if not is_too_many(excess, events, share) or (not origin.is_training and excess < LEAST_PATIENTS):
@@ -106,7 +107,7 @@ def _check_dates(origin: Origin, follow_up: FollowUp, history: History, event: E
         f"{counted} have a word or a 0 in place of a time, in {origin.listed(own.is_undated)}. That could mean never, "
         f"or {event.words} at an unknown time",
         options=f"If it means never, state that with {setting('never', f'{event.time_column}=CODE')}.",
-        repair="Otherwise fill in the times, if only roughly, and leave the cell blank where it never happened.",
+        repair="Fill in the times, if only roughly, and leave the cell blank where it never happened.",
     )
 
 

@@ -12,6 +12,7 @@ from hct.checks.giveaways import giveaway
 from hct.cohort import Outcomes, conventions
 from hct.cohort.history import DEATH
 from hct.cohort.spelling import keys, label_key, name_key, quoted
+from hct.cohort.study import EventColumns
 from hct.errors import InputError, setting
 
 EARLY_SHARES = (0.04, 0.06, 0.08, 0.11, 0.15, 0.2, 0.25, 0.3)  # of all events, by each of the times that count as early
@@ -41,7 +42,7 @@ def column_leaks(evidence: Evidence, names: Iterable[str], values: pd.DataFrame)
 def later_column(evidence: Evidence, name: str, levels: Ints) -> Leak | None:
     """Why a column seems to come from after the transplant, if it does. `levels` divide the rows as it is used."""
     follow_up, key, names = evidence.follow_up, name_key(name), evidence.columns.keys()
-    if event := next((one for one in follow_up.history if key in keys(one.columns)), None):
+    if event := next((one for one in follow_up.history if _belongs_to(evidence, key, one)), None):
         is_intermediate = event in follow_up.intermediate_events
         return Leak(
             f"belongs to {event.words}, which comes after the transplant", event.name if is_intermediate else ""
@@ -73,6 +74,15 @@ def refuse_leaks(source: str, leaks: Mapping[str, Leak]) -> None:
         f"Leave it out.{as_event} If it really is known on the day of the transplant, pass "
         f"{setting('allow_leaky', ','.join(leaks))}."
     )
+
+
+def _belongs_to(evidence: Evidence, key: str, event: EventColumns) -> bool:
+    """As one of its columns, or as a flag of who ever had it."""
+    own = evidence.history.events[event.name]
+    has, lacks = own.is_dated, np.isinf(own.onset)
+    is_testable = event in evidence.follow_up.intermediate_events and min(has.sum(), lacks.sum()) >= LEAST_PATIENTS
+    flags = (one for one in evidence.flags if is_testable and name_key(one.column.name) == key)
+    return key in keys(event.columns) or any(min(one.has[has].mean(), one.lacks[lacks].mean()) > 0.98 for one in flags)
 
 
 def _by_times(evidence: Evidence, key: str) -> Leak | None:

@@ -1,11 +1,12 @@
 """Refusing a flag that goes with another time than the one that it was given."""
 
+from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from hct.checks.evidence import LEAST_PATIENTS, Evidence, Flag, OtherTime
+from hct.checks.evidence import LEAST_PATIENTS, Evidence, Flag, OtherTime, ends_later
 from hct.cohort import Outcomes, conventions
 from hct.cohort.history import DEATH
 from hct.cohort.spelling import keys, name_key, quoted
@@ -17,10 +18,12 @@ FEW = 5  # patients
 
 
 def check_pairs(evidence: Evidence) -> None:
-    """Each time column of the outcome, with the events that share it."""
+    """Each time column of the outcome, with the events that share it. Death is judged by itself."""
     follow_up = evidence.follow_up
-    for time_column in dict.fromkeys(one.time_column for one in follow_up.outcome_events if one.flag_column):
-        events = [one for one in follow_up.outcome_events if one.time_column == time_column]
+    sharing = defaultdict(list)
+    for event in (one for one in follow_up.outcome_events if one.flag_column):
+        sharing[event.time_column, event.name == DEATH].append(event)
+    for (time_column, _), events in sharing.items():
         names = tuple(one.name for one in events)
         time, cause = evidence.history.first_of([names], follow_up.clock)
         own = replace(
@@ -56,7 +59,7 @@ def check_onsets_only(evidence: Evidence, event: EventColumns) -> None:
             f"some patients without {event.words} have an early time, unlike the others. That could be the onset of "
             "something else, such as a milder grade, or the day from which nothing is known",
             options=f"If the column holds only onsets, state that with {setting('no_later_onset', event.name)}.",
-            repair="Otherwise give everyone without the event one code, and the time up to which it was looked for.",
+            repair="Give everyone without the event one code, and the time up to which it was looked for.",
         )
 
 
@@ -107,6 +110,20 @@ def _time_by_values(evidence: Evidence, columns: EventColumns) -> tuple[str, str
             return other.name, f"{other.later.sum():,} patients go on in {quoted(other.name)}, which has no other flag"
         if not is_death and _is_shorter_own(evidence, other):
             return other.name, f"the flag is set wherever {quoted(other.name)} ends earlier ({other.earlier.sum():,})"
+    if len(evidence.follow_up.outcome) > 1 and (flag := _flag_of_the_end(evidence, columns)):
+        return "", f"where {quoted(flag.column.name)} marks no death, those with the event end as late as the censored"
+    return None
+
+
+def _flag_of_the_end(evidence: Evidence, columns: EventColumns) -> Flag | None:
+    """A flag that marks the competing deaths and the events that end early. The time is that flag's own."""
+    time, has_event = evidence.outcomes.time, evidence.history.events[columns.name].is_dated
+    competing, censored = evidence.outcomes.event & ~has_event, ~evidence.outcomes.event
+    for flag in evidence.flags if min(competing.sum(), censored.sum()) >= LEAST_PATIENTS else ():
+        died, lived = has_event & flag.has, has_event & flag.lacks
+        is_death = flag.has[competing].mean() >= NEARLY_ALL and flag.lacks[censored].mean() > 0.5
+        if is_death and ends_later(time, lived, died) > 0.65 and ends_later(time, lived, censored) > 0.45:
+            return flag
     return None
 
 

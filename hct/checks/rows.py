@@ -1,14 +1,15 @@
 """Refusing rows that are not one patient each: a row for each visit, interval or endpoint."""
 
 import logging
+from math import comb
 
 import numpy as np
 import pandas as pd
 
-from hct.arrays import Bools, Ints
+from hct.arrays import Bools, Floats, Ints
 from hct.checks.evidence import LEAST_PATIENTS, Column, Evidence, far_fewer, rank_correlation
 from hct.cohort.spelling import name_key, quoted
-from hct.cohort.twins import profiles
+from hct.cohort.twins import endings_of, profiles
 from hct.errors import setting
 
 MOST_ROWS = 20  # of a patient, on average
@@ -19,27 +20,22 @@ log = logging.getLogger(__name__)
 
 def check_one_row_each(evidence: Evidence, features: pd.DataFrame, explained: set[str]) -> None:
     """Look for the patients' IDs among the unexplained columns, and point out a column of counts."""
-    outcomes = evidence.outcomes
-    ending = pd.factorize(outcomes.time + 1j * outcomes.cause)[0]
-    profile = profiles(features)
-    is_tally = far_fewer(_pairs(profile, ending), _pairs(profile) * _pairs(ending) / max(_pairs(0 * ending), 1))
+    endings, profile = endings_of(evidence.outcomes), profiles(features)
+    equal_by_chance = _pairs(profile) * _pairs(endings) / max(comb(len(profile), 2), 1)
+    lacks_equal_rows = far_fewer(_pairs(profile, endings), equal_by_chance)
     for column in (one for one in evidence.others if name_key(one.name) not in explained):
+        if column.levels.min() < 0 or (column.numbers % 1 > 0).any():  # neither IDs nor counts
+            continue
         values = column.levels.max() + 1
-        if is_tally and (column.numbers % 1 == 0).all() and column.numbers.min() >= 0 and values > 2:
+        if lacks_equal_rows and column.numbers.min() >= 0 and values > 2:
             log.warning(
                 "%s: no two rows are equal, as in a table of counts. If %s counts patients, repeat each row that "
                 "often: every row is taken as one patient.",
                 evidence.origin.name,
                 quoted(column.name),
             )
-        may_be_id = (
-            values > len(outcomes) / MOST_ROWS and column.levels.min() >= 0 and not (column.numbers % 1 > 0).any()
-        )
-        if (
-            may_be_id
-            and _pairs(column.levels) >= LEAST_PATIENTS
-            and (sign := _sign(evidence, column, features, ending))
-        ):
+        may_be_id = values > len(profile) / MOST_ROWS and _pairs(column.levels) >= LEAST_PATIENTS
+        if may_be_id and (sign := _sign(evidence, column, features, endings)):
             raise evidence.origin.refusal(
                 column.name,
                 f"a patient has several rows: those with the same value here {sign}",
@@ -58,30 +54,31 @@ def keeps_every_patient(evidence: Evidence, kept: Bools) -> bool:
     )
 
 
-def _sign(evidence: Evidence, patient: Column, features: pd.DataFrame, ending: Ints) -> str | None:
-    ids, time = patient.levels, evidence.outcomes.time
+def _sign(evidence: Evidence, patient: Column, features: pd.DataFrame, endings: Ints) -> str | None:
+    """What shows that rows with the same value in this column are one patient's visits, intervals or endpoints."""
+    ids, outcomes = patient.levels, evidence.outcomes
 
-    def agree(values: Ints) -> bool:
+    def is_steady(values: Ints) -> bool:
         return _pairs(ids, values) >= NEARLY_ALL * _pairs(ids)
 
-    if agree(ending):
-        has_events = _pairs(ids[evidence.outcomes.event]) >= LEAST_PATIENTS
-        is_visits = has_events and not agree(profiles(features)) and not rank_correlation(patient.numbers, time) > 0.8
-        return "have the same outcome, and other features" if is_visits else None
-    for start in evidence.times:
-        is_later = start.earlier & (start.values > 0)
-        is_continued = np.isin((ids + 1j * start.values)[is_later], ids + 1j * time)
-        if start.earlier.mean() >= NEARLY_ALL and is_later.sum() >= LEAST_PATIENTS and is_continued.mean() >= 0.9:
+    def follows_from_column(values: Floats) -> bool:
+        """As an age group does from the age."""
+        return rank_correlation(patient.numbers, values) > 0.8
+
+    if is_steady(endings):
+        has_events = _pairs(ids[outcomes.event]) >= LEAST_PATIENTS
+        are_visits = has_events and not is_steady(profiles(features)) and not follows_from_column(outcomes.time)
+        return "have the same outcome, and other features" if are_visits else None
+    ends = pd.MultiIndex.from_arrays([ids, outcomes.time])
+    for start in (one for one in evidence.times if one.earlier.mean() >= NEARLY_ALL):
+        starts = pd.MultiIndex.from_arrays([ids, start.values])[start.earlier & (start.values > 0)]
+        if len(starts) >= LEAST_PATIENTS and starts.isin(ends).mean() >= 0.9:
             return f"start in {quoted(start.name)} where another ended"
-    # A feature that follows from the column, as an age group does from the age, says nothing.
-    steady = [
-        name
-        for name, values in features.items()
-        if agree(pd.factorize(values, use_na_sentinel=False)[0])
-        and not rank_correlation(patient.numbers, evidence.column(str(name)).numbers) > 0.8
-    ]
-    is_rare = bool(steady) and _pairs(profiles(features[steady])) < _pairs(0 * ids) / 4
-    return "have the same features, and other outcomes" if is_rare and len(steady) >= features.shape[1] / 2 else None
+    steady = [name for name in features if is_steady(profiles(features[[name]]))]
+    steady = [name for name in steady if not follows_from_column(evidence.column(str(name)).numbers)]
+    if len(steady) < features.shape[1] / 2 or _pairs(profiles(features[steady])) >= comb(len(ids), 2) / 4:
+        return None  # too few features, or ones that any two patients often share
+    return "have the same features, and other outcomes"
 
 
 def _selection(evidence: Evidence, patient: Column) -> str:

@@ -151,8 +151,8 @@ def _as_events(history: pd.DataFrame | None, X: Features) -> dict[str, Event]:
         raise InputError("`history` must be a DataFrame of times: inf where an event has not happened, NaN if unknown.")
     check_rows(X, history, "history")
     times = history.to_numpy(np.float64, na_value=np.nan)
-    if (times < 0).any():
-        raise InputError("`history` holds a negative time. Times are counted from the transplant.")
+    if negative := [name for name, column in history.items() if (column < 0).any()]:
+        raise InputError(f"`history` holds a negative time in {negative[0]!r}. Give NaN where a time is unknown.")
     return {str(name): Event.at(onset) for name, onset in zip(history.columns, times.T, strict=True)}
 
 

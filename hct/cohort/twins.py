@@ -32,7 +32,7 @@ def with_twins(cohort: Cohort) -> Cohort:
 
 def equal_rows(features: pd.DataFrame, outcomes: Outcomes) -> tuple[Ints, Floats]:
     """Each row's set of equal rows, and the twins that it would have if outcomes were dealt at random."""
-    profile, outcome = profiles(features), _joined(pd.factorize(outcomes.time)[0], outcomes.cause)
+    profile, outcome = profiles(features), endings_of(outcomes)
     equal = _joined(profile, outcome)
     size = np.bincount(equal)[equal]
     others = [np.bincount(values)[values] - size for values in (profile, outcome)]
@@ -45,6 +45,11 @@ def profiles(features: pd.DataFrame) -> Ints:
     """A number for each distinct row."""
     numbers: Ints = pd.factorize(pd.util.hash_pandas_object(features, index=False))[0]
     return numbers
+
+
+def endings_of(outcomes: Outcomes) -> Ints:
+    """A number for each distinct time and cause."""
+    return _joined(pd.factorize(outcomes.time)[0], outcomes.cause)
 
 
 def _joined(one: Ints, other: Ints) -> Ints:

@@ -65,6 +65,7 @@ def _code_keys(cells: Cells, missing: tuple[str, ...], stated: Collection[str] =
 
 def _stated_codes(cells: Cells, present: set[str], stated: Sequence[tuple[str, int]]) -> dict[str, int]:
     by_label = {code_key(label): code for code, label in cells.table.entry(cells.name).labels.items()}
+    by_label = {str(FLAG_CODES[code]): code for code in sorted(present & FLAG_CODES.keys())} | by_label  # 0 for no
     codes: dict[str, int] = {}
     for code, cause in stated:
         key = code_key(code) if code_key(code) in present else by_label.get(code_key(code), code_key(code))

@@ -5,14 +5,14 @@ A time column with an event column becomes events of the history here. Nothing a
 
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from hct.cohort import conventions
 from hct.cohort.conventions import EVENT_COLUMN, TIME_COLUMN
 from hct.cohort.history import DEATH
-from hct.cohort.parsing.columns import require_named
+from hct.cohort.parsing.columns import refuse_shared, require_named
 from hct.cohort.parsing.events import describe_codes, unknown_flags
 from hct.cohort.parsing.history import describe_history, history_unknowns, outcome_names
 from hct.cohort.parsing.table import Table
@@ -81,6 +81,56 @@ def _from_history(table: Table, history: Mapping[str, EventColumns], options: Ou
 
 
 def _from_columns(table: Table, history: dict[str, EventColumns], options: OutcomeOptions) -> FollowUp:
+    time, flag = _time_and_flag(table, options)
+    stated, named_causes = _stated_causes(options)
+    competing, causes_source = _competing_columns(table, flag, options, len(named_causes))
+    # An event of the history that has no flag for the deaths without it has the history's own.
+    event = _event_in(history, time, flag) if DEATH in history else None
+    if event and event.name != DEATH and causes_source == "convention" and not (competing or stated):
+        as_outcome = {"outcome": event.name, "time_column": None, "end_column": None, "event_column": None}
+        return _from_history(table, history, options.model_copy(update=as_outcome))
+    refuse_shared(time, flag, *competing)
+
+    missing = {flag: unknown_flags(table.cells(flag), time, options.missing)}
+    # A patient whose event is unknown has the same code in the competing column.
+    for name in competing:
+        missing[name] = tuple(dict.fromkeys(unknown_flags(table.cells(name), time, options.missing) + missing[flag]))
+    advice = (
+        f"State which codes are events and which are censoring, with {setting('events')} and {setting('censored')}. "
+        "If events compete, name their causes, in the form 1=relapse,2=nrm."
+    )
+    codes = describe_codes(table.cells(flag), missing[flag], stated, advice)
+    main = EventColumns(name=flag, time_column=time, flag_column=flag, codes=codes, words=_flag_in_words(table, flag))
+    causes = [_one_cause(main, name, number) for number, name in enumerate(named_causes, 1)] or [main]
+    causes += [_competing_cause(table, time, name, missing[name], causes_source) for name in competing]
+
+    title, event_name, name_source = _outcome_in_words(table, flag, codes, named_causes)
+    if len(causes) == 1:
+        causes = [causes[0].model_copy(update={"words": event_name or "the event"})]
+    known = history if len(named_causes) < 2 else {}  # a column of several causes is no one event
+    may_be_death = len(causes) == 1 and DEATH not in history
+    events = [_as_event(one, _event_in(known, *one.columns), may_be_death) for one in causes]
+    sources: dict[str, Source] = {
+        "time_column": "option" if options.time_column or options.end_column else "convention",
+        "event_column": "option" if options.event_column else "convention",
+        "event_codes": "option" if stated else "dictionary" if codes else "convention",
+    }
+    if len(causes) > 1 or options.no_competing_event:
+        sources["causes"] = causes_source
+    if len(causes) > 1 or title:
+        sources["outcome_name"] = causes_source if len(causes) > 1 else name_source
+    follow_up = FollowUp(
+        history=tuple((history | {one.name: one for one in events}).values()),
+        outcome=(events[0].name,),
+        competing=tuple(one.name for one in events[1:]),
+        time_column=time,
+        missing=missing,
+        sources=sources,
+    )
+    return _with_causes(follow_up, _cause_words(causes)) if len(causes) > 1 else _named(follow_up, title, event_name)
+
+
+def _time_and_flag(table: Table, options: OutcomeOptions) -> tuple[str, str]:
     flag = options.event_column or EVENT_COLUMN
     if options.history and not (options.event_column or table.has(flag)):
         raise InputError(f"Say which events of the history to predict, as in {setting('outcome', 'relapse+death')}.")
@@ -88,77 +138,40 @@ def _from_columns(table: Table, history: dict[str, EventColumns], options: Outco
     time = options.time_column or options.end_column or usual
     require_named(table, time_column=time, event_column=flag)
     table.require(options.competing_column, f"Correct the name given to {setting('competing_column')}.")
+    return time, flag
 
-    stated, named_causes = _stated_causes(options)
-    competing, causes_source = _competing_columns(table, flag, options, len(named_causes))
-    # An event of the history that has no flag for the deaths without it has the history's own.
-    listed = (
-        one
-        for one in history.values()
-        if keys(one.columns) == keys((time, flag)) and DEATH in history.keys() - {one.name}
-    )
-    if (event := next(listed, None)) and causes_source == "convention" and not (competing or stated):
-        as_outcome = {"outcome": event.name, "time_column": None, "end_column": None, "event_column": None}
-        return _from_history(table, history, options.model_copy(update=as_outcome))
-    if len(keys((time, flag, *competing))) < 2 + len(competing):
-        raise InputError(
-            f"The time and the events must be different columns, not {', '.join((time, flag, *competing))}."
-        )
-    missing = {flag: unknown_flags(table.cells(flag), time, options.missing)}
-    advice = (
-        f"State which codes are events and which are censoring, with {setting('events')} and {setting('censored')}. "
-        "If events compete, name their causes, in the form 1=relapse,2=nrm."
-    )
-    codes = describe_codes(table.cells(flag), missing[flag], stated, advice)
-    causes = [
-        (cause, flag, {code: int(own == number) for code, own in codes.items()}, _in_words(cause, ""))
-        for number, cause in enumerate(named_causes, 1)
-    ] or [(flag, flag, codes, _flag_in_words(table, flag))]
-    for name in competing:
-        # A patient whose event is unknown has the same code in the competing column.
-        missing[name] = tuple(dict.fromkeys(unknown_flags(table.cells(name), time, options.missing) + missing[flag]))
-        flags = describe_codes(
-            table.cells(name), missing[name], (), "Flag a competing event with 1 and 0, or yes and no."
-        )
-        causes.append((name, name, flags, _flag_in_words(table, name)))
-    words = {re.sub(r"\W+", "_", cause).strip("_"): own for cause, *_, own in causes}  # they name output columns
+
+def _event_in(history: Mapping[str, EventColumns], *columns: str) -> EventColumns | None:
+    return next((one for one in history.values() if keys(one.columns) == keys(columns)), None)
+
+
+def _one_cause(coded: EventColumns, name: str, number: int) -> EventColumns:
+    """Of a column whose codes stand for several."""
+    codes = {code: int(cause == number) for code, cause in coded.codes.items()}
+    return coded.model_copy(update={"name": name, "codes": codes, "words": _in_words(name, "")})
+
+
+def _competing_cause(table: Table, time: str, flag: str, missing: tuple[str, ...], source: Source) -> EventColumns:
+    codes = describe_codes(table.cells(flag), missing, (), "Flag a competing event with 1 and 0, or yes and no.")
+    words = _flag_in_words(table, flag)
+    return EventColumns(name=flag, time_column=time, flag_column=flag, codes=codes, words=words, source=source)
+
+
+def _as_event(cause: EventColumns, same: EventColumns | None, may_be_death: bool) -> EventColumns:
+    """A cause under its name in the history, which may have the `same` columns already."""
+    if same:
+        return cause.model_copy(update={"name": same.name, "words": same.words})
+    name = DEATH if may_be_death and cause.words == DEATH else f"{cause.time_column}:{cause.name}"
+    return cause.model_copy(update={"name": name})
+
+
+def _cause_words(causes: Sequence[EventColumns]) -> dict[str, str]:
+    """By the names that the causes have in output columns."""
+    words = {re.sub(r"\W+", "_", one.name).strip("_"): one.words for one in causes}
     if "" in words or len(keys(words)) < len(causes):
-        raise InputError(
-            f"Causes need different names, of letters and digits: not {', '.join(one[0] for one in causes)}."
-        )
-
-    title, event_name, name_source = _outcome_in_words(table, flag, codes, named_causes)
-    is_death = event_name == DEATH and len(causes) == 1
-    names = []
-    for cause, column, own, in_words in causes:
-        # Columns that the history has already are that event, unless they hold several.
-        same = (
-            one for one in history.values() if list(map(name_key, one.columns)) == [name_key(time), name_key(column)]
-        )
-        known = next(same, None) if len(named_causes) < 2 else None
-        name = known.name if known else DEATH if is_death and DEATH not in history else f"{time}:{cause}"
-        source: Source = causes_source if column in competing else "option"
-        in_words = known.words if known else in_words if len(causes) > 1 else event_name or "the event"
-        history[name] = EventColumns(
-            name=name, time_column=time, flag_column=column, codes=own, words=in_words, source=source
-        )
-        names.append(name)
-    sources: dict[str, Source] = {
-        "time_column": "option" if options.time_column or options.end_column else "convention",
-        "event_column": "option" if options.event_column else "convention",
-        "event_codes": "option" if stated else "dictionary" if codes else "convention",
-        **({"causes": causes_source} if len(causes) > 1 or options.no_competing_event else {}),
-        **({"outcome_name": causes_source if len(causes) > 1 else name_source} if title or len(causes) > 1 else {}),
-    }
-    follow_up = FollowUp(
-        history=tuple(history.values()),
-        outcome=(names[0],),
-        competing=tuple(names[1:]),
-        time_column=time,
-        missing=missing,
-        sources=sources,
-    )
-    return _with_causes(follow_up, words) if len(causes) > 1 else _named(follow_up, title, event_name)
+        names = ", ".join(one.name for one in causes)
+        raise InputError(f"Causes need different names, of letters and digits: not {names}.")
+    return words
 
 
 def _with_clock(table: Table, follow_up: FollowUp, options: OutcomeOptions) -> FollowUp:

@@ -15,6 +15,7 @@ from hct.cohort.parsing.unknowns import codes_for, is_no_measurement
 from hct.cohort.parsing.values import row_numbers
 from hct.cohort.spelling import name_key, quoted, rows_in_words
 from hct.cohort.study import FollowUp, Source
+from hct.disclosure import FEWEST_SHOWN
 from hct.errors import InputError, setting
 from hct.options import StudyOptions, TimeUnit
 
@@ -66,8 +67,11 @@ def _durations(cells: Cells, missing: tuple[str, ...]) -> Floats:
     times = reading.numbers(" Patients whose time is unknown are left out.")
     if len(known := times[~np.isnan(times)]) and _are_dates(known):
         raise _dates_as_time(cells)
+    if len(known) > FEWEST_SHOWN and known[-1] > 0 and np.isclose(known[-1], known[:-1].sum(), rtol=1e-3):
+        cells.refuse_rows(times == known[-1], "a total, not a patient,", "Remove that row.")
     negative = times < 0
-    if negative.sum() <= STRAYS * len(times):
+    is_registry_stray = conventions.is_interval(name_key(cells.name)) and negative.sum() <= 2 + 3 * STRAYS * len(times)
+    if is_registry_stray or negative.sum() <= STRAYS * len(times):
         times = np.where(negative, np.nan, times)
     elif negative.any():
         where = setting("where", f"{cells.name}>=0")

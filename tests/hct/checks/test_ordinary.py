@@ -1,0 +1,128 @@
+"""Ordinary studies pass at the first try: under CIBMTR's names, and with their columns renamed and stated."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from hct.cohort import Outcomes
+from hct.cohort.parsing import parse_external
+from hct.errors import InputError
+from tests.hct.checks.patients import FEATURES, MONTH, checked, in_unit, incidence, patients, survival
+from tests.studies import same_outcomes, table_of
+
+T = patients(1_500)
+REGISTRY = {"os_time": "intxsurv", "dead": "dead", "rel_time": "intxrel", "relapse": "progrel", "trm": "trm"}
+REGISTRY |= {"gvhd_time": "intxagvhd24", "gvhd": "agvhd24", "anc_time": "intxanc", "anc": "anc"}
+EVENTS = "--history death={os_time}:{dead} --history relapse={rel_time}:{relapse} "
+PLAIN = "--features age,risk,donor --time-unit days --time-column os_time --event-column dead"
+
+
+@pytest.fixture(params=["registry", "renamed"])
+def read(request):
+    """`stated` is what only a file without CIBMTR's names needs. The table is given in days, and saved in months."""
+
+    def cohort_of(frame, command, stated=EVENTS):
+        frame = in_unit(frame, MONTH, frame.filter(like="_time"))
+        names = {name: REGISTRY.get(name, name) for name in frame}
+        if request.param == "renamed":
+            names = {name: f"v{place}" for place, name in enumerate(frame)}
+            command += f" --time-unit months {stated}"
+        return checked(frame.rename(columns=names), f"{command} --features {{age}},{{risk}},{{donor}}".format(**names))
+
+    return cohort_of
+
+
+def test_a_relapse_after_the_last_contact_counts(read):
+    is_late = (T.dead == 0) & (T.relapse == 0) & (T.index % 40 == 0)
+    frame = T.assign(relapse=T.relapse | is_late, rel_time=T.rel_time + 60 * is_late)
+    cohort = read(frame, "--outcome relapse")
+    assert is_late.sum() > 10 and cohort.outcomes.cause.tolist() == incidence(frame).cause.tolist()
+
+
+def test_an_event_that_nearly_everyone_has_early_is_no_late_entry(read):
+    day = 12.0 + T.index % 15
+    frame = T.assign(anc_time=np.minimum(day, T.os_time), anc=(day < T.os_time).astype(int))
+    assert frame.anc.mean() > 0.97
+    assert len(read(frame, "--outcome death")) == len(T)
+
+
+def test_death_without_relapse_goes_with_the_time_of_relapse(read):
+    frame = T.assign(trm=T.dead & (1 - T.relapse))
+    cohort = read(frame, "--time-column {rel_time} --event-column {trm}", "--competing-column {relapse}")
+    assert np.bincount(cohort.outcomes.cause)[1:].tolist() == [frame.trm.sum(), frame.relapse.sum()]
+
+
+def test_a_diagnosis_whose_relapses_are_dated_to_the_first_day_is_no_leak(read):
+    is_active = (T.risk == "high") & (T.index % 3 == 0)
+    frame = T.assign(relapse=T.relapse | is_active, rel_time=T.rel_time.mask(is_active, 1))
+    assert read(frame, "--outcome relapse+death").outcomes.event.sum() == (frame.relapse | frame.dead).sum()
+
+
+def test_a_few_undated_events_are_listed_in_the_flow(read):
+    undated = T.index[T.relapse == 1][:6]
+    cohort = read(T.assign(rel_time=T.rel_time.mask(T.index.isin(undated))), "--outcome relapse")
+    assert [(step.removed, step.events) for step in cohort.flow[1:]] == [(6, 6)]
+    assert (cohort.outcomes.cause == 1).sum() == T.relapse.sum() - 6
+
+
+def test_many_undated_events_are_blamed_on_their_own_column(read):
+    frame = T.assign(gvhd_time=T.gvhd_time.mask(T.index % 2 == 0))
+    with pytest.raises(InputError, match=r"column '(intxagvhd24|v7)': .* no time for it.* Fill in"):
+        read(frame, "--outcome agvhd24", EVENTS + "--history agvhd24={gvhd_time}:{gvhd}")
+
+
+def test_an_event_that_the_history_lacks_is_named(read, caplog):
+    frame = T.rename(columns={"gvhd_time": "cmv_time", "gvhd": "cmv"})
+    cohort = read(frame, "--outcome death --landmarks 100d")
+    assert [one.name for one in cohort.study.intermediate_events] == ["relapse"]
+    assert cohort.unlisted_events in (("cmv_time:cmv",), ("v7:v8",))
+    assert cohort.unlisted_events[0] in caplog.text
+
+
+def test_copies_of_a_patient_count_once_in_the_checks(read):
+    # The early deaths of one class are few by chance. Four times as many would be far too few.
+    frame = T[:500]
+    frame = frame[~((frame.donor == "haplo") & (frame.os_time < 40))]
+    assert len(read(pd.concat([frame] * 4), "--outcome death")) == 4 * len(frame)
+
+
+@pytest.mark.parametrize("rows", [100, 200, 400])
+def test_small_studies_pass(read, rows):
+    for seed in range(3):
+        frame = patients(rows, seed)
+        assert read(frame, "--outcome relapse").outcomes.cause.tolist() == incidence(frame).cause.tolist()
+
+
+def later_tables():
+    later = patients(400, seed=1)
+    cut = np.random.default_rng(0).integers(30, 300, len(later))
+    has_early_death = (later.os_time < 100) | (later.index % 3 == 0)
+    return {
+        "small": later[:25],
+        "high risk": later[(later.risk == "high") & (later.age > 55)],
+        "low risk": later[(later.risk != "high") & (later.age < 40)],
+        "three times the early deaths": later[has_early_death],
+        "short follow-up": later.assign(
+            os_time=np.minimum(later.os_time, cut), dead=later.dead & (later.os_time <= cut)
+        ),
+    }
+
+
+@pytest.mark.parametrize("kind", later_tables())
+def test_other_patients_on_the_same_clock_pass_as_a_later_table(kind):
+    later = later_tables()[kind]
+    assert same_outcomes(parse_external(table_of(later), checked(T, PLAIN).study).outcomes, survival(later))
+
+
+@pytest.mark.parametrize("rows", [40, 400])
+@pytest.mark.parametrize("days", [MONTH, 1 / MONTH, 12, 1 / 12])
+def test_a_later_table_on_another_clock_is_refused(rows, days):
+    with pytest.raises(InputError, match=r"'os_time': its times are not on the clock"):
+        parse_external(table_of(in_unit(patients(rows, seed=1), days)), checked(T, PLAIN).study)
+
+
+def test_many_events_at_one_early_time_are_no_other_clock():
+    later = patients(300, seed=1)
+    later = later.assign(os_time=later.os_time.mask((later.dead == 1) & (later.index % 3 > 0), 1))
+    cohort = parse_external(table_of(later[[*FEATURES, "os_time", "dead"]]), checked(T, PLAIN).study)
+    assert same_outcomes(cohort.outcomes, Outcomes(later.os_time, later.dead))
