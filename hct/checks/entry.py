@@ -9,7 +9,7 @@ from hct.cohort.spelling import name_key
 from hct.cohort.study import PACE_QUANTILES
 from hct.errors import setting
 
-FIRST_DAYS = 21  # a cohort in which nothing ends this early is still an ordinary one
+FIRST_DAYS = 27  # a cohort in which nothing ends this early is still an ordinary one
 FIRST_COMPETITION_DAYS = 150  # the competition's table has few events in its first months
 FEW_EVENTS = 3  # that training predicts for the first days, and that chance can withhold
 
@@ -38,11 +38,12 @@ def check_entry(evidence: Evidence, study: Study, explained: set[str]) -> None:
         if expected < FEW_EVENTS:
             return
     digit = 10 ** np.floor(np.log10(start) - 1)
+    entering = setting("entry", f"{start // digit * digit:g}")
     raise evidence.origin.refusal(
         study.time_column,
         f"hardly any follow-up ends before {start:.3g} {study.time_unit or 'units of time'}, and then events come at "
         "their full rate. These seem to be survivors, whose figures do not hold from the transplant",
-        options=f"State the time that all had to reach, as with {setting('entry', f'{start // digit * digit:g}')}. {as_it_is}",
+        options=f"State the time that all had to reach, as with {entering}. {as_it_is}",
     )
 
 
