@@ -259,12 +259,10 @@ class Bundle:
         return day
 
     def knots(self, patients: Patients) -> Floats:
-        """Times between which these patients' hazards are as good as constant, as `answer` takes them."""
+        """The times between which these patients' curves are straight; for the direct model, their logarithms."""
         day = np.zeros((1, 1)) if patients.day is None else np.nan_to_num(patients.day)[:, None]
         if course := self.recipe.course:
-            steps = course.hazards.states.steps
-            knots = np.interp(np.linspace(0, steps, 8 * steps + 1), range(steps + 1), course.hazards.states.knots)
-            knots = np.maximum(knots, day)
+            knots = np.maximum(course.hazards.states.knots, day)
         else:
             ensemble = (
                 self.recipe.later[0].ensemble if self.recipe.later and patients.day is not None else self.ensemble

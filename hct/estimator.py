@@ -173,7 +173,7 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
             Each patient's group, such as race. The folds are stratified on it, the members are combined so as to rank
             well within every group, and `scores_` reports on each. It is a feature only if `X` holds it too.
         history : DataFrame of shape (patients, events), optional
-            With `landmarks` or `outcomes`: each event's time, `inf` where it has not happened, and NaN where that is unknown.
+            With `landmarks` or `outcomes`: each event's time, `inf` where it has not happened, and NaN if unknown.
 
         Returns
         -------
@@ -246,10 +246,13 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
         patients = self._patients(X, groups, at, history)
         knots = self.bundle_.knots(patients)
         answers = self.bundle_.answer(patients, knots)
-        logs = np.log(_where_answered(answers, answers.probabilities[:, 0]).clip(min=1e-300))
+        curves, is_straight = (
+            _where_answered(answers, answers.probabilities[:, 0]),
+            self.bundle_.recipe.course is not None,
+        )
         check = partial(check_times, entry=self.bundle_.study.start, limit=self.bundle_.limit)
-        rows = zip(np.broadcast_to(knots, logs.shape), logs, strict=True)
-        return np.array([partial(_curve_at, check, own, log) for own, log in rows])
+        rows = zip(np.broadcast_to(knots, curves.shape), curves, strict=True)
+        return np.array([partial(_curve_at, check, is_straight, *row) for row in rows])
 
     def predict_cumulative_incidence(
         self,
@@ -481,7 +484,11 @@ def _where_answered(answers: Answers, values: Floats) -> Floats:
     return values
 
 
-def _curve_at(check: Callable[[Floats], None], knots: Floats, log_event_free: Floats, times: ArrayLike) -> Floats:
-    """One patient's curve. Its hazard is constant between the knots."""
+def _curve_at(
+    check: Callable[[Floats], None], is_straight: bool, knots: Floats, curve: Floats, times: ArrayLike
+) -> Floats:
+    """One patient's curve. Between the knots it is straight, or else its hazard is constant."""
     check(at := np.asarray(times, dtype=np.float64))
-    return np.asarray(np.exp(np.interp(at, knots, log_event_free)))
+    if is_straight:
+        return np.asarray(np.interp(at, knots, curve))
+    return np.asarray(np.exp(np.interp(at, knots, np.log(curve.clip(min=1e-300)))))

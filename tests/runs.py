@@ -18,6 +18,7 @@ STUDIES = {
     "plain": ["--outcome", "death"],
     "updated": ["--outcome", "death", "--landmarks", "100d,1y"],
     "competing": ["--outcome", "relapse", "--landmarks", "100d"],
+    "every": ["--outcome", "all"],
 }
 
 _FOLDER = tempfile.TemporaryDirectory()

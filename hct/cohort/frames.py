@@ -105,7 +105,7 @@ def as_patients(X: Features, groups: ArrayLike | None, study: Study, history: pd
 
 
 def as_main_outcome(y: Targets, X: Features, history: pd.DataFrame | None, study: Study) -> Outcomes:
-    """`y` as it is, unless it is death and the model's main outcome needs the history. If unknown, it is censored at 0."""
+    """`y`, unless it is death and the main outcome needs the history. Where unknown, that is censored at 0."""
     outcomes = as_outcomes(y, X)
     if not (needed := {one.name for one in study.outcome_events if one.name != DEATH and not one.flag_column}):
         return outcomes

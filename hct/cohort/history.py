@@ -53,8 +53,8 @@ class History:
         """Each patient's time and cause, which is 0 for censoring. Both are NaN where any of the events is unknown.
 
         A cause is a set of events. Where two come on one day, as with a relapse that is found at death, the cause that
-        is listed first counts, and death last. Follow-up ends when any of the events is no longer looked for. An event after the last
-        contact counts, since it proves that the patient was alive until then.
+        is listed first counts, and death last. Follow-up ends when any of the events is no longer looked for. An event
+        after the last contact counts, since it proves that the patient was alive until then.
         """
         onsets = np.array([np.min([self.events[name].onset for name in names], axis=0) for names in causes])
         first = onsets.min(axis=0)

@@ -16,7 +16,7 @@ STEPS = 36
 FIRST_DAYS = 3.5  # the first step, to which registries date a relapse that was there at the transplant
 MOST_EVENTS = 7  # each doubles the states
 LEAST_EVENTS = 20  # to show that an event is grave, or implies another
-GRAVE = 3  # the hazard ratio of the end, from which an event is grave
+GRAVE = 2  # the hazard ratio of the end, from which an event is grave
 UNRECORDED = 0.95  # of a level's patients, for an event that does not apply to them
 
 

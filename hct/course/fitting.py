@@ -1,7 +1,7 @@
 """Fitting every hazard of the course.
 
 The features give one estimate of a log hazard, and the members' scores another. The two are averaged. Fitted together,
-the features would take the scores' weight, since they can fit the training patients' noise and out-of-fold scores cannot.
+the features would take the scores' weight, since they can fit the patients' noise and out-of-fold scores cannot.
 """
 
 from dataclasses import replace

@@ -45,7 +45,7 @@ class Known:
             for implied in map(names.index, facts.implies):
                 onset[implied] = np.minimum(onset[implied], onset[place])
                 free_until[implied] = np.minimum(free_until[implied], onset[implied])
-                free_until[place] = np.maximum(free_until[place], free_until[implied])
+                free_until[place] = np.maximum(free_until[place], free_until[implied] * np.isinf(onset[implied]))
         return Known(day, onset, free_until)
 
     @property
@@ -113,7 +113,7 @@ class _Walk:
         self.is_reached[state] = True
 
     def arrive(self, known: Known) -> None:
-        """From the transplant to the day, given that the patients have lived to it, and what is known of their events."""
+        """From the transplant to the day, given that the patients have lived to it with what is known."""
         states = self.states
         self.begin(np.zeros(len(known.day), dtype=np.int64))
         has = [states.has(one.name)[:, None] for one in states.followed]

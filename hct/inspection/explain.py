@@ -59,7 +59,7 @@ def drivers(
 ) -> pd.DataFrame:
     """`driver_1`, `driver_1_value`, `driver_1_effect` and so on, the largest effect in either direction first.
 
-    Those explain `prediction`, which ranks the first cause. The `others`, causes or outcomes, follow as `driver_<name>_1`.
+    Those explain `prediction`, which ranks the first cause. The `others` follow as `driver_<name>_1` and so on.
     """
     rows, names = np.arange(len(patients)), np.array([*(one.name for one in study.features), *events])
     values = patients.features.to_numpy(dtype=object)

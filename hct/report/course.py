@@ -76,8 +76,8 @@ def event_parts(view: View, effects: Sequence[EventEffect]) -> list[Part]:
     ]
     columns = (Column("Patients", ("patients",)), Column("As they are", ("with",)), Column("Without it", ("without",)))
     lead = (
-        f"For the patients who had had each event by {day}: the predicted chance of being {free} at {horizon}, and that "
-        "of the same patients without the event. These are associations, and not what preventing it would do."
+        f"For the patients who had had each event by {day}: the predicted chance of being {free} at {horizon}, "
+        "and that of the same patients without the event. These are associations, and not effects of prevention."
     )
     return [
         Part(

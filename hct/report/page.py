@@ -140,7 +140,8 @@ def external_report_files(
 ) -> dict[str, bytes]:
     """Write the report of a stored model on another cohort. The files are like those of `report_files`.
 
-    The first day is that of the transplant. For a recalibration it is cross-fitted, and `before` is that of the original model.
+    The first day is that of the transplant. For a recalibration it is cross-fitted, and `before` is the original
+    model's validation.
     """
     assert days[0].main is not None
     views, landmarks = views_of(days[0].main), later_validations(days)

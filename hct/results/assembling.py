@@ -74,7 +74,7 @@ def gather_results(
     bundle: Bundle,
     external: Cohort | None,
 ) -> Results:
-    """`fits` and `cross_fitted` are those of the main outcome's members. The two models answer for the training patients."""
+    """`fits` and `cross_fitted` are of the main outcome's members. The models answer for the training patients."""
     oof, study = cross_fitted.oof, bundle.study
     cohort, causes = oof.cohort, range(1, study.cause_count + 1)
     weighed = [_importances(fits, cross_fitted, cause) for cause in causes]

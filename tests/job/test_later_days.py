@@ -43,7 +43,7 @@ def test_predict_and_evaluate_on_a_day_that_is_no_landmark():
     assert "Gain over the day-0 model" in job("evaluate", *words, "e.json")
     [scores] = json.loads(Path("e.json").read_text())["landmarks"]
     assert scores["landmark"]["name"] == "150d" and scores["day_0"]["concordance_gain"]["low"] > 0
-    assert "last landmark" in job("predict", *words[:-2], "2y", "--output", "late.csv", code=2)
+    assert "not at 40y" in job("predict", *words[:-2], "40y", "--output", "late.csv", code=2)
 
 
 @pytest.mark.parametrize("study", ["updated", "competing"])
@@ -104,3 +104,23 @@ def test_a_run_of_an_earlier_format_can_be_recalibrated(version):
     later = frozen(version) / "later.csv"
     job("recalibrate", "--run", frozen(version) / "output/formula", "--input", later, "--output", "local")
     assert load_model("local").predict(later)["event_free_12"].notna().any()
+
+
+def test_every_command_gives_every_outcome():
+    run, new = stored_run("every"), ["--input", "frail.csv", "--output"]
+    names = ["os", "dfs", "relapse", "nrm"]
+    job("predict", "--run", run, *new, "p.parquet", "--at", "100d")
+    job("evaluate", "--run", run, *new, "e.json")
+    log = job("recalibrate", "--run", run, *new, "local", "--run-id", "r")
+    assert "The hazard of death after relapse is multiplied" in log
+    assert list(json.loads(Path("e.json").read_text())["outcomes"]) == names
+    scores = json.loads(Path("local/r/scores.json").read_text())["outcomes"]
+    ratios = [
+        scores[name]["evaluation"]["overall"]["horizons"][-1]["observed_over_expected"]["value"] for name in names
+    ]
+    assert ratios == pytest.approx([1, 1, 1, 1], abs=0.1)
+    before, after = (load_model(one).predict(LOCAL, at="100d").dropna(subset="os_12") for one in (run, "local"))
+    assert after.os_12.mean() < before.os_12.mean() - 0.05
+    assert (after.dfs_12 + after.relapse_12 + after.nrm_12).to_numpy() == pytest.approx(1)
+    FRAIL.drop(columns=["platelet", "intxplatelet"]).to_csv("frail.csv", index=False)
+    assert "Add intxplatelet, platelet" in job("recalibrate", "--run", run, *new, "other", code=2)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from hct.stages import Forecast
 
 from hct.cohort.horizons import follow_up_limit
 from hct.cohort.parsing import Table, parse_cohort
@@ -13,7 +14,6 @@ from hct.inspection.importance import Importance
 from hct.metrics import concordance, kaplan_meier
 from hct.options import StudyOptions
 from hct.screening.drift import profile
-from hct.stages import Forecast
 from hct.synthetic import TRUE_FEATURES, synthetic_table, true_event_free
 from job.gate.margins import Baseline, Check
 

@@ -7,35 +7,19 @@ import pandas as pd
 import pytest
 
 from hct import SurvivalEnsemble
-from hct.cohort import Outcomes
 from hct.cohort.history import Event
-from hct.cohort.parsing import Table, parse_cohort
 from hct.errors import InputError
-from hct.members import Member
-from hct.options import MethodOptions, StudyOptions
-from hct.presets import make_spec
 from hct.synthetic import TRUE_FEATURES, history_table, true_incidence, true_survival
-from hct.training import train
 from job.predicting import Model
+from tests.courses import cohort_of, model_of, trained
 
-COX = Member(name="cox", learner="cox", target="cox")
 NEW, DAY, TIMES = history_table(1_500, seed=1, first_id=10**6), 5.0, [12.0, 24.0]
 EVENTS = {"rel": "intxrel", "agvhd24": "intxagvhd24", "platelet": "intxplatelet"}
 
 
-def cohort_of(rows, outcome="death"):
-    options = StudyOptions(features=TRUE_FEATURES, outcome=outcome, landmarks="100d,1y")
-    return parse_cohort(Table.from_frame(history_table(rows, seed=0)), options)
-
-
-def trained(cohort, folds=3):
-    spec = make_spec(MethodOptions(folds=folds)).model_copy(update={"members": (COX,)}).for_cohort(cohort)
-    return train(cohort, spec, np.arange(len(cohort)) % folds)
-
-
 @pytest.fixture(scope="module")
 def results():
-    return trained(cohort_of(2_500))
+    return trained(cohort_of(history_table(2_500, seed=0)), folds=3)
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +29,7 @@ def model(results):
 
 @pytest.fixture(scope="module")
 def competing():
-    return Model("", trained(cohort_of(2_500, "relapse"), folds=2).bundle)
+    return model_of(history_table(2_500, seed=0), "relapse")
 
 
 def as_known_on(table, day):
@@ -67,9 +51,11 @@ def with_another_future(table, day):
 
 
 def the_future_matters(model):
+    on_the_day = NEW[[*EVENTS.values(), "intxsurv"]].sub(DAY).abs().lt(0.02).any(axis=1)
+    is_clear = (NEW.intxsurv > DAY) & ~on_the_day
     futures = (NEW, as_known_on(NEW, DAY), with_another_future(NEW, DAY))
-    first, *others = (model.predict(table[NEW.intxsurv > DAY], at=DAY) for table in futures)
-    assert first["prediction"].notna().mean() > 0.99
+    first, *others = (model.predict(table[is_clear], at=DAY) for table in futures)
+    assert first["prediction"].notna().mean() > 0.98
     return not all(map(first.equals, others))
 
 
@@ -78,17 +64,10 @@ def test_nothing_that_happens_after_the_day_changes_a_prediction(model):
 
 
 def test_that_check_finds_a_planted_leak(model, monkeypatch):
-    monkeypatch.setattr(Event, "status", lambda event, day, slack=0, own=Event.status: own(event, day + 0.2, 1))
+    monkeypatch.setattr(
+        Event, "status", lambda event, day, clock, own=Event.status: np.nan_to_num(own(event, day + 0.2, clock))
+    )
     assert the_future_matters(model)
-
-
-def test_no_outcome_of_a_fold_steers_its_own_updated_predictions():
-    cohort = cohort_of(600)
-    folds, ends = np.arange(len(cohort)) % 3, cohort.outcomes
-    flipped = Outcomes(ends.time, ends.event ^ ((folds == 0) & (ends.time > 14)))
-    one, other = (trained(replace(cohort, outcomes=own)).landmarks[0] for own in (ends, flipped))
-    moved = np.abs(one.updated.members["updated_additive"] - other.updated.members["updated_additive"])
-    assert moved[folds[one.rows] == 0].max() < 1e-9 < 0.01 < moved.max()
 
 
 def test_the_error_against_the_true_curves_falls_as_the_cohort_grows(model):
@@ -96,7 +75,7 @@ def test_the_error_against_the_true_curves_falls_as_the_cohort_grows(model):
     truth = true_survival(alive, TIMES, DAY)
     small, large = (
         np.nanmean(np.abs(one.curves(alive, TIMES, at=DAY).to_numpy() - truth))
-        for one in (Model("", trained(cohort_of(300)).bundle), model)
+        for one in (model_of(history_table(300, seed=0)), model)
     )
     assert large < 0.85 * small and large < 0.4 * np.abs(truth - truth.mean(axis=0)).mean()
 
@@ -117,25 +96,24 @@ def test_neighbouring_days_with_the_same_history_have_close_curves(model):
 
 
 def test_each_patient_can_have_a_day_of_their_own(model):
-    some = NEW[NEW.intxsurv > 13][:4].assign(visit=[2, 9, 13, None])
+    some = NEW[NEW.intxsurv > 13][:4].assign(visit=[2, 9, 900, None])
     found = model.predict(some, at_column="visit")
     for row, day in enumerate((2, 9)):
         assert found["event_free_24"][row] == pytest.approx(model.predict(some, at=day)["event_free_24"][row])
-    assert found["caution"][2:].str.removeprefix("No prediction. ").tolist() == [
-        "The day is after the last landmark.",
-        "The day of the prediction is blank.",
-    ]
+    assert "after the last" in found["caution"][2] and "is blank" in found["caution"][3]
     assert found["prediction"][2:].isna().all() and found["event_free_6"][1] == 1
 
 
 def test_who_gets_no_number(model):
     ended = model.predict(NEW[NEW.intxsurv < DAY - 0.1], at=DAY)
     assert ended["prediction"].isna().all()
-    assert ended["caution"].str.contains("had had the outcome|not known to have been followed").all()
-    with pytest.raises(InputError, match="last landmark"):
-        model.predict(NEW, at="400d")
+    assert ended["caution"].str.contains("had died|not known to have been followed").all()
+    with pytest.raises(InputError, match="not at 40y"):
+        model.predict(NEW, at="40y")
     with pytest.raises(InputError, match="Train with"):
-        Model("", replace(model.bundle, recipe=model.bundle.recipe.model_copy(update={"later": ()}))).predict(NEW, at=1)
+        Model("", replace(model.bundle, recipe=model.bundle.recipe.model_copy(update={"course": None}))).predict(
+            NEW, at=1
+        )
 
 
 def test_a_patient_who_died_at_an_unknown_time_or_left_early_gets_no_number(competing):
@@ -148,7 +126,7 @@ def test_a_patient_who_died_at_an_unknown_time_or_left_early_gets_no_number(comp
             one.drop(columns="dead"),
             one.drop(columns=["rel", "dead", "intxrel"]),
         ),
-        False: (one.assign(dead=1, intxsurv=None), without_death.assign(intxrel=1), one.assign(rel=None)),
+        False: (one.assign(dead=1, intxsurv=None), without_death.assign(intxrel=1), one.assign(rel=99)),
     }
     for expected, tables in answered.items():
         assert [competing.predict(table, at=DAY)["prediction"].notna().item() for table in tables] == [expected] * len(

@@ -1,0 +1,47 @@
+"""Course models with one quick member, and patients with a whole history."""
+
+from functools import cache
+
+import numpy as np
+
+from hct.cohort.parsing import Table, parse_cohort
+from hct.members import Member
+from hct.options import MethodOptions, StudyOptions
+from hct.presets import make_spec
+from hct.synthetic import TRUE_FEATURES, history_table
+from hct.training import train
+from job.predicting import Model
+
+COX = Member(name="cox", learner="cox", target="cox")
+
+
+def transplants(rows, seed):
+    """`history_table`, in which a third of acute GVHD is severe from its onset, and some have chronic GVHD."""
+    table, rng = history_table(rows, seed, first_id=seed * 10**6), np.random.default_rng(seed)
+    is_severe = (table.agvhd24 == 1) & (rng.random(rows) < 0.35)
+    chronic = np.where(rng.random(rows) < 0.4, 3 + rng.exponential(5, rows), np.inf)
+    return table.assign(
+        agvhd34=is_severe.astype(int),
+        intxagvhd34=table.intxagvhd24.where(is_severe, table.intxsurv),
+        cgvhd=(chronic < table.intxsurv).astype(int),
+        intxcgvhd=np.minimum(chronic, table.intxsurv),
+    )
+
+
+def cohort_of(table, outcome="death", **options):
+    options = {"features": TRUE_FEATURES, "outcome": outcome, "landmarks": "100d,1y"} | options
+    return parse_cohort(Table.from_frame(table), StudyOptions(**options))
+
+
+def trained(cohort, folds=2):
+    spec = make_spec(MethodOptions(folds=folds)).model_copy(update={"members": (COX,)}).for_cohort(cohort)
+    return train(cohort, spec, np.arange(len(cohort)) % folds)
+
+
+def model_of(table, outcome="death", **options):
+    return Model("", trained(cohort_of(table, outcome, **options)).bundle)
+
+
+@cache
+def every_outcome():
+    return trained(cohort_of(transplants(2_000, 0), "all,cgvhd"))
