@@ -27,7 +27,8 @@ first <- cbind(d, t0 = 0, t1 = ifelse(ill, d$intx_relapse + 0.001, end), to = if
 second <- cbind(d, t0 = d$intx_relapse + 0.001, t1 = end, to = 3 * d$had_death)[ill, ]
 formula <- as.formula(paste("Surv(t0, t1, factor(to, 0:3)) ~", gsub(",", "+", arguments[2])))
 fit <- coxph(formula, rbind(first, second), id = ID)
-cat(1000 * median(sapply(1:9, function(row) system.time(survfit(fit, newdata = d[row, ], se.fit = FALSE))[["elapsed"]])))
+seconds <- function(row) system.time(survfit(fit, newdata = d[row, ], se.fit = FALSE))[["elapsed"]]
+cat(1000 * median(sapply(1:9, seconds)))
 """
 
 

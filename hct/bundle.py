@@ -139,8 +139,7 @@ class Answers:
         """The columns of `predictions.parquet`, for answers at the study's horizons."""
         recipe = self.recipe
         with_weight = recipe.ensemble.members.union(*(stage.ensemble.members for stage in recipe.later))
-        table = prediction_table(recipe.study, self.ids, self.forecast, with_weight)
-        table.loc[~self.answered, table.columns[1:]] = np.nan
+        table = prediction_table(recipe.study, self.ids, self.forecast, with_weight, self.answered)
         if recipe.study.entry:
             table["condition"] = recipe.study.condition
         return table.assign(caution=pd.Series(self.cautions, dtype="str"))
@@ -392,11 +391,15 @@ def outcome_probabilities(study: Study, forecast: Forecast) -> dict[str, Floats]
     }
 
 
-def prediction_table(study: Study, ids: Texts, forecast: Forecast, members: Collection[str]) -> pd.DataFrame:
+def prediction_table(
+    study: Study, ids: Texts, forecast: Forecast, members: Collection[str], answered: Bools | bool = True
+) -> pd.DataFrame:
     """The forecast is at the study's horizons. Those of its members that are named get a column."""
-    columns = {name: values for name, values in forecast.members.items() if name in members}
+    columns = {"prediction": forecast.risks[:, 0]}
+    columns |= {name: values for name, values in forecast.members.items() if name in members}
     for at, horizon in enumerate(study.horizons):
         columns |= dict(zip(study.probability_columns(horizon), forecast.probabilities[:, :, at].T, strict=False))
     for name, values in outcome_probabilities(study, forecast).items():
         columns |= {f"{name}_{horizon.name}": values[:, at] for at, horizon in enumerate(study.horizons)}
-    return pd.DataFrame({study.id_column: pd.Series(ids, dtype="str"), "prediction": forecast.risks[:, 0], **columns})
+    shown = {name: np.where(answered, values, np.nan) for name, values in columns.items()}
+    return pd.DataFrame({study.id_column: pd.Series(ids, dtype="str"), **shown})

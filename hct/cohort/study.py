@@ -252,6 +252,11 @@ class Study(FollowUp):
         return tuple(one for one in self.history if self.has_course or one.name in needed)
 
     @property
+    def later_terms(self) -> tuple[str, ...]:
+        """Those of `time_dependent` that can come before the main outcome."""
+        return tuple(name for name in self.time_dependent if name not in self.events)
+
+    @property
     def has_course(self) -> bool:
         """Whether the whole course is modelled, and not one outcome from the transplant."""
         return bool(self.outcomes or self.landmarks)

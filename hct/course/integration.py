@@ -169,9 +169,12 @@ class _Walk:
             np.outer(baseline[active], -self.relative[place][step] * length) - least * (length > 0)
         )
         self.chances[sources] = staying
-        reached, which = np.unique(targets, return_inverse=True)
-        self.chances[reached] += (which == np.arange(len(reached))[:, None]) @ (chances - staying)
-        self.is_reached[reached] = True
+        moved = chances - staying
+        if transition.is_merging:
+            targets, which = np.unique(targets, return_inverse=True)
+            moved = (which == np.arange(len(targets))[:, None]) @ moved
+        self.chances[targets] += moved
+        self.is_reached[targets] = True
 
     def _end(self, step: int, length: Floats, lacks: Floats) -> Floats:
         count = len(self.states.endings)

@@ -49,6 +49,11 @@ class Transition:
     targets: Ints | None  # [steps, sources]; None if it ends the course
     is_after_grave: bool = False  # an ending has one hazard before the grave event, and another after it
 
+    @cached_property
+    def is_merging(self) -> bool:
+        """Whether it leads from several states to one."""
+        return self.targets is not None and len(np.unique(self.targets[0])) < len(self.sources)
+
 
 class States(Record):
     knots: tuple[float, ...]  # from 0. Every hazard is constant in each step between two

@@ -95,14 +95,14 @@ class _Episodes:
         shown = {one.name: in_bands(one, cohort.patients.features[one.name]) for one in study.features}
         features = {name: feature for name, (feature, _) in shown.items()}
         values = pd.DataFrame({name: column for name, (_, column) in shown.items()})
-        if not study.time_dependent:
+        if not study.later_terms:
             return _Episodes(features, values, outcomes, None, np.ones(len(cohort), dtype=bool), cohort.clusters)
-        onsets = np.column_stack([cohort.patients.history.events[name].onset for name in study.time_dependent])
+        onsets = np.column_stack([cohort.patients.history.events[name].onset for name in study.later_terms])
         ends = np.sort(np.column_stack([onsets, outcomes.time]), axis=1).clip(max=outcomes.time[:, None])
         starts = np.column_stack([np.full(len(ends), -1.0), ends[:, :-1]])
         patient, span = np.nonzero((starts < ends) & ~np.isnan(onsets).any(axis=1, keepdims=True))
         start, end, values = starts[patient, span], ends[patient, span], values.iloc[patient].reset_index(drop=True)
-        for event, onset in zip(filter(None, map(study.event, study.time_dependent)), onsets.T, strict=True):
+        for event, onset in zip(filter(None, map(study.event, study.later_terms)), onsets.T, strict=True):
             labels = {"0": "Not yet", "1": "After its onset"}
             title = f"{event.words[0].upper()}{event.words[1:]} (time-dependent)"
             features[event.name] = Feature(
@@ -141,7 +141,7 @@ def hazard_ratios(cohort: Cohort, cause: int = 1, ranked: Sequence[str] | None =
     """
     episodes, study = _Episodes.of(cohort, cause), cohort.study
     outcomes, is_last = episodes.outcomes, episodes.is_last
-    ranked = [*study.time_dependent, *([feature.name for feature in study.features] if ranked is None else ranked)]
+    ranked = [*study.later_terms, *([feature.name for feature in study.features] if ranked is None else ranked)]
     codings = _affordable(episodes, ranked)
     rows: dict[str, list[HazardRatio]] = {}
     terms: list[_Term] = []

@@ -112,6 +112,8 @@ def report_files(results: Results, provenance: Provenance, hold: Hold | None = N
     ratios = [
         part for pair in zip(views, results.hazard_ratios, strict=True) for part in predictors.hazard_ratio_parts(*pair)
     ]
+    for name, own in results.outcome_ratios.items():
+        ratios += predictors.hazard_ratio_parts(View(results.days[0].outcomes[name], 1, outcome=name), own)
     importances = [one.importances for one in scores.causes.values()] or [scores.importances]
     effects += [predictors.importance_part(one, own) for one, own in zip(views, importances, strict=True) if own]
     appendix = [

@@ -39,6 +39,7 @@ class View:
     validation: Validation
     cause: int
     prefix: str = ""  # of the names of its CSV files
+    outcome: str = ""  # the name of one of several, if it is not the main one
 
     @property
     def cohort(self) -> Cohort:
@@ -81,7 +82,7 @@ class View:
     @property
     def about(self) -> str:
         """The cause as a heading, where causes compete."""
-        return capital(self.event) if self.study.causes else ""
+        return capital(self.event) if self.study.causes or self.outcome else ""
 
     @cached_property
     def grid(self) -> Floats:
@@ -143,7 +144,11 @@ class View:
         """The first columns of a CSV file. The cause has the name that the other outputs use."""
         cause = self.study.causes[self.cause - 1] if self.study.causes else self.study.event_column
         condition = [("condition", self.study.condition)] if self.study.entry else []
-        return (("cause", cause), *condition, *([] if horizon is None else [("horizon", self.name_of(horizon))]))
+        return (
+            ("cause", self.outcome or cause),
+            *condition,
+            *([] if horizon is None else [("horizon", self.name_of(horizon))]),
+        )
 
     def risk(self, horizon: float) -> Floats:
         """Each patient's predicted risk of this cause."""

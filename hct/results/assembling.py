@@ -11,7 +11,7 @@ import pandas as pd
 
 from hct.arrays import Floats
 from hct.bundle import Bundle, prediction_table
-from hct.cohort import Cohort
+from hct.cohort import Cohort, Study
 from hct.ensemble import CrossFitted, OutOfFold
 from hct.evaluation import Estimate
 from hct.inspection.effects import Effect
@@ -44,6 +44,7 @@ class Results:
     outside_days: tuple[OnDay, ...]  # the same in external validation, if there is one
     hazard_ratios: tuple[HazardRatios, ...]  # by cause
     effects: tuple[Effect, ...]  # of the most important features on the predicted probabilities
+    outcome_ratios: Mapping[str, HazardRatios]  # of each of several outcomes that is no cause of the main one
     event_effects: tuple[EventEffect, ...] = ()
     landmark_table: pd.DataFrame | None = None  # the contents of `landmarks.parquet`
 
@@ -119,10 +120,18 @@ def gather_results(
         outside_days=outside,
         hazard_ratios=ratios,
         effects=bundle.effects(known, days[0].forecast.probabilities[is_known], in_turns),
+        outcome_ratios=_outcome_ratios(days[0], study, ranked[0] or None),
         event_effects=event_effects(bundle, cohort, bundle.events),
         landmark_table=pd.concat([_landmark_table(oof, bundle, one) for one in days[1:]], ignore_index=True)
         if days[1:]
         else None,
+    )
+
+
+def _outcome_ratios(found: OnDay, study: Study, ranked: Sequence[str] | None) -> dict[str, HazardRatios]:
+    names = [one.name for one in study.outcomes if set(one.cause_events) != set(study.cause_events)]
+    return dict(
+        zip(names, each(lambda name: hazard_ratios(found.outcomes[name].cohort, 1, ranked), names), strict=True)
     )
 
 
@@ -147,7 +156,7 @@ def _landmark_table(oof: OutOfFold, bundle: Bundle, found: OnDay) -> pd.DataFram
     """One landmark's rows of `landmarks.parquet`."""
     assert found.day is not None
     patients = oof.cohort.patients.take(found.rows).on(found.day.time)
-    table = prediction_table(bundle.study, patients.ids, found.forecast, ())
+    table = prediction_table(bundle.study, patients.ids, found.forecast, oof.predictions)
     table.insert(1, "landmark", pd.Series([found.day.name] * len(table), dtype="str"))
     table.insert(2, "fold", oof.folds[found.rows])
     findings = history_findings(bundle.study, bundle.events, bundle.last_day, patients)
