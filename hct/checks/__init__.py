@@ -3,7 +3,7 @@
 | The patients have | Checks |
 |---|---|
 | A history | `histories`, `clocks` |
-| Outcomes | Also `accounting`, `direction`, `entry`, `rows` |
+| Outcomes | Also `accounting`, `entry`, `rows` |
 | A study that is still being described | Also `pairing`, `competing`, `leaks` |
 
 A check judges only the columns that the study has not explained.

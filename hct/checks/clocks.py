@@ -55,18 +55,21 @@ def _check_pace(
     """Shorter or longer follow-up moves the onsets too, but leaves their early rate among the `patients` as it was."""
     if pace is None or follow_up.dates or not len(onsets):
         return
-    place = 0 if patients is None else 1
-    share = PACE_QUANTILES[place]
-    early = follow_up.clock.is_after(pace.times[place], onsets).sum()
-    late = follow_up.clock.is_after(onsets, pace.times[-1 - place]).sum()
+    clock = follow_up.clock
+    early, usual = pace.times[1:3]
     # Many onsets at one time, such as those of a count that never fell, are a convention. They count once here.
     middle = np.median(np.unique(onsets))
-    is_faster, is_slower = middle * FAR < pace.times[2], middle > FAR * pace.times[2]
+    is_faster, is_slower = middle * FAR < usual, middle > FAR * usual
+    tails = [0]  # as places among PACE_QUANTILES, from either end
     if patients is not None:
-        expected = patients * pace.share * share
-        is_faster, is_slower = is_faster and early > FAR * expected, is_slower and early * FAR < expected
-    for count, is_off in ((early, is_faster), (late, is_slower)):
-        if is_off and count > MOST * len(onsets) and bdtrc(count - 1, len(onsets), share) < SIGNIFICANCE:
+        rate = clock.is_after(early, onsets).sum() / (patients * pace.share * PACE_QUANTILES[1])  # 1 in training
+        is_faster, is_slower = is_faster and rate > FAR, is_slower and rate < 1 / FAR
+        tails.append(1)
+    for tail in tails if is_faster or is_slower else ():
+        beyond = (
+            clock.is_after(pace.times[tail], onsets) if is_faster else clock.is_after(onsets, pace.times[-1 - tail])
+        )
+        if beyond.mean() > MOST and bdtrc(beyond.sum() - 1, len(onsets), PACE_QUANTILES[tail]) < SIGNIFICANCE:
             raise origin.refusal(
                 column,
                 f"its times are not on the clock of the training table. Half of the events come by "

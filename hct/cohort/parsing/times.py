@@ -6,6 +6,7 @@ import time
 import numpy as np
 
 from hct.arrays import Floats
+from hct.checks.histories import is_too_many
 from hct.cohort import conventions
 from hct.cohort.clock import DAYS
 from hct.cohort.parsing.dates import DateColumns, is_date, read_dates
@@ -25,8 +26,8 @@ MOST_MONTHS = 720  # nobody has been followed for 60 years after a transplant
 LONG_MONTHS = 300  # nor a tenth of a cohort for 25 years
 UNUSUAL_MONTHS = 180  # possible, but then somebody must say that the unit is months
 CUT_OFFS_IN_DAYS = (100, 180, 365)
-# A registry computes its intervals from reported dates, and keeps the odd one that cannot be right.
-STRAYS = 0.01  # of the rows
+NEGATIVE = 0.01  # of the times, which are then unknown
+NEGATIVE_IN_REGISTRY = 0.03  # it computes its intervals from reported dates, and keeps those that cannot be right
 
 log = logging.getLogger(__name__)
 
@@ -70,10 +71,10 @@ def _durations(cells: Cells, missing: tuple[str, ...]) -> Floats:
     if len(known) > FEWEST_SHOWN and known[-1] > 0 and np.isclose(known[-1], known[:-1].sum(), rtol=1e-3):
         cells.refuse_rows(times == known[-1], "a total, not a patient,", "Remove that row.")
     negative = times < 0
-    is_registry_stray = conventions.is_interval(name_key(cells.name)) and negative.sum() <= 2 + 3 * STRAYS * len(times)
-    if is_registry_stray or negative.sum() <= STRAYS * len(times):
+    share = NEGATIVE_IN_REGISTRY if conventions.is_interval(name_key(cells.name)) else NEGATIVE
+    if not is_too_many(negative.sum(), len(times), share) and negative.sum() <= len(times) / 10:
         times = np.where(negative, np.nan, times)
-    elif negative.any():
+    else:
         where = setting("where", f"{cells.name}>=0")
         advice = f"Correct it or, if the time is unknown, train with {where} to leave those patients out"
         cells.refuse_rows(negative, "a negative time", f"{advice} ({negative.sum():,}).")

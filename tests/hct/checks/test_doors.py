@@ -11,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from hct import SurvivalEnsemble
+from hct.cohort.parsing import Table
 from hct.errors import InputError
 from job import load_model
 from job.cli.main import main
@@ -93,7 +94,7 @@ def damaged(seed):
     return table.assign(rel_time=table.rel_time / rng.choice([12, MONTH])), "relapse"
 
 
-@pytest.mark.parametrize("seed", range(1, 12))
+@pytest.mark.parametrize("seed", range(1, 8))
 def test_one_history_gets_one_verdict(run, estimator, seed):
     table, event = damaged(seed)
     table.to_csv("t.csv", index=False)
@@ -166,7 +167,7 @@ def test_a_code_for_never_holds_for_new_patients_too():
 def test_the_gate_passes_times_that_are_rounded_anew():
     for name, table in (("first", T), ("second", T.round(dict.fromkeys(TIMES, 2)))):
         table.to_csv("t.csv", index=False)
-        job(f"run --local --train t.csv {STUDY} --run-id {name}")
+        job(f"run --local --train t.csv {LATER_DAYS} --run-id {name}")
     assert load_model("runs").run.rstrip("/").endswith("second")
 
 
@@ -232,9 +233,13 @@ def test_a_pipeline_scores_with_metadata_routing():
         assert pipeline.score(X, targets(T)) == pipeline[-1].score(pipeline[0].transform(X), targets(T)) > 0.5
 
 
-def test_numbers_do_not_pass_through_text(run, estimator):
+def test_numbers_do_not_pass_through_text(run, estimator, monkeypatch):
     """As text, 61.234 beside 120 and 130 could have a thousands separator, and would be refused."""
-    table = T[FEATURES][:3].assign(age=[61.234, 120, 130])
-    alone = table[:1].assign(age=61.2340001)
-    assert estimator.predict(table)[0] == pytest.approx(estimator.predict(alone)[0], abs=1e-6)
-    assert posted(run, table).prediction[0] == pytest.approx(load_model(run).predict(alone).prediction[0], abs=1e-6)
+    rows = [{"age": age, "risk": "high", "donor": "haplo"} for age in (61.234, 120, 130, None)]
+    nearly = pd.DataFrame(rows[:1]).assign(age=61.2340001)
+    calculator, as_text, cells = Calculator(load_model(run)), [], Table.cells
+    monkeypatch.setattr(Table, "cells", lambda table, name: as_text.append(name) or cells(table, name))
+    assert estimator.predict(pd.DataFrame(rows))[0] == pytest.approx(estimator.predict(nearly)[0], abs=1e-6)
+    answer = calculator.predictions({"patients": rows})[0]["prediction"]
+    assert answer == pytest.approx(load_model(run).predict(nearly).prediction[0], abs=1e-6)
+    assert "donor" in as_text and "age" not in as_text

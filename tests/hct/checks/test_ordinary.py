@@ -114,11 +114,17 @@ def test_other_patients_on_the_same_clock_pass_as_a_later_table(kind):
     assert same_outcomes(parse_external(table_of(later), checked(T, PLAIN).study).outcomes, survival(later))
 
 
-@pytest.mark.parametrize("rows", [40, 400])
+@pytest.mark.parametrize("rows", [25, 400])
 @pytest.mark.parametrize("days", [MONTH, 1 / MONTH, 12, 1 / 12])
 def test_a_later_table_on_another_clock_is_refused(rows, days):
     with pytest.raises(InputError, match=r"'os_time': its times are not on the clock"):
         parse_external(table_of(in_unit(patients(rows, seed=1), days)), checked(T, PLAIN).study)
+
+
+def test_ten_patients_in_days_are_enough_to_refuse_for_a_model_in_months():
+    study = checked(in_unit(T, MONTH), PLAIN.replace("days", "months")).study
+    with pytest.raises(InputError, match="not on the clock"):
+        parse_external(table_of(patients(10, seed=1)), study)
 
 
 def test_many_events_at_one_early_time_are_no_other_clock():

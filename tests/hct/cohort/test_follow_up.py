@@ -163,7 +163,7 @@ def test_a_stray_negative_registry_interval_is_left_out_and_counted(caplog):
     assert [(step.removed, step.remaining) for step in cohort.flow] == [(0, 300), (1, 299)]
     assert same_outcomes(cohort.outcomes, parse(CLEAN[1:]).outcomes)
     assert "'intxsurv': the time is negative in row 1" in caplog.text
-    assert len(with_negatives(2)) == 298
+    assert len(with_negatives(2, "time")) == 298
     for count, name in ((12, "intxsurv"), (4, "time")):
         with pytest.raises(InputError, match="a negative time"):
             with_negatives(count, name)

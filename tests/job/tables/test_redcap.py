@@ -4,9 +4,10 @@ import pytest
 
 from hct.cohort.parsing import parse_external
 from hct.errors import InputError
-from job.tables import decode_dictionary, decode_table, read_chunks
+from job.tables import decode_dictionary, decode_table, frame_chunks, read_chunks
 from tests.job.tables.studies import cohort_in, features_in
 from tests.job.tables.writers import rds_bytes, readstat_bytes, sheet_of, workbook_bytes
+from tests.runs import job
 from tests.studies import registry
 
 WEBSITE = ["Variable / Field Name", "Field Type", "Field Label", "Choices, Calculations, OR Slider Labels"]
@@ -193,3 +194,16 @@ def test_labels_for_a_model_of_bare_codes_are_refused_with_advice_that_keeps_the
 def test_the_outcomes_of_an_export_of_labels_are_read_later():
     study = trained(RAW, dictionary()).study
     assert parse_external(decode_table(csv(LABELS), "t"), study).outcomes.event.sum() == RAW.dead.sum()
+
+
+def test_a_data_frame_has_its_checkboxes_read():
+    frame = pd.DataFrame({"ill___1": ["Checked", "Unchecked", "Unchecked"], "ill___unk": [0, 0, 1]})
+    assert [text for chunk in frame_chunks(frame, (), 2) for text in chunk.cells("ill___1").texts()] == ["1", "0", ""]
+
+
+def test_check_names_the_missing_data_codes_and_lists_only_a_fields_own(tmp_path):
+    (tmp_path / "t.csv").write_bytes(csv(RAW))
+    (tmp_path / "d.csv").write_bytes(dictionary())
+    options = f"--time-column time --event-column dead --features {FEATURES}".split()
+    printed = job("check", "--train", tmp_path / "t.csv", "--dictionary", tmp_path / "d.csv", *options)
+    assert "unknown: 9, unknown, REDCap's missing data codes" in printed and "nask" not in printed
