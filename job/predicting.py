@@ -24,7 +24,7 @@ from hct.screening.drift import DriftCounter
 from hct.screening.varying import ASSOCIATION, categories_of
 from job.store import storage
 from job.store.runs import resolve_run
-from job.tables import read_chunks
+from job.tables import frame_chunks, read_chunks
 
 CHUNK_ROWS = 25_000
 REASONS_LOGGED = 12
@@ -208,7 +208,7 @@ class Model:
     def _patients(self, source: Source) -> Iterator[Patients]:
         study = self.bundle.study
         if isinstance(source, pd.DataFrame):
-            tables: Iterable[Table] = Table.from_frame(source).chunks(CHUNK_ROWS)
+            tables: Iterable[Table] = frame_chunks(source, study.columns, CHUNK_ROWS)
         else:
             tables = read_chunks(os.fspath(source), study.columns, CHUNK_ROWS, self.encoding)
         seen = np.empty(0, np.uint64)  # sorted hashes: millions of IDs as text would not fit in the memory allowed
