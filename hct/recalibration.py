@@ -17,7 +17,7 @@ from hct.bundle import Bundle, prediction_table
 from hct.cohort import Cohort, Outcomes
 from hct.cohort.splits import stratified_folds
 from hct.course.hazards import Hazard
-from hct.course.paths import Paths
+from hct.course.paths import Paths, check_resolution
 from hct.ensemble import Ensemble, Predictions
 from hct.ensemble.ensemble import CauseModel
 from hct.errors import InputError
@@ -67,6 +67,8 @@ def recalibrate(bundle: Bundle, cohort: Cohort, parent: str, seed: int = 0) -> R
             f"and there are {events}. Use a larger cohort, or `hct-job evaluate` for this one."
         )
     bundle = _as_far_as_told(bundle, cohort, parent)
+    if bundle.recipe.course:
+        check_resolution(cohort)
     cohort = cohort.take(bundle.screen(cohort.patients).answered)
     folds, members = stratified_folds(cohort, FOLDS, seed), before.forecast.members
 

@@ -14,7 +14,7 @@ from hct.bundle import Bundle, recipe_of
 from hct.cohort import Cohort
 from hct.cohort.horizons import follow_up_limit
 from hct.cohort.splits import check_folds
-from hct.course.describing import describe_states, find_grave_event
+from hct.course.describing import describe_states
 from hct.course.fitting import fit_hazards
 from hct.ensemble import CrossFitted, Ensemble, OutOfFold, Predictions
 from hct.members.fits import Fits
@@ -88,7 +88,7 @@ def _fit_courses(lessons: Sequence[Lesson], spec: Spec, main: CrossFitted, predi
     cohort, folds, study = main.oof.cohort, main.oof.folds, main.oof.cohort.study
     if not study.has_course:
         return []
-    grave, limit = find_grave_event(cohort), follow_up_limit(cohort.ends)
+    limit = follow_up_limit(cohort.ends)
     window = max(study.horizon_times, default=limit) - study.start
 
     def fitted(rows: Bools, ensemble: Ensemble) -> Fitted:
@@ -98,7 +98,7 @@ def _fit_courses(lessons: Sequence[Lesson], spec: Spec, main: CrossFitted, predi
             combiners += tuple(oof.combiners(lesson.members, spec.combiner, rows).values())
         training = cohort.take(rows)
         scores = scores_of(combiners, predictions, cohort.patients.groups)[rows]
-        hazards = fit_hazards(training, scores, describe_states(training, grave, limit))
+        hazards = fit_hazards(training, scores, describe_states(training, limit))
         days = (0.0, *(landmark.time for landmark in study.landmarks))
         rivals = tuple(fit_landmark_cox(training, hazards, day) for day in days)
         return Course(combiners=combiners, hazards=hazards, window=window), rivals

@@ -27,6 +27,7 @@ def account(origin: Origin, follow_up: FollowUp, history: History, time: Floats,
     is_left_out = np.isnan(cause)
     is_overtaken = _has_any(history, follow_up.outcome) & (cause > 1) & (DEATH not in follow_up.outcome)
     _check_left_out(origin, follow_up, cause, has_event, is_free)
+    _check_known_of_the_dead(origin, follow_up, history)
     _check_exclusive(origin, follow_up, history)
     reason, is_censored_away = _censored_away(origin, follow_up, history, time, cause)
     kept = int((~is_left_out).sum())
@@ -90,6 +91,23 @@ def _check_left_out(origin: Origin, follow_up: FollowUp, cause: Floats, has_even
         f"{problem}. Those left out would differ in outcome from those kept",
         repair="Give everyone without an event their last follow-up, and a code for no event.",
     )
+
+
+def _check_known_of_the_dead(origin: Origin, follow_up: FollowUp, history: History) -> None:
+    """Leaving out the dead rather than the living would make the risk too low."""
+    if DEATH not in (one.name for one in follow_up.outcome_events):
+        return
+    death = history.events[DEATH]
+    for event in follow_up.outcome_events:
+        is_unknown = np.isnan(history.events[event.name].onset) & ~history.events[event.name].is_undated
+        of_dead, of_living = is_unknown[death.is_dated], is_unknown[np.isinf(death.onset)]
+        if of_dead.sum() >= LEAST_PATIENTS and len(of_living) and of_dead.mean() > of_living.mean() + LOST_UNEVENLY:
+            raise origin.refusal(
+                event.columns[-1],
+                f"{event.words} is unknown for {of_dead.mean():.0%} of those who died, and {of_living.mean():.0%} of "
+                "the others. Those left out would differ in outcome from those kept",
+                repair="Mark those who died without it as free of it until their death.",
+            )
 
 
 def _check_exclusive(origin: Origin, follow_up: FollowUp, history: History) -> None:

@@ -11,7 +11,7 @@ from hct.errors import setting
 
 FIRST_DAYS = 27  # a cohort in which nothing ends this early is still an ordinary one
 FIRST_COMPETITION_DAYS = 150  # the competition's table has few events in its first months
-FEW_EVENTS = 3  # that training predicts for the first days, and that chance can withhold
+FEW_EVENTS = 7  # that training predicts for the first days, and that chance withholds from one table in 1,000
 
 
 def check_entry(evidence: Evidence, study: Study, explained: set[str]) -> None:

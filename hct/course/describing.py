@@ -9,6 +9,7 @@ from hct.arrays import Bools
 from hct.cohort import Cohort
 from hct.cohort.encoding import FEW_PATIENTS, FEW_VALUES
 from hct.cohort.history import Event
+from hct.course.paths import resolution_of
 from hct.course.states import EventFacts, States
 from hct.disclosure import FEWEST_SHOWN
 
@@ -17,13 +18,15 @@ FIRST_DAYS = 3.5  # the first step, to which registries date a relapse that was 
 MOST_EVENTS = 7  # each doubles the states
 LEAST_EVENTS = 20  # to show that an event is grave, or implies another
 GRAVE = 2  # the hazard ratio of the end, from which an event is grave
+IMPLIED = 0.97  # of an event's patients, who have had another by then if it implies that one
+IMPLIED_BY_CHANCE = 0.6  # of all patients by those times. With more, the other event is merely common
 UNRECORDED = 0.95  # of a level's patients, for an event that does not apply to them
 
 
-def describe_states(cohort: Cohort, grave: str | None, limit: float) -> States:
+def describe_states(cohort: Cohort, limit: float) -> States:
     """`limit` is the last time that is to be predicted."""
     study, names = cohort.study, sorted(one.name for one in cohort.study.intermediate_events)
-    events, end = cohort.patients.history.events, cohort.ends.time
+    events, end, grave = cohort.patients.history.events, cohort.ends.time, find_grave_event(cohort)
     needed = {name for outcome in study.outcomes for name in outcome.events} & set(names)
     learned = [name for name in names if study.clock.is_after(end, events[name].onset).sum() >= FEW_PATIENTS]
     by_evidence = sorted(learned, key=lambda name: -abs(_excess(cohort, events[name])[1]))
@@ -44,6 +47,7 @@ def describe_states(cohort: Cohort, grave: str | None, limit: float) -> States:
             is_learned=name in learned,
             is_state=name in followed,
             implies=tuple(sorted(implies.get(name, ()))),
+            resolution=resolution_of(events[name].onset),
             prevalence=_prevalence(cohort, events[name]),
             unrecorded=_unrecorded(cohort.patients.features, np.isnan(events[name].onset)),
         )
@@ -61,14 +65,16 @@ def describe_states(cohort: Cohort, grave: str | None, limit: float) -> States:
 def feeding_cohorts(cohort: Cohort) -> list[Cohort]:
     """The same patients with each outcome that the members learn beside the main one, for the hazards to take."""
     study, grave = cohort.study, find_grave_event(cohort)
-    wanted: dict[tuple[str, ...], list[tuple[str, ...]]] = {(): [study.endings]} if study.outcomes else {}
-    if grave:
-        wanted["grave", "end"] = [(grave,), study.endings]
-    return [
-        replace(cohort, study=study.model_copy(update={"causes": names}), outcomes=cohort.outcomes_of(causes)[0])
-        for names, causes in wanted.items()
-        if set(causes) != set(study.cause_events)
-    ]
+
+    def learning(names: tuple[str, ...], causes: list[tuple[str, ...]]) -> list[Cohort]:
+        if set(causes) == set(study.cause_events):  # the main outcome's members learn that already
+            return []
+        renamed = study.model_copy(update={"causes": names})
+        return [replace(cohort, study=renamed, outcomes=cohort.outcomes_of(causes)[0])]
+
+    of_survival = learning((), [study.endings]) if study.outcomes else []
+    of_grave_event = learning(("grave", "end"), [(grave,), study.endings]) if grave else []
+    return of_survival + of_grave_event
 
 
 def find_grave_event(cohort: Cohort) -> str | None:
@@ -102,14 +108,14 @@ def _implies(cohort: Cohort, name: str, other: str) -> bool:
     """Nearly all who have the one have had the other by then, and not just because nearly everyone has."""
     clock, (event, implied) = cohort.study.clock, (cohort.patients.history.events[one] for one in (name, other))
     rows = event.is_dated & ~np.isnan(implied.onset)
-    if rows.sum() < LEAST_EVENTS or clock.is_by(implied.onset, event.onset)[rows].mean() < 0.97:
+    if rows.sum() < LEAST_EVENTS or clock.is_by(implied.onset, event.onset)[rows].mean() < IMPLIED:
         return False
     by_chance = np.sort(implied.onset).searchsorted(event.onset[rows]).mean() / (~np.isnan(implied.onset)).sum()
-    return bool(by_chance < 0.6)
+    return bool(by_chance < IMPLIED_BY_CHANCE)
 
 
 def _knots(cohort: Cohort, limit: float) -> tuple[float, ...]:
-    """Steps that grow in proportion, since most happens early. They tell no patient's time."""
+    """Steps that grow in proportion, since most happens early."""
     study = cohort.study
     first = FIRST_DAYS * study.clock.day if study.clock.day else limit / 1000
     knots = np.geomspace(min(first, limit / 100), limit, STEPS)
@@ -129,7 +135,9 @@ def _prevalence(cohort: Cohort, event: Event) -> float:
 def _unrecorded(features: pd.DataFrame, is_unknown: Bools) -> dict[str, tuple[str | float, ...]]:
     best: dict[str, tuple[str | float, ...]] = {}
     most = FEWEST_SHOWN
-    for name, column in features.items() if is_unknown.sum() > most else ():
+    if is_unknown.sum() <= most:
+        return best
+    for name, column in features.items():
         if isinstance(column.dtype, pd.CategoricalDtype) or column.nunique() <= FEW_VALUES:
             levels = pd.Series(is_unknown).groupby(column, observed=True).agg(["mean", "size"])
             levels = levels[(levels["mean"] >= UNRECORDED) & (levels["size"] >= FEWEST_SHOWN)]

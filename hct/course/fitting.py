@@ -21,14 +21,12 @@ SCORE_SD = 0.2  # the prior standard deviation of the log hazard ratio of one st
 FADING = (0.5, 3)  # of the usual time of a transition, in which the effect of an earlier event may fade
 RECENCY = (0.25, 1.5, 6)  # the same, of the usual time from the grave event to the end
 LEAST_EVENTS = 20  # with fewer, every patient has the same hazard
+NEGLIGIBLE = 1e-3  # the cumulative hazard that an event has left, for its later steps to be skipped
 SPIKE = 0.05  # of a transition's events. With more in the first step, the features have effects of their own there
 
 
-def fit_hazards(cohort: Cohort, scores: Floats, states: States, prior_sd: float | None = None) -> Hazards:
-    """`scores` are [patients, scores], from members that did not see the patient.
-
-    `prior_sd` is that of each feature's log hazard ratio. By default each transition's events choose it.
-    """
+def fit_hazards(cohort: Cohort, scores: Floats, states: States) -> Hazards:
+    """`scores` are [patients, scores], from members that did not see the patient."""
     hazards = Hazards(
         states=states,
         terms=Terms.learn(cohort.patients.features),
@@ -38,11 +36,11 @@ def fit_hazards(cohort: Cohort, scores: Floats, states: States, prior_sd: float 
     )
     design, paths = hazards.design(cohort.patients.columns, scores), Paths.of(cohort, states)
     terms, standard = np.split(design, [len(hazards.terms.kept)], axis=1)
-    fitted = tuple(_fit(paths, transition, terms, standard, prior_sd) for transition in states.transitions)
+    fitted = tuple(_fit(paths, transition, terms, standard) for transition in states.transitions)
     return hazards.model_copy(update={"by_transition": fitted})
 
 
-def _fit(paths: Paths, transition: Transition, terms: Floats, scores: Floats, prior_sd: float | None) -> Hazard:
+def _fit(paths: Paths, transition: Transition, terms: Floats, scores: Floats) -> Hazard:
     states, exposure = paths.states, paths.at_risk(transition)
     # Only the patients who are ever at risk count.
     patients, place = np.unique(exposure.patient, return_inverse=True)
@@ -55,22 +53,21 @@ def _fit(paths: Paths, transition: Transition, terms: Floats, scores: Floats, pr
     solution = regression.solve()
     beta = np.zeros((shapes.shape[1], terms.shape[1] + scores.shape[1]))
     if exposure.is_event.sum() >= LEAST_EVENTS:
-        beta = _coefficients(regression, solution, shapes, terms, scores, prior_sd)
+        beta = _coefficients(regression, solution, shapes, terms, scores)
         regression = replace(regression, offset=np.column_stack([terms, scores]) @ beta.T @ shapes.T)
         solution = regression.solve(solution)
     baseline = np.exp(regression.log_baseline(solution).clip(max=30))
     if transition.targets is None:
         baseline[np.array(states.knots[1:]) <= paths.entry] = 0
     else:  # an event of the first weeks costs no time later
-        baseline[exposure.step[exposure.is_event].max(initial=-2) + 2 :] = 0
+        remaining = np.cumsum((baseline.max(axis=1) * np.diff(states.knots))[::-1])[::-1]
+        baseline[remaining < NEGLIGIBLE] = 0
     return Hazard(baseline=baseline.tolist(), shapes=shapes.tolist(), coefficients=beta.tolist())
 
 
-def _coefficients(
-    plain: Regression, start: Solution, shapes: Floats, terms: Floats, scores: Floats, prior_sd: float | None
-) -> Floats:
+def _coefficients(plain: Regression, start: Solution, shapes: Floats, terms: Floats, scores: Floats) -> Floats:
     """[shapes, terms and then scores]. `plain` is the regression without either, and `start` its solution."""
-    sds = np.full(shapes.shape[1], prior_sd) if prior_sd else _prior_sds(plain, start, terms, shapes)
+    sds = _prior_sds(plain, start, terms, shapes)
     used = sds > PRIOR_SDS[0]
     by_features = replace(plain, shapes=shapes[:, used], x=terms, prior_sds=sds[used])
     first = by_features.solve(start) if used.any() else start
@@ -84,8 +81,8 @@ def _coefficients(
     # better known, the more the two estimates differ.
     expected = (by_features if used.any() else plain).expected(first), by_scores.expected(second)
     curvature = float(np.sum((expected[0] - expected[1]) * np.log(expected[0] / expected[1])))
-    best = curvature / 2 + second.merit - first.merit + SCORES_SHARE / SHARE_SD**2
-    share = float(np.clip(best / (curvature + SHARE_SD**-2), 0, 1))
+    slope_at_0, prior_weight = curvature / 2 + second.merit - first.merit, SHARE_SD**-2
+    share = float(np.clip((slope_at_0 + prior_weight * SCORES_SHARE) / (curvature + prior_weight), 0, 1))
     return np.column_stack([(1 - share) * of_features, share * second.beta])
 
 

@@ -39,13 +39,15 @@ class Known:
         for place, name in enumerate(names if patients.day is not None else ()):
             event = patients.history.events[name]
             status = np.where(day > 0, event.status(day, clock), 0)
-            onset[place] = np.where(status == 1, np.minimum(event.onset, day), np.inf)
+            middle = (event.onset - states.followed[place].resolution / 2).clip(min=0)  # as the hazards learned it
+            onset[place] = np.where(status == 1, np.minimum(middle, day), np.inf)
             free_until[place] = np.where(np.isnan(status), np.nan_to_num(event.until), np.minimum(onset[place], day))
         for place, facts in enumerate(states.followed):
             for implied in map(names.index, facts.implies):
                 onset[implied] = np.minimum(onset[implied], onset[place])
                 free_until[implied] = np.minimum(free_until[implied], onset[implied])
-                free_until[place] = np.maximum(free_until[place], free_until[implied] * np.isinf(onset[implied]))
+                never_had = np.isinf(onset[implied])
+                free_until[place, never_had] = np.maximum(free_until[place], free_until[implied])[never_had]
         return Known(day, onset, free_until)
 
     @property
@@ -67,6 +69,7 @@ def integrate(
     """[event sets, 1 + endings, patients, times], for `times` as [patients, times].
 
     For each set of events: the chance to be alive without any of them, and then to have come to each ending without.
+    Before a patient's day that is a matter of record, and is NaN where the record is silent.
     """
     states, known = hazards.states, Known.of(patients, hazards.states, clock)
     lacks = np.array([[not events & state.events for state in states.all] for events in event_sets], dtype=np.float64)
@@ -91,8 +94,26 @@ def integrate(
     order = np.lexsort((known.day, first_state))
     kinds = (order[known.is_whole[order]], order[~known.is_whole[order]])
     chunks = [rows[start : start + size] for rows in kinds for start in range(0, len(rows), size)]
-    each(fill, chunks) if len(chunks) > 2 else list(map(fill, chunks))
+    if len(chunks) > 2:
+        each(fill, chunks)
+    else:  # threads would cost one patient more than they save
+        for rows in chunks:
+            fill(rows)
+    if (is_past := clock.is_after(known.day[:, None], times)).any():
+        for place, events in enumerate(event_sets):
+            found[place, 0][is_past] = _was_free(patients, events, applies, clock, times)[is_past]
     return found
+
+
+def _was_free(
+    patients: Patients, events: frozenset[str], applies: dict[str, Bools], clock: Clock, times: Floats
+) -> Floats:
+    """[patients, times], by the history alone: 1 if none of the events had come, 0 if one had, and otherwise NaN."""
+    statuses = np.zeros((len(events), *times.shape))
+    for place, name in enumerate(events):
+        status = patients.history.events[name].status(times.T, clock)
+        statuses[place] = np.where(np.isnan(status) & ~applies.get(name, np.True_), 0, status).T
+    return np.where((statuses == 1).any(axis=0), 0.0, 1 - statuses.sum(axis=0))
 
 
 class _Walk:

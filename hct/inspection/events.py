@@ -1,5 +1,6 @@
 """What each event does to the prognosis: for those who have had it by a day, the prediction with it and without it."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -38,7 +39,7 @@ def event_effects(model: Model, cohort: Cohort, events: tuple[EventFacts, ...]) 
         rows = np.flatnonzero(is_alive & (cohort.patients.history.events[event.name].status(day, study.clock) == 1))
         if len(rows) < FEWEST_SHOWN:
             continue
-        patients = cohort.patients.take(rows[:: -(-len(rows) // SAMPLE)]).on(day)
+        patients = cohort.patients.take(rows[:: math.ceil(len(rows) / SAMPLE)]).on(day)
         removed = (one.name for one in events if event.name in (one.name, *one.implies))
         history = History(
             {**patients.history.events, **dict.fromkeys(removed, Event.at(np.full(len(patients), np.inf)))}

@@ -51,10 +51,10 @@ class CourseHead:
             free, *ended = chances[event_sets.index(self._earlier_events(outcome))]
             by_ending = dict(zip(study.endings, ended, strict=True))
             came = (1 - free - sum(ended)).clip(min=0)
-            causes = [
-                sum(by_ending.get(name, 0.0) for name in names) + came * (not by_ending.keys() >= set(names))
-                for names in outcome.cause_events
-            ]
+            causes = []
+            for names in outcome.cause_events:
+                by_endings = sum(by_ending.get(name, 0.0) for name in names)
+                causes.append(by_endings if by_ending.keys() >= set(names) else by_endings + came)
             curves = np.stack([free, *(causes if outcome.competing else [1 - free])], axis=1)
             return Forecast(curves[:, 1:, : len(RISK_TIMES)].mean(axis=2), curves[:, :, len(RISK_TIMES) :])
 

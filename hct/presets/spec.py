@@ -11,6 +11,7 @@ from pydantic import Field, ValidationError
 
 from hct.cohort import Cohort
 from hct.course.describing import feeding_cohorts
+from hct.course.paths import check_resolution
 from hct.errors import InputError
 from hct.members import Member
 from hct.members.member import FEEDING
@@ -39,6 +40,8 @@ class Spec(Record):
 
     def for_cohort(self, cohort: Cohort) -> "Spec":
         """The spec to train this cohort with. With competing events, each cause gets members for its own events."""
+        if cohort.study.has_course:
+            check_resolution(cohort)
         feeding = []
         for number, other in enumerate(feeding_cohorts(cohort) if cohort.study.has_course else (), 1):
             members = self._by_cause(other).members

@@ -81,7 +81,8 @@ def validate(
     main = study.outcomes[0].name if study.outcomes else ""
     at_risk = {name: _at_risk(cohort, name, day) for name in [one.name for one in study.outcomes] or [main]}
     horizons = {name: _horizons(own, time) for name, (own, _) in at_risk.items()}
-    grid = np.linspace(study.start, max(study.horizon_times, default=0), GRID_POINTS * bool(study.outcomes and not day))
+    points = GRID_POINTS if study.outcomes and not day else 0
+    grid = np.linspace(study.start, max(study.horizon_times, default=0), points)
     needed = (evaluation_times(own.outcomes, horizons[name]) for name, (own, _) in at_risk.items() if len(own))
     times = np.unique(np.concatenate([study.horizon_times, grid, *needed]))
 

@@ -55,5 +55,8 @@ def history_findings(
                 yield Finding(has_come & (status[implied] == 0), reason, refuses=True)
             is_unknown, applies = np.isnan(status[event.name]), event.applies_to(patients.features)
             unknown = f"It is not known whether the patient had had {name} by that day."
-            yield Finding(is_unknown & applies, f"{unknown} The prediction is the average over both.")
-            yield Finding(is_unknown & ~applies, f"{unknown} Nor was it for such patients in training.")
+            undated = f"The patient has had {name}, but its time is missing, and may lie after that day."
+            is_undated, average = events[event.name].is_undated, "The prediction is the average over both."
+            yield Finding(is_unknown & is_undated, f"{undated} {average} Give the time.")
+            yield Finding(is_unknown & applies & ~is_undated, f"{unknown} {average}")
+            yield Finding(is_unknown & ~applies & ~is_undated, f"{unknown} Nor was it for such patients in training.")

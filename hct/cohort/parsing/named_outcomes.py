@@ -55,10 +55,12 @@ def describe_outcomes(asked: Sequence[str], words: Mapping[str, str], has_rival:
 def _describe(text: str, words: Mapping[str, str], has_rival: bool) -> Outcome:
     given, _, definition = text.rpartition("=")
     events = events_of(text, list(words))
-    if absent := [name for name in events if name not in words] if events else ["NAME"]:
+    absent = [name for name in events if name not in words]
+    if absent or not events:
+        example = absent[0] if absent else "NAME"
         raise InputError(
             f"{setting('outcome', text)} needs events of the history, which has {', '.join(words) or 'none'}. State "
-            f"each as in {setting('history', f'{absent[0]}=TIME:FLAG')}."
+            f"each as in {setting('history', f'{example}=TIME:FLAG')}."
         )
     is_usual = name_key(definition) in USUAL.keys() - words.keys()
     name = name_key(given) or (name_key(definition) if is_usual else "_or_".join(events))

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hct.course.describing import describe_states, find_grave_event
+from hct.course.describing import describe_states
 from hct.course.fitting import fit_hazards
 from hct.course.integration import integrate
 from tests.courses import cohort_of
@@ -33,12 +33,11 @@ def illness_death(rows=4_000):
     return pd.DataFrame({"x": x, "onset": np.where(ill < end, ill, np.nan), "end": end, "dead": (death == end) * 1})
 
 
-def test_with_one_binary_feature_and_no_penalty_the_states_are_those_of_r():
+def test_with_one_binary_feature_and_no_penalty_the_states_are_those_of_r(monkeypatch):
+    monkeypatch.setattr("hct.course.fitting._prior_sds", lambda *given: np.full(given[-1].shape[1], 30.0))
     history = {"death": "end:dead", "ill": "onset"}
     cohort = cohort_of(illness_death(), "os,ill", features="x", history=history, time_unit="months", landmarks=())
-    hazards = fit_hazards(
-        cohort, np.empty((len(cohort), 0)), describe_states(cohort, find_grave_event(cohort), 60), prior_sd=30
-    )
+    hazards = fit_hazards(cohort, np.empty((len(cohort), 0)), describe_states(cohort, 60))
     patients = cohort.patients.take(np.unique(cohort.patients.features.x, return_index=True)[1])
     sets, times = [frozenset(), frozenset(["ill"])], np.tile(TIMES, (2, 1))
     (alive, _), (well, dead_well) = integrate(hazards, patients, np.empty((2, 0)), cohort.study.clock, sets, times)

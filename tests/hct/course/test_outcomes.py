@@ -38,7 +38,8 @@ def curves(model, table, at=None, times=TIMES):
 @pytest.mark.parametrize("table", [NEW, BASELINE, NEW.drop(columns=["rel", "intxrel"])], ids=["known", "none", "part"])
 @pytest.mark.parametrize("at", [None, "1d", "30d", "100d", "6m", "2y"])
 def test_the_outcomes_agree_on_every_day(model, table, at):
-    found, tiny = curves(model, table, at), 1e-12
+    day = model.told(at=at).day or 0
+    found, tiny = curves(model, table, at, TIMES if table is NEW else TIMES[day <= TIMES]), 1e-12
     assert len(found["os"]) > 50
     assert found["dfs"] + found["relapse"] + found["nrm"] == pytest.approx(1, abs=tiny)
     assert (found["grfs"] <= found["dfs"] + tiny).all() and (found["dfs"] <= found["os"] + tiny).all()
@@ -78,6 +79,25 @@ def test_a_patient_who_has_relapsed_still_gets_survival():
     relapsed = at_a_year.loc[table.ID[(table.rel == 1) & (table.intxrel < 12) & (table.intxsurv > 12.017)]]
     assert (relapsed.dfs_24 == 0).all() and relapsed.relapse_24.to_numpy() == pytest.approx(1)
     assert relapsed.os_24.mean() == pytest.approx(true_survival(table.loc[relapsed.index], [24], 12).mean(), abs=0.05)
+
+
+def test_a_horizon_that_has_passed_is_a_matter_of_record(model):
+    alive = NEW[NEW.intxsurv > 12.1]
+    found = model.predict(alive, at="1y")
+    assert found.relapse_6.tolist() == (alive.rel * (alive.intxrel <= 6.016)).tolist() != found.relapse_12.tolist()
+    unknown = model.predict(alive.drop(columns=["rel", "intxrel"]), at="1y")
+    assert unknown.relapse_6.isna().all() and (unknown.os_6 == 1).all() and unknown.relapse_12.notna().all()
+
+
+def test_a_relapse_without_a_time_is_called_so(model):
+    relapsed = NEW[(NEW.intxsurv > 12.1) & (NEW.rel == 1)].head(1).assign(intxrel=np.nan)
+    assert "its time is missing" in model.predict(relapsed, at="1y").caution.iloc[0]
+
+
+def test_a_relapse_can_come_later_than_any_did_in_training():
+    table = transplants(100, 1)
+    found = model_of(table, "all", landmarks="100d").predict(table[table.intxrel > 25], at="2y", horizons="60")
+    assert found.relapse_60.min() > 1e-4
 
 
 def test_the_mean_predictions_are_the_observed_ones():

@@ -1,0 +1,50 @@
+"""The course of patients whose records are rounded, or lag behind their follow-up."""
+
+import numpy as np
+import pytest
+
+from hct.cohort.parsing import Table
+from hct.cohort.parsing.cohorts import parse_held_back
+from hct.errors import InputError
+from hct.metrics import aalen_johansen
+from hct.synthetic import history_table
+from tests.courses import cohort_of, trained, transplants
+
+TABLE = history_table(2_000, seed=0).drop(columns="trm")
+HORIZONS = [6, 24, 60]
+
+
+def rounded(rounding):
+    return TABLE.assign(**{name: rounding(TABLE[name]) for name in TABLE if name.startswith("intx")})
+
+
+def last_assessed_earlier(months):
+    is_well = (TABLE.rel == 0) & (TABLE.dead == 0)
+    return TABLE.assign(intxrel=TABLE.intxrel.mask(is_well, np.maximum(TABLE.intxrel - months, TABLE.intxrel / 2)))
+
+
+@pytest.mark.parametrize("table", [rounded(np.floor), last_assessed_earlier(6)], ids=["completed months", "lag"])
+def test_the_mean_curves_are_the_observed_ones(table):
+    cohort = cohort_of(table, "os,relapse,nrm", horizons="6,24,60", landmarks=())
+    oof = trained(cohort).oof
+    for outcome in cohort.study.outcomes:
+        observed = aalen_johansen(cohort.for_outcome(outcome)[0].outcomes, 1)(HORIZONS)
+        predicted = oof[[f"{outcome.name}_{time}" for time in HORIZONS]].mean().to_numpy()
+        assert (1 - predicted if outcome.is_survival else predicted) == pytest.approx(observed, abs=0.02)
+
+
+def test_whole_years_are_too_coarse_for_a_course():
+    with pytest.raises(InputError, match=r"rounded to 12 .* without"):
+        trained(cohort_of(rounded(lambda months: 12 * np.ceil(months / 12)), horizons="24", landmarks="1y"))
+
+
+def test_a_relapse_that_is_unknown_mostly_for_the_dead_is_refused():
+    table = TABLE.assign(rel=TABLE.rel.mask((TABLE.dead == 1) & (TABLE.index % 3 == 0), 99))
+    with pytest.raises(InputError, match=r"unknown for 3.% of those who died"):
+        cohort_of(table, "dfs", landmarks=())
+
+
+def test_a_small_part_of_the_same_cohort_is_not_taken_for_survivors():
+    table = transplants(500, 0).assign(yr=lambda rows: 2010 + rows.index % 5)
+    study = cohort_of(table, "dfs,all", test_where="yr>=2014").study
+    assert len(parse_held_back(Table.from_frame(table), study)[1]) == 100
