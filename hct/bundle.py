@@ -400,6 +400,6 @@ def prediction_table(
     for at, horizon in enumerate(study.horizons):
         columns |= dict(zip(study.probability_columns(horizon), forecast.probabilities[:, :, at].T, strict=False))
     for name, values in outcome_probabilities(study, forecast).items():
-        columns |= {f"{name}_{horizon.name}": values[:, at] for at, horizon in enumerate(study.horizons)}
+        columns |= {study.outcome_column(name, horizon): values[:, at] for at, horizon in enumerate(study.horizons)}
     shown = {name: np.where(answered, values, np.nan) for name, values in columns.items()}
     return pd.DataFrame({study.id_column: pd.Series(ids, dtype="str"), **shown})

@@ -112,6 +112,10 @@ class Cohort:
         """Who is known to be free of the outcome after that day."""
         return self.study.clock.is_after(self.outcomes.time, day)
 
+    def goes_on_after(self, day: Floats | float) -> Bools:
+        """Who is known to have come to no ending by that day."""
+        return self.study.clock.is_after(self.ends.time, day)
+
     def without(self, rows: Bools, reason: str) -> "Cohort":
         step = Step(reason, int(rows.sum()), int((~rows).sum()))
         return replace(self.take(~rows), flow=(*self.flow, step)) if rows.any() else self

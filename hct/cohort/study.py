@@ -298,9 +298,9 @@ class Study(FollowUp):
         """The output columns of one horizon: the event-free probability, then each cause's cumulative incidence."""
         return (f"event_free_{horizon.name}", *(f"incidence_{cause}_{horizon.name}" for cause in self.causes))
 
-    def outcome_columns_at(self, horizon: Horizon) -> tuple[str, ...]:
-        """With several outcomes, the output column of each."""
-        return tuple(f"{one.name}_{horizon.name}" for one in self.outcomes)
+    def outcome_column(self, name: str, horizon: Horizon) -> str:
+        """The output column of one of several outcomes."""
+        return f"{name}_{horizon.name}"
 
     def time_in_words(self, time: float) -> str:
         """For example "12 months", "1 year" for the horizon 1y, or "time 12" where the unit is not known."""

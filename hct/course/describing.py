@@ -26,9 +26,9 @@ UNRECORDED = 0.95  # of a level's patients, for an event that does not apply to 
 def describe_states(cohort: Cohort, limit: float) -> States:
     """`limit` is the last time that is to be predicted."""
     study, names = cohort.study, sorted(one.name for one in cohort.study.intermediate_events)
-    events, end, grave = cohort.patients.history.events, cohort.ends.time, find_grave_event(cohort)
+    events, grave = cohort.patients.history.events, find_grave_event(cohort)
     needed = {name for outcome in study.outcomes for name in outcome.events} & set(names)
-    learned = [name for name in names if study.clock.is_after(end, events[name].onset).sum() >= FEW_PATIENTS]
+    learned = [name for name in names if cohort.goes_on_after(events[name].onset).sum() >= FEW_PATIENTS]
     by_evidence = sorted(learned, key=lambda name: -abs(_excess(cohort, events[name])[1]))
     followed = list(dict.fromkeys([*sorted(needed), *filter(None, [grave]), *by_evidence]))
     followed = followed[: max(MOST_EVENTS, len(needed) + 1)]
@@ -86,7 +86,7 @@ def find_grave_event(cohort: Cohort) -> str | None:
         is_a_grade = any(
             _implies(cohort, name, other) or _implies(cohort, other, name) for other in set(names) - {name}
         )
-        lives_on = cohort.study.clock.is_after(cohort.ends.time, events[name].onset).sum() >= LEAST_EVENTS
+        lives_on = cohort.goes_on_after(events[name].onset).sum() >= LEAST_EVENTS
         if ratio >= GRAVE and lives_on and not is_a_grade:
             evidence[name] = excess
     return max(evidence, key=evidence.__getitem__, default=None)

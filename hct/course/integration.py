@@ -200,11 +200,11 @@ class _Walk:
     def _end(self, step: int, length: Floats, lacks: Floats) -> Floats:
         count = len(self.states.endings)
         ended = np.zeros((len(lacks), count, len(length)))
-        for first in range(0, 2 * count if self.states.grave else count, count):
-            sources = self.states.transitions[first].sources
+        for places in self.states.competing_endings:
+            sources = self.states.transitions[places[0]].sources
             if not (active := self.is_reached[sources]).any():
                 continue
-            sources, places = sources[active], range(first, first + count)
+            sources = sources[active]
             hazards = [np.outer(self.baselines[one][step, active], self.relative[one][step] * length) for one in places]
             total = sum(hazards[1:], hazards[0])
             chances = self.chances[sources]

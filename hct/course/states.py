@@ -91,6 +91,14 @@ class States(Record):
             found.append(Transition(event.name, sources, np.array(targets)))
         return tuple(found)
 
+    @cached_property
+    def competing_endings(self) -> tuple[tuple[int, ...], ...]:
+        """The places of the transitions that end the course: those before the grave event, and those after it."""
+        places = [place for place, one in enumerate(self.transitions) if one.targets is None]
+        before = tuple(place for place in places if not self.transitions[place].is_after_grave)
+        after = tuple(place for place in places if self.transitions[place].is_after_grave)
+        return (before, after) if after else (before,)
+
     def has(self, name: str) -> Bools:
         return np.array([name in state.events for state in self.all])
 

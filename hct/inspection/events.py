@@ -34,7 +34,7 @@ def event_effects(model: Model, cohort: Cohort, events: tuple[EventFacts, ...]) 
     if not study.start <= day < (horizon := max(study.horizon_times, default=0)):
         return ()
     survival = next((one.name for one in study.outcomes if one.events == study.endings), "")
-    is_alive = study.clock.is_after(cohort.ends.time, day)
+    is_alive = cohort.goes_on_after(day)
     for event in (one for one in events if one.is_learned and one.is_state):
         rows = np.flatnonzero(is_alive & (cohort.patients.history.events[event.name].status(day, study.clock) == 1))
         if len(rows) < FEWEST_SHOWN:

@@ -75,7 +75,7 @@ def validate(
     `learned_from` is how many patients each prediction's model was trained on.
     """
     study, time = cohort.study, day.time if day else 0.0
-    rows = np.flatnonzero(study.clock.is_after(cohort.ends.time, time)) if day else np.arange(len(cohort))
+    rows = np.flatnonzero(cohort.goes_on_after(time)) if day else np.arange(len(cohort))
     cohort, learned_from = with_public_names(cohort.take(rows)), np.broadcast_to(learned_from, len(cohort))[rows]
     patients = cohort.patients.on(time) if day else cohort.patients
     main = study.outcomes[0].name if study.outcomes else ""
@@ -136,7 +136,7 @@ def validate_externally(
         At the horizons that these patients' follow-up supports. None if there is nobody to judge the main outcome by.
     """
     answered, study = bundle.screen(cohort.patients.on(day.time) if day else cohort.patients).answered, bundle.study
-    if not (answered & (study.clock.is_after(cohort.ends.time, day.time) if day else True)).any():
+    if not (answered & (cohort.goes_on_after(day.time) if day else True)).any():
         return None
 
     def established(own: Cohort, horizons: tuple[float, ...]) -> dict[str, ScoreForecast]:

@@ -58,7 +58,10 @@ def _check_column_names(study: Study, spec: Spec) -> None:
     probabilities = (
         name
         for horizon in study.horizons
-        for name in (*study.probability_columns(horizon), *study.outcome_columns_at(horizon))
+        for name in (
+            *study.probability_columns(horizon),
+            *(study.outcome_column(one.name, horizon) for one in study.outcomes),
+        )
     )
     taken = {"fold", "prediction", "caution", *probabilities, *["landmark"] * bool(study.landmarks)}
     for name in (study.id_column, *(member.name for member in spec.members)):
