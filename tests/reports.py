@@ -18,7 +18,7 @@ from hct.members import History, Member
 from hct.members.fitting import FitFacts, FitResult
 from hct.report import Hold, Provenance, report_files
 from hct.results import Validation
-from tests.studies import study_of
+from tests.studies import study_of, with_outcomes
 from tests.training import train_on
 
 MARKUP = "<script>alert('$x$ & {{ 7 * 7 }}')</script>\"><b>"
@@ -52,7 +52,7 @@ def make_cohort(sizes, seed=0, features=2, time_scale=20.0, label="donor", study
     patients = Patients(ids, pd.DataFrame(table), np.repeat(np.array(list(sizes), dtype=object), list(sizes.values())))
     flow = (Step("Rows in the table", 0, rows + left_out), Step("Unknown time or event", left_out, rows))
     described = study_of(**{"features": kinds, "group_column": "race", "horizons": horizons} | study)
-    return Cohort(described, patients, outcomes, left_out, **{"flow": flow} | fields)
+    return with_outcomes(Cohort(described, patients, outcomes, left_out, **{"flow": flow} | fields), outcomes)
 
 
 def with_score(cohort, name="hctci"):
@@ -100,7 +100,7 @@ def validation_of(cohort, outcomes, risk):
     """Each cause's predicted risk is `risk` at every horizon. Nothing is evaluated."""
     causes = cohort.study.cause_count
     probabilities = np.tile(risk[:, None, None], (1, 1 + causes, len(cohort.study.horizons)))
-    return Validation(replace(cohort, outcomes=outcomes), cohort.study.horizon_times, risk[:, None], probabilities, ())
+    return Validation(with_outcomes(cohort, outcomes), cohort.study.horizon_times, risk[:, None], probabilities, ())
 
 
 def make_report(cohort, **options):

@@ -1,9 +1,12 @@
 """Small registry-like tables, and the cohorts that the parser makes of them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from hct.cohort import Study
+from hct.cohort.history import Event, History
 from hct.cohort.parsing import Table, parse_cohort
 from hct.cohort.parsing.dictionaries import parse_dictionary
 from hct.cohort.study import EventColumns
@@ -88,3 +91,14 @@ def parse_course(frame, dictionary=(), **options):
     columns = {} if "outcome" in options else {"time_column": "t0", "event_column": "f0"}
     options = {"features": "a,b", "time_unit": "days", **columns, **options}
     return parse_cohort(table_of(frame, dictionary), StudyOptions(**options))
+
+
+def with_outcomes(cohort, outcomes):
+    """For a cohort of `study_of`. It gets the history that gives these outcomes."""
+    events = {
+        name: Event(
+            np.where(outcomes.cause == cause, outcomes.time, np.inf), outcomes.time, np.zeros(len(outcomes), bool)
+        )
+        for cause, name in enumerate(cohort.study.events, start=1)
+    }
+    return replace(cohort, patients=replace(cohort.patients, history=History(events)), outcomes=outcomes)

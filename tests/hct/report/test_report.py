@@ -36,6 +36,7 @@ from tests.reports import (
     validation_of,
     with_score,
 )
+from tests.studies import with_outcomes
 
 
 @pytest.fixture(scope="module")
@@ -124,8 +125,13 @@ def test_external_validation_stands_beside_cross_validation(results, page):
     assert re.search(row, text(section(page, "validation")))
 
 
+def outside_days(results, **changes):
+    (day,) = results.outside_days
+    return (replace(day, main=replace(day.main, **changes)),)
+
+
 def test_an_external_cohort_has_a_report_of_its_own(results):
-    files = external_report_files(replace(results.external, unanswered=25), PROVENANCE, synthetic_model=True)
+    files = external_report_files(outside_days(results, unanswered=25), PROVENANCE, synthetic_model=True)
     words = first_screen(files["report.html"].decode())
     assert "Overall survival: external validation" in words and "Synthetic model." in words
     assert f"Concordance {results.scores.outside_validation.overall.concordance.value:.2f}" in words
@@ -180,7 +186,7 @@ def test_a_risk_group_is_one_set_of_patients_for_every_outcome():
 def test_every_interval_allows_for_centres():
     cohort, centre = make_cohort({"A": 1200}), np.arange(1200) % 6
     time = cohort.outcomes.time * np.array([0.2, 0.4, 1, 1, 3, 6])[centre]
-    cohort = replace(cohort, outcomes=Outcomes(time, cohort.outcomes.event))
+    cohort = with_outcomes(cohort, Outcomes(time, cohort.outcomes.event))
     widths = []
     for clusters in (None, centre):
         results = make_results(replace(cohort, clusters=clusters), (COX,))
@@ -245,7 +251,7 @@ def test_unusual_cohorts(sizes, options, expected):
 
 def test_undefined_metrics_and_no_cox_member():
     cohort = make_cohort({"A": 30, "B": 30}, study={"horizons": ()})
-    cohort = replace(cohort, outcomes=Outcomes(np.full(60, 5.0), np.ones(60, dtype=bool)))  # no comparable pair
+    cohort = with_outcomes(cohort, Outcomes(np.full(60, 5.0), np.ones(60, dtype=bool)))  # no comparable pair
     words = first_screen(make_report(cohort, members=(MLP,)))
     assert "How well does it rank patients? There are too few patients to tell." in words
 
@@ -321,7 +327,7 @@ def test_a_score_that_is_no_better_than_chance_is_called_so(results, low, said):
 def test_external_validation_gives_the_verdict(results):
     (found,) = results.external.evaluations
     gloomy = found.model_copy(update={"overall": at_12(found.overall, observed_over_expected=estimate(0.6, 0.7, 0.8))})
-    files = report_files(replace(results, external=replace(results.external, evaluations=(gloomy,))), PROVENANCE)
+    files = report_files(replace(results, outside_days=outside_days(results, evaluations=(gloomy,))), PROVENANCE)
     assert "right for new patients? No: they are too gloomy." in files["summary.txt"].decode()
 
 

@@ -17,6 +17,7 @@ from hct.cohort import Outcomes
 from hct.cohort.patients import Step
 from hct.report import report_files
 from tests.reports import COX, NAMED, PROVENANCE, make_cohort, make_results
+from tests.studies import with_outcomes
 
 COHORTS = 12
 PERIODS = ((0.1, 5), (7, 11), (13, 23), (25, 34))  # months, between the horizons
@@ -44,7 +45,7 @@ def cohort_with(secret, rng, **study):
     donor = cohort.patients.features["donor"].cat.add_categories("twin").fillna("b")
     donor.iloc[rng.choice(sizes["A"], secret["rare level"], replace=False)] = "twin"
     cohort.patients.features["donor"] = donor
-    return replace(cohort, outcomes=Outcomes(time, time < 60))
+    return with_outcomes(cohort, Outcomes(time, time < 60))
 
 
 def figures(cohort):
