@@ -43,10 +43,10 @@ def test_each_cause_gets_its_own_level_and_the_order_stays():
     bundle = train_on(registry_cohort(registry_table([3_000], 0), competing=True), [COX]).bundle
     local = registry_cohort(registry_table([1_000], 1, hazard_ratio=[2, 1]), competing=True)
     found = recalibrate(bundle, local, "parent")
-    assert np.exp([shift.level for shift in found.shifts]) == pytest.approx([2, 1], rel=0.15)
+    assert np.exp([shift.level for shift in found.shifts.values()]) == pytest.approx([2, 1], rel=0.15)
     assert found.bundle.answer(local.patients).risk().tolist() == bundle.answer(local.patients).risk().tolist()
     before, after = (
-        one.evaluations[0].overall.horizons[1].observed_over_expected for one in (found.before, found.after)
+        one.main.evaluations[0].overall.horizons[1].observed_over_expected for one in (found.before, found.after)
     )
     assert before.low > 1.3 and after.low < 1 < after.high
 
@@ -56,7 +56,8 @@ def test_the_slope_moves_only_as_far_as_the_events_support(bundle, patients, slo
     table = registry_table([patients], 2)
     half = table.index % 2 == 0  # their features say nothing
     table.loc[half, ["age", "stage", "marker"]] = table.loc[half, ["age", "stage", "marker"]].to_numpy()[::-1]
-    assert recalibrate(bundle, registry_cohort(table), "parent").shifts[0].slope == pytest.approx(slope, abs=0.12)
+    (shift,) = recalibrate(bundle, registry_cohort(table), "parent").shifts.values()
+    assert shift.slope == pytest.approx(slope, abs=0.12)
 
 
 def test_a_handful_of_events_is_refused(bundle):
