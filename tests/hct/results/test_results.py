@@ -93,7 +93,8 @@ def scored_cohort(seed=0, **changes):
 
 
 def forecast(cohort):
-    return cross_fitted_forecast(cohort, cohort.study.established[0], [np.arange(300) % 5 == fold for fold in range(5)])
+    held = [np.arange(300) % 5 == fold for fold in range(5)]
+    return cross_fitted_forecast(cohort, cohort.study.established[0], held, cohort.study.horizon_times)
 
 
 def test_the_folds_do_not_make_an_established_score_look_worse_than_it_is():

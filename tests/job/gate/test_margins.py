@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from hct.stages import Forecast
 
 from hct.cohort.horizons import follow_up_limit
 from hct.cohort.parsing import Table, parse_cohort
 from hct.evaluation.records import Estimate, Evaluation, Performance
 from hct.inspection.importance import Importance
 from hct.metrics import concordance, kaplan_meier
+from hct.models import Forecast
 from hct.options import StudyOptions
 from hct.screening.drift import profile
 from hct.synthetic import TRUE_FEATURES, synthetic_table, true_event_free
@@ -34,7 +34,7 @@ def true_risk(patients):
 def true_forecast(patients, times):
     grid = np.unique(times)
     free = true_event_free(patients.features, grid)[np.arange(len(times))[:, None], grid.searchsorted(times)]
-    return Forecast({}, true_risk(patients)[:, None], np.stack([free, 1 - free], axis=1))
+    return Forecast(true_risk(patients)[:, None], np.stack([free, 1 - free], axis=1))
 
 
 def objections(latest, new, scored, **options):
