@@ -79,7 +79,8 @@ def test_drivers_come_largest_first_for_each_cause_with_the_value_in_words():
     described = (Feature(name="age", kind="number"), Feature(name="graft", kind="label", labels={"1": "Marrow"}))
     study = study_of(described, causes=("relapse", "nrm"))
     first = np.array([[0.1, -0.3], [0.2, 0.0]])
-    found = drivers(study, Patients(np.arange(2), features, np.arange(2)), np.stack([first, first[:, ::-1]], axis=2))
+    patients, effects = Patients(np.arange(2), features, np.arange(2)), np.stack([first, first[:, ::-1]], axis=2)
+    found = drivers(study, patients, effects, events=(), others=["nrm"])
     assert found.iloc[:, :6].to_dict("list") == {
         "driver_1": ["graft", "age"],
         "driver_1_value": ["Marrow", "(missing)"],
