@@ -15,13 +15,27 @@ PATIENTS = synthetic_table(1_500, seed=3).sort_values("year_hct", kind="stable")
 FIRST, GROWN = PATIENTS[:1_000], PATIENTS[:1_300]
 
 
+def with_outcomes_shuffled(table):
+    order = np.random.default_rng(0).permutation(len(table))
+    return table.assign(efs=table.efs.to_numpy()[order], efs_time=table.efs_time.to_numpy()[order])
+
+
+# Each export whose damage shows without an earlier one, and words from its refusal.
+REFUSED = {
+    "a flipped event flag": (GROWN.assign(efs=1 - GROWN.efs), "the flag points the other way"),
+    "a blank column": (GROWN.assign(dri_score=None), "'dri_score': this feature is blank for all"),
+}
+
 # Each damaged export, and words from the reason to hold it.
 DAMAGED = {
     "18% of the rows lost": (GROWN[np.arange(len(GROWN)) % 11 > 1], "18% of the patients have vanished (ID)"),
-    "a flipped event flag": (GROWN.assign(efs=1 - GROWN.efs), "(efs) has come undone"),
+    "shuffled outcomes": (with_outcomes_shuffled(GROWN), "(efs) has come undone"),
     "late deaths lost": (GROWN.assign(efs=GROWN.efs * (GROWN.efs_time < 14)), "(efs) has come undone"),
     "times in years": (GROWN.assign(efs_time=GROWN.efs_time / 12), "follow-up (efs_time) has shrunk"),
-    "a blank column": (GROWN.assign(dri_score=None), "dri_score has become unknown for 100%"),
+    "a column lost for the earlier patients": (
+        GROWN.assign(dri_score=GROWN.dri_score.where(~GROWN.ID.isin(FIRST.ID))),
+        "dri_score has become unknown for 77%",
+    ),
     "two codes swapped": (
         GROWN.assign(karnofsky_score=GROWN.karnofsky_score.replace({70: 100, 100: 70})),
         "karnofsky_score has changed",

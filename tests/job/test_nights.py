@@ -12,7 +12,7 @@ import tomli_w
 from hct.errors import InputError
 from hct.synthetic import synthetic_table
 from job.store import storage
-from tests.job.nights import DAMAGED, FIRST, GROWN, PATIENTS, SETTINGS
+from tests.job.nights import DAMAGED, FIRST, GROWN, PATIENTS, REFUSED, SETTINGS, with_outcomes_shuffled
 from tests.job.store.folders import files, fill_disk
 from tests.releases.frozen import frozen
 from tests.runs import job
@@ -52,6 +52,13 @@ def output(two_nights, tmp_path):
 def test_a_damaged_export_is_held_and_the_reason_names_its_column(output, fault):
     table, words = DAMAGED[fault]
     assert words in night(output, table, code=3)
+
+
+@pytest.mark.parametrize("fault", REFUSED)
+def test_a_plainly_damaged_export_is_refused_and_nothing_is_written(output, fault):
+    (table, words), before = REFUSED[fault], files(output)
+    assert words in night(output, table, code=2)
+    assert files(output) == before
 
 
 def test_another_selection_is_checked_too(output):
@@ -218,8 +225,8 @@ def test_prune_refuses_a_folder_that_is_no_output_folder(two_nights, output):
 
 
 def test_another_study_becomes_the_latest_and_a_changed_list_of_features_is_no_other(two_nights, output):
-    flipped = DAMAGED["a flipped event flag"][0]
-    night(output, flipped, "--features", ",".join(SETTINGS["features"][:-1]), code=3)
+    shuffled = DAMAGED["shuffled outcomes"][0]
+    night(output, shuffled, "--features", ",".join(SETTINGS["features"][:-1]), code=3)
     other = FIRST[::2].rename(columns={"efs": "dead"}).assign(ID=FIRST.ID + 9_000)
     assert "another study" in night(output, other, "--event-column", "dead")
     assert latest(output) != two_nights[2]
@@ -248,6 +255,6 @@ def test_the_latest_may_be_of_an_earlier_format(tmp_path, version):
     job("promote", "--run", output / "formula")
     table = pd.read_csv(released / "train.csv")
     settings = SETTINGS | {"features": SETTINGS["features"][:-1]}
-    night(output, table.assign(efs=1 - table.efs), code=3, settings=settings)
+    night(output, with_outcomes_shuffled(table), code=3, settings=settings)
     assert "passed the checks against formula" in night(output, table[1:], settings=settings)
     assert {path: path.read_bytes() for path in before} == before
