@@ -8,6 +8,7 @@ from hct.errors import InputError
 from hct.synthetic import synthetic_table
 from job.config.inputs import fetch_files, load_inputs
 from job.config.settings import Settings
+from job.config.sources import load_settings
 from job.store import storage
 
 
@@ -17,8 +18,9 @@ def load(train, test, fold_file, demo):
 
 
 def test_demo_is_synthetic_and_its_test_patients_are_new():
-    inputs = load(None, None, None, True)
-    assert (len(inputs.cohort), len(inputs.test), inputs.cohort.synthetic) == (6_000, 1_000, True)
+    settings = load_settings({"demo": True})
+    inputs = load_inputs(settings, fetch_files(settings))
+    assert (len(inputs.cohort), len(inputs.test), inputs.cohort.synthetic) == (4_000, 1_000, True)
     assert inputs.external is None
     assert not set(inputs.test.ids) & set(inputs.cohort.patients.ids)
     assert len(set(inputs.hashes.values())) == 2
