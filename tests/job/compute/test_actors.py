@@ -15,9 +15,9 @@ from ray.core.generated.common_pb2 import LabelSelectorOperator
 from ray.exceptions import ActorDiedError, OutOfMemoryError, RayTaskError
 
 from hct.errors import InputError
+from hct.planning import plan_fits
 from hct.presets import make_spec
 from hct.synthetic import synthetic_table
-from hct.tracks import plan_fits, plan_tracks
 from job.compute import actors as module
 from job.compute.actors import GPU_ONLY, MAX_ATTEMPTS, Actors
 from job.compute.scheduling import GIB
@@ -33,7 +33,7 @@ def start(count=None, **flags):
     """Actors with the default preset's fits, or the first `count` of them."""
     settings = Settings(**flags)
     actors = Actors(settings, [None] * (FOLDS + 1), GIB)
-    actors.add(plan_fits(plan_tracks(COHORT, make_spec(settings), np.arange(28_000) % FOLDS))[:count])
+    actors.add(plan_fits(COHORT, make_spec(settings), np.arange(28_000) % FOLDS)[:count])
     return actors
 
 
