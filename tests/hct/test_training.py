@@ -19,7 +19,6 @@ from hct.members.targets import TARGETS
 from hct.options import MethodOptions
 from hct.presets import make_spec
 from hct.synthetic import TRUE_FEATURES, synthetic_table
-from hct.tracks import Track
 from hct.training import cross_validate, train
 from tests.training import FEATURES, MEMBERS, cohort_of, spec_of, train_on
 
@@ -79,8 +78,7 @@ def members_that_the_fold_steers(cohort, members, prepare=prepare_fold):
     folds = np.arange(len(cohort)) % 3
     changed = with_fold_replaced(cohort, np.flatnonzero(folds == 0))
     first, second = (
-        cross_validate(Track(one, folds, members, spec_of(members)), [prepare(one, folds, 0, 0)])
-        for one in (cohort, changed)
+        cross_validate(one, spec_of(members), folds, [prepare(one, folds, 0, 0)]) for one in (cohort, changed)
     )
     rows = first.data[0].train
 
@@ -151,12 +149,8 @@ def test_a_refit_bundles_one_fit_on_all_rows_and_leaves_cross_validation_as_it_i
     assert refit.oof["pairwise_event"].equals(results.oof["pairwise_event"])
     assert refit.bundle.recipe.encoders == (fit_encoder(cohort.patients.features),)
     assert len(refit.bundle.models) == 1
-    assert (
-        np.corrcoef(
-            *(one.bundle.predictor().member_predictions(new.columns)["pairwise_event"] for one in (refit, results))
-        )[0, 1]
-        > 0.98
-    )
+    predictions = [one.bundle.answer(new).members["pairwise_event"] for one in (refit, results)]
+    assert np.corrcoef(predictions)[0, 1] > 0.98
 
 
 def test_a_member_without_weight_is_scored_but_not_bundled(cohort):
