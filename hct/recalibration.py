@@ -17,7 +17,8 @@ from hct.bundle import Bundle, prediction_table
 from hct.cohort import Cohort, Outcomes
 from hct.cohort.splits import stratified_folds
 from hct.course.hazards import Hazard
-from hct.course.paths import Paths, check_resolution
+from hct.course.paths import Exposure, Paths, check_resolution
+from hct.course.states import States
 from hct.ensemble import Ensemble, Predictions
 from hct.ensemble.ensemble import CauseModel
 from hct.errors import InputError
@@ -120,12 +121,24 @@ def _shifted_course(course: Course, members: Predictions, cohort: Cohort) -> tup
         own = hazard.log_relative(design)[rows.step, rows.patient]
         expected = rows.length * baseline[rows.step, rows.source] * np.exp(own)
         shift = _shift(own, expected, own[rows.is_event & (expected > 0)])
-        update = {"baseline": baseline * np.exp(shift.intercept), "coefficients": coefficients * shift.slope}
+        expected *= np.exp(shift.intercept + (shift.slope - 1) * own)
+        timing = _timing(states, rows, expected)
+        baseline = baseline * np.exp(shift.intercept) * timing[:, None]
+        update = {"baseline": baseline, "coefficients": coefficients * shift.slope}
         shifted.append(Hazard(shapes=hazard.shapes, **{key: values.tolist() for key, values in update.items()}))
         after = f" after {words[states.grave]}" if transition.is_after_grave and states.grave else ""
         shifts[words[transition.event] + after] = shift
     hazards = course.hazards.model_copy(update={"by_transition": tuple(shifted)})
     return course.model_copy(update={"hazards": hazards}), shifts
+
+
+def _timing(states: States, rows: Exposure, expected: Floats) -> Floats:
+    """For each step, a power of time by which events come earlier or later. Their expected number stays as it is."""
+    log_time = np.log(states.knots[1:])
+    own = log_time[rows.step]
+    tilt = _shift(own, expected, own[rows.is_event & (expected > 0)]).slope - 1
+    factors = np.exp(tilt * log_time)
+    return np.asarray(factors / np.average(factors[rows.step], weights=expected) if tilt else factors)
 
 
 def _shifted_ensemble(ensemble: Ensemble, members: Predictions, cohort: Cohort) -> tuple[Ensemble, Shifts]:
