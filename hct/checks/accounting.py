@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hct.arrays import Bools, Floats
-from hct.checks.evidence import LEAST_PATIENTS
+from hct.checks.evidence import LEAST_PATIENTS, ends_later
 from hct.checks.histories import STRAYS, is_too_many, tolerated
 from hct.checks.origin import Origin, advice_on_death
 from hct.cohort import Outcomes
@@ -16,6 +16,8 @@ from hct.cohort.study import EventColumns, FollowUp
 from hct.errors import setting
 
 UNKNOWN_OUTCOME = "Unknown time or event"
+FEW_UNKNOWN = 0.05  # of the patients, who cannot bias the risk by much
+LATER = 0.56  # the chance that a patient with an unknown flag has a later time than another. At random it is a half
 LOST_UNEVENLY = 0.1  # of the censored, who may lack a time beyond the share of the events that does
 
 
@@ -28,6 +30,7 @@ def account(origin: Origin, follow_up: FollowUp, history: History, time: Floats,
     is_overtaken = _has_any(history, follow_up.outcome) & (cause > 1) & (DEATH not in follow_up.outcome)
     _check_left_out(origin, follow_up, cause, has_event, is_free)
     _check_known_of_the_dead(origin, follow_up, history)
+    _check_unknown_flags(origin, follow_up, history)
     _check_exclusive(origin, follow_up, history)
     reason, is_censored_away = _censored_away(origin, follow_up, history, time, cause)
     kept = int((~is_left_out).sum())
@@ -89,7 +92,8 @@ def _check_left_out(origin: Origin, follow_up: FollowUp, cause: Floats, has_even
     raise origin.refusal(
         follow_up.time_column,
         f"{problem}. Those left out would differ in outcome from those kept",
-        repair="Give everyone without an event their last follow-up, and a code for no event.",
+        repair="Give everyone without an event their last follow-up, and a code for no event. In an estimator's "
+        "`history`, that code is inf.",
     )
 
 
@@ -107,6 +111,25 @@ def _check_known_of_the_dead(origin: Origin, follow_up: FollowUp, history: Histo
                 f"{event.words} is unknown for {of_dead.mean():.0%} of those who died, and {of_living.mean():.0%} of "
                 "the others. Those left out would differ in outcome from those kept",
                 repair="Mark those who died without it as free of it until their death.",
+            )
+
+
+def _check_unknown_flags(origin: Origin, follow_up: FollowUp, history: History) -> None:
+    """Patients whose flag is unknown are left out. If they are those without the event, the risk is too high."""
+    for columns in follow_up.outcome_events:
+        event = history.events[columns.name]
+        if event.written is None or not columns.flag_column:
+            continue
+        is_timed, is_known = ~np.isnan(event.written), ~np.isnan(event.onset)
+        is_unknown = is_timed & ~is_known & ~event.is_undated
+        is_many = is_unknown.sum() > max(2 * LEAST_PATIENTS, FEW_UNKNOWN * len(is_unknown))
+        if is_many and ends_later(event.written, is_unknown, is_timed & is_known) > LATER:
+            raise origin.refusal(
+                columns.flag_column,
+                f"it is unknown in {origin.listed(is_unknown)}, whose times are like those of patients without "
+                f"{columns.words}. Without them, the risk would be too high",
+                repair="Mark those who had not had it when last seen as free of it, also if they were then lost to "
+                "follow-up. If it was never assessed, write Unknown, and no time.",
             )
 
 
@@ -152,7 +175,8 @@ def _censored_away(
             culprit.time_column,
             f"without {culprit.words}, its time ends before the later events of {is_lost.sum():,} patients, who would "
             f"count as censored: {origin.listed(is_lost)}",
-            options=f"If it cannot come after that time, or the column holds only onsets, state that with "
+            options=f"If that time is an onset, correct the flag. If the flag is right, and the event cannot come "
+            "later or the column holds only onsets, state that with "
             f"{setting('no_later_onset', names)}.",
             repair="Give those without it the time of their death or last contact.",
         )

@@ -28,7 +28,8 @@ def pace_of(onsets: Floats, patients: int) -> Pace | None:
 def check_event_clock(origin: Origin, follow_up: FollowUp, columns: EventColumns, event: Event, end: Floats) -> None:
     """`end` is that of each patient's history. An event in a smaller unit comes after it, and is refused for that."""
     rows = np.isfinite(event.until) & np.isfinite(end) & (event.until > 0) & (end > 0)
-    rows &= event.is_dated | ~follow_up.clock.is_same(event.until, end) | (columns.flag_column is not None)
+    is_written = False if event.written is None else np.isfinite(event.written)
+    rows &= event.is_dated | ~follow_up.clock.is_same(event.until, end) | is_written
     if len(np.unique(end[rows])) >= FEWEST_SHOWN:
         # In a larger unit, the times keep below a small part of follow-up, as they would not if they were shuffled.
         part = np.quantile(event.until[rows] / end[rows], 0.99)

@@ -22,6 +22,8 @@ class Event:
     onset: Floats  # inf where it has not come; NaN where it is undated or unknown
     until: Floats  # how long it was looked for: the onset where it has come, and inf where no end is stated
     is_undated: Bools
+    # A flag's time as it is written, which shows what an unknown flag hides. Inf is a blank among onsets only.
+    written: Floats | None = None
 
     @staticmethod
     def at(onset: Floats) -> "Event":
@@ -33,7 +35,8 @@ class Event:
         return np.isfinite(self.onset)
 
     def take(self, rows: Rows) -> "Event":
-        return Event(self.onset[rows], self.until[rows], self.is_undated[rows])
+        written = None if self.written is None else self.written[rows]
+        return Event(self.onset[rows], self.until[rows], self.is_undated[rows], written)
 
     def status(self, day: Floats | float, clock: Clock) -> Floats:
         """1 if it has happened by this day, that day included; 0 if it is known not to have; otherwise NaN."""

@@ -95,12 +95,17 @@ def read_history(
 def _read_event(table: Table, follow_up: FollowUp, columns: EventColumns, end: Floats, is_presumed_free: bool) -> Event:
     """`end` is that of each patient's follow-up, or NaN."""
     time = read_times(table, follow_up, columns.time_column, columns.never)
+    written = None
     if not table.has(columns.columns[-1]):
         happened = np.full(len(table), 0.0 if is_presumed_free else np.nan)
     elif columns.flag_column:
         flags = table.cells(columns.flag_column)
         happened = read_flag(flags, follow_up.missing, columns.codes)
         happened[flags.is_blank() & is_presumed_free] = 0
+        holds_only_onsets = np.isnan(time[happened == 0]).sum() > (happened == 0).sum() / 2
+        written = np.nan_to_num(time, nan=np.inf if holds_only_onsets else np.nan)
+        if columns.name != DEATH and len(follow_up.outcome_events) > 1:  # a code may say that the event does not apply
+            written[np.isnan(happened) & ~flags.is_blank()] = np.nan
     else:
         # Any other word, or a 0, may stand for an event without a date. Only a declared code is plainly unknown.
         cells = table.cells(columns.time_column)
@@ -110,7 +115,7 @@ def _read_event(table: Table, follow_up: FollowUp, columns: EventColumns, end: F
         time = time if follow_up.dates else np.where(time == 0, np.nan, time)
     looked_for = np.where(np.isnan(time) | columns.no_later_onset, np.nan_to_num(end, nan=np.inf), time)
     onset = np.select([happened == 1, happened == 0], [time, np.inf], np.nan)
-    return Event(onset, np.where(happened == 0, looked_for, onset), (happened == 1) & np.isnan(time))
+    return Event(onset, np.where(happened == 0, looked_for, onset), (happened == 1) & np.isnan(time), written)
 
 
 def _check_unit(table: Table, follow_up: FollowUp, event: EventColumns) -> None:
@@ -150,9 +155,8 @@ def _describe_event(table: Table, name: str, text: str, options: OutcomeOptions)
         is_one_code = name_key(stated) in keys((*cells.values.to_pylist(), *table.entry(flag).labels.values()))
         sides = [stated] if is_one_code else stated.split("/", 1)
         listed = [(code, 1 - side) for side, text in enumerate(sides) for code in text.split(",") if code.strip()]
-        advice = (
-            f"State the codes for the event and for none, as in {setting('history', f'{name}={time}:{flag}=YES/NO')}."
-        )
+        example = setting("history", f"{name}={time}:{flag}=YES/NO")
+        advice = f"State the codes for the event and for none, as in {example}, with commas between several."
         codes = describe_codes(cells, unknown_flags(cells, time, options.missing), listed, advice)
     known = conventions.endpoint(name)
     return EventColumns(

@@ -48,3 +48,23 @@ def test_a_small_part_of_the_same_cohort_is_not_taken_for_survivors():
     table = transplants(500, 0).assign(yr=lambda rows: 2010 + rows.index % 5)
     study = cohort_of(table, "dfs,all", test_where="yr>=2014").study
     assert len(parse_held_back(Table.from_frame(table), study)[1]) == 100
+
+
+ONLY_ONSETS = TABLE.assign(intxrel=TABLE.intxrel.where(TABLE.rel == 1))
+
+
+@pytest.mark.parametrize(
+    ("table", "flag", "outcome"),
+    [(TABLE, "dead", "death"), (TABLE, "rel", "relapse"), (ONLY_ONSETS, "rel", "relapse")],
+    ids=["lost to follow-up", "blank for no", "blank for no, among onsets"],
+)
+def test_a_flag_may_be_unknown_at_random_but_not_for_those_without_the_event(table, flag, outcome):
+    some = table.index % 2 == 0
+    assert len(cohort_of(table.assign(**{flag: table[flag].mask(some)}), outcome, landmarks=())) == 1_000
+    with pytest.raises(InputError, match=rf"'{flag}': it is unknown in .* too high"):
+        cohort_of(table.assign(**{flag: table[flag].mask(some & (table[flag] == 0))}), outcome, landmarks=())
+
+
+def test_onsets_in_a_larger_unit_are_refused_beside_a_flag_too():
+    with pytest.raises(InputError, match=r"'intxrel'.* another unit"):
+        cohort_of(ONLY_ONSETS.assign(intxrel=ONLY_ONSETS.intxrel / 12), "relapse", landmarks=())
