@@ -63,7 +63,7 @@ def tables(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("steps", examples())
+@pytest.mark.parametrize("steps", list(examples()))
 def test_the_examples_run(steps, tables, tmp_path, request):
     script, folder = "\n".join(["import pathlib, subprocess", *steps]), shutil.copytree(tables, tmp_path / "page")
     for name in set(REGISTRY_FILE.findall(script.replace(r"\n", " "))):
