@@ -81,7 +81,7 @@ def test_check_labels_the_demo_and_writes_nothing(invoke, tmp_path):
     result = invoke("check", "--demo", "--preset", "mlp")
     assert result.exit_code == 0, result.output
     assert all(
-        text in result.stdout for text in ("synthetic patients", "30 fits", "updated_additive", "runs/synthetic-mlp-")
+        text in result.stdout for text in ("synthetic patients", "45 fits", "course-1-mlp_grave", "runs/synthetic-mlp-")
     )
     assert list(tmp_path.iterdir()) == []
 
