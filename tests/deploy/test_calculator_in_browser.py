@@ -25,9 +25,8 @@ def calculator(request, tmp_path_factory):
 
 def predicted(model, at=None, **changes):
     row, study = model.predict(pd.DataFrame([PATIENT | changes]), at=at).iloc[0], model.bundle.study
-    return [
-        f"{row[name]:.0%}" for name in np.transpose([study.probability_columns(one) for one in study.horizons]).flat
-    ]
+    columns = [(*study.probability_columns(one), *study.outcome_columns_at(one)[1:]) for one in study.horizons]
+    return [f"{row[name]:.0%}" for name in np.transpose(columns).flat]
 
 
 @pytest.mark.parametrize("width", [1280, 390])
@@ -38,7 +37,9 @@ def test_its_figures_are_those_of_predict_and_labels_stay_text(tab, calculator, 
     assert tab.value(PERCENTS) == predicted(model)
     assert re.search(r"\d+% \(\d+% to \d+%\) of \d+[05]", answer) and MARKUP in answer
     assert "For research only" in tab.value("document.body.innerText")
-    assert tab.value("document.querySelectorAll('#answer svg.chart').length") == 1 + len(model.bundle.study.causes)
+    study = model.bundle.study
+    charts = 1 + len(study.causes) + len(study.outcomes[1:])
+    assert tab.value("document.querySelectorAll('#answer svg.chart').length") == charts
     assert tab.value("document.documentElement.scrollWidth") <= width
     assert tab.value("document.scripts.length") == 1
     assert tab.seen(*COMPLAINTS) == [] and all(request.startswith(url) for request in tab.requests())
@@ -72,7 +73,7 @@ def test_a_bad_value_gets_a_message_at_its_field_and_no_number(tab, calculator, 
 def test_a_later_day_takes_the_events_so_far(tab, calculator):
     url, model = calculator
     tab.show(url)
-    if not model.bundle.study.landmarks:
+    if not model.bundle.study.has_course:
         assert tab.value("document.getElementById('day')") is None
         return
     assert "not known whether" in tab.fill(ENTERED | {"day": "90"})
@@ -84,7 +85,9 @@ def test_a_later_day_takes_the_events_so_far(tab, calculator):
     history = {"agvhd24": 1, "intxagvhd24": months / 3, "dead": 0, "rel": 0, "platelet": 0}
     history |= dict.fromkeys(("intxsurv", "intxrel", "intxplatelet"), months)
     assert "on day 90" in answer and tab.value(PERCENTS) == predicted(model, "90d", **history)
-    for day in ("900", ""):
+    last = int(model.bundle.last_day * 30.4375 + 1e-6)  # any day that follow-up supports, and not only a landmark
+    assert f"on day {last}" in tab.fill({"day": str(last)})
+    for day in (str(last + 2), ""):
         tab.fill({"day": day})
-        assert "Enter a number from 0" in tab.value("document.getElementById('day-error').innerText")
+        assert f"Enter a number from 0 to {last}." in tab.value("document.getElementById('day-error').innerText")
         assert tab.value(PERCENTS) == []
