@@ -66,9 +66,8 @@ def test_nights_in_a_row(trial):
     assert night(GROWN) == first
     prune = ("prune", "--output", trial.output, "--keep=1")
     trial.run(*DRIVER, *prune, code=-signal.SIGKILL, TRIAL_KILL="remove:/scores.json")
-    assert (
-        len(trial.fs.glob(f"{trial.output}/*/manifest.json")) == len(trial.fs.glob(f"{trial.output}/*/scores.json")) - 1
-    )
+    # One run is half deleted: it has lost its plan of fits, and keeps the manifest by which the next prune finds it.
+    assert len(trial.fs.glob(f"{trial.output}/*/manifest.json")) == 1 + len(trial.fs.glob(f"{trial.output}/*/fits/*"))
     trial.run("hct-job", *prune)
     left = {path.rpartition("/")[2] for path in trial.fs.ls(trial.output)}
     assert left == {first, second, RUN_ID, "latest.json", "_decisions"}  # RUN_ID is the demo, which is the newest
