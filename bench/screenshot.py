@@ -13,17 +13,19 @@ from job import load_model
 from tests.runs import serving
 
 DOCS = Path(__file__).parents[1] / "docs"
-DAY_100 = {"day": "100", "had0": "yes", "onset0": "35", "had1": "yes", "onset1": "20", "explain": True}
+ONSETS = {"agvhd24": "35", "platelet": "20"}  # in days; the patient has had no other event by day 100
 
 if __name__ == "__main__":
     run = Path(sys.argv[1]).resolve()
-    commonest = {}
-    for place, one in enumerate(load_model(run).bundle.profile.marginals):
+    bundle, commonest, day_100 = load_model(run).bundle, {}, {"day": "100", "explain": True}
+    for place, one in enumerate(bundle.profile.marginals):
         values = [*one.labels, *(f"{round(number):g}" for number in one.numbers)]
         commonest[f"a{place}"] = values[one.shares.index(max(one.shares[:-2]))]
+    for place, event in enumerate(bundle.study.intermediate_events):
+        day_100 |= {f"had{place}": "yes" if event.name in ONSETS else "no", f"onset{place}": ONSETS.get(event.name, "")}
     with new_tab() as tab, tempfile.TemporaryDirectory() as folder, serving(run, Path(folder)) as url:
         tab.show((run / "report.html").as_uri(), 1120)
         (DOCS / "report.png").write_bytes(tab.picture())
         tab.show(url, 1120)
-        tab.fill(commonest | DAY_100)
+        tab.fill(commonest | day_100)
         (DOCS / "calculator.png").write_bytes(tab.picture())

@@ -108,7 +108,8 @@ def centres() -> Rows:
 
 def at_a_year(bundle: Bundle, cohort: Cohort) -> tuple[float, float]:
     """Observed over expected, and the Brier score."""
-    at = next(one for one in validate_externally(bundle, cohort).evaluations[0].overall.horizons if one.horizon == 12)
+    overall = validate_externally(bundle, cohort).main.evaluations[0].overall
+    at = next(one for one in overall.horizons if one.horizon == 12)
     return at.observed_over_expected.value, at.brier.value
 
 
