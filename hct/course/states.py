@@ -26,6 +26,7 @@ class EventFacts(Record):
     is_learned: bool  # whether enough patients had it and lived on
     is_state: bool = True  # False for one of very many events, which says too little to be followed
     implies: tuple[str, ...] = ()  # as GVHD of grade 3 or 4 implies grade 2 to 4
+    resolution: float = 0.0  # the unit that its times were rounded to
     prevalence: float = 0.0  # among those at risk on the last landmark
     # A feature and its levels for which the event is never recorded, as relapse is not for a non-malignant disease.
     unrecorded: dict[str, tuple[str | float, ...]] = {}
@@ -89,6 +90,14 @@ class States(Record):
             targets = [[self._after(self.all[source], event, step) for source in sources] for step in range(self.steps)]
             found.append(Transition(event.name, sources, np.array(targets)))
         return tuple(found)
+
+    @cached_property
+    def competing_endings(self) -> tuple[tuple[int, ...], ...]:
+        """The places of the transitions that end the course: those before the grave event, and those after it."""
+        places = [place for place, one in enumerate(self.transitions) if one.targets is None]
+        before = tuple(place for place in places if not self.transitions[place].is_after_grave)
+        after = tuple(place for place in places if self.transitions[place].is_after_grave)
+        return (before, after) if after else (before,)
 
     def has(self, name: str) -> Bools:
         return np.array([name in state.events for state in self.all])

@@ -1,5 +1,6 @@
 """What each event does to the prognosis: for those who have had it by a day, the prediction with it and without it."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -33,12 +34,12 @@ def event_effects(model: Model, cohort: Cohort, events: tuple[EventFacts, ...]) 
     if not study.start <= day < (horizon := max(study.horizon_times, default=0)):
         return ()
     survival = next((one.name for one in study.outcomes if one.events == study.endings), "")
-    is_alive = study.clock.is_after(cohort.ends.time, day)
+    is_alive = cohort.goes_on_after(day)
     for event in (one for one in events if one.is_learned and one.is_state):
         rows = np.flatnonzero(is_alive & (cohort.patients.history.events[event.name].status(day, study.clock) == 1))
         if len(rows) < FEWEST_SHOWN:
             continue
-        patients = cohort.patients.take(rows[:: -(-len(rows) // SAMPLE)]).on(day)
+        patients = cohort.patients.take(rows[:: math.ceil(len(rows) / SAMPLE)]).on(day)
         removed = (one.name for one in events if event.name in (one.name, *one.implies))
         history = History(
             {**patients.history.events, **dict.fromkeys(removed, Event.at(np.full(len(patients), np.inf)))}

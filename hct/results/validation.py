@@ -75,13 +75,14 @@ def validate(
     `learned_from` is how many patients each prediction's model was trained on.
     """
     study, time = cohort.study, day.time if day else 0.0
-    rows = np.flatnonzero(study.clock.is_after(cohort.ends.time, time)) if day else np.arange(len(cohort))
+    rows = np.flatnonzero(cohort.goes_on_after(time)) if day else np.arange(len(cohort))
     cohort, learned_from = with_public_names(cohort.take(rows)), np.broadcast_to(learned_from, len(cohort))[rows]
     patients = cohort.patients.on(time) if day else cohort.patients
     main = study.outcomes[0].name if study.outcomes else ""
     at_risk = {name: _at_risk(cohort, name, day) for name in [one.name for one in study.outcomes] or [main]}
     horizons = {name: _horizons(own, time) for name, (own, _) in at_risk.items()}
-    grid = np.linspace(study.start, max(study.horizon_times, default=0), GRID_POINTS * bool(study.outcomes and not day))
+    points = GRID_POINTS if study.outcomes and not day else 0
+    grid = np.linspace(study.start, max(study.horizon_times, default=0), points)
     needed = (evaluation_times(own.outcomes, horizons[name]) for name, (own, _) in at_risk.items() if len(own))
     times = np.unique(np.concatenate([study.horizon_times, grid, *needed]))
 
@@ -135,7 +136,7 @@ def validate_externally(
         At the horizons that these patients' follow-up supports. None if there is nobody to judge the main outcome by.
     """
     answered, study = bundle.screen(cohort.patients.on(day.time) if day else cohort.patients).answered, bundle.study
-    if not (answered & (study.clock.is_after(cohort.ends.time, day.time) if day else True)).any():
+    if not (answered & (cohort.goes_on_after(day.time) if day else True)).any():
         return None
 
     def established(own: Cohort, horizons: tuple[float, ...]) -> dict[str, ScoreForecast]:
