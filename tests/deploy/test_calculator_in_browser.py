@@ -25,7 +25,8 @@ def calculator(request, tmp_path_factory):
 
 def predicted(model, at=None, **changes):
     row, study = model.predict(pd.DataFrame([PATIENT | changes]), at=at).iloc[0], model.bundle.study
-    columns = [(*study.probability_columns(one), *study.outcome_columns_at(one)[1:]) for one in study.horizons]
+    others = [one.name for one in study.outcomes[1:]]
+    columns = [(*study.probability_columns(one), *(f"{name}_{one.name}" for name in others)) for one in study.horizons]
     return [f"{row[name]:.0%}" for name in np.transpose(columns).flat]
 
 
