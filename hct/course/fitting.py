@@ -20,6 +20,7 @@ SCORES_SHARE, SHARE_SD = 0.4, 0.15  # the prior mean and standard deviation of t
 SCORE_SD = 0.2  # the prior standard deviation of the log hazard ratio of one standard deviation of a score
 FADING = (0.5, 3)  # of the usual time of a transition, in which the effect of an earlier event may fade
 RECENCY = (0.25, 1.5, 6)  # the same, of the usual time from the grave event to the end
+OWN_ONSET = 0.08  # of the usual prior: how far each step of the grave event's onset may leave the trend
 LEAST_EVENTS = 20  # with fewer, every patient has the same hazard
 NEGLIGIBLE = 1e-3  # the cumulative hazard that an event has left, for its later steps to be skipped
 SPIKE = 0.05  # of a transition's events. With more in the first step, the features have effects of their own there
@@ -121,6 +122,8 @@ def _history_terms(states: States, transition: Transition, exposure: Exposure) -
         lateness = np.log1p(middles[onsets] / usual)
         terms += [*(np.exp(-since / (usual * factor)) for factor in RECENCY), 1.0 * (since == 0)]
         terms += [np.outer(np.ones(states.steps), one) for one in (lateness, onsets == 0)]
+        # Registries date some relapses by convention, as at 6 months without a remission, and those patients differ.
+        terms += [np.outer(np.ones(states.steps), OWN_ONSET * (onsets == step)) for step in range(1, states.steps)]
     return np.stack(terms, axis=2)[:, :, 1:]
 
 

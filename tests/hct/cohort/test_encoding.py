@@ -68,7 +68,7 @@ def test_stand_ins_give_the_weighted_mean_in_any_batches(width, tolerance, monke
     unknown = [Unknown(name, cells.isna().to_numpy(), (0.0, 1.0, 2.0), shares) for name, cells in features.items()]
     totals, rows = np.zeros(3), 0
     for batch in stand_ins(features, unknown):
-        batch.add(batch.features.sum(axis=1, skipna=False).to_numpy(), to=totals)
+        np.add.at(totals, batch.patient, batch.weight * batch.features.sum(axis=1, skipna=False).to_numpy())
         rows += len(batch.patient)
     assert totals == pytest.approx([0.7 * width, 5 * width, 5 + 0.7 * (width - 1)], abs=tolerance)
     assert rows <= 1 + 2 * MOST_STAND_INS
