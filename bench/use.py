@@ -1,4 +1,4 @@
-"""A model in use: the calculator, later days, centres, recalibration and pruning.
+"""A model in use: the calculator, centres, recalibration and pruning.
 
 REFERENCE_DATA=DIR python bench/use.py [NAME ...]
 
@@ -20,7 +20,7 @@ from urllib.request import urlopen
 import numpy as np
 import pandas as pd
 from browser import new_tab
-from harness import DATA, JOB, WORK, Measured, measure, print_table, run
+from harness import DATA, WORK, Measured, print_table, run
 
 from hct.bundle import Bundle
 from hct.cohort import Cohort
@@ -74,18 +74,6 @@ def calculator() -> Rows:
             answers = list(clients.map(ask, json.loads(table.to_json(orient="records"))))
         seconds, right = time.perf_counter() - started, np.isclose(answers, model.predict(table)["event_free_12"])
         yield "20 clients at once", f"{right.sum()} right answers in {seconds:.1f} s"
-
-
-def later_days() -> Rows:
-    later, plain = study_run("CK1803", "-landmarks", "--landmarks", "100d,1y"), study_run("CK1803")
-    yield "A run with landmarks, times as long", f"{later.seconds / plain.seconds:.1f}"
-    rng, path = np.random.default_rng(0), WORK / "visits.csv"
-    table = pd.read_csv(DATA / "registry/CK1803.csv").sample(100_000, replace=True, random_state=0)
-    visit = rng.random(len(table)) * table["intxsurv"].clip(0, 12)
-    table.assign(dcrid=np.arange(len(table)), visit=visit).to_csv(path, index=False)
-    command = [*JOB, "predict", "--run", later.run, "--input", path, "--output", "p.parquet"]
-    day_0, own = measure("use-day-0", command), measure("use-own-days", [*command, "--at-column", "visit"])
-    yield "100,000 patients on their own days, times as long as on day 0", f"{own.seconds / day_0.seconds:.1f}"
 
 
 def centres() -> Rows:
@@ -149,7 +137,7 @@ def pruning() -> Rows:
     yield "Ten times the runs, times as long", f"{seconds[1] / seconds[0]:.1f}"
 
 
-BENCHMARKS = {one.__name__: one for one in (calculator, later_days, centres, recalibration, pruning)}
+BENCHMARKS = {one.__name__: one for one in (calculator, centres, recalibration, pruning)}
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)

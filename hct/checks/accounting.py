@@ -175,8 +175,7 @@ def _censored_away(
             culprit.time_column,
             f"without {culprit.words}, its time ends before the later events of {is_lost.sum():,} patients, who would "
             f"count as censored: {origin.listed(is_lost)}",
-            options=f"If that time is an onset, correct the flag. If the flag is right, and the event cannot come "
-            "later or the column holds only onsets, state that with "
+            options=f"If it cannot come after that time, or the column holds only onsets, state that with "
             f"{setting('no_later_onset', names)}.",
             repair="Give those without it the time of their death or last contact.",
         )

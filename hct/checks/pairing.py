@@ -58,8 +58,9 @@ def check_onsets_only(evidence: Evidence, event: EventColumns) -> None:
             event.time_column,
             f"some patients without {event.words} have an early time, unlike the others. That could be the onset of "
             "something else, such as a milder grade, or the day from which nothing is known",
-            options=f"If the column holds only onsets, state that with {setting('no_later_onset', event.name)}.",
-            repair="Give everyone without the event one code, and the time up to which it was looked for.",
+            options="If those patients really never had it, and the column holds only onsets, state that with "
+            f"{setting('no_later_onset', event.name)}.",
+            repair="Correct their flag, or give everyone without the event the time up to which it was looked for.",
         )
 
 
