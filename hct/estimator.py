@@ -246,10 +246,10 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
         patients = self._patients(X, groups, at, history)
         knots = self.bundle_.knots(patients)
         answers = self.bundle_.answer(patients, knots)
-        curves, is_straight = (
-            _where_answered(answers, answers.probabilities[:, 0]),
-            self.bundle_.recipe.course is not None,
-        )
+        curves = _where_answered(answers, answers.probabilities[:, 0])
+        is_straight = self.bundle_.recipe.course is not None
+        if not is_straight:
+            curves = np.log(curves.clip(min=1e-300))
         check = partial(check_times, entry=self.bundle_.study.start, limit=self.bundle_.limit)
         rows = zip(np.broadcast_to(knots, curves.shape), curves, strict=True)
         return np.array([partial(_curve_at, check, is_straight, *row) for row in rows])
@@ -487,8 +487,7 @@ def _where_answered(answers: Answers, values: Floats) -> Floats:
 def _curve_at(
     check: Callable[[Floats], None], is_straight: bool, knots: Floats, curve: Floats, times: ArrayLike
 ) -> Floats:
-    """One patient's curve. Between the knots it is straight, or else its hazard is constant."""
+    """One patient's curve. Between the knots it is straight, or else its logarithm is, and that is given."""
     check(at := np.asarray(times, dtype=np.float64))
-    if is_straight:
-        return np.asarray(np.interp(at, knots, curve))
-    return np.asarray(np.exp(np.interp(at, knots, np.log(curve.clip(min=1e-300)))))
+    values = np.interp(at, knots, curve)
+    return np.asarray(values if is_straight else np.exp(values))

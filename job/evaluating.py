@@ -26,7 +26,7 @@ from hct.options import StudyOptions
 from hct.report import Provenance, external_report_files
 from hct.results import OnDay, Validation
 from hct.results.scores import LandmarkScores, OutcomeScores
-from hct.results.validation import later_validations, outcome_scores, validate_days
+from hct.results.validation import later_validations, main_validation, outcome_scores, validate_days
 from hct.screening.ledger import TRAINED_ON, ledger, trained_on
 from job.config.settings import Evaluating, Selecting
 from job.gate.patients import read_ledger
@@ -100,12 +100,6 @@ def evaluate_model(model: Model, table: Table, selecting: Evaluating) -> tuple[O
             f"{table.name} has no patient with an event after {later[0].name}, for whom the model can speak."
         )
     return days
-
-
-def main_validation(days: Sequence[OnDay]) -> Validation:
-    """Of the main outcome, at the transplant."""
-    assert days[0].main is not None
-    return days[0].main
 
 
 def new_cohort(model: Model, table: Table, selecting: Selecting) -> Cohort:

@@ -11,10 +11,10 @@ from pydantic import JsonValue
 from hct.recalibration import Recalibration, recalibrate
 from hct.report import external_report_files
 from hct.results.scores import GroupScore, Scores
-from hct.results.validation import outcome_scores
+from hct.results.validation import main_validation, outcome_scores
 from hct.screening.ledger import ledger
 from job.config.settings import Recalibrating
-from job.evaluating import main_validation, new_cohort, provenance_of
+from job.evaluating import new_cohort, provenance_of
 from job.predicting import Model, Novelty
 from job.store import publishing, runs, storage
 from job.store.decisions import RunRef, promote_command, settle

@@ -103,7 +103,7 @@ def _check_known_of_the_dead(origin: Origin, follow_up: FollowUp, history: Histo
         return
     death = history.events[DEATH]
     for event in follow_up.outcome_events:
-        is_unknown = np.isnan(history.events[event.name].onset) & ~history.events[event.name].is_undated
+        is_unknown = history.events[event.name].is_unknown
         of_dead, of_living = is_unknown[death.is_dated], is_unknown[np.isinf(death.onset)]
         if of_dead.sum() >= LEAST_PATIENTS and len(of_living) and of_dead.mean() > of_living.mean() + LOST_UNEVENLY:
             raise origin.refusal(
@@ -121,7 +121,7 @@ def _check_unknown_flags(origin: Origin, follow_up: FollowUp, history: History) 
         if event.written is None or not columns.flag_column:
             continue
         is_timed, is_known = ~np.isnan(event.written), ~np.isnan(event.onset)
-        is_unknown = is_timed & ~is_known & ~event.is_undated
+        is_unknown = is_timed & event.is_unknown
         is_many = is_unknown.sum() > max(2 * LEAST_PATIENTS, FEW_UNKNOWN * len(is_unknown))
         if is_many and ends_later(event.written, is_unknown, is_timed & is_known) > LATER:
             raise origin.refusal(

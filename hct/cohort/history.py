@@ -34,6 +34,11 @@ class Event:
     def is_dated(self) -> Bools:
         return np.isfinite(self.onset)
 
+    @property
+    def is_unknown(self) -> Bools:
+        """Whether it has come at all."""
+        return np.isnan(self.onset) & ~self.is_undated
+
     def take(self, rows: Rows) -> "Event":
         written = None if self.written is None else self.written[rows]
         return Event(self.onset[rows], self.until[rows], self.is_undated[rows], written)

@@ -61,7 +61,7 @@ class Paths:
             onsets[event.name] = np.where(clock.is_by(onset, ends.time), within, np.inf)
         for event in states.followed:
             for name in event.implies:
-                is_together = cohort.study.clock.is_by(onsets[event.name], onsets[name])
+                is_together = clock.is_by(onsets[event.name], onsets[name])
                 onsets[name] = np.where(is_together, onsets[event.name], onsets[name])
         by_event = np.array(list(onsets.values())).reshape(len(onsets), len(end))
 
@@ -122,7 +122,7 @@ def _completed(event: Event, ends: Outcomes, applies: Bools, clock: Clock) -> Fl
     is_told = ~np.isnan(event.onset)
     onset = np.where(is_told, event.onset, np.inf)
     free_until = np.nan_to_num(event.until, nan=0.0, posinf=np.inf)
-    is_open = ~event.is_dated & ~event.is_undated & ~(is_told & clock.is_by(ends.time, free_until))
+    is_open = event.is_unknown | (np.isinf(event.onset) & clock.is_after(ends.time, free_until))
     for cause in np.unique(ends.cause):
         alike = applies & (ends.cause == cause)
         for takers, givers in ((event.is_undated, event.is_dated), (is_open, is_told)):

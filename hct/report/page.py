@@ -17,7 +17,7 @@ from hct.report.tables import csv_files
 from hct.report.views import View, views_of
 from hct.report.words import capital, listed, number, survivors
 from hct.results import OnDay, Results, Validation
-from hct.results.validation import later_validations
+from hct.results.validation import later_validations, main_validation
 
 SUMMARY = "summary.txt"
 NOT_FOR_SHARING = "Exact counts: not for sharing"
@@ -145,8 +145,7 @@ def external_report_files(
     The first day is that of the transplant. For a recalibration it is cross-fitted, and `before` is the original
     model's validation.
     """
-    assert days[0].main is not None
-    views, landmarks = views_of(days[0].main), later_validations(days)
+    views, landmarks = views_of(main_validation(days)), later_validations(days)
     view, study = views[0], views[0].study
     compared = {"After": views, "Before": views_of(before)} if before else {"Validation": views}
     sections = [

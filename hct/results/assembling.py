@@ -25,7 +25,16 @@ from hct.models import Model
 from hct.presets import Spec
 from hct.results.baselines import ScoreForecast, cox_risks, cross_fitted_forecast
 from hct.results.scores import CauseScores, GroupScore, MemberScore, Scores
-from hct.results.validation import OnDay, Rivals, Validation, later_validations, outcome_scores, validate, validate_days
+from hct.results.validation import (
+    OnDay,
+    Rivals,
+    Validation,
+    later_validations,
+    main_validation,
+    outcome_scores,
+    validate,
+    validate_days,
+)
 from hct.screening.cautions import Screening, held_out_cautions
 from hct.screening.histories import history_findings, unrecorded_findings
 from hct.threads import each
@@ -50,8 +59,7 @@ class Results:
 
     @property
     def cross_validation(self) -> Validation:
-        assert self.days[0].main is not None
-        return self.days[0].main
+        return main_validation(self.days)
 
     @property
     def external(self) -> Validation | None:

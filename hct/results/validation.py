@@ -177,6 +177,12 @@ def outcome_scores(days: Sequence[OnDay]) -> dict[str, OutcomeScores]:
     }
 
 
+def main_validation(days: Sequence[OnDay]) -> Validation:
+    """Of the main outcome, at the transplant."""
+    assert days[0].main is not None
+    return days[0].main
+
+
 def later_validations(days: Sequence[OnDay]) -> tuple[Validation, ...]:
     """Those of the main outcome."""
     return tuple(one.main for one in days if one.day and one.main)

@@ -4,7 +4,6 @@ from collections import Counter
 from dataclasses import asdict
 
 import click
-import numpy as np
 
 from hct.cohort import Cohort, Feature, Study
 from hct.cohort.parsing.unknowns import codes_for
@@ -130,7 +129,7 @@ def _facts(cohort: Cohort) -> dict[str, str]:
 
 def _event_line(event: EventColumns, cohort: Cohort) -> str:
     own = cohort.patients.history.events[event.name]
-    unknown = np.isnan(own.onset) & ~own.is_undated
+    unknown = own.is_unknown
     counts = f"{own.is_dated.sum():,} patients, undated for {own.is_undated.sum():,}, and unknown for {unknown.sum():,}"
     return f"{counts}; from {' and '.join(event.columns)} [{_SOURCES[event.source]}]"
 

@@ -7,7 +7,7 @@ import click
 from hct.evaluation import Estimate, Evaluation, Performance
 from hct.results import OnDay
 from hct.results.scores import CauseScores, Scores
-from hct.results.validation import later_validations
+from hct.results.validation import later_validations, main_validation
 from job.cli.logs import json_line
 from job.cli.progress import duration
 from job.cli.terminal import number, say, show_table
@@ -88,8 +88,7 @@ def _print_tables(scores: Scores, manifest: Manifest) -> None:
 
 def print_validation(days: Sequence[OnDay], synthetic: bool) -> None:
     """The headline figures with their 95% intervals, and who was left out."""
-    validation = days[0].main
-    assert validation is not None
+    validation = main_validation(days)
     study = validation.cohort.study
     if study.entry:
         say(f"Every figure holds {study.condition}.")

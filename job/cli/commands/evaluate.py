@@ -21,9 +21,10 @@ log = logging.getLogger(__name__)
 @flags_of(Evaluating, KindOptions, Reading)
 def evaluate(run: str, source: str, output: str, **flags: Any) -> None:
     """Validate a stored run on an external cohort. Needs no Ray."""
+    from hct.results.validation import main_validation
     from job.cli.summary import print_validation
     from job.config.sources import from_flags
-    from job.evaluating import ExternalEvaluation, evaluate_model, external_report, main_validation
+    from job.evaluating import ExternalEvaluation, evaluate_model, external_report
     from job.predicting import load_model
     from job.store import storage
     from job.store.destinations import check_output
