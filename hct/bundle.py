@@ -13,7 +13,6 @@ from pydantic import BaseModel, ValidationError
 
 from hct.arrays import Bools, Floats, Texts
 from hct.cohort import Cohort, Horizon, Patients, Study
-from hct.cohort.encoding import FEW_PATIENTS
 from hct.cohort.horizons import bare_horizon, check_times, horizon_of, horizons_within
 from hct.course.states import EventFacts
 from hct.ensemble import Ensemble, Predictions
@@ -23,6 +22,7 @@ from hct.formats.later_days import LaterStage
 from hct.formats.migrations import FORMAT_VERSION, current_recipe
 from hct.inspection.effects import Effect, feature_effects
 from hct.inspection.explain import drivers, explain
+from hct.members.encoding import FEW_PATIENTS
 from hct.models import Forecast, Model
 from hct.models.course import Course, CourseHead
 from hct.models.direct import Direct

@@ -7,7 +7,7 @@ from hct.arrays import Floats
 from hct.checks.evidence import SIGNIFICANCE, far_fewer
 from hct.checks.origin import Origin
 from hct.cohort import Outcomes
-from hct.cohort.encoding import without_extremes
+from hct.cohort.features import without_extremes
 from hct.cohort.history import Event
 from hct.cohort.study import PACE_QUANTILES, EventColumns, FollowUp, Pace
 from hct.disclosure import FEWEST_SHOWN

@@ -6,7 +6,7 @@ import pandas as pd
 from hct.arrays import Bools, Floats, Ints
 from hct.checks.evidence import auc
 from hct.cohort import Outcomes
-from hct.cohort.encoding import FEW_VALUES
+from hct.cohort.features import FEW_VALUES
 from hct.metrics import concordance
 
 SAMPLE = 2_000

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from hct.arrays import Bools, Floats, Ints, Rows, Texts
-from hct.cohort.encoding import Columns
+from hct.cohort.features import Columns
 from hct.cohort.history import History
 from hct.cohort.outcomes import Outcomes
 from hct.cohort.study import Definition, Study

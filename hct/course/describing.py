@@ -7,11 +7,12 @@ import pandas as pd
 
 from hct.arrays import Bools
 from hct.cohort import Cohort
-from hct.cohort.encoding import FEW_PATIENTS, FEW_VALUES
+from hct.cohort.features import FEW_VALUES
 from hct.cohort.history import Event
 from hct.course.paths import resolution_of
 from hct.course.states import EventFacts, States
 from hct.disclosure import FEWEST_SHOWN
+from hct.members.encoding import FEW_PATIENTS
 
 STEPS = 36
 FIRST_DAYS = 3.5  # the first step, to which registries date a relapse that was there at the transplant

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from hct.arrays import Floats
-from hct.cohort.encoding import Columns, Encoder, fit_encoder
+from hct.cohort.features import Columns
 from hct.course.states import States
+from hct.members.encoding import Encoder, fit_encoder
 from hct.members.learners.cox import linear_terms
 from hct.members.ridge import supported
 from hct.members.terms import quantile_edges

@@ -9,10 +9,10 @@ import numpy as np
 
 from hct.arrays import Floats
 from hct.cohort import Patients
-from hct.cohort.averaging import StandIns, Unknown
 from hct.cohort.clock import Clock
 from hct.course.states import EventFacts
 from hct.ensemble import Ensemble, Predictions
+from hct.members.averaging import StandIns, Unknown
 from hct.models import Forecast
 from hct.models.direct import Direct
 from hct.models.members import MemberFits, Members

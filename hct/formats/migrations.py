@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from hct.cohort.conventions import KNOWN_QUANTITIES, time_unit
-from hct.cohort.encoding import is_measured
+from hct.cohort.features import is_measured
 from hct.cohort.history import DEATH
 from hct.cohort.horizons import bare_horizon
 from hct.cohort.spelling import name_key

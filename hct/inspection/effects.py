@@ -15,10 +15,10 @@ import pandas as pd
 
 from hct.arrays import Floats, Ints
 from hct.cohort import Cohort, Feature, Patients
-from hct.cohort.averaging import replaced
 from hct.disclosure import FEWEST_SHOWN
 from hct.evaluation import Estimate
 from hct.evaluation.observed import observed_risks
+from hct.members.averaging import replaced
 from hct.record import Record
 from hct.threads import each
 

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from hct.arrays import Floats32
-from hct.cohort.encoding import Encoded
+from hct.members.encoding import Encoded
 from hct.members.learner import Task, counted
 from hct.members.space import Choice, Space, Span
 from hct.record import Record

@@ -12,9 +12,9 @@ from threadpoolctl import threadpool_limits
 
 from hct.arrays import Floats, Ints
 from hct.cohort import Cohort, Outcomes
-from hct.cohort.averaging import HeldOutStandIns, held_out_stand_ins
-from hct.cohort.encoding import Encoded, Encoder, fit_encoder
 from hct.errors import FitError
+from hct.members.averaging import HeldOutStandIns, held_out_stand_ins
+from hct.members.encoding import Encoded, Encoder, fit_encoder
 from hct.members.learner import History, Task, pack_arrays, unpack_arrays
 from hct.members.member import Member
 from hct.members.probes import Probes, draw_probes

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hct.arrays import Bools, Floats, Rows
-from hct.cohort.encoding import Encoded
+from hct.members.encoding import Encoded
 from hct.members.space import Space
 from hct.members.targets import Labels, Loss
 from hct.record import Record

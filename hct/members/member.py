@@ -8,7 +8,7 @@ from pydantic import Field, NonNegativeFloat, PositiveInt, ValidationError, fiel
 
 from hct.arrays import Floats
 from hct.cohort import Outcomes
-from hct.cohort.encoding import Encoded
+from hct.members.encoding import Encoded
 from hct.members.learner import Learner
 from hct.members.learners import LEARNERS
 from hct.members.targets import TARGETS, Role

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hct.arrays import Ints, Rows
-from hct.cohort.encoding import Encoded, Encoder
+from hct.members.encoding import Encoded, Encoder
 
 PATIENTS = 2000  # over all folds
 MOST_PROBES = 60_000  # patients times features, which bounds the cost for wide tables

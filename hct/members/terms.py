@@ -3,7 +3,7 @@
 import numpy as np
 
 from hct.arrays import Floats32, Ints
-from hct.cohort.encoding import Encoded
+from hct.members.encoding import Encoded
 
 
 def quantile_edges(numbers: Floats32, bins: int) -> Floats32:

@@ -7,11 +7,12 @@ import numpy as np
 
 from hct.arrays import Floats, Ints
 from hct.cohort import Patients
-from hct.cohort.averaging import Unknown, stand_ins
-from hct.cohort.encoding import Columns, Encoded, Encoder
+from hct.cohort.features import Columns
 from hct.ensemble import Predictions
 from hct.errors import FitError
 from hct.members import Member
+from hct.members.averaging import Unknown, stand_ins
+from hct.members.encoding import Encoded, Encoder
 from hct.models.protocol import Forecast, Head, times_of, weighted_mean
 from hct.record import Record
 from hct.threads import THREADS, each

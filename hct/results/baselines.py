@@ -8,7 +8,7 @@ import pandas as pd
 
 from hct.arrays import Floats, Rows
 from hct.cohort import Cohort, Feature, Outcomes
-from hct.cohort.encoding import FEW_VALUES
+from hct.cohort.features import FEW_VALUES
 from hct.ensemble import Ensemble, Predictions
 from hct.ensemble.calibration import knot_times
 from hct.ensemble.incidence import Baseline

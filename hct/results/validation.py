@@ -10,12 +10,12 @@ import pandas as pd
 from hct.arrays import Bools, Floats, Ints, Texts
 from hct.bundle import Bundle, outcome_probabilities
 from hct.cohort import Cohort, Horizon, Study
-from hct.cohort.encoding import FEW_PATIENTS
 from hct.cohort.horizons import follow_up_limit
 from hct.ensemble import Predictions
 from hct.evaluation import Comparison, Evaluation, GroupPerformance, evaluate, evaluation_times
 from hct.evaluation.centres import CentreComparison, compare_centres
 from hct.evaluation.comparing import compare
+from hct.members.encoding import FEW_PATIENTS
 from hct.models import Forecast, Model
 from hct.models.wrappers import GivenReached
 from hct.results.baselines import ScoreForecast, cox_risks, established_forecast

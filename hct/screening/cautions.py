@@ -14,10 +14,11 @@ import pandas as pd
 
 from hct.arrays import Bools, Floats, Ints, Texts
 from hct.cohort import Cohort, Feature, Patients, Study
-from hct.cohort.averaging import Unknown
-from hct.cohort.encoding import FEW_PATIENTS, Columns, Encoder, nearest
+from hct.cohort.features import Columns
 from hct.cohort.spelling import name_key, quoted
 from hct.errors import InputError, setting
+from hct.members.averaging import Unknown
+from hct.members.encoding import FEW_PATIENTS, Encoder, nearest
 from hct.options import KindOptions
 from hct.screening.drift import Marginal, Profile
 from hct.screening.ranges import Limits, limits_of

@@ -7,7 +7,8 @@ import pandas as pd
 
 from hct.arrays import Floats, Ints
 from hct.cohort import Patients
-from hct.cohort.encoding import FEW_PATIENTS, FEW_VALUES, Columns, is_measured, without_extremes
+from hct.cohort.features import FEW_VALUES, Columns, is_measured, without_extremes
+from hct.members.encoding import FEW_PATIENTS
 from hct.record import Record
 
 MAX_LEVELS = 20

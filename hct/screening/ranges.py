@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hct.cohort.encoding import MOST_CODES
+from hct.cohort.features import MOST_CODES
 from hct.cohort.spelling import name_key
 from hct.cohort.study import YEARS
 from hct.screening.drift import Marginal

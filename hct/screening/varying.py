@@ -11,11 +11,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hct.cohort import Feature, Patients, Study
-from hct.cohort.averaging import replaced
-from hct.cohort.encoding import FEW_VALUES, Columns
+from hct.cohort.features import FEW_VALUES, Columns
 from hct.cohort.spelling import name_key, quoted
 from hct.disclosure import FEWEST_SHOWN
 from hct.errors import InputError, setting
+from hct.members.averaging import replaced
 from hct.record import Record
 from hct.screening.cautions import Finding
 from hct.screening.drift import Marginal, Profile

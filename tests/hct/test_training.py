@@ -10,9 +10,9 @@ from pytest import approx
 
 from hct.bundle import INDEX, RECIPE, Bundle
 from hct.cohort import Outcomes
-from hct.cohort.encoding import fit_encoder
 from hct.ensemble.crossfit import OutOfFold
 from hct.errors import InputError
+from hct.members.encoding import fit_encoder
 from hct.members.fitting import prepare_fold
 from hct.members.learners import LEARNERS
 from hct.members.targets import TARGETS

@@ -8,7 +8,7 @@ import pandas as pd
 from hct.checks.leaks import column_leaks, later_column, refuse_leaks
 from hct.checks.rows import keeps_every_patient
 from hct.cohort import Outcomes
-from hct.cohort.encoding import FEW_VALUES
+from hct.cohort.features import FEW_VALUES
 from hct.cohort.horizons import horizon_of
 from hct.cohort.parsing.conditions import Condition
 from hct.cohort.parsing.evidence import drawn_rows, read_evidence

@@ -8,7 +8,7 @@ from hct.arrays import Bools
 from hct.checks.evidence import Column, Evidence
 from hct.cohort import Outcomes
 from hct.cohort.clock import DAYS
-from hct.cohort.encoding import FEW_VALUES
+from hct.cohort.features import FEW_VALUES
 from hct.cohort.parsing.dates import is_date
 from hct.cohort.parsing.selection import Selection
 from hct.cohort.parsing.table import Cells

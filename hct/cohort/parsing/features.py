@@ -11,7 +11,7 @@ from hct.arrays import Floats
 from hct.cohort import Feature
 from hct.cohort.conventions import KNOWN_FEATURES, KNOWN_QUANTITIES, YEAR_COLUMNS
 from hct.cohort.dictionary import Kind
-from hct.cohort.encoding import FEW_VALUES, is_measured
+from hct.cohort.features import FEW_VALUES, is_measured
 from hct.cohort.parsing.limits import MAX_LEVELS
 from hct.cohort.parsing.numbers import read_numbers
 from hct.cohort.parsing.table import Cells

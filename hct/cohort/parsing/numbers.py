@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hct.arrays import Bools, Floats
-from hct.cohort.encoding import FEW_VALUES
+from hct.cohort.features import FEW_VALUES
 from hct.cohort.parsing.table import BLANKS, LARGEST, Cells, matches
 from hct.cohort.spelling import UNKNOWN_WORDS, label_key
 from hct.errors import setting

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from hct.arrays import Floats
-from hct.cohort.encoding import FEW_VALUES
+from hct.cohort.features import FEW_VALUES
 from hct.cohort.parsing.limits import MAX_LEVELS
 from hct.cohort.parsing.numbers import unknown
 from hct.cohort.parsing.table import Cells

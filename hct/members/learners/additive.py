@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from hct.arrays import Bools, Floats, Floats32, Ints
-from hct.cohort.encoding import Encoded
+from hct.members.encoding import Encoded
 from hct.members.learner import Fitted, Learner, Predictor, Task, counted, pack_arrays, unpack_arrays
 from hct.members.partial_likelihood import PartialLikelihood
 from hct.members.ridge import degrees_of_freedom, likeliest_prior

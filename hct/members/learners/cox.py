@@ -4,7 +4,7 @@ import numpy as np
 from pydantic import Field
 
 from hct.arrays import Floats32
-from hct.cohort.encoding import Encoded
+from hct.members.encoding import Encoded
 from hct.members.learner import Fitted, Learner, Predictor, Task, counted
 from hct.members.partial_likelihood import PartialLikelihood
 from hct.members.ridge import likeliest_prior, supported

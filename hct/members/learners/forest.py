@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from hct.arrays import Floats, Floats32
-from hct.cohort.encoding import Encoded
+from hct.members.encoding import Encoded
 from hct.members.learner import Fitted, Learner, Predictor, Task, counted, pack_arrays, unpack_arrays
 from hct.members.partial_likelihood import PartialLikelihood
 from hct.members.space import Span

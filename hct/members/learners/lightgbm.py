@@ -7,8 +7,8 @@ from pydantic import Field
 from scipy.special import expit
 
 from hct.arrays import Floats
-from hct.cohort.encoding import Encoded
 from hct.members.boosting import TREE_SPACE, TreeParams, patience, sized, tree_inputs
+from hct.members.encoding import Encoded
 from hct.members.learner import Fitted, Learner, Predictor, Task
 from hct.members.space import Choice, Span
 from hct.members.targets import Loss

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from hct.arrays import Ints
-from hct.cohort.encoding import Encoded
+from hct.members.encoding import Encoded
 from hct.members.learner import Task
 from hct.members.networks.learning import network_learner
 from hct.members.networks.network import Inputs, Network, Ops, Schedule, Tensor, Tensors, Weights, uniform

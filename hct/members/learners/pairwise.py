@@ -11,7 +11,7 @@ from pydantic import Field
 from scipy.special import expit, logit
 
 from hct.arrays import Floats, Floats32, Ints
-from hct.cohort.encoding import Encoded
+from hct.members.encoding import Encoded
 from hct.members.learner import Fitted, Learner, Predictor, Task, counted
 from hct.members.ridge import likeliest_prior, supported
 from hct.members.space import Span

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from hct.arrays import Floats32
-from hct.cohort.encoding import Encoded
+from hct.members.encoding import Encoded
 from hct.members.learner import Task
 from hct.members.networks.learning import network_learner
 from hct.members.networks.network import (

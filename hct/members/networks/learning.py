@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from hct.arrays import Floats
-from hct.cohort.encoding import Encoded
+from hct.members.encoding import Encoded
 from hct.members.learner import Fitted, Learner, P, Predictor, Task, counted, pack_arrays, unpack_arrays
 from hct.members.networks.network import NUMPY_OPS, Network
 from hct.members.space import Space

@@ -10,8 +10,8 @@ import pytest
 from pytest import approx
 
 from hct.cohort import Outcomes
-from hct.cohort.encoding import fit_encoder
 from hct.members import Member
+from hct.members.encoding import fit_encoder
 from hct.members.learner import Task
 from hct.members.partial_likelihood import PartialLikelihood
 from hct.members.probes import draw_probes
@@ -115,7 +115,7 @@ PREDICT = """
 import sys
 from pathlib import Path
 import pandas as pd
-from hct.cohort.encoding import Encoder
+from hct.members.encoding import Encoder
 from hct.members import Member
 
 encoded = Encoder.model_validate_json(Path("encoder").read_text()).encode(pd.read_csv("x.csv"))

@@ -6,8 +6,8 @@ from pytest import approx
 from scipy.special import expit
 
 from hct.cohort import Outcomes
-from hct.cohort.encoding import fit_encoder
 from hct.members import Member
+from hct.members.encoding import fit_encoder
 from hct.members.learner import Task, unpack_arrays
 from hct.members.learners import denoiser
 from hct.members.targets import TARGETS

@@ -14,7 +14,7 @@ import pytest
 from pytest import approx
 
 from hct.cohort import Outcomes
-from hct.cohort.encoding import fit_encoder
+from hct.members.encoding import fit_encoder
 from hct.members.learner import Task
 from hct.members.learners import tabm
 from hct.members.networks.network import NUMPY_OPS

@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 from hct.cohort import Feature, Patients
-from hct.cohort.encoding import fit_encoder, is_measured
+from hct.cohort.features import is_measured
+from hct.members.encoding import fit_encoder
 from hct.options import KindOptions
 from hct.screening.cautions import Screen
 from hct.screening.drift import profile

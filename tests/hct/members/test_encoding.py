@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from hct.cohort.averaging import MOST_STAND_INS, Unknown, held_out_stand_ins, stand_ins
-from hct.cohort.encoding import MOST_LEVELS, fit_encoder
+from hct.members.averaging import MOST_STAND_INS, Unknown, held_out_stand_ins, stand_ins
+from hct.members.encoding import MOST_LEVELS, fit_encoder
 
 NAN = np.nan
 
@@ -62,7 +62,7 @@ def test_a_held_out_label_that_the_other_folds_lack_gets_the_average():
 
 @pytest.mark.parametrize(("width", "tolerance"), [(1, 1e-12), (3, 1e-12), (8, 0.2)])
 def test_stand_ins_give_the_weighted_mean_in_any_batches(width, tolerance, monkeypatch):
-    monkeypatch.setattr("hct.cohort.averaging.BATCH_CELLS", 7 * width)
+    monkeypatch.setattr("hct.members.averaging.BATCH_CELLS", 7 * width)
     features = frame(**{f"x{j}": [NAN, 5, NAN if j else 5] for j in range(width)})
     shares = np.array([0.5, 0.3, 0.2])
     unknown = [Unknown(name, cells.isna().to_numpy(), (0.0, 1.0, 2.0), shares) for name, cells in features.items()]

@@ -15,7 +15,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from hct.arrays import Bools, Floats, Ints
-from hct.cohort.encoding import Columns, Encoded, Encoder, stack
+from hct.cohort.features import Columns
+from hct.members.encoding import Encoded, Encoder, stack
 
 MOST_STAND_INS = 48  # for several unknown values at once; more combinations than this are sampled
 BATCH_CELLS = 2_000_000  # stand-ins times features at a time
