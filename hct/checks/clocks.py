@@ -1,20 +1,37 @@
-"""Refusing times that are in another unit than follow-up, or than the training table."""
+"""Refusing times that are in another unit than the other times, than their event allows, or than in training."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import bdtrc
 
-from hct.arrays import Floats
+from hct.arrays import Bools, Floats
 from hct.checks.evidence import SIGNIFICANCE, far_fewer
 from hct.checks.origin import Origin
-from hct.cohort import Outcomes
+from hct.cohort import Outcomes, conventions
+from hct.cohort.clock import DAYS, Clock
 from hct.cohort.features import without_extremes
-from hct.cohort.history import Event
+from hct.cohort.history import Event, History
+from hct.cohort.spelling import quoted
 from hct.cohort.study import PACE_QUANTILES, EventColumns, FollowUp, Pace
 from hct.disclosure import FEWEST_SHOWN
+from hct.errors import setting
 
 NEAREST_UNITS = 4  # a week and a month differ by a little more, and any other two units by far more
 MOST = 0.6  # of the onsets
 FAR = 3  # a ratio of times, or of early rates, that is not put down to another cohort's risk
+LIFETIME = 120  # years
+
+
+@dataclass(frozen=True)
+class End:
+    """Of each patient's follow-up: death or the last contact or, in a history without death, the outcome."""
+
+    column: str
+    time: Floats
+    is_death: Bools
+    latest: Floats  # after which no event can come
 
 
 def pace_of(onsets: Floats, patients: int) -> Pace | None:
@@ -25,23 +42,73 @@ def pace_of(onsets: Floats, patients: int) -> Pace | None:
     return Pace(share=float(f"{len(onsets) / patients:.2g}"), times=tuple(float(f"{time:.2g}") for time in times))
 
 
-def check_event_clock(origin: Origin, follow_up: FollowUp, columns: EventColumns, event: Event, end: Floats) -> None:
-    """`end` is that of each patient's history. An event in a smaller unit comes after it, and is refused for that."""
+def check_lifetime(origin: Origin, follow_up: FollowUp, time: Floats) -> None:
+    """A later table is held against the pace of training instead."""
+    if origin.is_training and (time > LIFETIME * DAYS["years"] * (follow_up.clock.day or np.inf)).any():
+        raise origin.refusal(
+            follow_up.time_column,
+            f"follow-up cannot be in {follow_up.time_unit}: that would be more than {LIFETIME} years for some patients",
+            options=f"State its unit with {setting('time_unit')}.",
+        )
+
+
+def check_event_clocks(
+    origin: Origin, follow_up: FollowUp, history: History, events: Sequence[EventColumns], end: End
+) -> None:
+    """Each against what is expected of it, and then against follow-up. If most disagree with that, it is at fault."""
+    timed = {}
+    for columns in events:
+        event = history.events[columns.name]
+        # Patients may have been chosen by their events, so only times that training hardly had are a sign.
+        _check_pace(origin, follow_up, columns.time_column, columns.pace, event.onset[event.is_dated], patients=None)
+        if columns.time_column != end.column:
+            _check_usual_days(origin, follow_up, columns, event.onset[event.is_dated])
+            timed[columns.time_column] = event
+    shorter = [name for name, event in timed.items() if _is_in_larger_unit(event, end.time, follow_up.clock)]
+    longer = [name for name, event in timed.items() if _is_in_smaller_unit(event, end.latest, follow_up.clock)]
+    repair = f"Give all times in {follow_up.time_unit or 'one unit'}."
+    for names in (shorter, longer):
+        if len(names) > max(1, len(timed) / 2):
+            problem = f"it is in another unit than the events in {', '.join(map(quoted, names))}"
+            raise origin.refusal(end.column, problem, repair=repair)
+    if shorter:  # a lone event that is longer is refused for coming after the end
+        problem = f"its times are far below those of {quoted(end.column)}, so one of the two is in another unit"
+        raise origin.refusal(shorter[0], problem, repair=repair)
+
+
+def _is_in_larger_unit(event: Event, end: Floats, clock: Clock) -> bool:
+    """Its times keep below a small part of follow-up, as they would not if they were shuffled."""
     rows = np.isfinite(event.until) & np.isfinite(end) & (event.until > 0) & (end > 0)
     is_written = False if event.written is None else np.isfinite(event.written)
-    rows &= event.is_dated | ~follow_up.clock.is_same(event.until, end) | is_written
-    if len(np.unique(end[rows])) >= FEWEST_SHOWN:
-        # In a larger unit, the times keep below a small part of follow-up, as they would not if they were shuffled.
-        part = np.quantile(event.until[rows] / end[rows], 0.99)
-        beyond_by_chance = np.sort(end[rows] * part).searchsorted(event.until[rows]).mean()
-        if part < 1 / NEAREST_UNITS and far_fewer(0.01 * rows.sum(), beyond_by_chance):
-            raise origin.refusal(
-                columns.time_column,
-                f"its times end at {part:.2g} times each patient's follow-up, as if they were in another unit",
-                repair="Give them in the unit of follow-up.",
-            )
-    # Patients may have been chosen by their events, so only times that training hardly had are a sign.
-    _check_pace(origin, follow_up, columns.time_column, columns.pace, event.onset[event.is_dated], patients=None)
+    rows &= event.is_dated | ~clock.is_same(event.until, end) | is_written
+    if len(np.unique(end[rows])) < FEWEST_SHOWN:
+        return False
+    part = np.quantile(event.until[rows] / end[rows], 0.99)
+    beyond_by_chance = np.sort(end[rows] * part).searchsorted(event.until[rows]).mean()
+    return bool(part < 1 / NEAREST_UNITS and far_fewer(0.01 * rows.sum(), beyond_by_chance))
+
+
+def _is_in_smaller_unit(event: Event, latest: Floats, clock: Clock) -> bool:
+    """Far more of its onsets come after follow-up than mistakes would explain."""
+    is_late = clock.is_after(event.onset, latest)[event.is_dated]
+    return bool(is_late.sum() > max(FEWEST_SHOWN, len(is_late) / 5))
+
+
+def _check_usual_days(origin: Origin, follow_up: FollowUp, columns: EventColumns, onsets: Floats) -> None:
+    """Onsets alone seldom show the unit of an early event, and in training there is no pace to hold them against."""
+    known, distinct = conventions.endpoint(columns.name), np.unique(onsets)
+    if not (origin.is_training and known and follow_up.time_unit) or follow_up.dates or len(distinct) < FEWEST_SHOWN:
+        return
+    earliest, latest = np.multiply(known.median_days, follow_up.clock.day)
+    is_early = np.median(distinct) < earliest  # as for the pace, many onsets at one early time count once
+    if is_early or np.median(onsets) > latest:
+        day = np.median(onsets) / follow_up.clock.day
+        raise origin.refusal(
+            columns.time_column,
+            f"its median onset is day {day:.0f}, far too {'early' if is_early else 'late'} for {columns.words}, "
+            "as if it were in another unit",
+            repair=f"Give its times in {follow_up.time_unit}. If they are right, give the event another name.",
+        )
 
 
 def check_follow_up_clock(origin: Origin, follow_up: FollowUp, outcomes: Outcomes) -> None:

@@ -104,8 +104,7 @@ def _deaths(evidence: Evidence) -> Outcomes:
     """What keeps patients from a later event. An outcome such as recovery is late for some grafts by nature."""
     follow_up, outcomes = evidence.follow_up, evidence.outcomes
     if DEATH in evidence.history.events:
-        time, cause = evidence.history.first_of([[DEATH]], follow_up.clock)
-        return Outcomes(np.nan_to_num(time), cause == 1)
+        return evidence.history.outcomes([[DEATH]], follow_up.clock)[0]
     may_be_death = outcomes.cause > 1 if follow_up.competing else outcomes.event
     return Outcomes(outcomes.time, may_be_death & (outcomes.time > FIRST_DAYS * follow_up.clock.day))
 

@@ -5,9 +5,10 @@ Every function takes a name in lower case, as `spelling.name_key` gives it.
 
 import re
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
+from math import inf
 
 from hct.cohort.spelling import name_key
 from hct.options import TimeUnit
@@ -36,6 +37,7 @@ class Endpoint:
     outcome: str | None = None
     time_column: str | None = None
     competes: bool = False
+    median_days: Sequence[float] = (0, inf)
 
 
 _ENDPOINTS = tuple(Endpoint(**one) for one in _NAMES["endpoints"])

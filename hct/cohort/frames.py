@@ -1,5 +1,6 @@
 """From scikit-learn's X and y to a table and a history, which then go through the same door as the job's."""
 
+import logging
 from dataclasses import replace
 from typing import Any
 
@@ -7,6 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from hct.arrays import Bools, Floats
+from hct.checks.histories import are_strays
 from hct.cohort import Cohort, Outcomes, Patients, Study, conventions
 from hct.cohort.history import DEATH, Event, History
 from hct.cohort.parsing.cohorts import history_of, parse_patients, training_cohort
@@ -23,6 +26,8 @@ Targets = pd.DataFrame | NDArray[Any]
 
 MAX_CAUSES = 20  # a higher code, such as 99, is not a cause's number
 
+log = logging.getLogger(__name__)
+
 
 def as_cohort(
     X: Features,
@@ -33,8 +38,9 @@ def as_cohort(
     uncensored: bool,
 ) -> Cohort:
     """The dtypes of X say which features are quantities and which are categories."""
-    frame, outcomes = _as_frame(X), as_outcomes(y, X)
-    if outcomes.event.all() and outcomes.cause.max(initial=0) > 1 and not uncensored:
+    frame = _as_frame(X)
+    duration, cause = _duration_and_cause(y, X)
+    if cause.all() and cause.max(initial=0) > 1 and not uncensored:
         raise InputError(
             "No event in `y` is 0, which stands for censoring. If 1 means censored and 2 an event, as in R, subtract "
             "1. If these are causes and nobody is censored, state that with `uncensored=True`."
@@ -49,7 +55,7 @@ def as_cohort(
     options = options.model_copy(update={"features": features, "as_number": numbers, "as_label": labels})
     taken = keys((*features, *events))
     time, flag = _unused("duration", taken), _unused("event", taken)
-    causes = {f"cause{number}": number for number in range(1, outcomes.cause.max(initial=1) + 1)}
+    causes = {f"cause{number}": number for number in range(1, int(cause.max(initial=1)) + 1)}
     ending = [
         EventColumns(name=f"{time}:{one}", time_column=time, flag_column=flag, words="the event") for one in causes
     ]
@@ -64,7 +70,7 @@ def as_cohort(
         sources={"event_column": "convention"},
     )
     for columns, number in zip(ending, causes.values(), strict=True):
-        events[columns.name] = _as_ending(outcomes, number)
+        events[columns.name] = _as_ending(duration, cause == number)
     if options.outcome:
         follow_up = _with_outcomes(follow_up, options.outcome)
         events[DEATH] = events.pop(ending[0].name)
@@ -106,16 +112,16 @@ def as_patients(X: Features, groups: ArrayLike | None, study: Study, history: pd
 
 def as_main_outcome(y: Targets, X: Features, history: pd.DataFrame | None, study: Study) -> Outcomes:
     """`y`, unless it is death and the main outcome needs the history. Where unknown, that is censored at 0."""
-    outcomes = as_outcomes(y, X)
+    duration, cause = _duration_and_cause(y, X)
     if not (needed := {one.name for one in study.outcome_events if one.name != DEATH and not one.flag_column}):
-        return outcomes
+        cause = np.where(np.isnan(duration), 0, cause)
+        return Outcomes(np.nan_to_num(duration), cause > 0, cause)
     if absent := needed - (events := _as_events(history, X)).keys():
         raise InputError(f"The main outcome needs a `history` with {', '.join(sorted(absent))}.")
-    time, cause = History(events | {DEATH: _as_ending(outcomes, 1)}).first_of(study.cause_events, study.clock)
-    return Outcomes(np.nan_to_num(time), cause > 0, np.nan_to_num(cause))
+    return History(events | {DEATH: _as_ending(duration, cause == 1)}).outcomes(study.cause_events, study.clock)[0]
 
 
-def as_outcomes(y: Targets, X: Features) -> Outcomes:
+def _duration_and_cause(y: Targets, X: Features) -> tuple[Floats, Floats]:
     columns: list[pd.Series | NDArray[Any]]
     if isinstance(y, pd.DataFrame) and {"event", "duration"} == set(y.columns):
         columns = [y["event"], y["duration"]]
@@ -136,9 +142,9 @@ def as_outcomes(y: Targets, X: Features) -> Outcomes:
             f"The event in `y` is {cause[other][0]:g} at position {other.argmax()}. It must be 0 for censoring, or 1, "
             "2 and so on for the causes. Remove the patients whose outcome is unknown from both `X` and `y`."
         )
-    if (other := ~(np.isfinite(time) & (time >= 0))).any():
+    if (other := ~np.isfinite(time)).any():
         raise InputError(f"The time in `y` is {time[other][0]:g} at position {other.argmax()}. It must be 0 or more.")
-    return Outcomes(time, cause > 0, cause)
+    return _without_strays(time, "y", "duration"), cause
 
 
 def check_rows(X: Features, other: Any, name: str) -> None:
@@ -165,8 +171,18 @@ def _with_outcomes(follow_up: FollowUp, asked: tuple[str, ...]) -> FollowUp:
     return follow_up.model_copy(update=update).for_outcome(main).for_cohort
 
 
-def _as_ending(outcomes: Outcomes, cause: int) -> Event:
-    return replace(Event.at(np.where(outcomes.cause == cause, outcomes.time, np.inf)), until=outcomes.time)
+def _without_strays(times: Floats, argument: str, column: str) -> Floats:
+    """As in a table, a stray negative time is unknown."""
+    if (negative := times < 0).any():
+        problem = f"The time in `{argument}` is negative in {column!r}, first at position {negative.argmax()}"
+        if not are_strays(negative, column):
+            raise InputError(f"{problem}. Correct those times ({negative.sum():,}), or leave the patients out.")
+        log.warning("%s. Those times (%d) are read as unknown.", problem, negative.sum())
+    return np.where(negative, np.nan, times)
+
+
+def _as_ending(duration: Floats, has_come: Bools) -> Event:
+    return Event.recorded(has_come.astype(np.float64), duration, duration, written=duration)
 
 
 def _as_columns(name: str) -> EventColumns:
@@ -180,10 +196,12 @@ def _as_events(history: pd.DataFrame | None, X: Features) -> dict[str, Event]:
     if not isinstance(history, pd.DataFrame) or any(dtype.kind not in "iuf" for dtype in history.dtypes):
         raise InputError("`history` must be a DataFrame of times: inf where an event has not happened, NaN if unknown.")
     check_rows(X, history, "history")
-    times = history.to_numpy(np.float64, na_value=np.nan)
-    if negative := [name for name, column in history.items() if (column < 0).any()]:
-        raise InputError(f"`history` holds a negative time in {negative[0]!r}. Give NaN where a time is unknown.")
-    return {str(name): Event.at(onset) for name, onset in zip(history.columns, times.T, strict=True)}
+    events = {}
+    for name, onset in zip(map(str, history.columns), history.to_numpy(np.float64, na_value=np.nan).T, strict=True):
+        happened = np.where(np.isnan(onset), np.nan, onset < np.inf)
+        time = _without_strays(onset, "history", name)
+        events[name] = Event.recorded(happened, time, time, written=time)
+    return events
 
 
 def _as_frame(X: Features) -> pd.DataFrame:

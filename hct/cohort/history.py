@@ -11,6 +11,7 @@ import numpy as np
 
 from hct.arrays import Bools, Floats, Rows
 from hct.cohort.clock import Clock
+from hct.cohort.outcomes import Outcomes
 
 DEATH = "death"  # the event that ends a history
 
@@ -22,13 +23,21 @@ class Event:
     onset: Floats  # inf where it has not come; NaN where it is undated or unknown
     until: Floats  # how long it was looked for: the onset where it has come, and inf where no end is stated
     is_undated: Bools
-    # A flag's time as it is written, which shows what an unknown flag hides. Inf is a blank among onsets only.
+    # The time as it is written, which shows what an unknown flag hides. Inf is a blank among onsets only.
+    # None for a table's column of times without a flag, whose cells could mean never.
     written: Floats | None = None
 
     @staticmethod
     def at(onset: Floats) -> "Event":
         """An event that was looked for without end."""
         return Event(onset, onset, np.zeros(len(onset), dtype=bool))
+
+    @staticmethod
+    def recorded(happened: Floats, time: Floats, looked_for: Floats, written: Floats | None = None) -> "Event":
+        """`happened` is 1, 0 or NaN. It came at `time` where it is 1, and was `looked_for` that long where it is 0."""
+        onset = np.select([happened == 1, happened == 0], [time, np.inf], np.nan)
+        until = np.where(happened == 0, np.where(np.isnan(looked_for), np.inf, looked_for), onset)
+        return Event(onset, until, (happened == 1) & np.isnan(time), written)
 
     @property
     def is_dated(self) -> Bools:
@@ -43,6 +52,17 @@ class Event:
         written = None if self.written is None else self.written[rows]
         return Event(self.onset[rows], self.until[rows], self.is_undated[rows], written)
 
+    def among(self, rows: Bools) -> "Event":
+        """These patients as the `rows` of more patients, for the rest of whom it is unknown."""
+
+        def spread(values: Floats | Bools) -> Floats:
+            everyone = np.full(len(rows), np.nan)
+            everyone[rows] = values
+            return everyone
+
+        written = None if self.written is None else spread(self.written)
+        return Event(spread(self.onset), spread(self.until), spread(self.is_undated) == 1, written)
+
     def status(self, day: Floats | float, clock: Clock) -> Floats:
         """1 if it has happened by this day, that day included; 0 if it is known not to have; otherwise NaN."""
         return np.select([clock.is_by(self.onset, day), clock.is_by(day, self.until)], [1.0, 0.0], np.nan)
@@ -56,6 +76,11 @@ class History:
 
     def take(self, rows: Rows) -> "History":
         return History({name: event.take(rows) for name, event in self.events.items()})
+
+    def outcomes(self, causes: Sequence[Sequence[str]], clock: Clock) -> tuple[Outcomes, Bools]:
+        """The first of these causes, and for whom it is known. The others are censored at once, and so say nothing."""
+        time, cause = self.first_of(causes, clock)
+        return Outcomes(np.nan_to_num(time), cause > 0, np.nan_to_num(cause)), ~np.isnan(cause)
 
     def first_of(self, causes: Sequence[Sequence[str]], clock: Clock) -> tuple[Floats, Floats]:
         """Each patient's time and cause, which is 0 for censoring. Both are NaN where any of the events is unknown.

@@ -126,9 +126,7 @@ class Cohort:
         return self.outcomes_of([[name] for name in self.study.endings])[0]
 
     def outcomes_of(self, causes: Sequence[Sequence[str]]) -> tuple[Outcomes, Bools]:
-        """The first of these causes, and for whom it is known. The others are censored at once, and so say nothing."""
-        time, cause = self.patients.history.first_of(causes, self.study.clock)
-        return Outcomes(np.nan_to_num(time), cause > 0, np.nan_to_num(cause)), ~np.isnan(cause)
+        return self.patients.history.outcomes(causes, self.study.clock)
 
     def for_outcome(self, outcome: Definition) -> tuple["Cohort", Bools]:
         """The same patients with another main outcome, and for whom that is known."""

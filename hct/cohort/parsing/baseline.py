@@ -38,11 +38,11 @@ def check_conditions(table: Table, follow_up: FollowUp, criteria: Criteria, opti
     except InputError:
         table = criteria.split(table)[0].table
         history = read_history(table, follow_up, follow_up.history)
-    time, cause = history.first_of(follow_up.cause_events, follow_up.clock)
-    if not (chosen := ~np.isnan(cause) & drawn_rows(len(table))).any():
+    outcomes, is_known = history.outcomes(follow_up.cause_events, follow_up.clock)
+    if not (chosen := is_known & drawn_rows(len(table))).any():
         return
     rows = Selection(table, (), history).take(chosen)
-    evidence = read_evidence(rows, follow_up, Outcomes(time[chosen], cause[chosen] > 0, cause[chosen]))
+    evidence = read_evidence(rows, follow_up, outcomes.take(chosen))
     leaks = {}
     for condition in conditions:
         cells, met = rows.table.cells(condition.column), criteria.met(rows.table, condition.text)

@@ -3,21 +3,23 @@
 import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from hct.checks.accounting import UNKNOWN_OUTCOME, account, require_events
+from hct.checks.clocks import check_lifetime
 from hct.checks.cohorts import check_cohort, with_paces
 from hct.checks.evidence import Evidence
-from hct.checks.histories import check_event, check_history
+from hct.checks.histories import check_history
 from hct.checks.pairing import unlisted_events
 from hct.cohort import Cohort, Feature, Horizon, Outcomes, Patients, Study
 from hct.cohort.history import DEATH, History
 from hct.cohort.horizons import horizon_of
 from hct.cohort.parsing.baseline import check_conditions, no_features
 from hct.cohort.parsing.columns import choose_features, id_and_group, refuse_shared
-from hct.cohort.parsing.conditions import Condition
+from hct.cohort.parsing.conditions import Condition, select
 from hct.cohort.parsing.evidence import drawn_rows, read_evidence
 from hct.cohort.parsing.features import read_feature
 from hct.cohort.parsing.follow_up import describe_follow_up
@@ -30,7 +32,7 @@ from hct.cohort.parsing.groupings import (
     subgroup_names,
 )
 from hct.cohort.parsing.history import leave_out, read_history
-from hct.cohort.parsing.selection import Criteria, Selection, later_rows, outside_cohort
+from hct.cohort.parsing.selection import Criteria, Selection, later_rows, meet_conditions, outside_cohort
 from hct.cohort.parsing.studies import describe_study, time_dependent_events
 from hct.cohort.parsing.table import Table
 from hct.cohort.parsing.times import warn_of_negative_times
@@ -107,8 +109,20 @@ def parse_patients(table: Table, study: Study, group_required: bool = True, hist
 
 
 def history_of(table: Table, study: Study) -> History:
-    """Of new patients. Those of whom the table does not say so have neither had the outcome nor died."""
-    return read_history(table, study, study.events_in_use, presumed_free=(DEATH, *study.endings))
+    """Of new patients. Those of whom the table does not say so have neither had the outcome nor died.
+
+    Rows that the study's conditions leave out may have codes of their own. Their history is then unknown.
+    """
+    read = partial(read_history, follow_up=study, wanted=study.events_in_use, presumed_free=(DEATH, *study.endings))
+    try:
+        return read(table)
+    except InputError as error:
+        met = meet_conditions(table, study)
+        if met.all() or not met.any():
+            raise
+        history = read(select(table, met))
+        log.warning("%d rows do not meet %s, and get no prediction. %s", (~met).sum(), " and ".join(study.where), error)
+        return History({name: event.among(met) for name, event in history.events.items()})
 
 
 def parse_external(table: Table, study: Study, rows: Selection | None = None) -> Cohort | None:
@@ -135,9 +149,10 @@ def parse_held_back(table: Table, study: Study) -> tuple[Patients, Cohort | None
 
 def at_risk(rows: Selection, follow_up: FollowUp, entry: Horizon | None) -> tuple[Selection, Outcomes]:
     """The rows whose outcome is known, and had not come by the entry."""
+    time, cause = rows.history.first_of(follow_up.cause_events, follow_up.clock)
+    check_lifetime(rows.origin, follow_up, time)
     check_history(rows.origin, follow_up, rows.history)
     warn_of_negative_times(rows.table, follow_up)
-    time, cause = rows.history.first_of(follow_up.cause_events, follow_up.clock)
     steps = account(rows.origin, follow_up, rows.history, time, cause)
     known = ~np.isnan(cause)
     rows = rows.take(known)
@@ -178,7 +193,7 @@ def _with_history(rows: Selection, follow_up: FollowUp) -> tuple[Selection, Foll
     for event in sorted((one for one in follow_up.history if one not in sound), key=lambda one: one.name != DEATH):
         try:
             more = read_history(rows.table, follow_up, [*sound, event])
-            check_event(rows.origin, follow_up, more, event)
+            check_history(rows.origin, follow_up, more, only=event.name)
         except InputError as error:
             leave_out(event.name, error, is_needed=False)
         else:

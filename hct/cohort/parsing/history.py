@@ -113,9 +113,8 @@ def _read_event(table: Table, follow_up: FollowUp, columns: EventColumns, end: F
         is_unknown = unknown(cells, codes_for(follow_up.missing, cells.name))[cells.codes]
         happened = np.select([is_never, is_unknown], [0.0, np.nan], 1.0)
         time = time if follow_up.dates else np.where(time == 0, np.nan, time)
-    looked_for = np.where(np.isnan(time) | columns.no_later_onset, np.nan_to_num(end, nan=np.inf), time)
-    onset = np.select([happened == 1, happened == 0], [time, np.inf], np.nan)
-    return Event(onset, np.where(happened == 0, looked_for, onset), (happened == 1) & np.isnan(time), written)
+    looked_for = np.where(np.isnan(time) | columns.no_later_onset, end, time)
+    return Event.recorded(happened, time, looked_for, written)
 
 
 def _check_unit(table: Table, follow_up: FollowUp, event: EventColumns) -> None:

@@ -1,7 +1,9 @@
 """The outcomes that `--outcome` names, as functions of the history."""
 
+import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from itertools import chain
 
 from hct.cohort.history import DEATH
 from hct.cohort.spelling import capitalized, name_key
@@ -20,6 +22,8 @@ USUAL = {
 }
 MOST_OUTCOMES = 12
 
+log = logging.getLogger(__name__)
+
 
 def events_of(text: str, known: Sequence[str] = ()) -> tuple[str, ...]:
     """An event of the history that has a usual outcome's name is that event."""
@@ -32,24 +36,34 @@ def events_of(text: str, known: Sequence[str] = ()) -> tuple[str, ...]:
 def describe_outcomes(asked: Sequence[str], words: Mapping[str, str], has_rival: bool = True) -> tuple[Outcome, ...]:
     """`words` has every event of the history. Without `has_rival`, death does not compete with the others."""
     by_name: dict[str, Outcome] = {}
-    for text in asked:
-        available = [name for name, events in USUAL.items() if set(events) <= words.keys()]
-        for one in (available or ["os"]) if name_key(text) == ALL else [text]:
-            outcome = _describe(one, words, has_rival)
-            # A definition of the user's takes the place of the usual one.
-            if (
-                outcome.name in by_name
-                and "=" in one
-                and sum(own.startswith(f"{one.split('=')[0]}=") for own in asked) > 1
-            ):
-                raise InputError(f"{setting('outcome')} gives {outcome.name} two definitions. Give each its own name.")
-            if outcome.name not in by_name or "=" in one:
-                by_name[outcome.name] = outcome
+    expanded = (_available(words) if name_key(text) == ALL else [text] for text in asked)
+    for text in chain.from_iterable(expanded):
+        outcome = _describe(text, words, has_rival)
+        given, is_defined, _ = text.partition("=")
+        if is_defined and outcome.name in by_name and sum(one.startswith(f"{given}=") for one in asked) > 1:
+            raise InputError(f"{setting('outcome')} gives {outcome.name} two definitions. Give each its own name.")
+        # A definition of the user's takes the place of the usual one.
+        if is_defined or outcome.name not in by_name:
+            by_name[outcome.name] = outcome
     if len(by_name) > MOST_OUTCOMES:
         raise InputError(f"{setting('outcome')} takes at most {MOST_OUTCOMES} outcomes.")
     if len(by_name) > 1 and not (has_rival and DEATH in words):
         raise InputError(f"Several outcomes need death in the history, and no {setting('no_competing_event')}.")
     return tuple(by_name.values())
+
+
+def _available(events: Collection[str]) -> list[str]:
+    """The usual outcomes whose events the history has."""
+    names = [name for name, needed in USUAL.items() if set(needed) <= set(events)]
+    if names and (left_out := [name for name in USUAL if name not in names]):
+        absent = [name for name in USUAL["grfs"] if name not in events]
+        log.warning(
+            "%s gives %s, and not %s: the history has %s, and no event named %s. If it has them under other names, "
+            "rename them in %s.",
+            setting("outcome", ALL), ", ".join(names), ", ".join(left_out), ", ".join(events), " or ".join(absent),
+            setting("history"),
+        )  # fmt: skip
+    return names or ["os"]
 
 
 def _describe(text: str, words: Mapping[str, str], has_rival: bool) -> Outcome:

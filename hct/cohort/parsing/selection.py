@@ -129,12 +129,26 @@ def later_rows(table: Table, study: Study) -> Selection:
 
 
 def outside_cohort(table: Table, study: Study) -> Bools | None:
-    """The new patients who are known to fail a condition of the training cohort. Later years are expected."""
-    exempt = keys((study.id_column, *study.outcome_columns, *YEAR_COLUMNS))
+    """The new patients who are known to fail a condition of the training cohort."""
     outside = np.zeros(len(table), dtype=bool)
-    for condition in map(Condition.parse, study.where):
-        if table.has(condition.column) and name_key(condition.column) not in exempt and not condition.is_on_dates:
+    for condition in _lasting_conditions(table, study):
+        if name_key(condition.column) not in keys(study.outcome_columns):
             cells = table.cells(condition.column)
             is_known = ~unknown(cells, codes_for(study.missing, cells.name))[cells.codes]
             outside |= is_known & ~Criteria.of(study).met(table, condition.text)
     return outside if study.where else None
+
+
+def meet_conditions(table: Table, study: Study) -> Bools:
+    """The new patients who are known to meet them all."""
+    met = np.ones(len(table), dtype=bool)
+    for condition in _lasting_conditions(table, study):
+        met &= Criteria.of(study).met(table, condition.text)
+    return met
+
+
+def _lasting_conditions(table: Table, study: Study) -> list[Condition]:
+    """Those that new patients can be held to. Other IDs and later years are expected."""
+    exempt = keys((study.id_column, *YEAR_COLUMNS))
+    conditions = (one for one in map(Condition.parse, study.where) if table.has(one.column))
+    return [one for one in conditions if name_key(one.column) not in exempt and not one.is_on_dates]

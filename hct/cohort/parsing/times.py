@@ -6,7 +6,7 @@ import time
 import numpy as np
 
 from hct.arrays import Floats
-from hct.checks.histories import is_too_many
+from hct.checks.histories import are_strays
 from hct.cohort import conventions
 from hct.cohort.clock import DAYS
 from hct.cohort.parsing.dates import DateColumns, is_date, read_dates
@@ -21,13 +21,10 @@ from hct.errors import InputError, setting
 from hct.options import StudyOptions, TimeUnit
 
 EARLIEST_SERIAL = 7_000  # 1979 in SAS, and 19 years as a duration in days
-LIFETIME = 120  # years
 MOST_MONTHS = 720  # nobody has been followed for 60 years after a transplant
 LONG_MONTHS = 300  # nor a tenth of a cohort for 25 years
 UNUSUAL_MONTHS = 180  # possible, but then somebody must say that the unit is months
 CUT_OFFS_IN_DAYS = (100, 180, 365)
-NEGATIVE = 0.01  # of the times, which are then unknown
-NEGATIVE_IN_REGISTRY = 0.03  # it computes its intervals from reported dates, and keeps those that cannot be right
 
 log = logging.getLogger(__name__)
 
@@ -71,13 +68,11 @@ def _durations(cells: Cells, missing: tuple[str, ...]) -> Floats:
     if len(known) > FEWEST_SHOWN and known[-1] > 0 and np.isclose(known[-1], known[:-1].sum(), rtol=1e-3):
         cells.refuse_rows(times == known[-1], "a total, not a patient,", "Remove that row.")
     negative = times < 0
-    share = NEGATIVE_IN_REGISTRY if conventions.is_interval(name_key(cells.name)) else NEGATIVE
-    if not is_too_many(negative.sum(), len(times), share) and negative.sum() <= len(times) / 10:
-        times = np.where(negative, np.nan, times)
-    else:
+    if not are_strays(negative, cells.name):
         where = setting("where", f"{cells.name}>=0")
         advice = f"Correct it or, if the time is unknown, train with {where} to leave those patients out"
         cells.refuse_rows(negative, "a negative time", f"{advice} ({negative.sum():,}).")
+    times = np.where(negative, np.nan, times)
     for code in (999, 9999, 99999):
         is_last = (times == code).sum() > 1 and code > 1.5 * known[known != code].max(initial=0)
         if is_last and is_no_measurement(cells, str(code), missing):
@@ -106,11 +101,6 @@ def describe_unit(cells: Cells, times: Floats, options: StudyOptions) -> tuple[T
     """
     unit, source = (options.time_unit, "option") if options.time_unit else stated_unit(cells.table, cells.name)
     if unit and (unit != "months" or source != "convention"):
-        if times.max() * DAYS[unit] > LIFETIME * DAYS["years"]:
-            raise cells.error(
-                f"follow-up cannot be in {unit}: that would be more than {LIFETIME} years for some patients. State its "
-                f"unit with {setting('time_unit')}."
-            )
         return unit, source
     doubt = _too_long_for_months(times) or (None if unit else _sign_of_another_unit(cells.name, times))
     if doubt and (options.horizons is None or any(isinstance(horizon, str) for horizon in options.horizons)):

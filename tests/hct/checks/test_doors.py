@@ -12,11 +12,12 @@ from sklearn.preprocessing import StandardScaler
 
 from hct import SurvivalEnsemble
 from hct.cohort.parsing import Table
+from hct.cohort.parsing.cohorts import history_of
 from hct.errors import InputError
 from job import load_model
 from job.cli.main import main
 from job.serving.answering import Calculator
-from tests.hct.checks.patients import FEATURES, MONTH, TIMES, in_unit, patients
+from tests.hct.checks.patients import FEATURES, MONTH, TIMES, checked, in_unit, patients
 
 pytestmark = pytest.mark.filterwarnings("ignore:The model cannot speak for")
 
@@ -82,16 +83,15 @@ def damaged(seed):
     rng = np.random.default_rng(seed)
     table, name = others(rng.integers(200, 400), seed), rng.choice(list(EVENTS))
     time, flag = EVENTS[name]
-    if seed % 4 == 0:  # what any real table has: a few unknown events, and two that come after the end
-        strays = rng.choice(table.index[(table[flag] == 1) & (table.dead == 1)], 2)
-        table.loc[strays, time] = table.os_time[strays] + 1
+    if seed % 4 == 0:  # what any real table has: a few unknown events, two after the end, and two negative times
+        strays = rng.choice(table.index[(table[flag] == 1) & (table.dead == 1)], 4, replace=False)
+        table.loc[strays, time] = [*table.os_time[strays[:2]] + 1, -1, -1]
+        table.loc[table.index[table.relapse + table.gvhd == 0][0], "os_time"] = -1
         return table.assign(**{flag: table[flag].mask(rng.random(len(table)) < 0.05)}), None
     if seed % 4 == 1:
         return table.assign(**{time: table[time].mask(rng.random(len(table)) < 0.2, -9)}), name
-    if seed % 4 == 2:
-        return table.assign(**{time: table[time] * MONTH}), name
-    # An estimator has only the onsets, and those of an early event would be plausible in a larger unit too.
-    return table.assign(rel_time=table.rel_time / rng.choice([12, MONTH])), "relapse"
+    factor = rng.choice([12, MONTH])
+    return table.assign(**{time: table[time] * factor if seed % 4 == 2 else table[time] / factor}), name
 
 
 @pytest.mark.parametrize("seed", range(1, 8))
@@ -129,6 +129,31 @@ def test_a_local_table_is_checked_as_in_training(run, command, table, refusal):
     table.to_csv("t.csv", index=False)
     with pytest.raises(InputError, match=refusal):
         job(f"{command} --run {run} --input t.csv")
+
+
+@pytest.mark.parametrize("factor", [12, 1 / 12])
+def test_follow_up_alone_in_another_unit_is_named(run, factor):
+    in_unit(others(300, 1), factor, ["os_time"]).to_csv("t.csv", index=False)
+    for command in (f"check --train t.csv {LATER_DAYS}", f"predict --run {run} --input t.csv --at 100d --output p.csv"):
+        with pytest.raises(InputError, match="column 'os_time'"):
+            job(command)
+
+
+def test_codes_of_rows_outside_the_cohort_do_not_stop_a_later_prediction(run):
+    model = load_model(run)
+    study = model.bundle.study.model_copy(update={"where": ("part=1",)})
+    table = T[:40].assign(part=T.index[:40] % 2)
+    coded = table.assign(relapse=table.relapse.where(table.part == 1, -1))
+    found, whole = (history_of(Table.from_frame(one), study).events["relapse"] for one in (coded, table))
+    np.testing.assert_array_equal(found.onset, np.where(table.part, whole.onset, np.nan))
+    with pytest.raises(InputError, match="'relapse': a code"):
+        history_of(Table.from_frame(coded.assign(part=1 - table.part)), study)
+
+
+def test_all_outcomes_says_which_it_leaves_out(caplog):
+    command = f"--features age,risk,donor --time-unit months {HISTORY} --outcome all"
+    assert [one.name for one in checked(T, command).study.outcomes] == ["os", "dfs", "relapse", "nrm"]
+    assert all(name in caplog.text for name in ("grfs", "agvhd34", "cgvhd"))
 
 
 def test_training_patients_under_new_ids_are_left_out_by_each_command(run):
@@ -174,13 +199,25 @@ def test_the_gate_passes_times_that_are_rounded_anew():
 @pytest.mark.parametrize(
     ("table", "features", "refusal"),
     [
-        (in_unit(T, 1 / MONTH, TIMES[1:]), FEATURES, "'relapse': relapse comes after"),
+        (in_unit(T, 1 / MONTH, ["rel_time"]), FEATURES, "'relapse': relapse comes after"),
         (in_unit(T, MONTH, TIMES[1:]), FEATURES, "'relapse': .* another unit"),
+        (in_unit(T[:200], 1 / 12, ["gvhd_time"]), FEATURES, "'agvhd': .* another unit"),
+        (in_unit(T[:200], 12, ["gvhd_time"]), FEATURES, "'agvhd': .* another unit"),
+        (in_unit(T[:200], 1 / MONTH, ["os_time"]), FEATURES, "'duration': follow-up cannot be in months"),
         (T.assign(relapse=T.relapse.where(T.relapse == 1)), FEATURES, "'relapse': nobody is known to be free"),
         (T.assign(ever=T.gvhd), [*FEATURES, "ever"], "'ever' belongs to acute GVHD"),
         (T.assign(dead=1 - T.dead), FEATURES, "points the other way"),
     ],
-    ids=["a smaller unit", "a larger unit", "NaN for never", "ever had it", "inverted"],
+    ids=[
+        "a smaller unit",
+        "a larger unit",
+        "late GVHD",
+        "early GVHD",
+        "y in days",
+        "NaN for never",
+        "ever had it",
+        "inverted",
+    ],
 )
 def test_the_estimator_refuses_what_the_job_does(table, features, refusal):
     with pytest.raises(InputError, match=refusal):

@@ -196,7 +196,7 @@ def test_a_class_that_cannot_have_a_cause_is_no_leak():
 @pytest.mark.parametrize(
     ("factor", "history", "words"),
     [
-        (1 / 30.4, HISTORY, "'t2': its times end at 0.033 times"),
+        (1 / 30.4, HISTORY, "'t2': .* another unit"),
         (30.4, {"gvhd": "t2:f2"}, "'t2': gvhd comes after the last contact"),
     ],
 )
