@@ -29,9 +29,10 @@ from hct.models.direct import Direct
 from hct.models.landmark_cox import LandmarkCox, LandmarkCoxModel
 from hct.models.members import Loaded, MemberFits, Members, model_path
 from hct.options import KindOptions
-from hct.screening.cautions import Screen, Screening
+from hct.screening.cautions import Finding, Screen, Screening
 from hct.screening.drift import Profile, profile
 from hct.screening.histories import history_findings, unrecorded_findings
+from hct.screening.measurements import measurement_findings
 from hct.screening.overlap import Fingerprint, fingerprint, overlap
 from hct.screening.varying import ASSOCIATION, Gaps, find_gaps, variants
 
@@ -241,10 +242,16 @@ class Bundle:
     def screen(self, patients: Patients) -> Screening:
         """Which patients the model can speak for, and with what cautions. No model is run."""
         screening = self._screen(patients)
+        return replace(screening, findings=(*screening.findings, *self.course_findings(patients)))
+
+    def course_findings(self, patients: Patients) -> tuple[Finding, ...]:
+        """Those of the history and the measurements."""
         found = [*unrecorded_findings(self.study, self.events, patients)]
         if patients.day is not None:
             found += history_findings(self.study, self.events, self.last_day, patients)
-        return replace(screening, findings=(*screening.findings, *(one for one in found if one.rows.any())))
+        if (course := self.recipe.course) and course.measured:
+            found += measurement_findings(self.study, course.measured.summaries, patients)
+        return tuple(one for one in found if one.rows.any())
 
     def day(self, asked: float | str) -> Horizon:
         """A day for all patients, such as "150d", if the model can speak of it."""
@@ -279,7 +286,9 @@ class Bundle:
 
     def with_horizons(self, asked: Sequence[float | str]) -> "Bundle":
         horizons = horizons_within(asked, self.study.time_unit, self.study.start, self.limit)
-        study = self.study.model_copy(update={"horizons": horizons})
+        return self.with_study(self.study.model_copy(update={"horizons": horizons}))
+
+    def with_study(self, study: Study) -> "Bundle":
         return replace(self, recipe=self.recipe.model_copy(update={"study": study}))
 
     def overlap(self, cohort: Cohort) -> int:
@@ -315,9 +324,7 @@ class Bundle:
     def rivals(self) -> dict[float, Model]:
         """The landmark Cox models, by their days."""
         if course := self.recipe.course:
-            return {
-                one.day: LandmarkCoxModel(one, course.hazards.terms, self.study) for one in self.recipe.landmark_cox
-            }
+            return {one.day: LandmarkCoxModel(one, course, self.study) for one in self.recipe.landmark_cox}
         stages = range(1, len(self.recipe.later))
         return {
             landmark.time: _StageModel(self, stage)
@@ -340,6 +347,7 @@ class Bundle:
         """What moves each answered patient's risk of each cause most. Other rows are blank."""
         rows = np.flatnonzero(answers.answered)
         events = tuple(one.name for one in self.events) if patients.day is not None else ()
+        measured = self.study.measuring.names if self.study.measuring else ()
         some = patients.take(rows)
         some = replace(some, groups=np.full(len(rows), "", dtype=object))  # the formula takes them for an unseen group
         others = [one.name for one in self.study.outcomes[1:]]
@@ -350,7 +358,7 @@ class Bundle:
             forecast = self.forecast(mixed, np.empty(0))
             return np.column_stack([one.risks[:, 0] for one in forecast.outcomes.values()] or [forecast.risks])
 
-        effects = np.empty((0, len(self.study.features) + len(events), 1 + len(names)))
+        effects = np.empty((0, len(self.study.features) + len(events) + len(measured), 1 + len(names)))
         if len(rows):
             effects = explain(risks, some, self.profile, events).effects
         return drivers(self.study, some, effects, events, names).set_axis(rows).reindex(range(len(patients)))

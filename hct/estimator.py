@@ -44,6 +44,10 @@ _IN_PLACE_OF = {
     "censored": "and 0 for censoring",
     "history": "`history`",
     "group_column": "`groups`",
+    "measured": "`measurements`",
+    "measurement_time": "the name `time`",
+    "measurement_name": "each value a column of its own",
+    "measurement_value": "no column of names",
     "as_label": "the dtype `category`",
     "as_number": "a numeric dtype",
     "missing": "NaN in its place",
@@ -79,6 +83,8 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
         With "gpu", the members that can train on a GPU do so. Otherwise all train on the CPU.
     allow_leaky : sequence of str, default=()
         Features to accept although they seem to give away the outcome, or to be known only after the transplant.
+    one_unit : sequence of str, default=()
+        Measured values to accept although they seem to be in two units.
     time_unit : {"days", "weeks", "months", "years"}, optional
         The unit of the times in `y`. It is stored with the model, and allows horizons such as "1y".
     horizons : sequence of float or str, default=()
@@ -131,6 +137,7 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
         members: Mapping[str, Mapping[str, Any]] | None = None,
         device: str | None = None,
         allow_leaky: Sequence[str] = (),
+        one_unit: Sequence[str] = (),
         time_unit: str | None = None,
         horizons: Sequence[float | str] = (),
         entry: float | str | None = None,
@@ -147,6 +154,7 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
         self.members = members
         self.device = device
         self.allow_leaky = allow_leaky
+        self.one_unit = one_unit
         self.time_unit = time_unit
         self.horizons = horizons
         self.entry = entry
@@ -157,7 +165,12 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
         self.random_state = random_state
 
     def fit(
-        self, X: Features, y: Targets, groups: ArrayLike | None = None, history: pd.DataFrame | None = None
+        self,
+        X: Features,
+        y: Targets,
+        groups: ArrayLike | None = None,
+        history: pd.DataFrame | None = None,
+        measurements: pd.DataFrame | None = None,
     ) -> Self:
         """Train the ensemble.
 
@@ -174,6 +187,9 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
             well within every group, and `scores_` reports on each. It is a feature only if `X` holds it too.
         history : DataFrame of shape (patients, events), optional
             With `landmarks` or `outcomes`: each event's time, `inf` where it has not happened, and NaN if unknown.
+        measurements : DataFrame, optional
+            Repeated measurements. Its index holds labels of `X`, its column `time` the time from the transplant in the
+            unit of `y`, and every other column a value.
 
         Returns
         -------
@@ -186,14 +202,20 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
         """
         with spelled(_as_parameter):
             method, study = self._options()
-            cohort = as_cohort(X, y, groups, history, study, self.uncensored)
+            cohort = as_cohort(X, y, groups, history, measurements, study, self.uncensored)
             spec = make_spec(method).for_cohort(cohort)
             results = train(cohort, spec, stratified_folds(cohort, spec.folds, spec.seed))
         self.scores_ = results.scores
         return self._holding(results.bundle)
 
     def predict(
-        self, X: Features, groups: ArrayLike | None = None, *, at: Day = None, history: pd.DataFrame | None = None
+        self,
+        X: Features,
+        groups: ArrayLike | None = None,
+        *,
+        at: Day = None,
+        history: pd.DataFrame | None = None,
+        measurements: pd.DataFrame | None = None,
     ) -> Floats:
         """Predict each patient's risk score. A higher score means an earlier event.
 
@@ -206,16 +228,19 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
         groups : array of shape (patients,), optional
             Used only by the combiner "formula", and only if the groups are not a column of `X`.
         at : float, str or array of shape (patients,), optional
-            With `landmarks` or `outcomes`: a later day, such as 5 or "150d", that the patients have reached.
+            A later day, such as 5 or "150d", that the patients have reached. The model needs `landmarks`, `outcomes` or
+            measurements for it.
         history : DataFrame of shape (patients, events), optional
             As in `fit`. Events after the day are ignored, and an event that it lacks is unknown.
+        measurements : DataFrame, optional
+            As in `fit`. Those after the day are ignored; without `at`, that is the day of the transplant.
 
         Returns
         -------
         ndarray of shape (patients,)
             NaN, with a warning, for a patient whom the model cannot speak for. `cautions` gives the reason.
         """
-        answers = self._answer(X, groups, at, history)
+        answers = self._answer(X, groups, at, history, measurements)
         return _where_answered(answers, answers.risk())
 
     def predict_survival_function(
@@ -226,12 +251,13 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
         *,
         at: Day = None,
         history: pd.DataFrame | None = None,
+        measurements: pd.DataFrame | None = None,
     ) -> NDArray[Any]:
         """Predict the probability of being free of every event, up to and including each time.
 
         Parameters
         ----------
-        X, groups, at, history
+        X, groups, at, history, measurements
             As in `predict`.
         times : array of shape (times,), optional
             From the transplant in the unit of `y`, and within the training patients' follow-up.
@@ -242,8 +268,10 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
             Without `times`, a function of the times for each patient, as scikit-survival's scorers expect.
         """
         if times is not None:
-            return self.predict_cumulative_incidence(X, times, groups, at=at, history=history)[:, 0]
-        patients = self._patients(X, groups, at, history)
+            return self.predict_cumulative_incidence(
+                X, times, groups, at=at, history=history, measurements=measurements
+            )[:, 0]
+        patients = self._patients(X, groups, at, history, measurements)
         knots = self.bundle_.knots(patients)
         answers = self.bundle_.answer(patients, knots)
         curves = _where_answered(answers, answers.probabilities[:, 0])
@@ -262,12 +290,13 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
         *,
         at: Day = None,
         history: pd.DataFrame | None = None,
+        measurements: pd.DataFrame | None = None,
     ) -> Floats:
         """Predict the probability of each cause by each time.
 
         Parameters
         ----------
-        X, groups, at, history
+        X, groups, at, history, measurements
             As in `predict`.
         times : array of shape (times,) or (patients, times)
             From the transplant in the unit of `y`, and within the training patients' follow-up.
@@ -278,7 +307,7 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
             On the middle axis, 0 is the event-free probability and k is the cumulative incidence of cause k. They sum
             to 1 at every time, and no incidence falls. A patient without an answer has NaN, as in `predict`.
         """
-        answers = self._answer(X, groups, at, history, _as_times(times, X))
+        answers = self._answer(X, groups, at, history, measurements, _as_times(times, X))
         return _where_answered(answers, answers.probabilities)
 
     def predict_outcomes(
@@ -289,12 +318,13 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
         *,
         at: Day = None,
         history: pd.DataFrame | None = None,
+        measurements: pd.DataFrame | None = None,
     ) -> dict[str, Floats]:
         """Predict each of several `outcomes` by each time. They agree with each other for every patient.
 
         Parameters
         ----------
-        X, times, groups, at, history
+        X, times, groups, at, history, measurements
             As in `predict_cumulative_incidence`.
 
         Returns
@@ -303,13 +333,20 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
             By the outcome's name. One that includes every death is the probability of being free of it, and any other
             is a cumulative incidence. A patient without an answer has NaN, as in `predict`.
         """
-        answers = self._answer(X, groups, at, history, _as_times(times, X))
+        answers = self._answer(X, groups, at, history, measurements, _as_times(times, X))
         if not self.bundle_.study.outcomes:
             raise InputError("This model has one outcome. Train it with several `outcomes`.")
         _where_answered(answers, answers.risk())
         return answers.outcomes()
 
-    def cautions(self, X: Features, *, at: Day = None, history: pd.DataFrame | None = None) -> list[str | None]:
+    def cautions(
+        self,
+        X: Features,
+        *,
+        at: Day = None,
+        history: pd.DataFrame | None = None,
+        measurements: pd.DataFrame | None = None,
+    ) -> list[str | None]:
         """Say, for each patient, why the prediction is doubtful or absent.
 
         Returns
@@ -318,7 +355,7 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
             None where there is no doubt. The reasons include a category that training never saw, a value far outside
             the training range, and a row that is mostly blank.
         """
-        return list(self._answer(X, None, at, history).cautions)
+        return list(self._answer(X, None, at, history, measurements).cautions)
 
     def score(
         self,
@@ -329,6 +366,7 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
         *,
         at: Day = None,
         history: pd.DataFrame | None = None,
+        measurements: pd.DataFrame | None = None,
     ) -> float:
         """Compute Harrell's concordance: 0.5 is chance, and 1 is a perfect order.
 
@@ -346,7 +384,7 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
         """
         if sample_weight is not None:
             raise InputError("The concordance takes no `sample_weight`. Repeat the rows that are to count for more.")
-        patients = self._patients(X, groups, at, history if at is not None else None)
+        patients = self._patients(X, groups, at, history if at is not None else None, measurements)
         study, outcomes = self.bundle_.study, as_main_outcome(y, X, history, self.bundle_.study)
         rows = (
             np.ones(len(patients), dtype=bool)
@@ -432,12 +470,19 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
         self.n_features_in_ = len(self.feature_names_in_)
         return self
 
-    def _patients(self, X: Features, groups: ArrayLike | None, at: Day, history: pd.DataFrame | None) -> Patients:
+    def _patients(
+        self,
+        X: Features,
+        groups: ArrayLike | None,
+        at: Day,
+        history: pd.DataFrame | None,
+        measurements: pd.DataFrame | None,
+    ) -> Patients:
         check_is_fitted(self)
         with spelled(_as_parameter):
             if at is None and history is not None:
                 raise InputError("A `history` needs the day of the prediction. Give it as `at`.")
-            patients = as_patients(X, groups, self.bundle_.study, history)
+            patients = as_patients(X, groups, self.bundle_.study, history, measurements)
             return patients if at is None else patients.on(self._days(X, at))
 
     def _days(self, X: Features, at: ArrayLike | str) -> Floats | float:
@@ -455,11 +500,12 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
         self,
         X: Features,
         groups: ArrayLike | None,
-        at: Day = None,
-        history: pd.DataFrame | None = None,
+        at: Day,
+        history: pd.DataFrame | None,
+        measurements: pd.DataFrame | None,
         times: Sequence[float] | Floats = (),
     ) -> Answers:
-        patients = self._patients(X, groups, at, history)
+        patients = self._patients(X, groups, at, history, measurements)
         with spelled(_as_parameter):
             return self.bundle_.answer(patients, times)
 

@@ -189,7 +189,17 @@ class KindOptions(Record):
     as_number: Names = option((), "Features that are quantities or ordered scales, and not codes.", "A,B")
 
 
-class StudyOptions(KindOptions, OutcomeOptions):
+class MeasurementLayout(Record):
+    """Where a table of measurements holds what. A later one is read as in training, unless this says otherwise."""
+
+    measurement_time: Text | None = option(
+        None, "When each was taken: the time from the transplant, or a date.  [default: time]", "COLUMN"
+    )
+    measurement_name: Text | None = option(None, "With one result in a row: which value it is.", "COLUMN")
+    measurement_value: Text | None = option(None, "With one result in a row: the result.", "COLUMN")
+
+
+class StudyOptions(MeasurementLayout, KindOptions, OutcomeOptions):
     """All that the user says about the training table."""
 
     features: Annotated[Names, Field(min_length=1)] | None = option(
@@ -207,6 +217,8 @@ class StudyOptions(KindOptions, OutcomeOptions):
     landmarks: Horizons = option(
         (), "Also learn the prognosis on later days, and validate it at each of these.", "100d,1y"
     )
+    measured: Names = option((), "The measured values to learn from.  [default: all that change]", "A,B")
+    one_unit: Names = option((), "States that each of these values is in one unit, though it looks like two.", "A,B")
     outcome_name: Text | None = option(None, "What the report calls the outcome, such as 'overall survival'.", "TEXT")
     where: Conditions = option((), "Keep the rows that meet this, such as 'yeartx>=2012'. Repeatable.", "CONDITION")
     test_where: Conditions = option(

@@ -16,12 +16,14 @@ from hct.arrays import Floats, Ints
 from hct.bundle import Bundle, prediction_table
 from hct.cohort import Cohort, Outcomes
 from hct.cohort.splits import stratified_folds
-from hct.course.hazards import Hazard
+from hct.course.hazards import Hazard, Hazards
+from hct.course.landmarking import Landmarks, later_follow_up
+from hct.course.measured import MeasuredEffects
 from hct.course.paths import Exposure, Paths, check_resolution
 from hct.course.states import States
 from hct.ensemble import Ensemble, Predictions
 from hct.ensemble.ensemble import CauseModel
-from hct.errors import InputError
+from hct.errors import InputError, setting
 from hct.models.course import Course, scores_of
 from hct.models.wrappers import ByFold
 from hct.results import OnDay, validate_externally
@@ -100,7 +102,9 @@ def _as_far_as_told(bundle: Bundle, cohort: Cohort, parent: str) -> Bundle:
     """The model to recalibrate. Its course needs the whole history, and the later days of format 3 cannot be."""
     recipe, events = bundle.recipe, cohort.patients.history.events
     absent = [one.name for one in bundle.events if one.is_state and np.isnan(events[one.name].onset).all()]
-    if absent and bundle.study.outcomes:
+    if (measurements := cohort.patients.measurements) is not None and not measurements.counts.any():
+        raise InputError(f"The model learned from measurements, so its recalibration needs {setting('measurements')}.")
+    if absent and (bundle.study.outcomes or bundle.study.measuring):
         columns = (column for one in bundle.study.history if one.name in absent for column in one.columns)
         raise InputError(f"The outcomes are recalibrated through every event's hazard. Add {', '.join(columns)}.")
     if absent or recipe.later:
@@ -117,9 +121,10 @@ def _shifted_course(course: Course, members: Predictions, cohort: Cohort) -> tup
     )
     paths, shifted, shifts = Paths.of(cohort, states), [], {}
     for transition, hazard in zip(states.transitions, course.hazards.by_transition, strict=True):
-        rows, (baseline, _, coefficients) = paths.at_risk(transition), hazard.arrays
+        rows = paths.at_risk(transition)
+        baseline, _, coefficients = hazard.arrays
         own = hazard.log_relative(design)[rows.step, rows.patient]
-        expected = rows.length * baseline[rows.step, rows.source] * np.exp(own)
+        expected = hazard.expected(rows, design)
         shift = _shift(own, expected, own[rows.is_event & (expected > 0)])
         expected *= np.exp(shift.intercept + (shift.slope - 1) * own)
         timing = _timing(states, rows, expected)
@@ -129,7 +134,29 @@ def _shifted_course(course: Course, members: Predictions, cohort: Cohort) -> tup
         after = f" after {words[states.grave]}" if transition.is_after_grave and states.grave else ""
         shifts[words[transition.event] + after] = shift
     hazards = course.hazards.model_copy(update={"by_transition": tuple(shifted)})
-    return course.model_copy(update={"hazards": hazards}), shifts
+    measured = course.measured and _shifted_effects(course.measured, course.hazards, hazards, design, paths, cohort)
+    return course.model_copy(update={"hazards": hazards, "measured": measured}), shifts
+
+
+def _shifted_effects(
+    measured: MeasuredEffects, before: Hazards, after: Hazards, design: Floats, paths: Paths, cohort: Cohort
+) -> MeasuredEffects:
+    """A cohort's higher risk may show in its measurements. The shift of the hazards must not count it again."""
+    landmarks = Landmarks.of(cohort)
+    movements = measured.movements(landmarks.known, design[landmarks.patient], landmarks.day)
+    follow_up = (
+        later_follow_up(landmarks, paths, one, design, measured.summaries.time_scale) for one in (before, after)
+    )
+    effects = []
+    for movement, old, new in zip(movements, *follow_up, strict=True):
+        if movement is None or not old.events:
+            effects.append(movement and movement.effect)
+            continue
+        by_old, by_new = (one.expected @ np.exp(movement.log_ratio(one.landmark, one.lead)) for one in (old, new))
+        level = _level(old.events, by_old * old.events / old.is_event.sum()) + np.log(by_old / by_new)
+        constant, *others = movement.effect.of_time
+        effects.append(movement.effect.model_copy(update={"of_time": (constant + level, *others)}))
+    return measured.model_copy(update={"by_transition": tuple(effects)})
 
 
 def _timing(states: States, rows: Exposure, expected: Floats) -> Floats:

@@ -12,6 +12,9 @@ This is the mixture model of Larson and Dinse (Applied Statistics, 1985).
 
 With a history, acute GVHD and platelet recovery come at rates that depend on the cause that a patient is headed for.
 Bayes' rule then gives p on any later day, from what has happened by then and when.
+
+Measurements depend on that cause too. Their logarithms are normal around a patient's own level and a drift, so that
+Bayes' rule gives p from them as well.
 """
 
 from collections.abc import Mapping, Sequence
@@ -41,6 +44,14 @@ _AFTER_RELAPSE = 8.0  # mean months to death
 # Each early event's months in which its hazard falls to 1/e, and its whole hazard for those who are headed for relapse,
 # for death without relapse, and for neither.
 _EARLY_EVENTS = {"agvhd24": (2.0, (0.6, 1.8, 0.25)), "platelet": (1.5, (1.8, 0.8, 3.5))}
+
+# Each measured value's usual result, and how far its logarithm drifts for those who are headed for relapse, for death
+# without relapse, and for neither. Sodium says nothing.
+MEASURED = {"ldh": (220.0, (1.2, 0.4, 0.0)), "albumin": (38.0, (-0.1, -1.2, 0.0)), "sodium": (139.0, (0.0, 0.0, 0.0))}
+_SPREADS = {"ldh": 0.25, "albumin": 0.08, "sodium": 0.02}  # of the logarithm from day to day: the unit of the drift
+_OWN_LEVEL = 0.7  # the spread between patients, in the same unit
+_DRIFT_MONTHS = 2.0
+_VISITS = (-0.3, 0.5, 1, 2, 3, 4.5, 6, 9, 12, 18, 24, 36)  # months; each comes a little early or late, or is missed
 
 # Each label's weight in the draw. None is a blank.
 _COMMON = {"No": 79, "Yes": 13, "Not done": 1, None: 7}
@@ -129,6 +140,11 @@ def competing_table(rows: int, seed: int, first_id: int = 0) -> pd.DataFrame:
 
 def history_table(rows: int, seed: int, first_id: int = 0) -> pd.DataFrame:
     """`competing_table`, with the flags and times of every event in `HISTORY`. A relapse is followed by death."""
+    return _history(rows, seed, first_id)[0]
+
+
+def _history(rows: int, seed: int, first_id: int) -> tuple[pd.DataFrame, Ints]:
+    """The table, and the cause that each patient is headed for."""
     rng = np.random.default_rng(seed)
     frame = _draw_patients(rng, rows, first_id)
     headed_for, onset, follow_up = _draw_course(rng, *_two_causes(frame))
@@ -137,7 +153,20 @@ def history_table(rows: int, seed: int, first_id: int = 0) -> pd.DataFrame:
     dead, survival = _observed(np.zeros_like(headed_for), death, follow_up)
     flags = {"rel": (cause == 1).astype(np.int64), "trm": (cause == 2).astype(np.int64)}
     early = _draw_early_events(rng, headed_for, survival)
-    return frame.assign(**flags, intxrel=time, dead=dead, intxsurv=survival, **early)
+    return frame.assign(**flags, intxrel=time, dead=dead, intxsurv=survival, **early), headed_for
+
+
+def measurement_table(rows: int, seed: int, first_id: int = 0) -> pd.DataFrame:
+    """ID, `time` and the values of `MEASURED`, for the patients of `history_table` with the same arguments."""
+    frame, headed_for = _history(rows, seed, first_id)
+    rng = np.random.default_rng([seed, 1])
+    time = (np.array(_VISITS) * rng.uniform(0.8, 1.2, (rows, len(_VISITS)))).round(3)
+    is_seen = (time < frame["intxsurv"].to_numpy()[:, None]) & (rng.random(time.shape) < 0.9)
+    columns = {ID_COLUMN: frame[ID_COLUMN].to_numpy()[np.nonzero(is_seen)[0]], "time": time[is_seen]}
+    for name, (usual, drifts) in MEASURED.items():
+        own = np.take(drifts, headed_for)[:, None] * _drifted(time) + _OWN_LEVEL * rng.normal(size=(rows, 1))
+        columns[name] = (usual * np.exp(_SPREADS[name] * (own + rng.normal(size=time.shape))))[is_seen].round(1)
+    return pd.DataFrame(columns)
 
 
 def true_event_free(frame: pd.DataFrame, times: Sequence[float] | Floats) -> Floats:
@@ -145,15 +174,18 @@ def true_event_free(frame: pd.DataFrame, times: Sequence[float] | Floats) -> Flo
     return _true_curves(*_single_cause(frame), times)[:, 0]
 
 
-def true_incidence(frame: pd.DataFrame, times: Sequence[float] | Floats, at: float = 0.0) -> Floats:
+def true_incidence(
+    frame: pd.DataFrame, times: Sequence[float] | Floats, at: float = 0.0, measurements: pd.DataFrame | None = None
+) -> Floats:
     """[patients, 3, times] for rows of `competing_table`: event-free, relapsed, and dead without relapse.
 
-    With `at`, for rows of `history_table` who are alive without relapse then, given their history up to then.
+    With `at`, for rows of `history_table` who are alive without relapse then, given their history and any
+    `measurements` up to then.
     """
     chances, log_medians = _two_causes(frame)
     if not at:
         return _true_curves(chances, log_medians, times)
-    curves = _true_curves(_updated(frame, chances, at), log_medians, np.maximum([at, *times], at))
+    curves = _true_curves(_updated(frame, chances, at, measurements), log_medians, np.maximum([at, *times], at))
     incidences = (curves[:, 1:, 1:] - curves[:, 1:, :1]) / curves[:, :1, :1]
     return np.concatenate([1 - incidences.sum(axis=1, keepdims=True), incidences], axis=1)
 
@@ -171,9 +203,32 @@ def true_survival(frame: pd.DataFrame, times: Sequence[float] | Floats, at: floa
     return np.column_stack(curves)
 
 
-def _updated(frame: pd.DataFrame, chances: Floats, at: float) -> Floats:
-    """The chances of the two causes, given the early events up to `at`."""
+def _drifted(time: Floats) -> Floats:
+    """How much of a drift has come."""
+    return np.asarray(-np.expm1(-time.clip(min=0) / _DRIFT_MONTHS))
+
+
+def _likelihoods(ids: pd.Series, measurements: pd.DataFrame) -> Floats:
+    """[patients, 3]: of the measurements under each cause and under neither, up to a factor."""
+    patient = pd.Index(ids).get_indexer(pd.Index(measurements[ID_COLUMN]))
+    measurements = measurements[patient >= 0]
+    patient = patient[patient >= 0]
+    counts = np.bincount(patient, minlength=len(ids))
+    logs = np.zeros((len(ids), 3))
+    for name, (usual, drifts) in MEASURED.items():
+        for cause, drift in enumerate(drifts):
+            expected = drift * _drifted(measurements["time"].to_numpy())
+            residuals = np.log(measurements[name].to_numpy() / usual) / _SPREADS[name] - expected
+            of_own_level = np.bincount(patient, residuals, len(ids)) ** 2 / (counts + _OWN_LEVEL**-2)
+            logs[:, cause] -= (np.bincount(patient, residuals**2, len(ids)) - of_own_level) / 2
+    return np.asarray(softmax(logs, axis=1))
+
+
+def _updated(frame: pd.DataFrame, chances: Floats, at: float, measurements: pd.DataFrame | None) -> Floats:
+    """The chances of the two causes, given the early events and the measurements up to `at`."""
     weights = np.column_stack([chances, 1 - chances.sum(axis=1)])
+    if measurements is not None:
+        weights *= _likelihoods(frame[ID_COLUMN], measurements[measurements["time"] <= at])
     for name, (months, hazards) in _EARLY_EVENTS.items():
         onset = np.where(frame[name] == 1, frame[f"intx{name}"], np.inf)[:, None]
         spent = -np.expm1(-np.minimum(onset, at) / months)

@@ -16,6 +16,7 @@ from hct.cohort.horizons import follow_up_limit
 from hct.cohort.splits import check_folds
 from hct.course.describing import describe_states
 from hct.course.fitting import fit_hazards
+from hct.course.landmarking import fit_measured_effects
 from hct.ensemble import CrossFitted, Ensemble, OutOfFold, Predictions
 from hct.members.fits import Fits
 from hct.members.fitting import FitKey, FitRunner, FoldData, fit_here
@@ -99,9 +100,10 @@ def _fit_courses(lessons: Sequence[Lesson], spec: Spec, main: CrossFitted, predi
         training = cohort.take(rows)
         scores = scores_of(combiners, predictions, cohort.patients.groups)[rows]
         hazards = fit_hazards(training, scores, describe_states(training, limit))
+        measured = fit_measured_effects(training, scores, hazards)
+        course = Course(combiners=combiners, hazards=hazards, measured=measured, window=window)
         days = (0.0, *(landmark.time for landmark in study.landmarks))
-        rivals = tuple(fit_landmark_cox(training, hazards, day) for day in days)
-        return Course(combiners=combiners, hazards=hazards, window=window), rivals
+        return course, tuple(fit_landmark_cox(training, course, day) for day in days)
 
     parts = [*(~held for held in main.oof.held()), np.ones(len(cohort), dtype=bool)]
     return each(lambda part: fitted(*part), zip(parts, (*main.by_fold, main.final), strict=True))
@@ -116,7 +118,7 @@ def _cross_fitted_models(
     rivals: dict[float, list[Model]] = {}
     for course, by_day in courses:
         for cox in by_day:
-            rivals.setdefault(cox.day, []).append(LandmarkCoxModel(cox, course.hazards.terms, study))
+            rivals.setdefault(cox.day, []).append(LandmarkCoxModel(cox, course, study))
     model = ByFold([OnPredictions(head, ids, predictions) for head in heads], ids, folds)
     return model, {day: ByFold(models, ids, folds) for day, models in rivals.items()}
 

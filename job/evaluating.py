@@ -95,6 +95,8 @@ def evaluate_model(model: Model, table: Table, selecting: Evaluating) -> tuple[O
     absent = [name for one in cohort.study.intermediate_events for name in one.columns if not table.has(name)]
     if absent and cohort.study.has_course:
         log.warning("%s lacks %s, so on later days that history is unknown.", table.name, ", ".join(absent))
+    if cohort.study.measuring and model.measurements is None:
+        log.warning("Without %s, this validates the prognosis that does without them.", setting("measurements"))
     if selecting.at is not None and len(days) == 1:
         raise InputError(
             f"{table.name} has no patient with an event after {later[0].name}, for whom the model can speak."
@@ -104,7 +106,7 @@ def evaluate_model(model: Model, table: Table, selecting: Evaluating) -> tuple[O
 
 def new_cohort(model: Model, table: Table, selecting: Selecting) -> Cohort:
     """The table's patients with outcomes, without those that the model, or one that it recalibrates, was trained on."""
-    cohort = _cohort(table, model.bundle.study, selecting)
+    cohort = _cohort(model.measured(table), model.bundle.study, selecting)
     has_ids, seen, lacks_ledger = table.has(cohort.study.id_column), np.zeros(len(cohort), dtype=bool), False
     for run in _lineage(model):
         if storage.read_optional(storage.join(run, LEDGER)) and (training := read_ledger(run)) is not None:
@@ -160,7 +162,7 @@ def _require_events(table: Table, cohort: Cohort) -> None:
 
 def external_report(model: Model, days: Sequence[OnDay], command: str, table: bytes) -> dict[str, bytes]:
     """The page that `hct-job evaluate` writes in place of JSON, and its tables. `table` is the input file."""
-    provenance = provenance_of(read_manifest(model.run).run_id, command, {"input": checksum(table)})
+    provenance = provenance_of(read_manifest(model.run).run_id, command, {"input": checksum(table), **model.hashes})
     return external_report_files(days, provenance, model.bundle.synthetic)
 
 

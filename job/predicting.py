@@ -4,7 +4,7 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TypedDict, Unpack
 
 import numpy as np
@@ -13,18 +13,18 @@ import pandas as pd
 from hct.arrays import Floats
 from hct.bundle import Answers, Bundle
 from hct.cohort import Patients
-from hct.cohort.parsing import Table, parse_patients
+from hct.cohort.parsing import Table, parse_patients, with_measurements
 from hct.cohort.parsing.cohorts import history_of
 from hct.cohort.parsing.times import read_times
 from hct.errors import InputError, setting
 from hct.inspection.explain import MAX_PATIENTS
-from hct.options import MAX_HORIZONS, KindOptions, parse_time
+from hct.options import MAX_HORIZONS, KindOptions, MeasurementLayout, parse_time
 from hct.screening.cautions import Screening
 from hct.screening.drift import DriftCounter
 from hct.screening.varying import ASSOCIATION, categories_of
 from job.store import storage
-from job.store.runs import resolve_run
-from job.tables import frame_chunks, read_chunks
+from job.store.runs import checksum, resolve_run
+from job.tables import decode_measurements, fetch, frame_chunks, read_chunks, read_table
 
 CHUNK_ROWS = 25_000
 REASONS_LOGGED = 12
@@ -43,6 +43,10 @@ class Asked(TypedDict, total=False):
     horizons: Sequence[float | str] | str | None
     at: float | str | None
     at_column: str | None
+    measurements: Source | None
+    measurement_time: str | None
+    measurement_name: str | None
+    measurement_value: str | None
 
 
 def load_model(run: str | os.PathLike[str], *, as_number: Names = (), as_label: Names = ()) -> "Model":
@@ -78,6 +82,8 @@ class Model:
     encoding: str = "utf-8"  # of text tables
     day: float | None = None
     day_column: str | None = None
+    measurements: Table | None = None
+    hashes: dict[str, str] = field(default_factory=dict)  # SHA-256 of the file of measurements
 
     def told(
         self,
@@ -88,6 +94,10 @@ class Model:
         horizons: Sequence[float | str] | str | None = None,
         at: float | str | None = None,
         at_column: str | None = None,
+        measurements: Source | None = None,
+        measurement_time: str | None = None,
+        measurement_name: str | None = None,
+        measurement_value: str | None = None,
     ) -> "Model":
         """The same model, told more about its numeric features, the tables that it is to read, or what to answer.
 
@@ -106,6 +116,10 @@ class Model:
             given their history up to then. The model must have been trained with landmarks or several outcomes.
         at_column : str, optional
             The column that holds each patient's own day.
+        measurements : DataFrame, path or URL, optional
+            The patients' repeated measurements, with their ID column. Those after the day are ignored.
+        measurement_time, measurement_name, measurement_value : str, optional
+            The columns of that table, where they are not those of training.
         """
         model = replace(self, encoding=encoding or self.encoding)
         if as_number or as_label:
@@ -116,6 +130,15 @@ class Model:
             if not 0 < len(asked) <= MAX_HORIZONS:
                 raise InputError(f"{setting('horizons')} takes 1 to {MAX_HORIZONS} times.")
             model = replace(model, bundle=model.bundle.with_horizons(list(map(parse_time, asked))))
+        if measurement_time or measurement_name or measurement_value:
+            layout = MeasurementLayout(
+                measurement_time=measurement_time,
+                measurement_name=measurement_name,
+                measurement_value=measurement_value,
+            )
+            model = replace(model, bundle=model.bundle.with_study(model.bundle.study.with_layout(layout)))
+        if measurements is not None:
+            model = model._with_measurements(measurements)
         if at is not None and at_column is not None:
             raise InputError(f"{setting('at')} and {setting('at_column')} exclude each other. Give one.")
         if at is not None:
@@ -160,6 +183,10 @@ class Model:
         columns = pd.MultiIndex.from_product([self.bundle.study.causes or ["event"], grid], names=["cause", "time"])
         return pd.DataFrame(probabilities[:, 1:].reshape(len(ids), len(columns)), index=ids, columns=columns)
 
+    def measured(self, table: Table) -> Table:
+        """A whole table of patients, with the measurements that this model was told of."""
+        return with_measurements(table, self.measurements, self.bundle.study.id_column)
+
     def read(self, table: Table) -> Patients:
         """A table's patients, on the day that was asked for."""
         study, is_later = self.bundle.study, self.day is not None or self.day_column is not None
@@ -168,6 +195,19 @@ class Model:
             table.require([self.day_column], f"Correct the name given to {setting('at_column')}.")
             return patients.on(read_times(table, study, self.day_column))
         return patients if self.day is None else patients.on(self.day)
+
+    def _with_measurements(self, source: Source) -> "Model":
+        study = self.bundle.study
+        if study.measuring is None:
+            raise InputError(f"The model was trained without measurements. Leave {setting('measurements')} out.")
+        if isinstance(source, pd.DataFrame):
+            return replace(self, measurements=Table.from_frame(source, "the measurements"), hashes={})
+        url = os.fspath(source)
+        data = fetch(url)
+        table = decode_measurements(
+            data, storage.redact(url), (study.id_column, *study.measuring.columns), self.encoding
+        )
+        return replace(self, measurements=table, hashes={"measurements": checksum(data)})
 
     def _curves(self, source: Source, times: Sequence[float]) -> tuple[pd.Index, pd.Index, Floats]:
         grid = np.asarray(times, dtype=np.float64)
@@ -206,6 +246,27 @@ class Model:
         novelty.report()
 
     def _patients(self, source: Source) -> Iterator[Patients]:
+        if self.measurements is None:
+            yield from self._streamed(source)
+            return
+        # Only the whole table shows whether the measurements are its patients'.
+        columns = self.bundle.study.columns
+        if isinstance(source, pd.DataFrame):
+            [table] = frame_chunks(source, columns, max(len(source), 1))
+        else:
+            table = read_table(os.fspath(source), columns, self.encoding)
+        patients = self.read(self.measured(table))
+        assert patients.measurements is not None
+        if patients.day is None and (patients.measurements.time > self.bundle.study.start).any():
+            log.warning(
+                "The prognosis is that at the start, so later measurements are ignored. Give a day with %s or %s.",
+                setting("at"),
+                setting("at_column"),
+            )
+        for start in range(0, len(patients), CHUNK_ROWS):
+            yield patients.take(slice(start, start + CHUNK_ROWS))
+
+    def _streamed(self, source: Source) -> Iterator[Patients]:
         study = self.bundle.study
         if isinstance(source, pd.DataFrame):
             tables: Iterable[Table] = frame_chunks(source, study.columns, CHUNK_ROWS)

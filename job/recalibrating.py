@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 def recalibrate_run(model: Model, source: str, output: str, asked: Recalibrating, command: str) -> tuple[str, Manifest]:
     """The new run's URL and manifest. It becomes the latest only in a folder that has none."""
     started, parent, data = time.monotonic(), runs.read_manifest(model.run), fetch(source)
-    hashes = {"train": runs.checksum(data)}
+    hashes = {"train": runs.checksum(data), **model.hashes}
     settings: JsonValue = asked.model_dump(mode="json", exclude={"run_id"}, exclude_defaults=True)
     identity: dict[str, JsonValue] = parent.identity | {
         "version": version("hct-job"),

@@ -64,7 +64,7 @@ def check_event_clocks(
         if columns.time_column != end.column:
             _check_usual_days(origin, follow_up, columns, event.onset[event.is_dated])
             timed[columns.time_column] = event
-    shorter = [name for name, event in timed.items() if _is_in_larger_unit(event, end.time, follow_up.clock)]
+    shorter = [name for name, event in timed.items() if _event_is_in_larger_unit(event, end.time, follow_up.clock)]
     longer = [name for name, event in timed.items() if _is_in_smaller_unit(event, end.latest, follow_up.clock)]
     repair = f"Give all times in {follow_up.time_unit or 'one unit'}."
     for names in (shorter, longer):
@@ -76,16 +76,20 @@ def check_event_clocks(
         raise origin.refusal(shorter[0], problem, repair=repair)
 
 
-def _is_in_larger_unit(event: Event, end: Floats, clock: Clock) -> bool:
-    """Its times keep below a small part of follow-up, as they would not if they were shuffled."""
+def are_in_larger_unit(times: Floats, end: Floats) -> bool:
+    """Whether they keep below a small part of each patient's follow-up, as they would not if they were shuffled."""
+    if len(np.unique(end)) < FEWEST_SHOWN:
+        return False
+    part = np.quantile(times / end, 0.99)
+    beyond_by_chance = np.sort(end * part).searchsorted(times).mean()
+    return bool(part < 1 / NEAREST_UNITS and far_fewer(0.01 * len(times), beyond_by_chance))
+
+
+def _event_is_in_larger_unit(event: Event, end: Floats, clock: Clock) -> bool:
     rows = np.isfinite(event.until) & np.isfinite(end) & (event.until > 0) & (end > 0)
     is_written = False if event.written is None else np.isfinite(event.written)
     rows &= event.is_dated | ~clock.is_same(event.until, end) | is_written
-    if len(np.unique(end[rows])) < FEWEST_SHOWN:
-        return False
-    part = np.quantile(event.until[rows] / end[rows], 0.99)
-    beyond_by_chance = np.sort(end[rows] * part).searchsorted(event.until[rows]).mean()
-    return bool(part < 1 / NEAREST_UNITS and far_fewer(0.01 * rows.sum(), beyond_by_chance))
+    return are_in_larger_unit(event.until[rows], end[rows])
 
 
 def _is_in_smaller_unit(event: Event, latest: Floats, clock: Clock) -> bool:

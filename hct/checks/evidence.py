@@ -120,7 +120,7 @@ class Evidence:
         return OtherTime(column.name, values, *sides, later, earlier, bool(is_often_same))
 
 
-def far_fewer(observed: Floats | int, expected: Floats | float) -> Bools:
+def far_fewer(observed: Floats | float, expected: Floats | float) -> Bools:
     """Whether a count is at most a tenth of what is expected, and chance cannot explain that."""
     return np.asarray((observed <= np.asarray(expected) / 10) & (pdtr(observed, expected) < SIGNIFICANCE))
 

@@ -26,6 +26,10 @@ class Clock(Record):
     def tolerance(self) -> float:
         return self.day / 2 + 1e-9
 
+    def whole_days(self, time: Floats) -> Floats:
+        """The last whole day that is by each time."""
+        return np.floor((time + self.tolerance) / self.day) * self.day if self.day else time
+
     def is_after(self, time: Floats | float, other: Floats | float) -> Bools:
         return np.asarray(time > other + self.tolerance)
 

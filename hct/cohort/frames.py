@@ -13,13 +13,14 @@ from hct.checks.histories import are_strays
 from hct.cohort import Cohort, Outcomes, Patients, Study, conventions
 from hct.cohort.history import DEATH, Event, History
 from hct.cohort.parsing.cohorts import history_of, parse_patients, training_cohort
+from hct.cohort.parsing.laboratory import with_measurements
 from hct.cohort.parsing.named_outcomes import describe_outcomes
 from hct.cohort.parsing.selection import Criteria, Selection
 from hct.cohort.parsing.table import Table
 from hct.cohort.spelling import keys
 from hct.cohort.study import EventColumns, FollowUp
 from hct.errors import InputError
-from hct.options import StudyOptions
+from hct.options import MeasurementLayout, StudyOptions
 
 Features = pd.DataFrame | NDArray[Any]
 Targets = pd.DataFrame | NDArray[Any]
@@ -34,6 +35,7 @@ def as_cohort(
     y: Targets,
     groups: ArrayLike | None,
     history: pd.DataFrame | None,
+    measurements: pd.DataFrame | None,
     options: StudyOptions,
     uncensored: bool,
 ) -> Cohort:
@@ -46,7 +48,7 @@ def as_cohort(
             "1. If these are causes and nobody is censored, state that with `uncensored=True`."
         )
     events = _as_events(history, X)
-    if events and not (options.landmarks or options.outcome):
+    if events and measurements is None and not (options.landmarks or options.outcome):
         raise InputError(
             "A `history` is learned from for later days or other outcomes. Give `landmarks` or `outcomes`."
         )
@@ -80,16 +82,23 @@ def as_cohort(
         same = (name for name in features if _group_values(frame[name], len(frame)).equals(values))
         if (group := next(same, _unused("group", taken))) not in features:
             frame[group] = values
-    criteria = Criteria(_unused("row", taken), (), (), {}, None)
-    rows = Selection.of(
-        Table.from_frame(frame, "`X`, `y` and `history`" if history is not None else "`X` and `y`"), criteria.id_column
+    criteria = Criteria(
+        _unused("row", taken | keys(map(str, () if measurements is None else measurements))), (), (), {}, None
     )
+    table = Table.from_frame(frame, "`X`, `y` and `history`" if history is not None else "`X` and `y`")
+    rows = Selection.of(_with_measurements(table, X, measurements, criteria.id_column), criteria.id_column)
     return training_cohort(
         replace(rows, history=History(events), is_training=True), follow_up, criteria, group, options
     )
 
 
-def as_patients(X: Features, groups: ArrayLike | None, study: Study, history: pd.DataFrame | None = None) -> Patients:
+def as_patients(
+    X: Features,
+    groups: ArrayLike | None,
+    study: Study,
+    history: pd.DataFrame | None = None,
+    measurements: pd.DataFrame | None = None,
+) -> Patients:
     """Columns are found by name. An array's, and all columns for a model of an array, are found by position."""
     names, frame = [feature.name for feature in study.features], _as_frame(X)
     by_position = names == [f"x{place}" for place in range(len(names))] and not set(names) <= set(frame.columns)
@@ -101,6 +110,8 @@ def as_patients(X: Features, groups: ArrayLike | None, study: Study, history: pd
         frame[study.group_column] = _group_values(groups, len(frame))
     # scikit-learn's tools may repeat rows, so an ID column is no concern here.
     table = Table.from_frame(frame.drop(columns=study.id_column, errors="ignore"), "X")
+    table = _with_measurements(table, X, measurements, study.id_column)
+    study = study.with_layout(MeasurementLayout(measurement_time="time"))
     if not study.has_course:
         return parse_patients(table, study, group_required=False)
     events, known = _as_events(history, X), history_of(Table.from_frame(frame[[]]), study).events
@@ -158,6 +169,22 @@ def check_rows(X: Features, other: Any, name: str) -> None:
             f"`{name}` has the index of `X` in another order. Pass `{name}.loc[X.index]` or, if the rows are in the "
             "same order as they stand, reset both indexes."
         )
+
+
+def _with_measurements(table: Table, X: Features, measurements: pd.DataFrame | None, id_column: str) -> Table:
+    """The patients are numbered, and each row of the measurements goes to every patient with its label."""
+    if measurements is None:
+        return table
+    if not (isinstance(X, pd.DataFrame) and isinstance(measurements, pd.DataFrame)):
+        raise InputError("`X` and `measurements` must be DataFrames, since the index says whose each measurement is.")
+    patients = pd.DataFrame({"label": X.index.to_flat_index().astype(object), "number": np.arange(1, len(X) + 1)})
+    rows = pd.DataFrame({"label": measurements.index.to_flat_index().astype(object), "row": range(len(measurements))})
+    rows = rows.merge(patients, on="label", how="left")
+    others = -1 - pd.factorize(rows["label"])[0]
+    ids = np.where(rows["number"].isna(), others, rows["number"]).astype(np.int64)
+    frame = measurements.iloc[rows["row"]].reset_index(drop=True).assign(**{id_column: ids})
+    own = replace(Table.from_frame(frame, "`measurements`"), rows=rows["row"].to_numpy() + 1)
+    return with_measurements(Selection.of(table, id_column).table, own, id_column)
 
 
 def _with_outcomes(follow_up: FollowUp, asked: tuple[str, ...]) -> FollowUp:

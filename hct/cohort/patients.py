@@ -10,6 +10,7 @@ import pandas as pd
 from hct.arrays import Bools, Floats, Ints, Rows, Texts
 from hct.cohort.features import Columns
 from hct.cohort.history import History
+from hct.cohort.measurements import Measurements, Tally
 from hct.cohort.outcomes import Outcomes
 from hct.cohort.study import Definition, Study
 
@@ -28,6 +29,7 @@ class Patients:
     outside_cohort: Bools | None = None  # who is known to fail a condition that selected the training cohort
     history: History = field(default_factory=History)  # an event is unknown where a table lacks its columns
     day: Floats | None = None  # on which each is to be predicted, from the history up to then; None for day 0
+    measurements: Measurements | None = None  # if the study has any
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -40,7 +42,9 @@ class Patients:
         outside = None if self.outside_cohort is None else self.outside_cohort[rows]
         features = self.features.iloc[rows].reset_index(drop=True)
         day = None if self.day is None else self.day[rows]
-        return Patients(self.ids[rows], features, self.groups[rows], outside, self.history.take(rows), day)
+        history = self.history.take(rows)
+        measurements = None if self.measurements is None else self.measurements.take(rows)
+        return Patients(self.ids[rows], features, self.groups[rows], outside, history, day, measurements)
 
     def on(self, day: Floats | float) -> "Patients":
         return replace(self, day=np.broadcast_to(np.asarray(day, dtype=np.float64), len(self)))
@@ -90,6 +94,7 @@ class Cohort:
     flow: tuple[Step, ...] = ()  # the first step is the whole table, and removes nothing
     suspect_codes: tuple[SuspectCode, ...] = ()
     unlisted_events: tuple[str, ...] = ()  # TIME:FLAG of what looks like an event, and is not in the history
+    tally: Tally | None = None  # of the table of measurements
 
     def __len__(self) -> int:
         return len(self.outcomes)

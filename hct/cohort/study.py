@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from hct.arrays import Floats
 from hct.cohort.clock import DAYS, Clock
 from hct.cohort.history import DEATH
+from hct.cohort.measurements import Measuring
 from hct.cohort.spelling import label_key, means_unknown
-from hct.options import DateOrder, TimeUnit
+from hct.options import DateOrder, MeasurementLayout, TimeUnit
 from hct.record import Record
 
 EVERYONE = "All patients"  # the one group of a table that has no group column
@@ -222,6 +224,7 @@ class Study(FollowUp):
     horizons: tuple[Horizon, ...] = ()  # ascending
     entry: Horizon | None = None  # the cohort is those still free of the outcome then; None if all start at 0
     landmarks: tuple[Horizon, ...] = ()  # ascending, each named as it was given
+    measuring: Measuring | None = None
     time_dependent: tuple[str, ...] = ()  # the events of the history that are terms of the hazard ratios
     established: tuple[Feature, ...] = ()  # the scores to compare the model with
     subgroups: tuple[Feature, ...] = ()  # more columns to report performance by
@@ -259,7 +262,7 @@ class Study(FollowUp):
     @property
     def has_course(self) -> bool:
         """Whether the whole course is modelled, and not one outcome from the transplant."""
-        return bool(self.outcomes or self.landmarks)
+        return bool(self.outcomes or self.landmarks or self.measuring)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -280,6 +283,14 @@ class Study(FollowUp):
         if self.cluster_column is None:
             return "set of equal rows"
         return "centre" if self.centre_column else f"value of “{self.in_words(self.cluster_column)}”"
+
+    def day_of(self, asked: Floats | None) -> Floats | float:
+        """From which a prognosis counts: the day that was asked for, and never one before the entry."""
+        return self.start if asked is None else np.fmax(asked, self.start)
+
+    def with_layout(self, layout: MeasurementLayout) -> "Study":
+        """For a table of measurements whose columns are not those of training."""
+        return self.model_copy(update={"measuring": self.measuring and self.measuring.laid_out(layout)})
 
     def in_words(self, text: str) -> str:
         return self.words.get(text, text)

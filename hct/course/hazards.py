@@ -7,6 +7,7 @@ import pandas as pd
 
 from hct.arrays import Floats
 from hct.cohort.features import Columns
+from hct.course.paths import Exposure
 from hct.course.states import States
 from hct.members.encoding import Encoder, fit_encoder
 from hct.members.learners.cox import linear_terms
@@ -58,6 +59,11 @@ class Hazard(Record):
         """[steps, patients]."""
         _, shapes, coefficients = self.arrays
         return np.asarray((shapes @ (coefficients @ x.T)).clip(-12, 12))
+
+    def expected(self, exposure: Exposure, x: Floats) -> Floats:
+        """The number of events in each piece of follow-up."""
+        relative = np.exp(self.log_relative(x)[exposure.step, exposure.patient])
+        return np.asarray(exposure.length * self.arrays[0][exposure.step, exposure.source] * relative)
 
 
 class Hazards(Record):

@@ -13,9 +13,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from hct.arrays import Bools, Floats, Ints
-from hct.cohort import Patients
+from hct.cohort import Patients, Study
 from hct.cohort.clock import Clock
 from hct.course.hazards import Hazards
+from hct.course.measured import MeasuredEffects
 from hct.course.states import States
 from hct.threads import each
 
@@ -60,9 +61,10 @@ class Known:
 
 def integrate(
     hazards: Hazards,
+    measured: MeasuredEffects | None,
     patients: Patients,
     scores: Floats,
-    clock: Clock,
+    study: Study,
     event_sets: Sequence[frozenset[str]],
     times: Floats,
 ) -> Floats:
@@ -71,7 +73,8 @@ def integrate(
     For each set of events: the chance to be alive without any of them, and then to have come to each ending without.
     Before a patient's day that is a matter of record, and is NaN where the record is silent.
     """
-    states, known = hazards.states, Known.of(patients, hazards.states, clock)
+    states, clock = hazards.states, study.clock
+    known = Known.of(patients, states, clock)
     lacks = np.array([[not events & state.events for state in states.all] for events in event_sets], dtype=np.float64)
     design = hazards.design(patients.columns, scores)
     applies = {one.name: one.applies_to(patients.features) for one in states.followed if one.unrecorded}
@@ -87,10 +90,13 @@ def integrate(
             course.begin(first_state[rows])
         else:
             course.arrive(own)
+        if measured and patients.measurements:
+            day = np.asarray(study.day_of(own.day))
+            course.multiply(measured.ratios(patients.measurements.take(rows), design[rows], day, course.knots))
         found[:, :, rows] = course.curves(own.day, lacks, times[rows])
 
     # Patients who start alike can reach the same states, and the others cost nothing.
-    size = max(1, CHUNK_CELLS // len(states.all))
+    size = max(1, CHUNK_CELLS // max(len(states.all), states.steps))
     order = np.lexsort((known.day, first_state))
     kinds = (order[known.is_whole[order]], order[~known.is_whole[order]])
     chunks = [rows[start : start + size] for rows in kinds for start in range(0, len(rows), size)]
@@ -132,6 +138,10 @@ class _Walk:
     def begin(self, state: Ints) -> None:
         self.chances[state, np.arange(len(state))] = 1
         self.is_reached[state] = True
+
+    def multiply(self, ratios: Sequence[Floats | float]) -> None:
+        """Each transition's hazard, from now on."""
+        self.relative = [relative * ratio for relative, ratio in zip(self.relative, ratios, strict=True)]
 
     def arrive(self, known: Known) -> None:
         """From the transplant to the day, given that the patients have lived to it with what is known."""

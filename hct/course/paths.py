@@ -24,6 +24,7 @@ class Exposure:
     step: Ints
     source: Ints  # the state's place among the transition's sources
     length: Floats
+    stop: Floats
     is_event: Bools  # whether the piece ends with the transition
 
 
@@ -88,7 +89,8 @@ class Paths:
             onset = np.where(onset == self.onsets[graver.name], np.inf, onset)
         patient, stop = self.patient[rows], self.stop[rows]
         step = self.states.step_of(stop)
-        return Exposure(patient, step, place[self.state[rows]], stop - self.start[rows], stop == onset[patient])
+        length = stop - self.start[rows]
+        return Exposure(patient, step, place[self.state[rows]], length, stop, is_event=stop == onset[patient])
 
 
 def check_resolution(cohort: Cohort) -> None:

@@ -5,11 +5,12 @@ directions, which is exact where at most two features interact (Mitchell and oth
 
 The bundle holds no patient's row, so the references are made up from the profile, each column drawn on its own. They
 can therefore combine values that never occur together, and correlated features share their credit in an arbitrary
-way. On a later day each event of the history is one more feature, which no reference has had.
+way. On a later day each event of the history is one more feature, which no reference has had. So is each measured
+value, with all its results: the references are predicted without it.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -33,12 +34,13 @@ class Explanation:
     """A patient's `baseline` plus their effects is their risk."""
 
     baseline: Floats  # [patients, causes]: the mean risk of the references
-    effects: Floats  # [patients, features and then events, causes]
+    effects: Floats  # [patients, features and then events and measured values, causes]
 
 
 def explain(risk: Risk, patients: Patients, training: Profile, events: tuple[str, ...] = ()) -> Explanation:
     """Each reference has its own fixed order of features, so a patient's effects depend on no other patient."""
-    width = patients.features.shape[1] + len(events)
+    measured = 0 if patients.measurements is None else patients.measurements.is_withheld.shape[1]
+    width = patients.features.shape[1] + len(events) + measured
     count = int(np.clip(ROWS_PER_PATIENT // (2 * width + 2), MIN_REFERENCES, MAX_REFERENCES))
     references, rng = _references(patients.features, training, count), np.random.default_rng(0)
     places = np.array([rng.permutation(width) for _ in range(count)])  # [references, features]
@@ -61,12 +63,16 @@ def drivers(
 
     Those explain `prediction`, which ranks the first cause. The `others` follow as `driver_<name>_1` and so on.
     """
-    rows, names = np.arange(len(patients)), np.array([*(one.name for one in study.features), *events])
+    rows = np.arange(len(patients))
+    last_results = _last_results(study, patients)
+    names = np.array([*(one.name for one in study.features), *events, *last_results])
     values = patients.features.to_numpy(dtype=object)
 
     def in_words(row: int, place: int) -> str:
         if place < len(study.features):
             return "(missing)" if pd.isna(values[row, place]) else study.features[place].in_words(values[row, place])
+        if place >= len(study.features) + len(events):
+            return last_results[names[place]][row]
         event = patients.history.events[names[place]].take(rows[row : row + 1])
         [status] = event.status(np.asarray(patients.day)[row], study.clock)
         return {1: f"at {study.time_in_words(round(event.onset[0], 1))}", 0: "not yet"}.get(status, "(missing)")
@@ -93,15 +99,30 @@ def _mixed(patients: Patients, references: pd.DataFrame, own: Bools, events: tup
         for (name, column), stands in zip(pool.items(), is_own, strict=False)
     }
     history = {}
-    for name, stands in zip(events, is_own[pool.shape[1] :], strict=True):
+    for name, stands in zip(events, is_own[pool.shape[1] :], strict=False):
         event = patients.history.events[name].take(patient)
         history[name] = Event(
             np.where(stands, event.onset, np.inf), np.where(stands, event.until, np.inf), stands & event.is_undated
         )
     day = None if patients.day is None else patients.day[patient]
-    return Patients(
+    mixed = Patients(
         patients.ids[patient], pd.DataFrame(features), patients.groups[patient], history=History(history), day=day
     )
+    if patients.measurements is None:
+        return mixed
+    is_withheld = ~is_own[pool.shape[1] + len(events) :].T
+    return replace(mixed, measurements=patients.measurements.take(patient).without(is_withheld))
+
+
+def _last_results(study: Study, patients: Patients) -> dict[str, list[str]]:
+    """By measured value: each patient's last result by their day, in words."""
+    if study.measuring is None or patients.measurements is None:
+        return {}
+    results, _ = patients.measurements.as_of(study.day_of(patients.day), study.clock).last()
+    return {
+        value.name: [value.in_words(own) for own in results[:, study.measuring.value_of_series == place]]
+        for place, value in enumerate(study.measuring.values)
+    }
 
 
 def _references(features: pd.DataFrame, training: Profile, count: int) -> pd.DataFrame:

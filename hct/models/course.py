@@ -9,6 +9,7 @@ from hct.cohort import Patients, Study
 from hct.cohort.study import Definition
 from hct.course.hazards import Hazards
 from hct.course.integration import integrate
+from hct.course.measured import MeasuredEffects
 from hct.ensemble import Predictions
 from hct.ensemble.combiner import Combiner
 from hct.models.protocol import Forecast
@@ -20,6 +21,7 @@ RISK_TIMES = np.array([0.125, 0.375, 0.625, 0.875])  # as parts of the window
 class Course(Record):
     combiners: tuple[Combiner, ...]  # each makes one score of some members' predictions, for the hazards to take
     hazards: Hazards
+    measured: MeasuredEffects | None = None
     window: float  # a risk score is the mean cumulative incidence over so long after the day
 
     @property
@@ -40,12 +42,12 @@ class CourseHead:
 
     def forecast(self, members: Predictions, patients: Patients, times: Floats) -> Forecast:
         course, study = self.course, self.study
-        day = np.maximum(0.0 if patients.day is None else patients.day, np.full(len(patients), study.start))[:, None]
+        day = np.broadcast_to(study.day_of(patients.day), len(patients))[:, None]
         in_window = day + np.minimum(course.window, course.limit - day) * RISK_TIMES
         every_time = np.column_stack([in_window, np.broadcast_to(times, (len(patients), times.shape[-1]))])
         event_sets = list(dict.fromkeys(self._earlier_events(one) for one in (study, *study.outcomes)))
         scores = scores_of(course.combiners, members, patients.groups)
-        chances = integrate(course.hazards, patients, scores, study.clock, event_sets, every_time)
+        chances = integrate(course.hazards, course.measured, patients, scores, study, event_sets, every_time)
 
         def of(outcome: Definition) -> Forecast:
             free, *ended = chances[event_sets.index(self._earlier_events(outcome))]

@@ -1,18 +1,19 @@
 """The course model's rival: for each day and outcome, a ridge Cox model of the patients at risk, with a flag for each
-event so far (van Houwelingen's landmarking, Scandinavian Journal of Statistics, 2007). On day 0 it is plain Cox."""
+event so far and each measured value's last result (van Houwelingen, Scandinavian Journal of Statistics, 2007)."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from hct.arrays import Floats
+from hct.arrays import Bools, Floats
 from hct.cohort import Cohort, Outcomes, Patients, Study
 from hct.cohort.study import Definition
-from hct.course.hazards import Hazards, Table, Terms
+from hct.course.hazards import Table
 from hct.ensemble.incidence import Baseline
 from hct.members.partial_likelihood import PartialLikelihood
 from hct.members.ridge import likeliest_prior
 from hct.metrics.cox import RiskSets
+from hct.models.course import Course
 from hct.models.protocol import Forecast
 from hct.record import Record
 
@@ -30,10 +31,11 @@ class LandmarkCox(Record):
     outcomes: dict[str, CoxOfOutcome] = {}
 
 
-def fit_landmark_cox(cohort: Cohort, hazards: Hazards, day: float) -> LandmarkCox:
+def fit_landmark_cox(cohort: Cohort, course: Course, day: float) -> LandmarkCox:
     """It has the terms and the steps of the course."""
-    x = _design(hazards.terms, cohort.study, cohort.patients, day).astype(np.float32)
-    knots = np.array([day, *(knot for knot in hazards.states.knots if knot > day)])
+    terms, flags = _design(course, cohort.study, cohort.patients, day)
+    x = np.column_stack([terms, *flags]).astype(np.float32)
+    knots = np.array([day, *(knot for knot in course.hazards.states.knots if knot > day)])
     by_cause: dict[tuple[frozenset[str], tuple[str, ...]], tuple[Floats, Floats]] = {}
 
     def of(outcome: Definition) -> CoxOfOutcome:
@@ -41,9 +43,7 @@ def fit_landmark_cox(cohort: Cohort, hazards: Hazards, day: float) -> LandmarkCo
         rows, fits = own.is_at_risk(day) if day else is_known, []
         for cause, names in enumerate(outcome.cause_events, 1):
             if (key := (frozenset(outcome.events), names)) not in by_cause:
-                by_cause[key] = _fit(
-                    x[rows], own.outcomes.take(rows).cause_specific(cause), len(hazards.terms.kept), knots
-                )
+                by_cause[key] = _fit(x[rows], own.outcomes.take(rows).cause_specific(cause), terms.shape[1], knots)
             fits.append(by_cause[key])
         baseline = Baseline(times=knots.tolist(), cumulative_hazards=[fit[1].tolist() for fit in fits])
         return CoxOfOutcome(coefficients=[fit[0].tolist() for fit in fits], baseline=baseline)
@@ -54,11 +54,12 @@ def fit_landmark_cox(cohort: Cohort, hazards: Hazards, day: float) -> LandmarkCo
 @dataclass(frozen=True)
 class LandmarkCoxModel:
     fitted: LandmarkCox
-    terms: Terms
+    course: Course
     study: Study
 
     def forecast(self, patients: Patients, times: Floats) -> Forecast:
-        x = _design(self.terms, self.study, patients, self.fitted.day)
+        terms, flags = _design(self.course, self.study, patients, self.fitted.day)
+        x = np.column_stack([terms, *flags])
 
         def of(cox: CoxOfOutcome) -> Forecast:
             logs = np.array(cox.coefficients) @ x.T
@@ -73,10 +74,16 @@ class LandmarkCoxModel:
         )
 
 
-def _design(terms: Terms, study: Study, patients: Patients, day: float) -> Floats:
+def _design(course: Course, study: Study, patients: Patients, day: float) -> tuple[Floats, list[Bools]]:
+    """The terms of the features and the measurements, and the flags of the events."""
+    terms = [course.hazards.terms.of(patients.columns)]
+    if course.measured and patients.measurements:
+        results, _ = patients.measurements.as_of(max(day, study.start), study.clock).last()
+        for scores, last in zip(course.measured.summaries.scores, results.T, strict=True):
+            terms += [np.where(np.isnan(last), 0, scores.of(last)), 1.0 * np.isnan(last)]
     events = study.intermediate_events if day else ()
     flags = [patients.history.events[one.name].status(day, study.clock) == 1 for one in events]
-    return np.column_stack([terms.of(patients.columns), *flags])
+    return np.column_stack(terms), flags
 
 
 def _fit(x: np.typing.NDArray[np.float32], outcomes: Outcomes, terms: int, knots: Floats) -> tuple[Floats, Floats]:

@@ -36,7 +36,6 @@ from hct.results.validation import (
     validate_days,
 )
 from hct.screening.cautions import Screening, held_out_cautions
-from hct.screening.histories import history_findings, unrecorded_findings
 from hct.threads import each
 
 
@@ -167,11 +166,7 @@ def _landmark_table(oof: OutOfFold, bundle: Bundle, found: OnDay) -> pd.DataFram
     table = prediction_table(bundle.study, patients.ids, found.forecast, oof.predictions)
     table.insert(1, "landmark", pd.Series([found.day.name] * len(table), dtype="str"))
     table.insert(2, "fold", oof.folds[found.rows])
-    findings = history_findings(bundle.study, bundle.events, bundle.last_day, patients)
-    doubts = (
-        *unrecorded_findings(bundle.study, bundle.events, patients),
-        *(one for one in findings if not one.refuses),
-    )
+    doubts = tuple(one for one in bundle.course_findings(patients) if not one.refuses)
     return table.assign(caution=pd.Series(Screening(patients.features, (), doubts).cautions, dtype="str"))
 
 

@@ -29,7 +29,9 @@ class Judged:
     evaluate: Callable[[Cohort, Forecast], Evaluation]
     rank: Callable[[Forecast], Floats]
 
-    def scores(self, day: Horizon, updated: Forecast, day_0: Forecast, cox: Forecast | None) -> LandmarkScores:
+    def scores(
+        self, day: Horizon, updated: Forecast, day_0: Forecast, cox: Forecast | None, unmeasured: Forecast | None
+    ) -> LandmarkScores:
         study, events = self.cohort.study, self.cohort.patients.history.events
         earlier = [one for one in study.intermediate_events if one.name not in study.events]
         statuses = {one.name: events[one.name].status(day.time, study.clock) for one in earlier}
@@ -42,6 +44,7 @@ class Judged:
             updated=found.model_copy(update={"subgroups": {}}),
             day_0=self._rival(updated, day_0),
             cox=None if cox is None else self._rival(updated, cox),
+            unmeasured=None if unmeasured is None else self._rival(updated, unmeasured),
             histories=tuple(sorted(shown, key=lambda one: -one.patients)),
             after_event={name: one for name in had for one in found.subgroups[name] if one.name == "yes"},
         )

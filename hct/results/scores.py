@@ -49,9 +49,11 @@ class LandmarkScores(Record):
     landmark: Horizon
     updated: Evaluation  # of the prognosis that knows the history up to the landmark
     day_0: Rival  # the day-0 model, given only that the patient has reached the landmark
-    cox: Rival | None  # a Cox model of the patients at a landmark, with a flag for each event so far
+    cox: Rival | None  # a Cox model of the patients at a landmark, with each event so far and each last result
     histories: tuple[GroupPerformance, ...]  # the commonest sets of events so far, named in words, the largest first
     after_event: dict[str, GroupPerformance]  # by an event's name: all who have had it, whatever else they have had
+    unmeasured: Rival | None = None  # with measurements: the same model without them
+    values: tuple[Importance, ...] = ()  # what is lost without each measured value, the most first
 
 
 class OutcomeScores(Record):

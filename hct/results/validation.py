@@ -9,12 +9,14 @@ import pandas as pd
 
 from hct.arrays import Bools, Floats, Ints, Texts
 from hct.bundle import Bundle, outcome_probabilities
-from hct.cohort import Cohort, Horizon, Study
+from hct.cohort import Cohort, Horizon, Patients, Study
 from hct.cohort.horizons import follow_up_limit
 from hct.ensemble import Predictions
 from hct.evaluation import Comparison, Evaluation, GroupPerformance, evaluate, evaluation_times
 from hct.evaluation.centres import CentreComparison, compare_centres
 from hct.evaluation.comparing import compare
+from hct.inspection.importance import Importance
+from hct.inspection.values import value_importances
 from hct.members.encoding import FEW_PATIENTS
 from hct.models import Forecast, Model
 from hct.models.wrappers import GivenReached
@@ -90,21 +92,23 @@ def validate(
     same_day = (rival for at, rival in rivals.landmark_cox.items() if study.clock.is_same(at, time))
     cox = rival.forecast(patients, times) if (rival := next(same_day, None)) else None
     day_0 = GivenReached(model, time).forecast(patients, times) if day else None
+    unmeasured = _without_measurements(model, patients, times) if day else None
     found = {}
     for name, (own, chosen) in at_risk.items():
         if not len(own) or (day and not (own.outcomes.cause == 1).any()):
             continue
         places = times.searchsorted(evaluation_times(own.outcomes, horizons[name]))
-        mine, with_cox, from_day_0 = (
+        mine, with_cox, from_day_0, without = (
             None if one is None else one.outcomes.get(name, one).take(chosen).at(places)
-            for one in (forecast, cox, day_0)
+            for one in (forecast, cox, day_0, unmeasured)
         )
         assert mine is not None
         judge = _Judge(own, horizons[name], mine, own.study.cause_count if name == main else 1, seed)
         if day and from_day_0:
-            found[name] = judge.on_later_day(day, from_day_0, with_cox)
+            values = value_importances(model, own, day.time) if name == main else ()
+            found[name] = judge.on_later_day(day, from_day_0, with_cox, without, values)
         else:
-            cox_risks = rivals.cox(forecast.take(chosen).members) if name == main else None
+            cox_risks = rivals.cox(forecast.take(chosen).members) if name == main and not study.measuring else None
             cox_risks = with_cox.risks if cox_risks is None and with_cox else cox_risks
             established = rivals.established(own, horizons[name]) if name == main else {}
             found[name] = judge.at_transplant(cox_risks, established, learned_from[chosen])
@@ -188,6 +192,10 @@ def later_validations(days: Sequence[OnDay]) -> tuple[Validation, ...]:
     return tuple(one.main for one in days if one.day and one.main)
 
 
+def _without_measurements(model: Model, patients: Patients, times: Floats) -> Forecast | None:
+    return None if patients.measurements is None else model.forecast(replace(patients, measurements=None), times)
+
+
 def _at_risk(cohort: Cohort, name: str, day: Horizon | None) -> tuple[Cohort, Bools]:
     """The patients whose outcome of this name is known, and has not come by the day; and which they are."""
     chosen = np.ones(len(cohort), dtype=bool)
@@ -226,7 +234,14 @@ class _Judge:
         probabilities = {name: forecast.probabilities for name, forecast in established.items()}
         return replace(validation, established=probabilities, centres=centres)
 
-    def on_later_day(self, day: Horizon, day_0: Forecast, cox: Forecast | None) -> Validation:
+    def on_later_day(
+        self,
+        day: Horizon,
+        day_0: Forecast,
+        cox: Forecast | None,
+        unmeasured: Forecast | None,
+        values: tuple[Importance, ...],
+    ) -> Validation:
         times, scores = evaluation_times(self.cohort.outcomes, self.horizons), []
         for cause in range(1, self.causes + 1):
 
@@ -234,7 +249,8 @@ class _Judge:
                 return evaluate_cause(cohort, self.horizons, forecast, cause)
 
             judged = Judged(self.cohort, cause, times, evaluated, partial(ranking, cause=cause))
-            scores.append(judged.scores(day, self.forecast, day_0, cox))
+            scores.append(judged.scores(day, self.forecast, day_0, cox, unmeasured))
+        scores[0] = scores[0].model_copy(update={"values": values})
         return replace(self._validation([one.updated for one in scores]), scores=tuple(scores))
 
     def _validation(self, evaluations: Sequence[Evaluation]) -> Validation:

@@ -23,6 +23,9 @@ _HEADINGS = {
         "time_column event_column events censored competing_column no_competing_event late_events outcome_name"
     ),
     "The history": "history never no_later_onset outcome landmarks entry",
+    "Measurements": (
+        "measurements test_measurements measurement_time measurement_name measurement_value measured one_unit"
+    ),
     "Times": "time_unit horizons start_column end_column date_order",
     "Patients and features": (
         "id_column features where missing as_number as_label allow_leaky group_column group_as_feature"

@@ -6,6 +6,7 @@ from dataclasses import asdict
 import click
 
 from hct.cohort import Cohort, Feature, Study
+from hct.cohort.measurements import Measuring, Tally
 from hct.cohort.parsing.unknowns import codes_for
 from hct.cohort.spelling import name_key
 from hct.cohort.study import EventColumns, Source
@@ -37,12 +38,15 @@ def print_plan(plan: Plan, complete: bool) -> None:
             "study": cohort.study.model_dump(mode="json"),
             "flow": [asdict(step) for step in cohort.flow],
             "unlisted_events": cohort.unlisted_events,
+            "measurements": cohort.tally and asdict(cohort.tally),
             "suspect_codes": [asdict(code) for code in cohort.suspect_codes],
         }
         click.echo(json_line("info", cohort.in_words(), **fields))
         return
     say(f"Cohort: {cohort.in_words()}")
     _print_study(cohort)
+    if cohort.tally and cohort.study.measuring:
+        _print_measurements(cohort.tally, cohort.study.measuring)
     if (test := plan.inputs.test) is not None:
         say(f"Test: {len(test):,} patients, {'with' if plan.inputs.external else 'without'} outcomes.")
     groups = without_rare_names(cohort.patients.groups, cohort.study)
@@ -89,6 +93,21 @@ def _print_study(cohort: Cohort) -> None:
     if cohort.unlisted_events:
         say(f"These look like events, and are not in the history: {', '.join(cohort.unlisted_events)}")
     say(f"Unused columns: {', '.join(cohort.unused_columns) or 'none'}")
+
+
+def _print_measurements(tally: Tally, measuring: Measuring) -> None:
+    say(
+        f"Measurements: {tally.rows:,} rows, with their times in {measuring.time_column}. Not used: "
+        f"{tally.strangers:,} of patients who are not in the cohort, and {tally.untimed:,} without a time."
+    )
+    rows = [
+        [value.name, ", ".join(value.labels) or "number", *asdict(tally.values[value.name]).values()]
+        for value in measuring.values
+    ]
+    show_table(["Value", "Holds", "Patients", "Results", "Limits", "Repeats", "Blanks"], rows, text_columns=2)
+    say("A limit such as <0.1 counts as 0.1, the repeats of one day as their mean, and a blank as not measured.")
+    for name, reason in tally.left_out.items():
+        say(f"{name} is no measured value, since {reason}.")
 
 
 def _facts(cohort: Cohort) -> dict[str, str]:

@@ -7,7 +7,16 @@ from dataclasses import dataclass, replace
 from hct.arrays import Ints
 from hct.cohort import Cohort, Patients
 from hct.cohort.conventions import ID_COLUMN
-from hct.cohort.parsing import Table, parse_cohort, parse_external, parse_folds, parse_held_back, parse_patients
+from hct.cohort.measurements import Measuring
+from hct.cohort.parsing import (
+    Table,
+    parse_cohort,
+    parse_external,
+    parse_folds,
+    parse_held_back,
+    parse_patients,
+    with_measurements,
+)
 from hct.cohort.parsing.columns import expected_columns
 from hct.cohort.parsing.matching import FOLD_COLUMN
 from hct.cohort.spelling import id_key
@@ -17,7 +26,7 @@ from job.config.demo import demo_files
 from job.config.settings import InputFiles, Settings
 from job.store import storage
 from job.store.runs import checksum
-from job.tables import decode_dictionary, decode_table, fetch
+from job.tables import decode_dictionary, decode_measurements, decode_table, fetch
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +41,18 @@ class Files:
 
     def table(self, role: str, expect: Collection[str], encoding: str) -> Table | None:
         return decode_table(self.contents[role], self.names[role], expect, encoding) if role in self.contents else None
+
+    def measured(self, table: Table, role: str, settings: Settings) -> Table:
+        """A table of patients with the measurements of this role, if they were given."""
+        if role not in self.contents:
+            return table
+        id_column = settings.id_column or ID_COLUMN
+        layout = Measuring().laid_out(settings)
+        expect = (id_column, *layout.columns, *settings.measured)
+        measurements = decode_measurements(self.contents[role], self.names[role], expect, settings.encoding)
+        if measurements is None and role == "measurements":
+            raise InputError(f"{self.names[role]} has a header and no measurements.")
+        return with_measurements(table, measurements, id_column)
 
 
 @dataclass(frozen=True)
@@ -49,6 +70,8 @@ def fetch_files(settings: Settings) -> Files:
         raise InputError("There is nothing to train on. Give --train URL, or --demo for synthetic patients.")
     if settings.demo and (settings.train or settings.test):
         raise InputError("--demo takes the place of --train and --test. Give one or the other.")
+    if settings.test_measurements and not (settings.test and settings.measurements):
+        raise InputError("--test-measurements goes with --test and --measurements. Give those too, or leave it out.")
     contents = demo_files() if settings.demo else {}
     names = {role: f"the synthetic {role} table" for role in contents}
     for role in InputFiles.model_fields:
@@ -60,10 +83,15 @@ def fetch_files(settings: Settings) -> Files:
 def load_inputs(settings: Settings, files: Files) -> Inputs:
     table = files.table("train", expected_columns(settings), settings.encoding)
     assert table is not None
+    table = files.measured(table, "measurements", settings)
     if "dictionary" in files.contents:
         table = _with_dictionary(table, files, settings.encoding)
     cohort = replace(parse_cohort(table, settings), synthetic=settings.demo)
-    patients, external = _test_patients(table, files.table("test", cohort.study.columns, settings.encoding), cohort)
+    if (test := files.table("test", cohort.study.columns, settings.encoding)) is not None:
+        test = files.measured(test, "test_measurements", settings)
+        if cohort.study.measuring and "test_measurements" not in files.contents:
+            log.warning("Without --test-measurements, the patients of %s are predicted without any.", test.name)
+    patients, external = _test_patients(table, test, cohort)
     folds = files.table("fold_file", (cohort.study.id_column, ID_COLUMN, FOLD_COLUMN), settings.encoding)
     ids = list(map(id_key, table.cells(cohort.study.id_column).texts())) if table.has(cohort.study.id_column) else None
     return Inputs(cohort, patients, external, None if folds is None else parse_folds(folds, cohort), files.hashes, ids)

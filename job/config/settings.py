@@ -10,7 +10,19 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import AfterValidator, JsonValue
 
-from hct.options import Conditions, MethodOptions, Names, Number, Repeatable, StudyOptions, Text, Time, Whole, option
+from hct.options import (
+    Conditions,
+    MeasurementLayout,
+    MethodOptions,
+    Names,
+    Number,
+    Repeatable,
+    StudyOptions,
+    Text,
+    Time,
+    Whole,
+    option,
+)
 from hct.record import Record
 from job.store.redaction import redact
 
@@ -40,6 +52,8 @@ class InputFiles(Record):
 
     train: Url | None = option(None, "Patients with outcomes.", "URL")
     test: Url | None = option(None, "Patients to predict.", "URL")
+    measurements: Url | None = option(None, "Repeated measurements of the patients, such as laboratory values.", "URL")
+    test_measurements: Url | None = option(None, "Those of the patients to predict.", "URL")
     fold_file: Url | None = option(None, "A table of ID and fold, in place of --folds.", "URL")
     dictionary: Url | None = option(
         None, "The data dictionary: descriptions, kinds, labels and codes for unknown.", "URL"
@@ -50,6 +64,12 @@ class Reading(Record):
     """How files become tables. Every command that reads a table takes these."""
 
     encoding: Text = option("utf-8", "Of text tables, such as windows-1252 or utf-16.", "NAME")
+
+
+class Measured(MeasurementLayout):
+    """The measurements of a later table's patients."""
+
+    measurements: Url | None = option(None, "Their repeated measurements, for a model that learned from some.", "URL")
 
 
 class Selecting(Record):

@@ -27,6 +27,8 @@ _DEMO_FOLDS = 3  # unless a preset is given, which brings its own
 _RIVALS = (
     ("demo", "train"),
     ("demo", "test"),
+    ("demo", "measurements"),
+    ("demo", "test_measurements"),
     ("fold_file", "folds"),
     ("time_column", "start_column"),
     ("time_column", "end_column"),

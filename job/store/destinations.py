@@ -12,14 +12,14 @@ from job.store import runs, storage
 DEPTH = 3  # of the deepest file in a run's or a search's folder
 
 
-def check_output(output: str, source: str, suffixes: Collection[str]) -> str:
-    """Refuse an output that would replace the input, or anything that the job keeps. Gives its suffix."""
+def check_output(output: str, sources: Collection[str | None], suffixes: Collection[str]) -> str:
+    """Refuse an output that would replace an input, or anything that the job keeps. Gives its suffix."""
     place, shown = place_of(output), storage.redact(output)
     suffix = PurePosixPath(output.partition("?")[0] if "://" in output else output).suffix.lower()
     if suffix not in suffixes:
         raise InputError(f"--output {shown} must end in {' or '.join(filter(None, suffixes))}.")
-    if _address(place) == _address(place_of(source)):
-        raise InputError(f"--output {shown} is the input, which would be lost. Choose another name.")
+    if _address(place) in (_address(place_of(source)) for source in sources if source):
+        raise InputError(f"--output {shown} is an input, which would be lost. Choose another name.")
     if _is_kept(place):
         raise InputError(f"--output {shown} is one of the job's own files. Choose a name outside the folder of runs.")
     return suffix

@@ -73,6 +73,13 @@ def decode_table(data: bytes, name: str, expect: Collection[str] = (), encoding:
     return _joined(list(_pieces(io.BytesIO(data), Source(name, expect, encoding, limits.MAX_ROWS, limits.MAX_BYTES))))
 
 
+def decode_measurements(data: bytes, name: str, expect: Collection[str], encoding: str) -> Table | None:
+    """As `decode_table`, for a table of measurements. None if it has a header and nothing else."""
+    source = Source(name, expect, encoding, limits.MAX_MEASUREMENT_ROWS, limits.MAX_BYTES)
+    pieces = list(_pieces(io.BytesIO(data), source, may_be_empty=True))
+    return _joined(pieces) if pieces else None
+
+
 def read_chunks(url: str, expect: Collection[str], rows: int, encoding: str = "utf-8") -> Iterator[Table]:
     """The table in order, in chunks of about that many rows."""
     source = Source(storage.redact(url), expect, encoding, limits.MAX_STREAMED_ROWS, limits.MAX_STREAMED_BYTES)
@@ -95,7 +102,7 @@ def frame_chunks(frame: pd.DataFrame, expect: Collection[str], rows: int) -> Ite
     return with_checkboxes_read(table.chunks(rows), Source(table.name, expect))
 
 
-def _pieces(file: IO[bytes], source: Source) -> Iterator[Table]:
+def _pieces(file: IO[bytes], source: Source, may_be_empty: bool = False) -> Iterator[Table]:
     source.check_size(file.seek(0, io.SEEK_END))
     rows = size = 0
     for piece in with_checkboxes_read(_decoded(file, source), source):
@@ -105,7 +112,7 @@ def _pieces(file: IO[bytes], source: Source) -> Iterator[Table]:
         size += piece.data.nbytes
         source.check_rows(rows)
         source.check_size(size)
-    if not rows:
+    if not (rows or may_be_empty):
         raise InputError(f"{source.name} has a header and no patients.")
 
 

@@ -85,7 +85,7 @@ def test_no_file_is_lost_in_a_bucket(trial, minio, monkeypatch):
         folders.start(trial.output, "paper")
     for path in ("latest.json", "_decisions/000001.json", "a/scores.json"):
         with pytest.raises(InputError, match="--output"):
-            check_output(f"{trial.output}/{path}", "new.csv", (".json",))
+            check_output(f"{trial.output}/{path}", ["new.csv"], (".json",))
 
     trial.fs.rm(f"{trial.output}/c/oof.parquet")
     with pytest.raises(InputError, match="Nothing is pruned"):

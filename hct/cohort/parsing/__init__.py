@@ -1,6 +1,7 @@
 """From a table of cells, as someone saved it, to validated patients."""
 
 from hct.cohort.parsing.cohorts import parse_cohort, parse_external, parse_held_back, parse_patients
+from hct.cohort.parsing.laboratory import with_measurements
 from hct.cohort.parsing.matching import parse_folds, parse_scored
 from hct.cohort.parsing.table import Table
 
@@ -12,4 +13,5 @@ __all__ = [
     "parse_held_back",
     "parse_patients",
     "parse_scored",
+    "with_measurements",
 ]

@@ -13,10 +13,12 @@ from hct.checks.clocks import check_lifetime
 from hct.checks.cohorts import check_cohort, with_paces
 from hct.checks.evidence import Evidence
 from hct.checks.histories import check_history
+from hct.checks.measurements import check_measurements, check_no_foresight, with_usual_results
 from hct.checks.pairing import unlisted_events
 from hct.cohort import Cohort, Feature, Horizon, Outcomes, Patients, Study
 from hct.cohort.history import DEATH, History
 from hct.cohort.horizons import horizon_of
+from hct.cohort.measurements import Measurements, Tally
 from hct.cohort.parsing.baseline import check_conditions, no_features
 from hct.cohort.parsing.columns import choose_features, id_and_group, refuse_shared
 from hct.cohort.parsing.conditions import Condition, select
@@ -32,6 +34,7 @@ from hct.cohort.parsing.groupings import (
     subgroup_names,
 )
 from hct.cohort.parsing.history import leave_out, read_history
+from hct.cohort.parsing.measurements import describe_measuring, for_patients, read_measurements
 from hct.cohort.parsing.selection import Criteria, Selection, later_rows, meet_conditions, outside_cohort
 from hct.cohort.parsing.studies import describe_study, time_dependent_events
 from hct.cohort.parsing.table import Table
@@ -53,7 +56,7 @@ def parse_cohort(table: Table, options: StudyOptions) -> Cohort:
 
     Raises InputError for anything that could be misread. Nothing is learned from rows that a condition removes.
     """
-    id_column, group = id_and_group(table, options)
+    id_column, group = id_and_group(table, for_patients(options, table))
     criteria = Criteria.stated(table, id_column, options)
     rows, _ = criteria.split(table)
     read_ids(rows.table, id_column)
@@ -76,7 +79,10 @@ def training_cohort(
     if not names:
         raise no_features(rows, follow_up, outcomes, reserved, options)
     study = describe_study(rows.table, outcomes, follow_up, criteria, entry, names, group, reserved, options)
-    cohort = _cohort(rows, study, outcomes)
+    cohort = (
+        _cohort(rows, study, outcomes) if rows.table.measurements is None else _measured(rows, study, outcomes, options)
+    )
+    study = cohort.study
     check_groupings(rows.table, cohort)
     unlisted = unlisted_events(_checked(rows, cohort, options.allow_leaky))
     if unlisted and study.has_course:
@@ -94,6 +100,12 @@ def parse_patients(table: Table, study: Study, group_required: bool = True, hist
 
     With a `history`, which `history_of` reads from the table, they can be predicted on a later day.
     """
+    if history is not None:
+        check_history(Selection(table, ()).origin, study, history)
+    return _patients(table, study, group_required, history or History())[0]
+
+
+def _patients(table: Table, study: Study, group_required: bool, history: History) -> tuple[Patients, Tally | None]:
     needed = [feature.name for feature in study.features]
     if study.group_column and group_required and name_key(study.group_column) not in keys(needed):
         needed.append(study.group_column)
@@ -101,11 +113,14 @@ def parse_patients(table: Table, study: Study, group_required: bool = True, hist
     if not len(table):
         raise InputError(f"{table.name} has no patients.")
     ids, features = read_ids(table, study.id_column), _read(table, study, study.features)
-    patients = Patients(ids, features, study_groups(table, study), outside_cohort(table, study))
-    if history is None:
-        return patients
-    check_history(Selection(table, ()).origin, study, history)
-    return replace(patients, history=history)
+    patients = Patients(ids, features, study_groups(table, study), outside_cohort(table, study), history)
+    if table.measurements is None:
+        none = Measurements.none(len(table), study.measuring) if study.measuring else None
+        return replace(patients, measurements=none), None
+    measurements, tally = read_measurements(table, study)
+    patients = replace(patients, measurements=measurements)
+    check_measurements(table.measurements.name, study, patients)
+    return patients, tally
 
 
 def history_of(table: Table, study: Study) -> History:
@@ -231,10 +246,11 @@ def _cohort(rows: Selection, study: Study, outcomes: Outcomes) -> Cohort:
     """The patients of these rows, with whichever of the study's other columns the table has."""
     table = rows.table
     used = keys((*study.columns, *(Condition.parse(text).column for text in study.where + study.test_where)))
+    patients, tally = _patients(table, study, True, rows.history)
     cohort = with_twins(
         Cohort(
             study,
-            replace(parse_patients(table, study), history=rows.history),
+            patients,
             outcomes,
             left_out=sum(step.removed for step in rows.flow if step.reason == UNKNOWN_OUTCOME),
             unused_columns=tuple(name for name in table.names if name and name_key(name) not in used),
@@ -245,6 +261,7 @@ def _cohort(rows: Selection, study: Study, outcomes: Outcomes) -> Cohort:
             years=read_years(table, study),
             flow=rows.flow,
             suspect_codes=_suspect_codes(table, study),
+            tally=tally,
         )
     )
     if cohort.copies:
@@ -255,6 +272,17 @@ def _cohort(rows: Selection, study: Study, outcomes: Outcomes) -> Cohort:
             cohort.copies,
         )
     return cohort
+
+
+def _measured(rows: Selection, study: Study, outcomes: Outcomes, options: StudyOptions) -> Cohort:
+    """The training cohort of a table that comes with measurements."""
+    measuring, left_out = describe_measuring(rows.table, study, options)
+    cohort = _cohort(rows, study.model_copy(update={"measuring": measuring}), outcomes)
+    assert rows.table.measurements is not None
+    assert cohort.tally is not None
+    check_no_foresight(rows.table.measurements.name, cohort)
+    study = study.model_copy(update={"measuring": with_usual_results(cohort)})
+    return replace(cohort, study=study, tally=replace(cohort.tally, left_out=left_out))
 
 
 def _suspect_codes(table: Table, study: Study) -> tuple[SuspectCode, ...]:

@@ -16,7 +16,7 @@ from hct.errors import setting
 from hct.options import DateOrder
 
 SERIALS = (3_000, 80_000)  # days since 1900 (Excel), 1960 (SAS, Stata) or 1970 (R)
-_TIME_OF_DAY = re.compile(r"[ t:,]+\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?(z|utc|[+-]\d\d(:?\d\d)?)?$")
+TIME_OF_DAY = re.compile(r"[ t:,]+\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?(z|utc|[+-]\d\d(:?\d\d)?)?$")
 _MONTHS = (
     "january", "february", "march", "april", "may", "june", "july", "august", "september", "october", "november",
     "december",
@@ -83,7 +83,7 @@ def read_dates(
 
 def day_number(text: str, order: DateOrder) -> float:
     """Days since 1970, or NaN. A year of four digits in front, or a month in words, overrules the order."""
-    text = _WEEKDAY.sub("", _TIME_OF_DAY.sub("", label_key(text)))
+    text = _WEEKDAY.sub("", TIME_OF_DAY.sub("", label_key(text)))
     text = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", text))
     parts = re.findall(r"\d+|[a-z]+", text)
     if len(parts) != 3:

@@ -8,6 +8,11 @@ MAX_GROUPS = 100
 MAX_ROWS = 2_000_000
 MAX_BYTES = 2 * 2**30
 
+# A table of measurements, which is held whole too.
+MAX_MEASUREMENT_ROWS = 5_000_000
+MAX_MEASURED_VALUES = 60
+MAX_MEASURED_LABELS = 8  # of a value that is no number
+
 # A table that passes through in chunks: prediction.
 MAX_STREAMED_ROWS = 20_000_000
 MAX_STREAMED_BYTES = 20 * 2**30

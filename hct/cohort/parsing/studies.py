@@ -4,6 +4,8 @@ import logging
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 
+import numpy as np
+
 from hct.arrays import Texts
 from hct.cohort import Feature, Horizon, Outcomes, Study
 from hct.cohort.horizons import choose_horizons, follow_up_limit, horizons_within
@@ -54,6 +56,7 @@ def describe_study(
         return Feature(name=name, kind="label", description=about.description, labels=dict(about.labels))
 
     about = table.entry(group or "")
+    horizons = _horizons(outcomes, follow_up, entry, options)
     return Study(
         **dict(follow_up)
         | {
@@ -74,8 +77,8 @@ def describe_study(
         where=criteria.where,
         test_where=criteria.test_where,
         entry=entry,
-        horizons=_horizons(outcomes, follow_up, entry, options),
-        landmarks=_landmarks(outcomes, follow_up, entry, options.landmarks),
+        horizons=horizons,
+        landmarks=_landmarks(table, outcomes, follow_up, entry, horizons, options),
         time_dependent=time_dependent_events(follow_up, options),
         exact_counts=options.exact_counts,
         words={one.text: one.in_words(table) for one in criteria.conditions}
@@ -98,15 +101,28 @@ def time_dependent_events(follow_up: FollowUp, options: StudyOptions) -> tuple[s
 
 
 def _landmarks(
-    outcomes: Outcomes, follow_up: FollowUp, entry: Horizon | None, asked: Iterable[float | str]
+    table: Table,
+    outcomes: Outcomes,
+    follow_up: FollowUp,
+    entry: Horizon | None,
+    horizons: tuple[Horizon, ...],
+    options: StudyOptions,
 ) -> tuple[Horizon, ...]:
-    landmarks = horizons_within(asked, follow_up.time_unit, entry.time if entry else 0, follow_up_limit(outcomes))
-    if landmarks and not follow_up.intermediate_events:
+    """Measurements are validated on later days unasked: at the first horizons that enough events follow."""
+
+    def events_after(day: Horizon) -> int:
+        return int((outcomes.cause[outcomes.time > day.time] == 1).sum())
+
+    if table.measurements is not None and not options.landmarks:
+        return tuple(day for day in horizons[:-1][:2] if events_after(day) >= FEWEST_SHOWN)
+    start = np.nextafter(entry.time, 0) if entry else 0  # the entry itself may be a landmark
+    landmarks = horizons_within(options.landmarks, follow_up.time_unit, start, follow_up_limit(outcomes))
+    if landmarks and not follow_up.intermediate_events and table.measurements is None:
         raise InputError(
-            f"{setting('landmarks')} needs events that can come before the outcome. State them with "
-            f"{setting('history', 'gvhd=TIME:FLAG')}."
+            f"{setting('landmarks')} needs events that can come before the outcome, or measurements. State them with "
+            f"{setting('history', 'gvhd=TIME:FLAG')} or {setting('measurements')}."
         )
-    if landmarks and (events := (outcomes.cause[outcomes.time > landmarks[-1].time] == 1).sum()) < FEWEST_SHOWN:
+    if landmarks and (events := events_after(landmarks[-1])) < FEWEST_SHOWN:
         raise InputError(
             f"Only {events} events come after the landmark {landmarks[-1].name}, too few to learn a prognosis from. "
             f"Give earlier {setting('landmarks')}."

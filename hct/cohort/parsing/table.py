@@ -38,6 +38,7 @@ class Table:
     separator: str | None = None  # of a text file
     start: int = 0  # how many patients come before these, if this is one chunk of a file
     dictionary: Dictionary = field(default_factory=Dictionary)  # the file's own labels, and see `described_by`
+    measurements: "Table | None" = None  # of these patients and perhaps others; see `with_measurements`
 
     @classmethod
     def from_frame(cls, frame: pd.DataFrame, name: str = "the table") -> "Table":
@@ -70,7 +71,8 @@ class Table:
 
     def described_by(self, dictionary: Dictionary) -> "Table":
         """This table with a data dictionary, which overrules the file's own labels."""
-        return replace(self, dictionary=dictionary.over(self.dictionary))
+        measurements = None if self.measurements is None else self.measurements.described_by(dictionary)
+        return replace(self, dictionary=dictionary.over(self.dictionary), measurements=measurements)
 
     def entry(self, name: str) -> Entry:
         """What the dictionary and the file's own labels say about a column. It is empty if they say nothing."""
@@ -108,11 +110,18 @@ class Table:
             self._cells[key] = self._read_cells(name, key)
         return self._cells[key]
 
+    def column(self, name: str) -> pa.ChunkedArray:
+        """As it is stored."""
+        places = [place for place, key in enumerate(self._keys) if key == name_key(name)]
+        if len(places) > 1:
+            positions = " and ".join(str(place + 1) for place in places)
+            raise InputError(f"{self.name}: columns {positions} are both named {quoted(name)}. Rename or remove one.")
+        return self.data.column(places[0])
+
     def stored_numbers(self, name: str) -> Floats | None:
         """A column that is stored as whole numbers or in double precision, and holds nothing absurd."""
-        places = [place for place, key in enumerate(self._keys) if key == name_key(name)]
-        column = self.data.column(places[0])
-        if len(places) > 1 or not (pa.types.is_integer(column.type) or column.type == pa.float64()):
+        column = self.column(name)
+        if not (pa.types.is_integer(column.type) or column.type == pa.float64()):
             return None
         numbers: Floats = column.to_numpy().astype(np.float64)
         return None if (np.abs(numbers) > LARGEST).any() else numbers
@@ -124,11 +133,7 @@ class Table:
                 yield self.cells(name)
 
     def _read_cells(self, name: str, key: str) -> "Cells":
-        matches = [index for index, other in enumerate(self._keys) if other == key]
-        if len(matches) > 1:
-            positions = " and ".join(str(index + 1) for index in matches)
-            raise InputError(f"{self.name}: columns {positions} are both named {quoted(name)}. Rename or remove one.")
-        column = self.data.column(matches[0])
+        column = self.column(name)
         if pa.types.is_dictionary(column.type):
             column = column.cast(column.type.value_type)
         try:
@@ -141,7 +146,7 @@ class Table:
             ) from error
         codes = encoded.indices.to_numpy().astype(np.int64)
         is_date = pa.types.is_date(column.type) or pa.types.is_timestamp(column.type)
-        return Cells(self, self.names[matches[0]], values, codes, column.type in _TEXT, is_date)
+        return Cells(self, self.names[self._keys.index(key)], values, codes, column.type in _TEXT, is_date)
 
     @cached_property
     def decimal_marks(self) -> frozenset[str]:

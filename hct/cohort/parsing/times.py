@@ -10,7 +10,7 @@ from hct.checks.histories import are_strays
 from hct.cohort import conventions
 from hct.cohort.clock import DAYS
 from hct.cohort.parsing.dates import DateColumns, is_date, read_dates
-from hct.cohort.parsing.numbers import read_numbers
+from hct.cohort.parsing.numbers import Reading, read_numbers
 from hct.cohort.parsing.table import Cells, Table
 from hct.cohort.parsing.unknowns import codes_for, is_no_measurement
 from hct.cohort.parsing.values import row_numbers
@@ -58,13 +58,24 @@ def read_with_start(table: Table, follow_up: FollowUp, name: str, never: tuple[s
     return read_dates(columns, follow_up.dates.order, has_several or follow_up.sources.get("dates") == "option")
 
 
+def holds_written_dates(reading: Reading) -> bool:
+    return reading.cells.from_dates or any(map(is_date, reading.text.filter(reading.is_word)[:20].to_pylist()))
+
+
+def durations_unless_dates(reading: Reading, advice: str = "") -> Floats | None:
+    """A column's numbers, or None if it holds dates, written out or as their serial numbers."""
+    if holds_written_dates(reading):
+        return None
+    times = reading.numbers(advice)
+    known = times[~np.isnan(times)]
+    return None if len(known) and _are_dates(known) else times
+
+
 def _durations(cells: Cells, missing: tuple[str, ...]) -> Floats:
-    reading = read_numbers(cells, missing)
-    if cells.from_dates or any(map(is_date, reading.text.filter(reading.is_word)[:20].to_pylist())):
+    times = durations_unless_dates(read_numbers(cells, missing), " Patients whose time is unknown are left out.")
+    if times is None:
         raise _dates_as_time(cells)
-    times = reading.numbers(" Patients whose time is unknown are left out.")
-    if len(known := times[~np.isnan(times)]) and _are_dates(known):
-        raise _dates_as_time(cells)
+    known = times[~np.isnan(times)]
     if len(known) > FEWEST_SHOWN and known[-1] > 0 and np.isclose(known[-1], known[:-1].sum(), rtol=1e-3):
         cells.refuse_rows(times == known[-1], "a total, not a patient,", "Remove that row.")
     negative = times < 0

@@ -7,7 +7,7 @@ import click
 
 from hct.options import KindOptions
 from job.cli.options import command_line, flags_of
-from job.config.settings import Evaluating, Reading
+from job.config.settings import Evaluating, Measured, Reading
 
 log = logging.getLogger(__name__)
 
@@ -18,30 +18,32 @@ log = logging.getLogger(__name__)
 @click.option(
     "--output", required=True, metavar="URL", help="The evaluation: a report (.html), or its figures (.json)."
 )
-@flags_of(Evaluating, KindOptions, Reading)
+@flags_of(Evaluating, Measured, KindOptions, Reading)
 def evaluate(run: str, source: str, output: str, **flags: Any) -> None:
     """Validate a stored run on an external cohort. Needs no Ray."""
     from hct.results.validation import main_validation
+    from job.cli.models import model_of
     from job.cli.summary import print_validation
     from job.config.sources import from_flags
     from job.evaluating import ExternalEvaluation, evaluate_model, external_report
-    from job.predicting import load_model
     from job.store import storage
     from job.store.destinations import check_output
     from job.store.runs import json_bytes
     from job.tables.reading import decode_table, fetch
 
-    suffix = check_output(output, source, (".html", ".htm", ".json", ""))
-    selecting, model = from_flags(Evaluating, flags), load_model(run, **dict(from_flags(KindOptions, flags)))
+    inputs = [source, flags["measurements"]]
+    suffix = check_output(output, inputs, (".html", ".htm", ".json", ""))
+    selecting = from_flags(Evaluating, flags)
+    model = model_of(run, flags)
     bundle, data = model.bundle, fetch(source)
-    table = decode_table(data, storage.redact(source), bundle.study.columns, from_flags(Reading, flags).encoding)
+    table = decode_table(data, storage.redact(source), bundle.study.columns, model.encoding)
     days = evaluate_model(model, table, selecting)
     validation = main_validation(days)
     command = command_line("evaluate", {"run": model.run, "input": source, "output": output, **flags})
     files = external_report(model, days, command, data) if suffix.startswith(".htm") or validation.centres else {}
     if validation.centres and suffix:
         centres = storage.join(storage.split(output)[0], f"{storage.split(output)[1][: -len(suffix)]}.centres.csv")
-        check_output(centres, source, (".csv",))
+        check_output(centres, inputs, (".csv",))
         storage.write_bytes(centres, files["tables/centres.csv"])
         log.info("Wrote the centres to %s.", storage.redact(centres))
     if suffix.startswith(".htm"):

@@ -8,7 +8,7 @@ import click
 
 from hct.options import KindOptions
 from job.cli.options import flags_of
-from job.config.settings import Reading
+from job.config.settings import Measured, Reading
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,20 +29,16 @@ log = logging.getLogger(__name__)
 @click.option("--horizons", metavar="1y,3y", help="Other horizons than the run's. They count from the transplant.")
 @click.option("--at", metavar="150d", help="For patients who are free of the outcome on this day, given their history.")
 @click.option("--at-column", metavar="COLUMN", help="The same, each patient at a time of their own.")
-@flags_of(KindOptions, Reading)
+@flags_of(Measured, KindOptions, Reading)
 def predict(run: str, source: str, output: str, explain: bool, vary: str | None, **flags: Any) -> None:
     """Score new patients with a stored run. Needs no Ray."""
-    from job.config.sources import from_flags
-    from job.predicting import load_model
+    from job.cli.models import model_of
     from job.store import storage
     from job.store.destinations import check_output
     from job.tables.writing import SUFFIXES, write_frames
 
-    suffix = check_output(output, source, SUFFIXES)
-    model = load_model(run, **dict(from_flags(KindOptions, flags)))
-    model = model.told(
-        encoding=from_flags(Reading, flags).encoding, **{key: flags[key] for key in ("horizons", "at", "at_column")}
-    )
+    suffix = check_output(output, [source, flags["measurements"]], SUFFIXES)
+    model = model_of(run, flags).told(**{key: flags[key] for key in ("horizons", "at", "at_column")})
     done, noun = 0, "patients" if vary is None else "pairs of a patient and a category"
 
     def counted() -> Iterator["pd.DataFrame"]:

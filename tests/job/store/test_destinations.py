@@ -28,13 +28,13 @@ def empty_buckets(monkeypatch):
 )
 def test_an_output_is_the_input_under_any_spelling(output, source):
     with pytest.raises(InputError, match="is the input"):
-        check_output(output, source, [".csv"])
+        check_output(output, [source], [".csv"])
 
 
 @pytest.mark.usefixtures("empty_buckets")
 @pytest.mark.parametrize("output", ["az://hct/new.csv", "s3://other/new.csv", "s3://hct/scored.csv", "hct/new.csv"])
 def test_another_service_bucket_or_name_is_another_place(output):
-    assert check_output(output, "s3://hct/new.csv", [".csv"]) == ".csv"
+    assert check_output(output, ["s3://hct/new.csv"], [".csv"]) == ".csv"
 
 
 @pytest.mark.parametrize("output", ["a", "a/model", "unfinished", "link"])

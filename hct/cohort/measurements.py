@@ -1,0 +1,163 @@
+"""Values that are measured again and again, such as LDH or chimerism, and how a table gives them."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from hct.arrays import Bools, Floats, Floats32, Ints, Rows
+from hct.cohort.clock import Clock
+from hct.errors import InputError, setting
+from hct.options import DateOrder, MeasurementLayout
+from hct.record import Record
+
+RESULT_QUANTILES = (0.0, 0.1, 0.5, 0.9, 1.0)
+
+
+class MeasuredValue(Record):
+    """One value, and what the training patients' results were like."""
+
+    name: str
+    description: str = ""
+    unit: str = ""
+    labels: tuple[str, ...] = ()  # if its results are not numbers
+    missing: tuple[str, ...] = ()  # its codes for unknown
+    share: float = 0.0  # of the patients, who had a result
+    quantiles: tuple[float, ...] = ()  # RESULT_QUANTILES of a number, without the extreme patients
+    is_one_unit: bool = False  # whether the user has stated so
+
+    @property
+    def title(self) -> str:
+        return self.description or self.name
+
+    @property
+    def width(self) -> int:
+        """How many series of numbers it takes: one, or an indicator for each label."""
+        return len(self.labels) or 1
+
+    def in_words(self, series: Floats) -> str:
+        """One result, given as its series."""
+        if np.isnan(series[0]):
+            return "(missing)"
+        return self.labels[series.argmax()] if self.labels else f"{series[0]:.4g}"
+
+
+class Measuring(Record):
+    """How the training table of measurements was read. Later ones are read the same way."""
+
+    time_column: str = "time"
+    name_column: str | None = None  # with `value_column`, for a table with one result in a row
+    value_column: str | None = None
+    date_order: DateOrder | None = None
+    values: tuple[MeasuredValue, ...] = ()
+    longest_follow_up: float = 0.0  # that the training patients support. It tells a later table on another clock
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Those that its header is likely to hold, beside the ID."""
+        return (self.time_column, *filter(None, (self.name_column, self.value_column)), *self.names)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(value.name for value in self.values)
+
+    @property
+    def value_of_series(self) -> Ints:
+        """For each series, the place of its value."""
+        return np.repeat(np.arange(len(self.values)), [value.width for value in self.values])
+
+    def laid_out(self, layout: MeasurementLayout) -> "Measuring":
+        """With the columns that the options name."""
+        if bool(layout.measurement_name) != bool(layout.measurement_value):
+            raise InputError(f"Give both {setting('measurement_name')} and {setting('measurement_value')}, or neither.")
+        columns = {
+            "time_column": layout.measurement_time,
+            "name_column": layout.measurement_name,
+            "value_column": layout.measurement_value,
+        }
+        return self.model_copy(update={key: name for key, name in columns.items() if name})
+
+
+@dataclass(frozen=True)
+class Measurements:
+    """Some patients' results, in a row for each patient and day. A patient's rows are together, in the order of time.
+
+    `starts` and `stops` point into the rows, which subsets and copies of the patients share.
+    """
+
+    starts: Ints  # [patients]
+    stops: Ints
+    time: Floats  # [rows], from the transplant. It may be negative
+    results: Floats32  # [series, rows]; NaN where a value was not measured that day
+    is_withheld: Bools  # [patients, values]: what a model is asked to do without
+
+    @staticmethod
+    def none(patients: int, measuring: Measuring) -> "Measurements":
+        starts = np.zeros(patients, dtype=np.int64)
+        results = np.empty((len(measuring.value_of_series), 0), dtype=np.float32)
+        return Measurements(starts, starts, np.empty(0), results, np.zeros((patients, len(measuring.values)), bool))
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    @property
+    def counts(self) -> Ints:
+        """Each patient's days with a result."""
+        return self.stops - self.starts
+
+    def take(self, patients: Rows) -> "Measurements":
+        return replace(
+            self, starts=self.starts[patients], stops=self.stops[patients], is_withheld=self.is_withheld[patients]
+        )
+
+    def without(self, values: Bools) -> "Measurements":
+        """`values` marks those to withhold, for all patients or for each."""
+        return replace(self, is_withheld=self.is_withheld | values)
+
+    def as_of(self, day: Floats | float, clock: Clock) -> "Measurements":
+        """What was known on each patient's day, that day included. It is found by bisection."""
+        low = self.starts
+        high = self.stops
+        while (is_open := low < high).any():
+            middle = (low + high) // 2
+            is_known = clock.is_by(self.time.take(middle, mode="clip"), day)
+            low = np.where(is_open & is_known, middle + 1, low)
+            high = np.where(is_open & ~is_known, middle, high)
+        return replace(self, stops=low)
+
+    def rows(self) -> tuple[Ints, Ints]:
+        """Each of these patients' rows in turn: whose it is, and which it is."""
+        patient = np.repeat(np.arange(len(self)), self.counts)
+        earlier = np.cumsum(self.counts) - self.counts
+        return patient, np.arange(len(patient)) + (self.starts - earlier)[patient]
+
+    def last(self) -> tuple[Floats, Floats]:
+        """Each patient's last result of each series, and its time, as [patients, series]. NaN where there is none."""
+        results = np.full((len(self), len(self.results)), np.nan)
+        times = results.copy()
+        patient, row = self.rows()
+        for place, series in enumerate(self.results):
+            known = np.flatnonzero(~np.isnan(series[row]))
+            latest = known[np.diff(patient[known], append=len(self)) > 0]
+            results[patient[latest], place] = series[row[latest]]
+            times[patient[latest], place] = self.time[row[latest]]
+        return results, times
+
+
+@dataclass(frozen=True)
+class ValueTally:
+    patients: int
+    results: int
+    limits: int  # results such as <0.1
+    repeats: int  # further results of one patient and day
+    blanks: int
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What became of a table of measurements."""
+
+    rows: int
+    strangers: int  # rows of patients who are not in the cohort
+    untimed: int
+    values: dict[str, ValueTally]
+    left_out: dict[str, str] = field(default_factory=dict)  # why each other column is no value

@@ -1,0 +1,198 @@
+"""The values of a table of measurements: which a study uses, and what each cell of one means.
+
+`<0.1` and `>500` count as their limits, results of one day as their mean, and a blank as not measured.
+"""
+
+import logging
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+
+from hct.arrays import Floats, Ints
+from hct.checks.measurements import check_one_stated_unit
+from hct.cohort import Study
+from hct.cohort.measurements import MeasuredValue, Measurements, Measuring, Tally, ValueTally
+from hct.cohort.parsing.laboratory import Laboratory
+from hct.cohort.parsing.limits import MAX_MEASURED_LABELS, MAX_MEASURED_VALUES
+from hct.cohort.parsing.numbers import Reading, read_numbers
+from hct.cohort.parsing.table import Cells, Table, matches
+from hct.cohort.parsing.times import holds_written_dates
+from hct.cohort.parsing.unknowns import EVERY_COLUMN, suspect_codes, unknown_codes
+from hct.cohort.parsing.values import read_labels
+from hct.cohort.spelling import keys, name_key, quoted
+from hct.disclosure import FEWEST_SHOWN
+from hct.errors import InputError, setting
+from hct.options import MeasurementLayout, StudyOptions
+
+UNIT_COLUMNS = ("unit", "units")
+_LIMIT = r"^(<|>|≤|≥)=? ?(-?[\d.,]+(?:[eE][+-]?\d+)?)$"
+
+log = logging.getLogger(__name__)
+
+
+def for_patients(options: StudyOptions, table: Table) -> StudyOptions:
+    """Without the codes for unknown of columns that only the measurements can have."""
+    if table.measurements is None:
+        if given := [key for key in (*MeasurementLayout.model_fields, "measured", "one_unit") if getattr(options, key)]:
+            raise InputError(f"{setting(given[0])} describes a table of measurements. Give {setting('measurements')}.")
+        return options
+    missing = {name: codes for name, codes in options.missing.items() if name == EVERY_COLUMN or table.has(name)}
+    return options.model_copy(update={"missing": missing})
+
+
+def describe_measuring(table: Table, study: Study, options: StudyOptions) -> tuple[Measuring, dict[str, str]]:
+    """Of a training table's patients. Also gives the reason for each value that is left out."""
+    assert table.measurements is not None
+    measuring = Measuring().laid_out(options)
+    laboratory = Laboratory.of(table, study, measuring)
+    names, source = laboratory.names, laboratory.table.name
+    named = [name for name in options.missing if name != EVERY_COLUMN and not table.has(name)]
+    if absent := [name for name in (*options.measured, *options.one_unit, *named) if name_key(name) not in names]:
+        raise InputError(f"{source} has no value {quoted(absent[0])}. Its values are: {', '.join(names.values())}")
+    asked = keys(options.measured)
+    outcome_columns = keys((*study.outcome_columns, *(name for one in study.history for name in one.columns)))
+    values, left_out = [], {}
+    for key, name in names.items():
+        if asked and key not in asked:
+            continue
+        found = "it is a column of the outcome" if key in outcome_columns else _describe(laboratory, name, options)
+        if isinstance(found, MeasuredValue):
+            values.append(found)
+        elif asked:
+            raise InputError(f"{source}: {quoted(name)} cannot be in {setting('measured')}, since {found}.")
+        else:
+            left_out[name] = found
+        if len(values) > MAX_MEASURED_VALUES:
+            raise InputError(
+                f"{source} has more than {MAX_MEASURED_VALUES} values, which is the limit. Choose some with "
+                f"{setting('measured')}."
+            )
+    if not values:
+        reasons = "".join(f" {quoted(name)}: {reason}." for name, reason in list(left_out.items())[:10])
+        raise InputError(f"{source} has no value to learn from for these patients.{reasons}")
+    return measuring.model_copy(update={"values": tuple(values), "date_order": laboratory.date_order}), left_out
+
+
+def read_measurements(table: Table, study: Study) -> tuple[Measurements, Tally]:
+    """Those of a table's patients, in its order. Without training's column of names, each value has a column."""
+    measuring = study.measuring
+    assert table.measurements is not None
+    if measuring is None:
+        raise InputError(f"The model was trained without measurements. Leave {setting('measurements')} out.")
+    if not table.measurements.has(measuring.name_column or ""):
+        measuring = measuring.model_copy(update={"name_column": None, "value_column": None})
+    laboratory = Laboratory.of(table, study, measuring)
+    if not measuring.name_column:
+        laboratory.table.require(measuring.names, "The model was trained with it; add it, with blanks if need be.")
+    day, firsts = laboratory.days
+    results = np.empty((len(measuring.value_of_series), len(firsts)), dtype=np.float32)
+    tallies = {}
+    for place, value in enumerate(measuring.values):
+        cells, rows = laboratory.cells(value.name)
+        series = _series(cells, value)
+        is_known = ~np.isnan(series[0])
+        own_days = day[rows[is_known]]
+        counts = np.bincount(own_days, minlength=len(firsts))
+        sums = [np.bincount(own_days, one[is_known], len(firsts)) for one in series]
+        results[measuring.value_of_series == place] = sums / np.where(counts > 0, counts, np.nan)
+        _check_unit_column(laboratory, value, series[0])
+        tallies[value.name] = ValueTally(
+            patients=len(np.unique(laboratory.patient[firsts[counts > 0]])),
+            results=int(is_known.sum()),
+            limits=0 if value.labels else int(cells.counts[matches(cells.values, _LIMIT)].sum()),
+            repeats=int(is_known.sum() - (counts > 0).sum()),
+            blanks=int((~is_known).sum()),
+        )
+    has_result = np.zeros(len(firsts), dtype=bool)
+    for one in results:
+        has_result |= ~np.isnan(one)
+    firsts = firsts[has_result]
+    bounds = laboratory.patient[firsts].searchsorted(np.arange(len(table) + 1))
+    measurements = replace(
+        Measurements.none(len(table), measuring),
+        starts=bounds[:-1],
+        stops=bounds[1:],
+        time=laboratory.time[firsts],
+        results=results if has_result.all() else results[:, has_result],
+    )
+    return measurements, Tally(len(laboratory.table), laboratory.strangers, laboratory.untimed, tallies)
+
+
+def _describe(laboratory: Laboratory, name: str, options: StudyOptions) -> MeasuredValue | str:
+    """A value, or the reason why this is none."""
+    cells, rows = laboratory.cells(name)
+    missing = unknown_codes(cells, options.missing, is_time=True)  # the codes for every feature are not for results
+    reading = _as_numbers(cells, missing)
+    is_known = (reading.is_number | reading.is_word)[cells.codes]
+    patient = laboratory.patient[rows[is_known]]
+    if len(np.unique(patient)) < FEWEST_SHOWN:
+        return f"fewer than {FEWEST_SHOWN} patients have a result"
+    if holds_written_dates(reading):
+        return "it holds dates"
+    entry = cells.table.entry(name)
+    value = MeasuredValue(
+        name=name,
+        description=entry.description,
+        unit=entry.unit,
+        missing=missing,
+        is_one_unit=name_key(name) in keys(options.one_unit),
+    )
+    if reading.is_numeric():
+        results = _series(cells, value)[0][is_known]
+        if len(results) >= 100 and (results % 1 == 0).all() and len(np.unique(results)) == len(results):
+            return "it numbers the rows or the samples"
+        for suspect in suspect_codes(cells, missing, is_label=False):
+            advice = setting("missing", f"{name}={suspect.code}")
+            log.warning("%s: %s in %s is read as a result. If it means unknown, give %s.", cells.table.name,
+                        suspect.code, quoted(name), advice)  # fmt: skip
+    else:
+        labels = read_labels(cells, missing)[is_known]
+        if len(labels.categories) > MAX_MEASURED_LABELS:
+            return f"it holds more than {MAX_MEASURED_LABELS} different labels"
+        _refuse_names_of_values(cells, labels, laboratory.days[0][rows[is_known]])
+        patients = pd.Series(patient).groupby(pd.Series(labels), observed=True).nunique()
+        value = value.model_copy(update={"labels": tuple(patients.index[patients >= FEWEST_SHOWN])})
+        if len(value.labels) < 2:
+            return f"it has no two labels that {FEWEST_SHOWN} patients have"
+        results = labels.codes.astype(np.float64)
+    by_patient = pd.Series(results).groupby(patient).agg(["min", "max", "size"])
+    repeated = by_patient[by_patient["size"] > 1]
+    if results.min() == results.max() or (len(repeated) >= FEWEST_SHOWN and repeated["min"].equals(repeated["max"])):
+        return "it never changes within a patient. If it is known at the transplant, it belongs among the features"
+    return value
+
+
+def _as_numbers(cells: Cells, missing: Collection[str]) -> Reading:
+    return read_numbers(replace(cells, values=pc.replace_substring_regex(cells.values, _LIMIT, r"\2")), missing)
+
+
+def _series(cells: Cells, value: MeasuredValue) -> Floats:
+    """[series, rows]. A label that few or no training patients had counts as not measured."""
+    if not value.labels:
+        return _as_numbers(cells, value.missing).numbers()[None]
+    labels = read_labels(cells, value.missing)
+    place = labels.set_categories(value.labels).codes
+    is_new = (place < 0) & (labels.codes >= 0)
+    if is_new.sum() > (place >= 0).sum():
+        cells.refuse_rows(is_new, "a label that training did not have", f"It had: {', '.join(value.labels)}.")
+    return np.where(place < 0, np.nan, place == np.arange(len(value.labels))[:, None])
+
+
+def _refuse_names_of_values(cells: Cells, labels: pd.Categorical, day: Ints) -> None:
+    """A patient does not have several labels of one value on most days."""
+    if (pd.Series(labels.codes).groupby(day).nunique() > 1).mean() > 0.25:
+        raise cells.error(
+            "patients often have several of its labels on one day, as if it named the value in each row. If so, give "
+            f"{setting('measurement_name', cells.name)} and {setting('measurement_value')}. Otherwise leave it out "
+            f"of {setting('measured')}."
+        )
+
+
+def _check_unit_column(laboratory: Laboratory, value: MeasuredValue, results: Floats) -> None:
+    columns = UNIT_COLUMNS if laboratory.measuring.name_column else (f"{value.name}_{unit}" for unit in UNIT_COLUMNS)
+    for column in filter(laboratory.table.has, columns):
+        cells, _ = laboratory.cells(value.name, column)
+        check_one_stated_unit(laboratory.table.name, value, results, read_labels(cells))

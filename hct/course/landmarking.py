@@ -1,0 +1,242 @@
+"""Learning what measurements add to the course, from each training patient as known on several days.
+
+This is a landmark supermodel (van Houwelingen, Scandinavian Journal of Statistics, 2007), fitted by ridge Poisson
+regression with the course's own hazards as its offset. No value's later course is modelled, so nothing is sampled.
+"""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+import scipy
+
+from hct.arrays import Bools, Floats, Floats32, Ints
+from hct.cohort import Cohort
+from hct.cohort.measurements import Measurements
+from hct.course.hazards import Hazard, Hazards
+from hct.course.measured import Fading, MeasuredEffect, MeasuredEffects, lead_of, time_terms
+from hct.course.paths import Exposure, Paths
+from hct.course.summaries import SUMMARIES, Summaries
+
+LANDMARKS = 12_000  # pairs of a patient and a day, to aim for
+FEWEST_DAYS, MOST_DAYS = 3, 24  # for each patient
+AT_THE_START = 0.05  # of the days. The others come as the endings do
+LEAST_EVENTS = 20  # of a transition, for measurements to move it
+EVENT_WEIGHT = 2  # an event counts so much in all. It follows several days, whose measurements differ
+
+# Prior standard deviations of log hazard ratios. The first two are only where empirical Bayes starts.
+SUMMARY_SD = 0.15
+FEATURE_SD = 0.2
+TIME_SDS = (2.0, 2.0, 2.0, 0.3, 0.3)  # of the `time_terms`
+POOLING = 4  # degrees of freedom, by which each value's prior is drawn towards that of all values
+
+FADINGS = [Fading(lasting=lasting, time=time) for lasting, time in product((0, 0.2, 0.4, 0.7, 1), (0.3, 1, 3))]
+USUAL_FADING = Fading(lasting=0.4, time=1)
+MOST_ROUNDS = 20
+CONVERGED = 0.02  # a rise of the log likelihood that is not worth another round
+
+
+@dataclass(frozen=True)
+class Landmarks:
+    """Patients on days on which they were at risk and had been measured, in the order of the patients."""
+
+    patient: Ints
+    day: Floats
+    known: Measurements
+
+    @staticmethod
+    def of(cohort: Cohort) -> "Landmarks":
+        """The days are staggered from patient to patient, so that a last result comes at every age."""
+        study, ends, measurements = cohort.study, cohort.ends, cohort.patients.measurements
+        assert measurements is not None
+        days = int(np.clip(LANDMARKS / len(cohort), FEWEST_DAYS, MOST_DAYS))
+        stagger = np.arange(len(cohort)) * scipy.constants.golden % 1
+        shares = ((np.arange(days) + stagger[:, None]) / days - AT_THE_START).ravel()
+        day = np.where(shares > 0, np.quantile(ends.time[ends.event], shares.clip(min=0)), study.start)
+        patient = np.repeat(np.arange(len(cohort)), days)
+        known = measurements.take(patient).as_of(day, study.clock)
+        chosen = study.clock.is_after(ends.time[patient], day) & (known.counts > 0)
+        return Landmarks(patient[chosen], day[chosen], known.take(chosen))
+
+
+@dataclass(frozen=True)
+class Later:
+    """The follow-up after each landmark that is at risk of one transition, in pieces."""
+
+    landmark: Ints
+    lead: Floats  # from the day, in units of the time scale
+    expected: Floats  # events, by the course alone
+    is_event: Bools
+    events: int  # each counted once
+
+    @staticmethod
+    def of(landmarks: Landmarks, exposure: Exposure, expected: Floats, knots: Floats, time_scale: float) -> "Later":
+        """`expected` are the events of each piece of the exposure."""
+        first = exposure.patient.searchsorted(landmarks.patient)
+        counts = exposure.patient.searchsorted(landmarks.patient, side="right") - first
+        landmark = np.repeat(np.arange(len(first)), counts)
+        piece = np.arange(len(landmark)) + np.repeat(first - (np.cumsum(counts) - counts), counts)
+        is_later = (exposure.stop[piece] > landmarks.day[landmark]) & (expected[piece] > 0)
+        landmark, piece = landmark[is_later], piece[is_later]
+        day, step, is_event = landmarks.day[landmark], exposure.step[piece], exposure.is_event[piece]
+        share = ((exposure.stop[piece] - day) / exposure.length[piece]).clip(max=1)
+        lead = lead_of(knots[step], knots[step + 1], day) / time_scale
+        return Later(landmark, lead, expected[piece] * share, is_event, len(np.unique(piece[is_event])))
+
+
+def later_follow_up(
+    landmarks: Landmarks, paths: Paths, hazards: Hazards, design: Floats, time_scale: float
+) -> list[Later]:
+    """By transition."""
+    found = []
+    for transition, hazard in zip(hazards.states.transitions, hazards.by_transition, strict=True):
+        exposure = paths.at_risk(transition)
+        expected = hazard.expected(exposure, design)
+        found.append(Later.of(landmarks, exposure, expected, np.array(hazards.states.knots), time_scale))
+    return found
+
+
+def fit_measured_effects(cohort: Cohort, scores: Floats, hazards: Hazards) -> MeasuredEffects | None:
+    """`hazards` were fitted to the same cohort and scores. None without measurements."""
+    ends = cohort.ends
+    if cohort.study.measuring is None or not len((landmarks := Landmarks.of(cohort)).day):
+        return None
+    time_scale = float(f"{max(np.median(ends.time[ends.event]) - cohort.study.start, hazards.states.knots[1]):.2g}")
+    summaries, known = Summaries.learn(cohort, landmarks.known, landmarks.day, landmarks.patient, time_scale)
+    design = hazards.design(cohort.patients.columns, scores)
+    later = later_follow_up(landmarks, Paths.of(cohort, hazards.states), hazards, design, time_scale)
+    effects = [
+        _fit(summaries, known.terms, design[landmarks.patient], hazard, landmarks.day / time_scale, own)
+        if own.events >= LEAST_EVENTS
+        else None
+        for hazard, own in zip(hazards.by_transition, later, strict=True)
+    ]
+    return MeasuredEffects(summaries=summaries, last_day=float(f"{landmarks.day.max():.2g}"), by_transition=effects)
+
+
+def _fit(
+    summaries: Summaries, terms: Floats, design: Floats, hazard: Hazard, day: Floats, later: Later
+) -> MeasuredEffect:
+    """`terms`, `design` and `day` have a row for each landmark."""
+    at_risk, landmark = np.unique(later.landmark, return_inverse=True)
+    terms, design = terms[at_risk], design[at_risk]
+    # Once the measurements are known, the features may matter less: each one, and all together.
+    course = hazard.arrays[2][0]
+    together = 3 * course
+    spreads = np.array(list(SUMMARIES.values()))
+    x = np.column_stack([(terms * spreads).reshape(len(terms), -1), design, design @ together]).astype(np.float32)
+    values = max(summaries.value_of_series) + 1
+    groups = np.append(np.repeat(summaries.value_of_series, len(spreads)), np.full(design.shape[1] + 1, values))
+    in_time = np.column_stack(time_terms(day[later.landmark], later.lead))
+    beta, of_time, fading = _Regression(x, groups, in_time, landmark, later).solve()
+    of_summaries = beta[: terms[0].size].reshape(terms.shape[1:]) * spreads
+    by_value = summaries.by_value(np.einsum("psk,sk->ps", terms, of_summaries))
+    return MeasuredEffect(
+        of_summaries=of_summaries.tolist(),
+        of_design=(beta[terms[0].size : -1] + beta[-1] * together).tolist(),
+        of_time=of_time.tolist(),
+        fading=fading,
+        covariance=(by_value.T @ by_value / len(by_value)).tolist(),
+    )
+
+
+@dataclass(frozen=True)
+class _Regression:
+    """log hazard ratio = fading(lead) * x[landmark] . beta + in_time . gamma"""
+
+    x: Floats32  # [landmarks, terms]
+    groups: Ints  # [terms]: those of a value share a prior, and so do the features', which come last
+    in_time: Floats  # [pieces, time terms]
+    landmark: Ints  # [pieces]
+    later: Later
+
+    def solve(self) -> tuple[Floats, Floats, Fading]:
+        """By Newton's method. The priors and the fading are chosen anew after each of the first few steps."""
+        weight = EVENT_WEIGHT * self.later.events / self.later.is_event.sum()
+        variances = np.append(np.full(self.groups[-1], SUMMARY_SD**2), FEATURE_SD**2)
+        fading = USUAL_FADING
+        coefficients = np.zeros(self.x.shape[1] + self.in_time.shape[1])
+        for round_ in range(MOST_ROUNDS):
+            if round_ in (2, 3):
+                fading, coefficients = self._likeliest_fading(fading, coefficients, weight)
+            left = fading.at(self.later.lead)
+            expected = self._expected(left, coefficients)
+            gradient = weight * self._sums(left, self.later.is_event - expected)
+            information = weight * self._information(left, expected)
+            if round_ in (1, 2, 3):
+                variances = self._likeliest_variances(variances, information, gradient + information @ coefficients)
+            precision = self._precision(variances)
+            step = scipy.linalg.solve(information + np.diag(precision), gradient - precision * coefficients)
+            before = weight * self._log_likelihood(expected) - precision @ coefficients**2 / 2
+            for _ in range(MOST_ROUNDS):
+                moved = coefficients + step
+                after = weight * self._log_likelihood(self._expected(left, moved)) - precision @ moved**2 / 2
+                if after >= before:
+                    break
+                step /= 2
+            coefficients = moved
+            if round_ >= 3 and after - before < CONVERGED:
+                break
+        beta, gamma = np.split(coefficients, [self.x.shape[1]])
+        return beta, gamma, fading
+
+    def _precision(self, variances: Floats) -> Floats:
+        return 1 / np.append(variances[self.groups], np.square(TIME_SDS))
+
+    def _scores(self, coefficients: Floats) -> Floats:
+        return np.asarray(self.x @ coefficients[: self.x.shape[1]].astype(np.float32), dtype=np.float64)
+
+    def _expected(self, left: Floats, coefficients: Floats) -> Floats:
+        log_ratio = left * self._scores(coefficients)[self.landmark] + self.in_time @ coefficients[self.x.shape[1] :]
+        return np.asarray(self.later.expected * np.exp(log_ratio.clip(-30, 30)))
+
+    def _log_likelihood(self, expected: Floats) -> float:
+        return float(np.log(expected[self.later.is_event]).sum() - expected.sum())
+
+    def _by_landmark(self, values: Floats) -> Floats32:
+        return np.bincount(self.landmark, values, len(self.x)).astype(np.float32)
+
+    def _sums(self, left: Floats, values: Floats) -> Floats:
+        """Of each term over the pieces, weighted by these values."""
+        return np.append(self._by_landmark(left * values) @ self.x, values @ self.in_time)
+
+    def _information(self, left: Floats, expected: Floats) -> Floats:
+        weighted = self.x * np.sqrt(self._by_landmark(left**2 * expected))[:, None]
+        with_time = np.array([self._sums(left, expected * term) for term in self.in_time.T])
+        return np.block([[weighted.T @ weighted, with_time[:, : self.x.shape[1]].T], [with_time]])
+
+    def _likeliest_variances(self, variances: Floats, information: Floats, linear: Floats) -> Floats:
+        """By empirical Bayes, so that noise gets a narrow prior (MacKay, Neural Computation, 1992)."""
+        for _ in range(4):
+            precision = self._precision(variances)
+            covariance = scipy.linalg.inv(information + np.diag(precision))
+            terms = slice(len(self.groups))
+            squares = np.bincount(self.groups, (covariance @ linear)[terms] ** 2)
+            freedom = np.bincount(self.groups, (1 - np.diag(covariance) * precision)[terms])
+            # A faint prior keeps each ratio defined where the data say nothing.
+            of_all_values = (squares[:-1].sum() + 0.05 * SUMMARY_SD**2) / (freedom[:-1].sum() + 0.5)
+            of_features = (squares[-1] + FEATURE_SD**2) / (freedom[-1] + 1)
+            variances = np.append((squares[:-1] + POOLING * of_all_values) / (freedom[:-1] + POOLING), of_features)
+        return variances
+
+    def _likeliest_fading(self, fading: Fading, coefficients: Floats, weight: float) -> tuple[Fading, Floats]:
+        """Each is judged at the same mean effect, and with a level of its own for each stretch of the lead."""
+        lead, is_event = self.later.lead, self.later.is_event
+        scores = self._scores(coefficients)[self.landmark]
+        expected = self._expected(fading.at(lead), coefficients)
+        base = expected / np.exp((fading.at(lead) * scores).clip(-30, 30))
+        stretch = np.searchsorted(np.quantile(lead[is_event], (0.2, 0.4, 0.6, 0.8)), lead)
+        events = np.bincount(stretch, is_event)
+
+        def scale(other: Fading) -> float:
+            return float(fading.at(lead[is_event]).mean() / other.at(lead[is_event]).mean())
+
+        def merit(other: Fading) -> float:
+            log_ratio = (scale(other) * other.at(lead) * scores).clip(-30, 30)
+            totals = np.bincount(stretch, base * np.exp(log_ratio))
+            log_likelihood = log_ratio[is_event].sum() - scipy.special.xlogy(events, totals).sum()
+            return float(weight * log_likelihood + (other == USUAL_FADING))
+
+        best = max(FADINGS, key=merit)
+        beta, gamma = np.split(coefficients, [self.x.shape[1]])
+        return best, np.append(beta * scale(best), gamma)
