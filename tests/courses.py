@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from hct.cohort.parsing import Table, parse_cohort
+from hct.cohort.parsing import Table, parse_cohort, with_measurements
 from hct.members import Member
 from hct.options import MethodOptions, StudyOptions
 from hct.presets import make_spec
@@ -28,9 +28,10 @@ def transplants(rows, seed):
     )
 
 
-def cohort_of(table, outcome="death", **options):
+def cohort_of(table, outcome="death", measurements=None, **options):
     options = {"features": TRUE_FEATURES, "outcome": outcome, "landmarks": "100d,1y"} | options
-    return parse_cohort(Table.from_frame(table), StudyOptions(**options))
+    laboratory = None if measurements is None else Table.from_frame(measurements, "the measurements")
+    return parse_cohort(with_measurements(Table.from_frame(table), laboratory, "ID"), StudyOptions(**options))
 
 
 def trained(cohort, folds=2):
@@ -45,3 +46,7 @@ def model_of(table, outcome="death", **options):
 @cache
 def every_outcome():
     return trained(cohort_of(transplants(2_000, 0), "all,cgvhd"))
+
+
+def one_result_in_a_row(measurements):
+    return measurements.melt(["ID", "time"], var_name="test", value_name="result")

@@ -9,19 +9,19 @@ from pathlib import Path
 
 from click.testing import CliRunner
 
-from hct.synthetic import history_table
+from hct.synthetic import history_table, measurement_table
 from job.cli.main import main
 from tests.reports import MARKUP
 
 FEATURES = ["age_at_hct", "dri_score", "comorbidity_score", "conditioning_intensity"]
+_FOLDER = tempfile.TemporaryDirectory()
 STUDIES = {
     "plain": ["--outcome", "death"],
     "updated": ["--outcome", "death", "--landmarks", "100d,1y"],
     "competing": ["--outcome", "relapse", "--landmarks", "100d"],
     "every": ["--outcome", "all"],
+    "measured": ["--outcome", "all", "--landmarks", "100d", "--measurements", Path(_FOLDER.name, "measurements.csv")],
 }
-
-_FOLDER = tempfile.TemporaryDirectory()
 
 
 def job(*words, code=0):
@@ -36,11 +36,18 @@ def patients(rows, seed):
     return table.assign(dri_score=table.dri_score.cat.rename_categories({"High": MARKUP}))
 
 
+def measurements(rows, seed):
+    """Of `patients` with the same arguments. One value has labels, and markup in its name."""
+    table = measurement_table(rows, seed, first_id=100_000 * seed)
+    return table.assign(**{MARKUP: table.pop("sodium").gt(139).map({True: "raised", False: "normal"})})
+
+
 @cache
 def stored_run(name):
     """The output folder of one of `STUDIES`. Copy it to change it."""
     train, output = Path(_FOLDER.name, "train.csv"), Path(_FOLDER.name, name)
     patients(1_500, 0).to_csv(train, index=False)
+    measurements(1_500, 0).to_csv(STUDIES["measured"][-1], index=False)
     method = ["--features", ",".join(FEATURES), "--preset", "fast", "--folds", 2]
     job("run", "--local", "--train", train, "--output", output, *method, *STUDIES[name])
     return output

@@ -22,12 +22,14 @@ LANDMARKS = 12_000  # pairs of a patient and a day, to aim for
 FEWEST_DAYS, MOST_DAYS = 3, 24  # for each patient
 AT_THE_START = 0.05  # of the days. The others come as the endings do
 LEAST_EVENTS = 20  # of a transition, for measurements to move it
+SIGNIFICANCE = 0.02  # of the test that they do. Otherwise the course is left as it is
 EVENT_WEIGHT = 2  # an event counts so much in all. It follows several days, whose measurements differ
 
 # Prior standard deviations of log hazard ratios. The first two are only where empirical Bayes starts.
 SUMMARY_SD = 0.15
 FEATURE_SD = 0.2
 TIME_SDS = (2.0, 2.0, 2.0, 0.3, 0.3)  # of the `time_terms`
+FAINT = 0.02  # the weight of those starts, which keeps each prior defined where the data say nothing
 POOLING = 4  # degrees of freedom, by which each value's prior is drawn towards that of all values
 
 FADINGS = [Fading(lasting=lasting, time=time) for lasting, time in product((0, 0.2, 0.4, 0.7, 1), (0.3, 1, 3))]
@@ -106,20 +108,21 @@ def fit_measured_effects(cohort: Cohort, scores: Floats, hazards: Hazards) -> Me
     design = hazards.design(cohort.patients.columns, scores)
     later = later_follow_up(landmarks, Paths.of(cohort, hazards.states), hazards, design, time_scale)
     effects = [
-        _fit(summaries, known.terms, design[landmarks.patient], hazard, landmarks.day / time_scale, own)
-        if own.events >= LEAST_EVENTS
-        else None
+        _fit(summaries, landmarks, known.terms, design, hazard, own)
         for hazard, own in zip(hazards.by_transition, later, strict=True)
     ]
     return MeasuredEffects(summaries=summaries, last_day=float(f"{landmarks.day.max():.2g}"), by_transition=effects)
 
 
 def _fit(
-    summaries: Summaries, terms: Floats, design: Floats, hazard: Hazard, day: Floats, later: Later
-) -> MeasuredEffect:
-    """`terms`, `design` and `day` have a row for each landmark."""
+    summaries: Summaries, landmarks: Landmarks, terms: Floats, design: Floats, hazard: Hazard, later: Later
+) -> MeasuredEffect | None:
+    """`terms` has a row for each landmark, and `design` one for each patient."""
+    if later.events < LEAST_EVENTS:
+        return None
     at_risk, landmark = np.unique(later.landmark, return_inverse=True)
-    terms, design = terms[at_risk], design[at_risk]
+    terms = terms[at_risk]
+    design = design[landmarks.patient[at_risk]]
     # Once the measurements are known, the features may matter less: each one, and all together.
     course = hazard.arrays[2][0]
     together = 3 * course
@@ -127,8 +130,11 @@ def _fit(
     x = np.column_stack([(terms * spreads).reshape(len(terms), -1), design, design @ together]).astype(np.float32)
     values = max(summaries.value_of_series) + 1
     groups = np.append(np.repeat(summaries.value_of_series, len(spreads)), np.full(design.shape[1] + 1, values))
-    in_time = np.column_stack(time_terms(day[later.landmark], later.lead))
-    beta, of_time, fading = _Regression(x, groups, in_time, landmark, later).solve()
+    in_time = np.column_stack(time_terms(landmarks.day[later.landmark] / summaries.time_scale, later.lead))
+    regression = _Regression(x, landmarks.patient[at_risk], groups, in_time, landmark, later)
+    if regression.p_value() > SIGNIFICANCE:
+        return None
+    beta, of_time, fading = regression.solve()
     of_summaries = beta[: terms[0].size].reshape(terms.shape[1:]) * spreads
     by_value = summaries.by_value(np.einsum("psk,sk->ps", terms, of_summaries))
     return MeasuredEffect(
@@ -145,10 +151,26 @@ class _Regression:
     """log hazard ratio = fading(lead) * x[landmark] . beta + in_time . gamma"""
 
     x: Floats32  # [landmarks, terms]
+    patient: Ints  # [landmarks]
     groups: Ints  # [terms]: those of a value share a prior, and so do the features', which come last
     in_time: Floats  # [pieces, time terms]
     landmark: Ints  # [pieces]
     later: Later
+
+    def p_value(self) -> float:
+        """That no value matters. Each has a global score test (Goeman, JRSS B, 2006), and Simes's rule joins them."""
+        left = USUAL_FADING.at(self.later.lead)
+        expected = self.later.expected * self.later.is_event.sum() / self.later.expected.sum()
+        scores = self._scores_by_patient(left, expected).astype(np.float64)
+        p_values = []
+        for value in range(self.groups[-1]):
+            own = scores[:, self.groups == value]
+            variance = own.T @ own
+            scale = np.sum(variance**2) / (np.trace(variance) + 1e-12) + 1e-12
+            p_values.append(
+                scipy.special.chdtrc(np.trace(variance) / scale + 1e-6, np.sum(own.sum(axis=0) ** 2) / scale)
+            )
+        return float(np.min(np.sort(p_values) * len(p_values) / np.arange(1, len(p_values) + 1)))
 
     def solve(self) -> tuple[Floats, Floats, Fading]:
         """By Newton's method. The priors and the fading are chosen anew after each of the first few steps."""
@@ -164,7 +186,9 @@ class _Regression:
             gradient = weight * self._sums(left, self.later.is_event - expected)
             information = weight * self._information(left, expected)
             if round_ in (1, 2, 3):
-                variances = self._likeliest_variances(variances, information, gradient + information @ coefficients)
+                excess = weight * self._overcounting(left, expected)
+                linear = gradient + information @ coefficients
+                variances = self._likeliest_variances(variances, information, linear, excess)
             precision = self._precision(variances)
             step = scipy.linalg.solve(information + np.diag(precision), gradient - precision * coefficients)
             before = weight * self._log_likelihood(expected) - precision @ coefficients**2 / 2
@@ -183,11 +207,11 @@ class _Regression:
     def _precision(self, variances: Floats) -> Floats:
         return 1 / np.append(variances[self.groups], np.square(TIME_SDS))
 
-    def _scores(self, coefficients: Floats) -> Floats:
+    def _predictor(self, coefficients: Floats) -> Floats:
         return np.asarray(self.x @ coefficients[: self.x.shape[1]].astype(np.float32), dtype=np.float64)
 
     def _expected(self, left: Floats, coefficients: Floats) -> Floats:
-        log_ratio = left * self._scores(coefficients)[self.landmark] + self.in_time @ coefficients[self.x.shape[1] :]
+        log_ratio = left * self._predictor(coefficients)[self.landmark] + self.in_time @ coefficients[self.x.shape[1] :]
         return np.asarray(self.later.expected * np.exp(log_ratio.clip(-30, 30)))
 
     def _log_likelihood(self, expected: Floats) -> float:
@@ -205,24 +229,38 @@ class _Regression:
         with_time = np.array([self._sums(left, expected * term) for term in self.in_time.T])
         return np.block([[weighted.T @ weighted, with_time[:, : self.x.shape[1]].T], [with_time]])
 
-    def _likeliest_variances(self, variances: Floats, information: Floats, linear: Floats) -> Floats:
-        """By empirical Bayes, so that noise gets a narrow prior (MacKay, Neural Computation, 1992)."""
+    def _scores_by_patient(self, left: Floats, expected: Floats) -> Floats32:
+        """[patients, terms]: each one's part of the log likelihood's gradient."""
+        residuals = self._by_landmark(left * (self.later.is_event - expected))
+        return np.add.reduceat(self.x * residuals[:, None], np.flatnonzero(np.diff(self.patient, prepend=-1)))
+
+    def _overcounting(self, left: Floats, expected: Floats) -> Floats:
+        """By group: how many times a patient's evidence counts, since a term is much the same on all their days."""
+        by_patient = self._scores_by_patient(left, expected)
+        if_independent = self._by_landmark(left**2 * expected) @ self.x**2
+        return np.bincount(self.groups, (by_patient**2).sum(axis=0)) / (np.bincount(self.groups, if_independent) + 1e-9)
+
+    def _likeliest_variances(self, variances: Floats, information: Floats, linear: Floats, excess: Floats) -> Floats:
+        """By empirical Bayes, so that noise gets a narrow prior (MacKay, Neural Computation, 1992).
+
+        Evidence that counts `excess` times makes noise look larger by that much, which is allowed for.
+        """
         for _ in range(4):
             precision = self._precision(variances)
             covariance = scipy.linalg.inv(information + np.diag(precision))
             terms = slice(len(self.groups))
             squares = np.bincount(self.groups, (covariance @ linear)[terms] ** 2)
-            freedom = np.bincount(self.groups, (1 - np.diag(covariance) * precision)[terms])
-            # A faint prior keeps each ratio defined where the data say nothing.
-            of_all_values = (squares[:-1].sum() + 0.05 * SUMMARY_SD**2) / (freedom[:-1].sum() + 0.5)
-            of_features = (squares[-1] + FEATURE_SD**2) / (freedom[-1] + 1)
+            determined = (1 - np.diag(covariance) * precision)[terms]
+            freedom = np.bincount(self.groups, determined * (1 + (excess[self.groups] - 1) * (1 - determined)))
+            of_all_values = (squares[:-1].sum() + FAINT * SUMMARY_SD**2) / (freedom[:-1].sum() + 10 * FAINT)
+            of_features = (squares[-1] + FAINT * FEATURE_SD**2) / (freedom[-1] + 10 * FAINT)
             variances = np.append((squares[:-1] + POOLING * of_all_values) / (freedom[:-1] + POOLING), of_features)
         return variances
 
     def _likeliest_fading(self, fading: Fading, coefficients: Floats, weight: float) -> tuple[Fading, Floats]:
         """Each is judged at the same mean effect, and with a level of its own for each stretch of the lead."""
         lead, is_event = self.later.lead, self.later.is_event
-        scores = self._scores(coefficients)[self.landmark]
+        scores = self._predictor(coefficients)[self.landmark]
         expected = self._expected(fading.at(lead), coefficients)
         base = expected / np.exp((fading.at(lead) * scores).clip(-30, 30))
         stretch = np.searchsorted(np.quantile(lead[is_event], (0.2, 0.4, 0.6, 0.8)), lead)

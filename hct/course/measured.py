@@ -71,7 +71,7 @@ class Movement:
 class MeasuredEffects(Record):
     summaries: Summaries
     last_day: float  # that was learned from. Later days have its level
-    by_transition: tuple[MeasuredEffect | None, ...]  # None where there were too few events
+    by_transition: tuple[MeasuredEffect | None, ...]  # None where the measurements showed no effect
 
     def movements(self, measurements: Measurements, design: Floats, day: Floats) -> list[Movement | None]:
         """By transition."""
