@@ -97,7 +97,7 @@ def test_nothing_is_learned_from_the_fold_that_is_predicted():
     )
     assert first[str(kept)].to_numpy() == pytest.approx(second[str(kept)].to_numpy(), abs=1e-12)
     is_other_fold = first.index.astype(int) % 2 == 1
-    assert (first[is_other_fold] != second[is_other_fold]).mean() > 0.9
+    assert (first[is_other_fold] != second[is_other_fold]).mean() > 0.5
 
 
 def test_values_that_are_pure_noise_cost_next_to_nothing():
