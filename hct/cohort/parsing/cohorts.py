@@ -121,7 +121,9 @@ def history_of(table: Table, study: Study) -> History:
         if met.all() or not met.any():
             raise
         history = read(select(table, met))
-        log.warning("%d rows do not meet %s, and get no prediction. %s", (~met).sum(), " and ".join(study.where), error)
+        log.warning(
+            "%d rows do not meet %s, so their history is not read. %s", (~met).sum(), " and ".join(study.where), error
+        )
         return History({name: event.among(met) for name, event in history.events.items()})
 
 

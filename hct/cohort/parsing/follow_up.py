@@ -20,7 +20,7 @@ from hct.cohort.parsing.table import Table
 from hct.cohort.parsing.times import describe_unit, read_times, read_with_start
 from hct.cohort.parsing.unknowns import unknown_codes
 from hct.cohort.parsing.values import row_numbers
-from hct.cohort.spelling import DEATH_WORDS, USUAL_CODES, code_key, keys, name_key, quoted
+from hct.cohort.spelling import DEATH_WORDS, USUAL_CODES, capitalized, code_key, keys, name_key, quoted
 from hct.cohort.study import Dates, EventColumns, FollowUp, Source
 from hct.errors import InputError, setting
 from hct.options import OutcomeOptions, StudyOptions
@@ -239,9 +239,7 @@ def _outcome_in_words(
 
 
 def _named(follow_up: FollowUp, title: str, event: str) -> FollowUp:
-    if title and title.split()[0].islower():
-        title = title[0].upper() + title[1:]
-    return follow_up.model_copy(update={"outcome_name": title or None, "event_name": event or None})
+    return follow_up.model_copy(update={"outcome_name": capitalized(title) or None, "event_name": event or None})
 
 
 def _with_causes(follow_up: FollowUp, words: dict[str, str]) -> FollowUp:

@@ -14,6 +14,9 @@ pytestmark = pytest.mark.usefixtures("flags")
 LEAKS = {
     "days": lambda t, rng: t.efs_time * 30.4,
     "time to the first of two events": lambda t, rng: t.efs_time * np.minimum(1, 2 * rng.random(len(t)) ** 2),
+    "nearly the time, and mostly blank": lambda t, rng: (-t.efs_time.rank() + rng.normal(0, 30, len(t))).where(
+        rng.random(len(t)) < 0.4
+    ),
     "status": lambda t, rng: np.where((t.efs == 1) ^ (rng.random(len(t)) < 0.05), "dead", "alive"),
     "status with unknowns": lambda t, rng: np.where(rng.random(len(t)) < 0.2, 99, t.efs),
     "recorded only after an event": lambda t, rng: np.where(t.efs == 1, rng.random(len(t)), np.nan),
