@@ -84,6 +84,10 @@ class Tab:
     def picture(self) -> bytes:
         return base64.b64decode(self.call("Page.captureScreenshot")["data"])
 
+    def printout(self, width: float = 8.27, height: float = 11.0) -> bytes:
+        """A PDF. The paper is in inches, and by default fits within both A4 and Letter."""
+        return base64.b64decode(self.call("Page.printToPDF", paperWidth=width, paperHeight=height)["data"])
+
     def fill(self, values: dict[str, str | bool]) -> str:
         """Set the calculator's fields by their IDs, and give the text of its answer."""
         return self.value(f"""(async () => {{
@@ -92,9 +96,9 @@ class Tab:
             field[field.type == "checkbox" ? "checked" : "value"] = value;
             field.dispatchEvent(new Event("input", {{bubbles: true}}));
           }}
-          const answer = document.getElementById("answer");
-          while (answer.classList.contains("stale")) await new Promise(done => setTimeout(done, 1));
-          return answer.innerText;
+          const result = document.getElementById("result");
+          while (result.ariaBusy == "true") await new Promise(done => setTimeout(done, 1));
+          return result.innerText;
         }})()""")
 
 

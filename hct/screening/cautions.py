@@ -5,7 +5,8 @@ value, so that it can go into a log.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import Enum, auto
 from functools import cached_property
 from typing import Literal
 
@@ -25,6 +26,21 @@ from hct.screening.ranges import Limits, limits_of
 Kind = Literal["quantity", "category", "undeclared"]
 
 
+class Concern(Enum):
+    """What a finding is about, for a reader who is told in other words than a table's owner."""
+
+    BLANK = auto()
+    RARE = auto()
+    UNLEARNED = auto()
+    IMPOSSIBLE = auto()
+    FAR = auto()
+    BEYOND = auto()
+    BETWEEN = auto()
+    OUTSIDE_COHORT = auto()
+    RARE_PAIR = auto()
+    UNCHECKED_PAIRS = auto()
+
+
 @dataclass(frozen=True)
 class Finding:
     """One reason for caution, and the patients to whom it applies."""
@@ -32,6 +48,8 @@ class Finding:
     rows: Bools
     reason: str  # a whole sentence
     refuses: bool = False  # whether these patients get no prediction
+    concern: Concern | None = None  # None only if the reason names no column and no option
+    columns: tuple[str, ...] = ()  # the features that it is about
 
 
 @dataclass(frozen=True)
@@ -53,7 +71,7 @@ class Screening:
     @cached_property
     def reasons(self) -> tuple[Finding, ...]:
         """The findings worth telling. A patient without a prediction is told only why there is none."""
-        told = (one if one.refuses else Finding(one.rows & self.answered, one.reason) for one in self.findings)
+        told = (one if one.refuses else replace(one, rows=one.rows & self.answered) for one in self.findings)
         return tuple(one for one in told if one.rows.any())
 
     @cached_property
@@ -109,7 +127,7 @@ class Screen:
                 new = ~blank & ~np.isclose(seen, values, rtol=1e-6, atol=0)  # single precision is the same value
                 if column.kind != "quantity" and not marginal.binned:
                     rare = ~blank & ~new & ~np.isin(values, marginal.numbers)
-                    findings.append(Finding(rare, f"{name} has a value that only a few training patients had."))
+                    findings.append(_of(name, Concern.RARE, rare, "has a value that only a few training patients had."))
                 if column.kind != "category":
                     findings += _of_number(column, values, new)
                     if new.any():
@@ -124,7 +142,7 @@ class Screen:
             blanks += blank
         findings += self._of_whole_row(blanks, lacking)
         if patients.outside_cohort is not None:
-            findings.append(Finding(patients.outside_cohort, self._outside_cohort))
+            findings.append(Finding(patients.outside_cohort, self._outside_cohort, concern=Concern.OUTSIDE_COHORT))
         found = tuple(finding for finding in findings if finding.rows.any())
         return Screening(features.assign(**moved) if moved else features, tuple(unknown), found)
 
@@ -132,8 +150,9 @@ class Screen:
         """Where training patients lack many values too, a row is measured against what they usually have."""
         width = len(self._columns)
         too_few = (width - lacking < self._usually_known / 2) & ((lacking > 1) | (blanks == width))
-        yield Finding(too_few, "Most features are blank, or hold categories that training did not have.", refuses=True)
-        yield Finding(blanks > width / 2, "More than half of the features are blank.")
+        reason = "Most features are blank, or hold categories that training did not have."
+        yield Finding(too_few, reason, refuses=True, concern=Concern.BLANK)
+        yield Finding(blanks > width / 2, "More than half of the features are blank.", concern=Concern.BLANK)
 
 
 def held_out_cautions(cohort: Cohort, folds: Ints, encoders: Sequence[Encoder]) -> Texts:
@@ -149,38 +168,55 @@ def held_out_cautions(cohort: Cohort, folds: Ints, encoders: Sequence[Encoder]) 
     return Screening(features, (), tuple(Finding(rows, f"{name} {reason}") for name, rows in unseen.items())).cautions
 
 
+def _of(name: str, concern: Concern, rows: Bools, predicate: str, refuses: bool = False) -> Finding:
+    return Finding(rows, f"{name} {predicate}", refuses, concern, (name,))
+
+
 def _of_number(column: _Column, values: Floats, new: Bools) -> Iterator[Finding]:
     name, limits = column.marginal.name, column.limits
     if limits is None:
-        yield Finding(~np.isnan(values), f"{name} is ignored, because hardly any training patient had a value.")
+        yield _of(
+            name, Concern.UNLEARNED, ~np.isnan(values), "is ignored, because hardly any training patient had a value."
+        )
         return
     beyond = _outside(values, limits.usual)
     impossible = _outside(values, limits.possible)
     if not (new | beyond | impossible).any():
         return
     if column.kind == "undeclared":
-        yield Finding(
+        yield _of(
+            name,
+            Concern.UNLEARNED,
             new,
-            f"{name} has a value that the model has not learned, and nobody said what kind of column it is. Give "
+            "has a value that the model has not learned, and nobody said what kind of column it is. Give "
             f"{setting('as_number', name)} if it is a quantity, or {setting('as_label', name)} if it holds codes.",
             refuses=True,
         )
         return
     far = _outside(values, limits.plausible)
     advice = "Check its unit, and whether it is a code for unknown."
-    yield Finding(impossible, f"{name} has an impossible value. {advice}", refuses=True)
-    yield Finding(far & ~impossible, f"{name} is far outside the training patients' range. {advice}", refuses=True)
-    yield Finding(beyond, f"{name} is outside the training patients' range, and counts as the nearest value seen.")
+    yield _of(name, Concern.IMPOSSIBLE, impossible, f"has an impossible value. {advice}", refuses=True)
+    yield _of(
+        name, Concern.FAR, far & ~impossible, f"is far outside the training patients' range. {advice}", refuses=True
+    )
+    yield _of(
+        name, Concern.BEYOND, beyond, "is outside the training patients' range, and counts as the nearest value seen."
+    )
     if not limits.is_year:
-        yield Finding(new & ~beyond, f"{name} has a value that training did not, and counts as the nearest one seen.")
+        yield _of(
+            name,
+            Concern.BETWEEN,
+            new & ~beyond,
+            "has a value that training did not, and counts as the nearest one seen.",
+        )
 
 
 def _of_averaging(column: _Column, new: Bools, blank: Bools) -> Iterator[Finding]:
     name = column.marginal.name
     over = "categories" if column.kind == "category" else "values"
     result = f"The prediction is the average over its {over}."
-    yield Finding(new, f"{name} has a category that few or no training patients had. {result}")
-    yield Finding(blank, f"{name} is blank, as it was for few or no training patients. {result}")
+    yield _of(name, Concern.UNLEARNED, new, f"has a category that few or no training patients had. {result}")
+    yield _of(name, Concern.BLANK, blank, f"is blank, as it was for few or no training patients. {result}")
 
 
 def _outside(values: Floats, bounds: tuple[float, float]) -> Bools:

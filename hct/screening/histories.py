@@ -7,7 +7,7 @@ import numpy as np
 from hct.cohort import Patients, Study
 from hct.cohort.history import DEATH
 from hct.course.states import EventFacts
-from hct.screening.cautions import Finding
+from hct.screening.cautions import Concern, Finding
 
 
 def unrecorded_findings(study: Study, facts: tuple[EventFacts, ...], patients: Patients) -> Iterator[Finding]:
@@ -58,5 +58,6 @@ def history_findings(
             undated = f"The patient has had {name}, but its time is missing, and may lie after that day."
             is_undated, average = events[event.name].is_undated, "The prediction is the average over both."
             yield Finding(is_unknown & is_undated, f"{undated} {average} Give the time.")
-            yield Finding(is_unknown & applies & ~is_undated, f"{unknown} {average}")
-            yield Finding(is_unknown & ~applies & ~is_undated, f"{unknown} Nor was it for such patients in training.")
+            yield Finding(is_unknown & applies & ~is_undated, f"{unknown} {average}", concern=Concern.BLANK)
+            unrecorded = f"{unknown} Nor was it for such patients in training."
+            yield Finding(is_unknown & ~applies & ~is_undated, unrecorded, concern=Concern.BLANK)

@@ -17,7 +17,7 @@ from hct.cohort.spelling import name_key, quoted
 from hct.disclosure import FEWEST_SHOWN
 from hct.errors import InputError, setting
 from hct.record import Record
-from hct.screening.cautions import Finding
+from hct.screening.cautions import Concern, Finding
 from hct.screening.drift import Marginal, Profile
 
 ASSOCIATION = "Association, not cause: what the model expects of similar patients, and not what a change would do."
@@ -107,10 +107,11 @@ def unsupported(columns: Columns, name: str, profile: Profile, gaps: Sequence[Ga
     cells = marginals[name].cells(columns)
     counts = np.append(np.rint(np.array(marginals[name].shares[:-2]) * profile.patients), [0, 0])
     is_rare = counts[cells] < FEWEST_SHOWN
-    yield Finding(is_rare, f"Few training patients had this {name}.")
+    yield Finding(is_rare, f"Few training patients had this {name}.", concern=Concern.RARE, columns=(name,))
     listed = next((one for one in gaps if one.name == name), None)
     if listed is None:
-        yield Finding(~is_rare, f"The model does not record whether training had such patients with this {name}.")
+        reason = f"The model does not record whether training had such patients with this {name}."
+        yield Finding(~is_rare, reason, concern=Concern.UNCHECKED_PAIRS, columns=(name,))
         return
     for other, pairs in listed.missed.items():
         is_missed = np.zeros((len(counts), len(marginals[other].shares)), dtype=bool)
@@ -118,4 +119,6 @@ def unsupported(columns: Columns, name: str, profile: Profile, gaps: Sequence[Ga
         yield Finding(
             is_missed[cells, marginals[other].cells(columns)],
             f"Training had no patients, or hardly any, with this {name} and this patient's {other}.",
+            concern=Concern.RARE_PAIR,
+            columns=(name, other),
         )

@@ -1,186 +1,156 @@
-"""The calculator's answers, for a person and for a program. Every number comes from `Bundle.answer`."""
+"""The calculator's answers, for a person and for a program."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from hct.arrays import Floats
-from hct.bundle import Answers
 from hct.cohort import Patients
+from hct.cohort.horizons import DEFAULT_HORIZONS, horizon_of
 from hct.cohort.parsing import Table
 from hct.errors import InputError
-from hct.report.charts import Axis, Chart, Series
-from hct.report.words import capital, outcome_title, survivors
-from hct.screening.varying import ASSOCIATION, unsupported
+from hct.inspection.explain import DRIVERS
+from hct.report.words import capital
+from hct.screening.cautions import Finding
+from hct.screening.varying import unsupported
 from job.predicting import Model
-from job.serving.alike import Alike
-from job.serving.form import FIRST, SECOND, FieldErrors, Form
+from job.serving import wording
+from job.serving.about import about
+from job.serving.chart import stack_of
+from job.serving.entries import NOT_SO_FAR, Entry, FieldErrors, patients_of, read_entry
+from job.serving.form import SECOND, Form
+from job.serving.skipping import answer_skipping, effects_skipping
+from job.serving.states import prognosis_of
 
 MAX_PATIENTS = 1_000  # in one request
-CURVE_POINTS = 40
-SCENARIOS = ("This patient", "Second scenario")
+CURVE_POINTS = 60
 
 PAGES = Environment(
-    loader=ChoiceLoader([PackageLoader("job.serving", "pages"), PackageLoader("hct.report")]),
+    loader=PackageLoader("job.serving", "pages"),
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,
+    auto_reload=False,
 )
 
 
 @dataclass(frozen=True)
-class _Row:
-    what: str
-    when: str
-    percents: list[str]  # by scenario
-    alike: str
+class Reply:
+    """To the page's script."""
+
+    html: str
+    errors: dict[str, str] = field(default_factory=dict)  # by the name of the field
+    changed: list[str] = field(default_factory=list)  # the names of the second scenario's fields that differ
 
 
 class Calculator:
     def __init__(self, model: Model) -> None:
         self._model, self._bundle, self._study = model, model.bundle, model.bundle.study
-        self._form, self._alike = Form(model.bundle), Alike(model)
-        self._bundle.answer(self._form.read({}))  # so that the first answer loads no model
+        self.about = about(model)
+        self.form = Form(model.bundle, self.about.ranking)
+        self.answer({})  # so that the first answer loads no model
 
     def page(self) -> str:
-        title = capital(self._study.outcome_name or "Risk of the event")
-        return PAGES.get_template("calculator.html").render(form=self._form, title=title, bundle=self._bundle)
+        return PAGES.get_template("calculator.html").render(
+            form=self.form, about=self.about, study=self._study, synthetic=self._bundle.synthetic, second=SECOND
+        )
 
     def predictions(self, request: object) -> list[dict[str, Any]]:
         """The rows of `hct-job predict`."""
         rows = request.get("patients") if isinstance(request, dict) else None
-        is_table = isinstance(rows, list) and all(isinstance(row, dict) for row in rows)
+        is_table = isinstance(rows, list) and all(isinstance(row, dict) and row for row in rows)
         if not (isinstance(request, dict) and rows and is_table) or request.keys() - {"patients", "at"}:
             raise InputError('Send {"patients": [{"COLUMN": VALUE}]}, and optionally "at".')
         if len(rows) > MAX_PATIENTS or any(isinstance(value, dict | list) for row in rows for value in row.values()):
             raise InputError(f"Send at most {MAX_PATIENTS:,} patients, with a number, a text or null as each value.")
         if any(row.keys() != rows[0].keys() for row in rows):
             raise InputError("Give every patient the same columns, with null where a value is unknown.")
-        patients = self._model.told(at=request.get("at")).read(
-            Table.from_frame(pd.DataFrame(rows, dtype=object), "patients")
-        )
+        at = request.get("at")
+        if isinstance(at, bool | dict | list):
+            raise InputError('Give "at" as a time, such as "100d".')
+        if at is not None and not self._study.has_course:
+            raise InputError('This model knows only the day of the transplant. Leave out "at".')
+        patients = self._model.told(at=at).read(Table.from_frame(pd.DataFrame(rows, dtype=object), "patients"))
         table = self._bundle.predict(patients).astype(object)
         return [
             {str(name): value for name, value in row.items()}
             for row in table.where(table.notna(), None).to_dict("records")
         ]
 
-    def answer(self, entered: Mapping[str, str]) -> dict[str, Any]:
-        """The result as HTML, and the messages for the fields."""
+    def answer(self, entered: Mapping[str, str]) -> Reply:
+        form = self.form
         try:
-            patients = self._form.read(entered)
+            entry = read_entry(form, entered)
+            patients = patients_of(form, entry)
         except FieldErrors as errors:
-            return {"html": "<p>Correct the marked fields.</p>", "errors": errors.messages}
-        study, day = self._study, None if patients.day is None else float(patients.day[0])
-        horizons = [one for one in study.horizons if one.time > (day or 0)]
-        start = max(day or 0, np.nextafter(study.start, np.inf))
-        end = min(1.5 * max(study.horizon_times, default=np.inf), np.nextafter(self._bundle.limit, 0))
-        grid = np.linspace(start, max(start, end), CURVE_POINTS)
-        answers = self._bundle.answer(patients, np.append([one.time for one in horizons], grid))
-        shown, names = answers.shown_probabilities, SCENARIOS[: len(patients)]
-        states = {0: capital(survivors(study))} | {
-            cause: capital(study.cause_in_words(cause)) for cause in range(1, len(study.causes) + 1)
-        }
-        rows = []
-        for state, what in states.items():
-            for place, horizon in enumerate(horizons):
-                percents = [_percent(value) for value in shown[:, state, place]]
-                is_judged = answers.answered[0] and (state or not study.causes)
-                cause = max(state, 1)
-                alike = self._alike.observed(shown[0, cause, place], cause, horizon, day) if is_judged else None
-                rows.append(_Row(what, study.time_in_words(horizon.time), percents, _alike_in_words(alike, not state)))
-        charts = {what: shown[:, state] for state, what in states.items()}
-        by_name = answers.outcomes()
-        for outcome in study.outcomes[1:]:
-            what, values = outcome_title(study, outcome), by_name[outcome.name]
-            charts[what] = values
-            for place, horizon in enumerate(horizons):
-                rows.append(_Row(what, study.time_in_words(horizon.time), list(map(_percent, values[:, place])), ""))
+            return _refusal(wording.errors_in_words(form, errors.messages), errors.messages)
+        marks = self._marks(entry)
+        horizons = [time for time, _ in marks[1:]]
+        times = np.union1d(np.linspace(marks[0][0], horizons[-1], CURVE_POINTS), horizons)
+        answers = answer_skipping(self._bundle, patients, times)
+        findings = answers.screening.reasons
+        if not answers.answered.all():
+            reasons = wording.cautions(form, (one for one in findings if one.refuses))
+            return _refusal(reasons, dict(wording.refusals(form, entry, findings)))
+        prognosis, changes = prognosis_of(self._study, answers.forecast), wording.changes(form, entry)
         html = PAGES.get_template("answer.html").render(
-            names=names,
-            answered=answers.answered.any(),
-            condition=self._condition(day),
-            rows=rows,
-            charts=[self._chart(what, grid, curves[:, len(horizons) :], names) for what, curves in charts.items()],
-            cautions=self._cautions(answers, patients),
-            association=ASSOCIATION * (len(patients) > 1),
-            drivers=self._drivers(patients) if entered.get("explain") and answers.answered[0] else [],
-            event=study.cause_in_words(1),
+            heading=wording.heading(form, entry),
+            history=wording.history(form, entry),
+            changes=changes,
+            cautions=wording.cautions(form, (*findings, *self._unsupported(entry, patients))),
+            prognosis=prognosis,
+            stacks=[stack_of(prognosis.states, row, times, marks) for row in range(len(patients))],
+            horizons=[(words, int(times.searchsorted(time))) for time, words in marks[1:]],
+            inputs=wording.inputs(form, replace(entry.first, onsets={})).values(),
+            skipped=[one.title for one in form.fields if one.column not in entry.first.values],
         )
-        return {"html": html, "errors": self._refusals(answers)}
+        return Reply(html, changed=[one.name for one in changes])
 
-    def _condition(self, day: float | None) -> str:
-        if day is None:
-            return self._study.condition
-        when = f"day {day / self._study.clock.day:.0f}" if self._study.clock.day else f"time {day:g}"
-        return f"for a patient who is {self._study.for_cohort.at_risk_in_words} on {when}"
+    def drivers(self, entered: Mapping[str, str]) -> Reply:
+        """Of the first scenario. They take longer than the answer, so the page asks for them after it."""
+        try:
+            entry = read_entry(self.form, entered)
+            patient = patients_of(self.form, entry).take(slice(1))
+        except FieldErrors:
+            return Reply("")
+        came = [event for event, onset in entry.first.onsets.items() if onset != NOT_SO_FAR]
+        effects = effects_skipping(self._bundle, patient, came)
+        largest = sorted(filter(effects.get, effects), key=lambda name: -abs(effects[name]))[:DRIVERS]
+        inputs = wording.inputs(self.form, entry.first)
+        drivers = [(*inputs[name], effects[name] > 0) for name in largest]
+        return Reply(PAGES.get_template("drivers.html").render(drivers=drivers, study=self._study))
 
-    def _chart(self, title: str, grid: Floats, curves: Floats, names: tuple[str, ...]) -> Chart:
-        unit = self._study.time_unit
-        series = [
-            Series("line", grid, curve, name * (len(names) > 1), style)
-            for style, (name, curve) in enumerate(zip(names, curves, strict=True))
-            if not np.isnan(curve).any()
-        ]
-        across = Axis.of_time(
-            grid[-1], f"{unit.capitalize()} from the transplant" if unit else "Time", unit == "months"
-        )
-        return Chart(title, across, Axis.over(0, 1, percent=True), series)
+    def _marks(self, entry: Entry) -> list[tuple[float, str]]:
+        """Today and each horizon after it, as a time and in words. Past the run's own horizons, later ones serve."""
+        study, form, limit = self._study, self.form, self._bundle.limit
+        today = max((entry.day or 0) * form.day_length, float(np.nextafter(study.start, np.inf)))
+        start = study.time_in_words(study.start) if study.start else "Transplant"
+        marks = [(today, start if entry.day is None else f"{capital(form.unit)} {entry.day:g}")]
+        own = [(one.time, study.time_in_words(one.time)) for one in study.horizons]
+        months = DEFAULT_HORIZONS if study.time_unit else ()
+        usual = [(horizon_of(f"{one:g}m", study.time_unit).time, f"{one:g} months") for one in months]
+        for horizons in (own, usual):
+            if ahead := [
+                (time, words) for time, words in horizons if study.clock.is_after(time, today) and time < limit
+            ]:
+                return marks + ahead
+        last = float(np.nextafter(limit, 0))
+        return [*marks, (last, f"{capital(form.unit)} {last / form.day_length:.{0 if study.time_unit else 1}f}")]
 
-    def _cautions(self, answers: Answers, patients: Patients) -> list[str]:
-        findings, recipe = list(answers.screening.reasons), self._bundle.recipe
-        for marginal in recipe.profile.marginals if len(patients) > 1 else ():
-            if not marginal.binned and patients.features[marginal.name].nunique() > 1:
-                findings += unsupported(patients.columns, marginal.name, recipe.profile, recipe.gaps)
-        return [
-            f"{SCENARIOS[one.rows.argmax()]}: " * (not one.rows.all())
-            + "No prediction. " * one.refuses
-            + self._in_words(one.reason)
-            for one in findings
-            if one.rows.any()
-        ]
-
-    def _refusals(self, answers: Answers) -> dict[str, str]:
-        return {
-            f"{scenario}{place}": self._in_words(one.reason)
-            for one in answers.screening.reasons
-            for place, field in enumerate(self._form.fields)
-            if one.refuses and one.reason.startswith(f"{field.column} ")
-            for scenario, applies in zip((FIRST, SECOND), one.rows, strict=False)
-            if applies
-        }
-
-    def _in_words(self, reason: str) -> str:
-        field = next((one for one in self._form.fields if reason.startswith(f"{one.column} ")), None)
-        return field.title + reason.removeprefix(field.column) if field else reason
-
-    def _drivers(self, patients: Patients) -> list[tuple[str, str, str]]:
-        first = patients.take(slice(1))
-        row = self._bundle.drivers(self._bundle.answer(first, ()), first).iloc[0]
-        titles = {one.name: capital(one.words) for one in self._study.history} | {
-            one.column: one.title for one in self._form.fields
-        }
-        names = [name for name in row.index if name.removeprefix("driver_").isdigit() and row[f"{name}_effect"]]
-        return [
-            (titles[row[name]], row[f"{name}_value"], "raises" if row[f"{name}_effect"] > 0 else "lowers")
-            for name in names
-        ]
+    def _unsupported(self, entry: Entry, patients: Patients) -> Iterator[Finding]:
+        """Where a comparison rests on patients whom the model has hardly seen. A skipped field gives no such sign."""
+        profile, gaps = self._bundle.profile, self._bundle.recipe.gaps
+        for marginal in profile.marginals:
+            if marginal.binned or len({one.values.get(marginal.name) for one in entry.scenarios}) == 1:
+                continue
+            for finding in unsupported(patients.columns, marginal.name, profile, gaps):
+                rows = finding.rows & [one.values.keys() >= set(finding.columns) for one in entry.scenarios]
+                if rows.any():
+                    yield replace(finding, rows=rows)
 
 
-def _percent(value: float) -> str:
-    """No model is certain."""
-    if np.isnan(value):
-        return "none"
-    return "under 1%" if value < 0.005 else "over 99%" if value >= 0.995 else f"{value:.0%}"
-
-
-def _alike_in_words(alike: tuple[str, Any] | None, is_free: bool) -> str:
-    if alike is None:
-        return ""
-    patients, risk = alike
-    value, low, high = (1 - risk.value, 1 - risk.high, 1 - risk.low) if is_free else (risk.value, risk.low, risk.high)
-    return f"{value:.0%} ({low:.0%} to {high:.0%}) of {patients}"
+def _refusal(reasons: list[str], errors: dict[str, str]) -> Reply:
+    return Reply(PAGES.get_template("refusal.html").render(reasons=reasons), errors)

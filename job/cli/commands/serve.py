@@ -1,5 +1,6 @@
 """`hct-job serve`."""
 
+from functools import partial
 from typing import Any
 
 import click
@@ -9,7 +10,9 @@ from job.cli.options import flags_of
 
 
 @click.command()
-@click.option("--run", required=True, metavar="URL", help="A run's folder, or an output folder for its latest run.")
+@click.option(
+    "--run", required=True, metavar="URL", help="A run's folder, or an output folder to follow its latest run."
+)
 @click.option(
     "--port", default=8000, show_default=True, type=click.IntRange(0, 65535), metavar="N", help="0 takes a free one."
 )
@@ -21,10 +24,7 @@ def serve(run: str, port: int, **flags: Any) -> None:
     """
     from job.config.sources import from_flags
     from job.predicting import load_model
-    from job.serving.server import serve_model
+    from job.serving.server import serve_run
 
-    serve_model(
-        load_model(run, **dict(from_flags(KindOptions, flags))),
-        port,
-        lambda url: click.echo(f"The calculator is at {url}"),
-    )
+    load = partial(load_model, **dict(from_flags(KindOptions, flags)))
+    serve_run(run, load, port, lambda url: click.echo(f"The calculator is at {url}"))

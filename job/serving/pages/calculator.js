@@ -1,34 +1,77 @@
 // Sends the form after each change, and shows the newest answer. An older one never stays beside newer values.
-const form = document.querySelector("form"), answer = document.getElementById("answer");
-let asked = 0;
+const form = document.querySelector("form");
+const result = document.getElementById("result");
+const answer = document.getElementById("answer");
+const drivers = document.getElementById("drivers");
+let changes = 0;
+let isAsking = false;
 
-async function update() {
-  const own = ++asked;
-  answer.classList.add("stale");
-  let found;
+async function ask(path) {
   try {
     const body = JSON.stringify(Object.fromEntries(new FormData(form)));
-    found = await (await fetch("answer", {method: "POST", body})).json();
+    return await (await fetch(path, {method: "POST", body})).json();
   } catch {
-    found = {error: "The calculator does not answer. Is hct-job serve still running?"};
+    return {error: "The calculator does not answer. Check that it is still running, and reload the page."};
   }
-  if (own !== asked) return;
-  if (found.error) answer.textContent = found.error;
-  else answer.innerHTML = found.html;
+}
+
+function notice(className, text) {
+  return Object.assign(document.createElement("p"), {className, textContent: text});
+}
+
+function show({error, html, errors = {}, changed = []}) {
+  if (error) answer.replaceChildren(notice("brief refused", error), notice("notice refused", error));
+  else answer.innerHTML = html;
   for (const message of form.querySelectorAll(".error")) {
-    const name = message.id.replace("-error", "");
-    message.textContent = found.errors?.[name] ?? "";
-    form.elements[name].setAttribute("aria-invalid", Boolean(message.textContent));
+    const field = document.getElementById(message.id.replace(/-error$/, ""));
+    message.textContent = errors[field.name] ?? "";
+    field.setAttribute("aria-invalid", field.name in errors);
+    field.classList.toggle("changed", changed.includes(field.name));
+    if (field.name in errors) field.closest("details")?.setAttribute("open", "");
   }
   answer.classList.remove("stale");
 }
 
-// A field of the second scenario follows the first until it is changed itself.
+// One request is under way at a time, so that fast typing builds no queue.
+async function update() {
+  changes++;
+  answer.classList.add("stale");
+  drivers.replaceChildren();
+  if (isAsking) return;
+  result.ariaBusy = isAsking = true;
+  for (let answered; answered !== changes; ) {
+    answered = changes;
+    const reply = await ask("answer");
+    if (answered !== changes) continue;
+    show(reply);
+    if (!form.elements.explain.checked || answer.querySelector(".refused")) continue;
+    const {html = ""} = await ask("drivers");
+    if (answered === changes) drivers.innerHTML = html;
+  }
+  result.ariaBusy = isAsking = false;
+}
+
+function newPatient() {
+  form.reset();
+  update();
+}
+
 form.addEventListener("input", ({target}) => {
-  if (/^b\d+$/.test(target.name)) target.dataset.own = "yes";
-  const twin = /^a\d+$/.test(target.name) && form.elements["b" + target.name.slice(1)];
-  if (twin && !twin.dataset.own) twin.value = target.value;
+  if (target.name === "compare") for (const field of form.querySelectorAll(".second [name]")) field.value = "";
+  // The day of an event is hidden unless the event has come, and what is hidden must not count.
+  if (target.matches(".event select") && target.value !== "yes") target.nextElementSibling.value = "";
   update();
 });
 form.addEventListener("submit", event => event.preventDefault());
-update();
+document.getElementById("new").addEventListener("click", newPatient);
+document.getElementById("print").addEventListener("click", () => print());
+document.getElementById("none")?.addEventListener("click", () => {
+  for (const field of form.querySelectorAll(".pair > :first-child .event select")) field.value ||= "no";
+  update();
+});
+addEventListener("beforeprint", () => {
+  document.getElementById("printed").textContent = `Printed on ${new Date().toLocaleDateString("en-GB", {dateStyle: "long"})}`;
+});
+// The model may have changed while the tab was away.
+document.addEventListener("visibilitychange", () => document.hidden || update());
+newPatient();

@@ -1,0 +1,101 @@
+"""Which model it is: the run, its date, the cohort, and how well it predicts."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from hct.bundle import Bundle
+from hct.cohort import Study
+from hct.cohort.conventions import YEAR_COLUMNS
+from hct.cohort.spelling import name_key
+from hct.disclosure import Disclosure
+from hct.errors import InputError
+from hct.evaluation.records import Performance
+from hct.results.scores import Scores
+from job.predicting import Model
+from job.serving.states import free_in_words
+from job.store import runs
+from job.store.manifest import Manifest
+
+
+@dataclass(frozen=True)
+class Trial:
+    """How well the model did on patients whom it had not learned from."""
+
+    patients: str
+    concordance: str
+    calibration: str
+
+
+@dataclass(frozen=True)
+class About:
+    run_id: str
+    edition: str
+    date: str
+    patients: str
+    cohort: str
+    trials: list[Trial]
+    ranking: list[str]  # the features, with those that matter most first
+
+
+def edition_of(manifest: Manifest) -> str:
+    """Tells one model from another, also under the same name."""
+    return runs.fingerprint({"run": manifest.run_id, "model": manifest.files["model/index.json"]})
+
+
+def about(model: Model) -> About:
+    manifest, bundle = runs.read_manifest(model.run), model.bundle
+    try:
+        scores = Scores.model_validate_json(runs.read_output(model.run, manifest, runs.SCORES))
+    except InputError:  # a run that was shared may lack them
+        scores = None
+    return About(
+        run_id=manifest.run_id,
+        edition=edition_of(manifest),
+        date=f"{manifest.finished_at.day} {manifest.finished_at:%B %Y}",
+        patients=f"{Disclosure().in_words(bundle.profile.patients)} {'synthetic ' if bundle.synthetic else ''}patients",
+        cohort=" ".join(_cohort(bundle, scores)),
+        trials=list(_trials(bundle.study, scores)) if scores else [],
+        ranking=[one.feature for one in scores.importances] if scores else [],
+    )
+
+
+def selection_in_words(study: Study) -> str:
+    return "; ".join(map(study.in_words, study.where))
+
+
+def _cohort(bundle: Bundle, scores: Scores | None) -> Iterator[str]:
+    study = bundle.study
+    for feature, marginal in zip(study.features, bundle.profile.marginals, strict=True):
+        is_year = not {name_key(feature.name), name_key(feature.title)}.isdisjoint(YEAR_COLUMNS)
+        if is_year and marginal.span and feature.is_quantity and not feature.labels:
+            yield "Their transplants were in {:.0f} to {:.0f}.".format(*marginal.span)
+    if study.where:
+        yield f"They were selected by: {selection_in_words(study)}."
+    if study.start and study.entry:
+        when = study.time_in_words(study.entry.time)
+        yield f"All were {free_in_words(study.for_cohort)} at {when}, and the model holds only for such patients."
+    if bundle.recipe.parent:
+        count = f"{Disclosure().in_words(scores.patients)} " if scores else ""
+        yield f"It is the run {bundle.recipe.parent}, adjusted to {count}other patients."
+
+
+def _trials(study: Study, scores: Scores) -> Iterator[Trial]:
+    start = study.time_in_words(study.start) if study.start else "the transplant"
+    yield _trial(study, f"From {start}", scores.cross_validation.overall)
+    for one in scores.landmarks:
+        yield _trial(study, f"From {study.time_in_words(one.landmark.time)}", one.updated.overall)
+    if scores.outside_validation:
+        yield _trial(study, f"From {start}, in a separate cohort", scores.outside_validation.overall)
+
+
+def _trial(study: Study, patients: str, found: Performance) -> Trial:
+    rule, concordance = Disclosure(), "too few patients"
+    if (estimate := found.concordance) and estimate.low is not None and rule.shows(found.events):
+        concordance = f"{estimate.value:.2f} ({estimate.low:.2f} to {estimate.high:.2f})"
+    compared = []
+    for at in found.horizons:
+        seen = at.observed
+        # The count of events by a horizon is not stored, so the interval must keep clear of a small one.
+        if seen and seen.low and seen.high and rule.shows(min(seen.low, 1 - seen.high) * found.patients):
+            compared.append(f"{at.expected.value:.0%} and {seen.value:.0%} by {study.time_in_words(at.horizon)}")
+    return Trial(patients, concordance, "; ".join(compared[-2:]) or "too few patients")

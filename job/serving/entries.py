@@ -1,0 +1,158 @@
+"""From what was entered in the form to patients: one for each scenario, through the door that every table takes."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from hct.cohort import Patients
+from hct.cohort.history import Event, History
+from hct.cohort.parsing import Table, parse_patients
+from hct.cohort.parsing.cohorts import history_of
+from hct.cohort.parsing.numbers import read_numbers
+from hct.errors import InputError
+from job.serving.form import DAY, SECOND, EventField, Field, Form
+
+NOT_SO_FAR = np.inf  # as an onset
+
+Message = tuple[str, str]  # a field's name, and what is wrong with it
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """What the user knows of a patient. Whatever was skipped is absent."""
+
+    values: dict[str, str]  # by column
+    onsets: dict[str, float]  # by event, in days
+
+
+@dataclass(frozen=True)
+class Entry:
+    day: float | None  # in days; None where the model starts, at the transplant or at the cohort's entry
+    scenarios: tuple[Scenario, ...]  # a second one only if it differs from the first
+
+    @property
+    def first(self) -> Scenario:
+        return self.scenarios[0]
+
+    def name_of(self, field: Field, scenario: int) -> str:
+        """Of the field in which this scenario's value stands."""
+        is_own = self.scenarios[scenario].values.get(field.column) != self.first.values.get(field.column)
+        return SECOND + field.name if is_own else field.name
+
+
+class FieldErrors(Exception):
+    def __init__(self, messages: dict[str, str]) -> None:
+        self.messages = messages  # by the name of the field
+
+
+def read_entry(form: Form, entered: Mapping[str, str]) -> Entry:
+    """The second scenario is the first, but for the fields of its own that are filled. Raises FieldErrors."""
+    texts = {name: text.strip() for name, text in entered.items() if text.strip()}
+    changes = {name.removeprefix(SECOND): text for name, text in texts.items() if name.startswith(SECOND)}
+    first = _scenario(form, texts)
+    second = _scenario(form, texts | changes) if texts.get("compare") else first
+    day = _day(form, texts, {**first.onsets, **second.onsets})
+    errors = dict(_faults(form, first, day))
+    if second is not first and not errors:
+        errors = {SECOND + name: message for name, message in _faults(form, second, day)}
+    if errors:
+        raise FieldErrors(errors)
+    if day is None:
+        first = replace(first, onsets={})
+        second = replace(second, onsets={})
+    return Entry(day, (first,) if second == first else (first, second))
+
+
+def patients_of(form: Form, entry: Entry) -> Patients:
+    """A skipped field is blank here. Raises FieldErrors."""
+    study = form.study
+    columns = dict.fromkeys([*(one.name for one in study.features), *(one.column for one in form.fields)])
+    rows = [[one.values.get(column, "") for column in columns] for one in entry.scenarios]
+    table = Table.from_frame(pd.DataFrame(rows, columns=list(columns), dtype=object), "The form")
+    if entry.day is None:
+        patients = parse_patients(table, study, group_required=False)
+    else:
+        events = dict(history_of(table, study).events)
+        for field in form.events:
+            onsets = np.array([one.onsets.get(field.event, np.nan) for one in entry.scenarios])
+            events[field.event] = Event.at(onsets * form.day_length)
+        patients = parse_patients(table, study, False, History(events))
+        patients = patients.on(max(entry.day * form.day_length, study.start))
+    if errors := dict(_codes_for_unknown(form, entry, patients)):
+        raise FieldErrors(errors)
+    # A group without a name is taken for the whole cohort, and not for those whose group was not recorded.
+    has_group = [study.group_column in one.values for one in entry.scenarios]
+    return replace(patients, groups=np.where(has_group, patients.groups, ""))
+
+
+def _scenario(form: Form, texts: Mapping[str, str]) -> Scenario:
+    onsets = {}
+    for field in form.events:
+        if texts.get(field.name) == "yes":
+            onsets[field.event] = _number(texts.get(field.onset_name, ""))
+        elif texts.get(field.name) == "no":
+            onsets[field.event] = NOT_SO_FAR
+    return Scenario({one.column: texts[one.name] for one in form.fields if one.name in texts}, onsets)
+
+
+def _day(form: Form, texts: Mapping[str, str], onsets: Mapping[str, float]) -> float | None:
+    if not form.study.has_course:
+        return None
+    day = _number(texts.get(DAY, "0"))
+    says_something = any(texts.get(one.name) == "yes" for one in form.events) or any(
+        onset != NOT_SO_FAR or form.first_day for onset in onsets.values()
+    )
+    if not says_something and (DAY not in texts or day == form.first_day == 0):
+        return None
+    first = max(form.first_day, 1) if form.study.time_unit else form.first_day
+    if not (day > 0 and first <= day <= form.last_day):
+        raise FieldErrors({DAY: f"Enter today's {form.unit}, from {first} to {form.last_day}."})
+    return day
+
+
+def _faults(form: Form, scenario: Scenario, day: float | None) -> Iterator[Message]:
+    for field in form.fields:
+        text = scenario.values.get(field.column)
+        if text and field.choices and text not in field.choices:
+            yield field.name, "Choose from the list."
+        elif text and not field.choices and np.isnan(_number(text)):
+            yield field.name, "Enter a plain number, such as 54 or 0.5, or leave it empty if you do not know."
+    for event in form.events:
+        onset = scenario.onsets.get(event.event, NOT_SO_FAR)
+        if day is None or onset == NOT_SO_FAR:
+            continue
+        if 0 <= onset <= day:
+            yield from _impossible(form, event, scenario.onsets)
+        else:
+            yield event.onset_name, f"Enter the {form.unit} on which it began, from 0 to {day:g}."
+
+
+def _impossible(form: Form, event: EventField, onsets: Mapping[str, float]) -> Iterator[Message]:
+    for implied in (one for one in form.events if one.event in event.implies and one.event in onsets):
+        if onsets[implied.event] == NOT_SO_FAR:
+            yield event.name, f"A patient cannot have had {event.words} without {implied.words}."
+        elif onsets[implied.event] > onsets[event.event]:
+            yield event.onset_name, f"{event.title} cannot begin before {implied.words}."
+
+
+def _codes_for_unknown(form: Form, entry: Entry, patients: Patients) -> Iterator[Message]:
+    """Such as 99, where the training table wrote that for a blank."""
+    for field in form.fields:
+        for row in np.flatnonzero(np.isnan(patients.columns.numbers.get(field.column, ()))):
+            if field.column in entry.scenarios[row].values:
+                message = "The model's data use this number for “not known”. If it is real, enter one next to it."
+                yield entry.name_of(field, int(row)), message
+
+
+def _number(text: str) -> float:
+    """As a table's cell is read; NaN if it is none."""
+    if text.isascii() and text.isdigit() and len(text) < 15:
+        return float(text)
+    try:
+        cells = Table.from_frame(pd.DataFrame({"x": [text]}, dtype=object)).cells("x")
+        number = float(read_numbers(cells).numbers()[0])
+    except InputError:
+        return np.nan
+    return number if np.isfinite(number) else np.nan

@@ -1,0 +1,62 @@
+"""The model's answer where fields were skipped.
+
+A blank in a table is the registry's blank, and the model has learned how such patients fare. A skipped field only means
+that the user does not know. So the answer is averaged over the values that the training patients were known to have.
+The bundle holds each column's distribution and no patient's row, so each field is averaged on its own.
+"""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+
+from hct.arrays import Floats
+from hct.bundle import Answers, Bundle
+from hct.cohort import Patients
+from hct.cohort.averaging import Unknown, replaced
+from hct.inspection.explain import explain
+from hct.screening.cautions import Concern
+
+
+def answer_skipping(bundle: Bundle, patients: Patients, times: Floats) -> Answers:
+    """As `Bundle.answer`, but every blank is averaged over, and no patient is refused for having many."""
+    screening = bundle.screen(patients)
+    unknown = {one.column: one for one in _skipped(bundle, patients)}
+    for one in screening.unknown:
+        rows = one.rows | unknown[one.column].rows if one.column in unknown else one.rows
+        unknown[one.column] = replace(one, rows=rows)
+    findings = tuple(one for one in screening.findings if one.concern is not Concern.BLANK)
+    screening = replace(screening, unknown=tuple(unknown.values()), findings=findings)
+    return Answers(bundle.recipe, patients.ids, screening, bundle.forecast(patients, times, screening))
+
+
+def effects_skipping(bundle: Bundle, patient: Patients, events: Collection[str]) -> dict[str, float]:
+    """How far each entered feature, and each of these events, moves one patient's risk, as in `predict --explain`.
+
+    A skipped field is held at its commonest value, so it has no effect of its own.
+    """
+    skipped = _skipped(bundle, patient)
+    followed = tuple(one.name for one in bundle.events) if patient.day is not None else ()
+
+    def risks(mixed: Patients) -> Floats:
+        held = {
+            one.column: replaced(mixed.features[one.column], one.values, np.full(len(mixed), one.shares.argmax()))
+            for one in skipped
+        }
+        return bundle.forecast(replace(mixed, features=mixed.features.assign(**held)), np.empty(0)).risks
+
+    without_group = replace(patient, groups=np.array([""], dtype=object))
+    effects = explain(risks, without_group, bundle.profile, followed).effects[0, :, 0].tolist()
+    names = [*patient.features.columns, *followed]
+    entered = {*patient.features.dropna(axis="columns").columns, *events}
+    return {name: effect for name, effect in zip(names, effects, strict=True) if name in entered}
+
+
+def _skipped(bundle: Bundle, patients: Patients) -> list[Unknown]:
+    skipped = []
+    for marginal in bundle.profile.marginals:
+        is_blank = marginal.cells(patients.columns) == len(marginal.shares) - 1
+        shares = np.array(marginal.shares[:-2])
+        if is_blank.any() and shares.any():
+            skipped.append(Unknown(marginal.name, is_blank, marginal.labels or marginal.numbers, shares / shares.sum()))
+    return skipped

@@ -1,0 +1,127 @@
+"""What the page says of an entry: what it assumes, what was changed, and what is doubtful."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from hct.screening.cautions import Concern, Finding
+from job.serving.about import selection_in_words
+from job.serving.entries import NOT_SO_FAR, Entry, Scenario
+from job.serving.form import SECOND, EventField, Field, Form
+from job.serving.states import free_in_words
+
+NOT_KNOWN = "not known"
+
+# In place of the findings' own reasons, which are for someone who has the table and the command line.
+_CAUTIONS = {
+    Concern.RARE: "{title}: few of the model's patients had this value, so the figures are less sure.",
+    Concern.UNLEARNED: "{title}: the model has not learned this value.",
+    Concern.IMPOSSIBLE: "{title}: this value is impossible. Check the number and its unit.",
+    Concern.FAR: "{title}: this is far from the model's patients, who had {span}. Check the number and its unit.",
+    Concern.BEYOND: "{title}: the model's patients had {span}, so it counts as the nearer of those.",
+    Concern.BETWEEN: "{title}: none of the model's patients had this value, so it counts as the nearest that they had.",
+    Concern.OUTSIDE_COHORT: "This patient is not like the model's, who were selected by: {selection}.",
+    Concern.RARE_PAIR: "Hardly any of the model's patients had these two values together: “{title}” and “{other}”.",
+    Concern.UNCHECKED_PAIRS: "{title}: the model does not record whether patients like this one had this value.",
+}
+
+
+@dataclass(frozen=True)
+class Change:
+    name: str  # of the second scenario's field
+    title: str
+    first: str
+    second: str
+
+
+def heading(form: Form, entry: Entry) -> str:
+    study = form.study
+    if entry.day is not None:
+        return f"For a patient who is {free_in_words(study.for_cohort)} {form.day_in_words(entry.day)}"
+    if study.start:
+        return f"For a patient who is {free_in_words(study.for_cohort)} at {study.time_in_words(study.start)}"
+    return "For a patient on the day of the transplant"
+
+
+def history(form: Form, entry: Entry) -> list[tuple[str, str]]:
+    """The events that the first scenario assumes: those that have come, those that have not, and the others."""
+    if entry.day is None:
+        return []
+    onsets = entry.first.onsets
+    came = [one for one in form.events if onsets.get(one.event, NOT_SO_FAR) != NOT_SO_FAR]
+    came.sort(key=lambda one: onsets[one.event])
+    absent = {event for event, onset in onsets.items() if onset == NOT_SO_FAR}
+    absent |= {one.event for one in form.events if absent.intersection(one.implies)}
+    implied = {event for one in came for event in one.implies}
+    kinds = {
+        "Has had": [f"{one.words} {form.day_in_words(onsets[one.event])}" for one in came],
+        "Has not had": [one.words for one in form.events if one.event in absent],
+        "Not known, so averaged over": [
+            one.words for one in form.events if one.event not in {*onsets, *absent, *implied}
+        ],
+    }
+    return [(kind, "; ".join(events)) for kind, events in kinds.items() if events]
+
+
+def inputs(form: Form, scenario: Scenario) -> dict[str, tuple[str, str]]:
+    """The title and the value of all that is known, by column or event."""
+    values = {one.column: (one.title, _value(one, scenario)) for one in form.fields if one.column in scenario.values}
+    events = {
+        one.event: (one.title, _onset(form, one, scenario)) for one in form.events if one.event in scenario.onsets
+    }
+    return values | events
+
+
+def changes(form: Form, entry: Entry) -> list[Change]:
+    first, second = entry.first, entry.scenarios[-1]
+    found = [Change(SECOND + one.name, one.title, _value(one, first), _value(one, second)) for one in form.fields]
+    for one in form.events:
+        found.append(Change(SECOND + one.name, one.title, _onset(form, one, first), _onset(form, one, second)))
+    return [one for one in found if one.first != one.second]
+
+
+def cautions(form: Form, findings: Iterable[Finding]) -> list[str]:
+    found = []
+    for finding in findings:
+        whose = "" if finding.rows.all() else "Second scenario. " if finding.rows[-1] else "First scenario. "
+        found.append(whose + _reason(form, finding))
+    return list(dict.fromkeys(found))
+
+
+def refusals(form: Form, entry: Entry, findings: Iterable[Finding]) -> Iterator[tuple[str, str]]:
+    """The messages that stand at the fields, by their names."""
+    for finding in (one for one in findings if one.refuses):
+        for field in (one for one in form.fields if one.column in finding.columns):
+            for scenario in finding.rows.nonzero()[0]:
+                yield entry.name_of(field, int(scenario)), _reason(form, finding)
+
+
+def errors_in_words(form: Form, messages: Mapping[str, str]) -> list[str]:
+    """A field may be folded away, or off the screen, so the answer names it."""
+    titles = {one.name: one.title for one in form.fields}
+    titles |= {name: one.title for one in form.events for name in (one.name, one.onset_name)}
+    found = []
+    for name, message in messages.items():
+        whose = "Second scenario. " if name.startswith(SECOND) else ""
+        title = titles.get(name.removeprefix(SECOND), "")
+        found.append(f"{whose}{title}: {message}" if title else message)
+    return found
+
+
+def _reason(form: Form, finding: Finding) -> str:
+    if finding.concern is None:
+        return finding.reason
+    fields = [one for column in finding.columns for one in form.fields if one.column == column]
+    about = {"title": fields[0].title, "span": fields[0].span, "other": fields[-1].title} if fields else {}
+    return _CAUTIONS[finding.concern].format(selection=selection_in_words(form.study), **about)
+
+
+def _value(field: Field, scenario: Scenario) -> str:
+    text = scenario.values.get(field.column)
+    return NOT_KNOWN if text is None else field.choices.get(text, text)
+
+
+def _onset(form: Form, field: EventField, scenario: Scenario) -> str:
+    onset = scenario.onsets.get(field.event)
+    if onset is None:
+        return NOT_KNOWN
+    return "not so far" if onset == NOT_SO_FAR else form.day_in_words(onset)
