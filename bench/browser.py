@@ -86,6 +86,7 @@ class Tab:
 
     def printout(self, width: float = 8.27, height: float = 11.0) -> bytes:
         """A PDF. The paper is in inches, and by default fits within both A4 and Letter."""
+        self.call("Emulation.setEmulatedMedia", media="print")
         return base64.b64decode(self.call("Page.printToPDF", paperWidth=width, paperHeight=height)["data"])
 
     def fill(self, values: dict[str, str | bool]) -> str:

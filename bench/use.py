@@ -50,20 +50,29 @@ def study_run(name: str, suffix: str = "", *more: object) -> Measured:
 
 
 def calculator() -> Rows:
-    folder = study_run("CK1803", "-landmarks", "--landmarks", "100d,1y").run
+    folder = study_run("CK1803", "-all", "--outcome", "all", "--landmarks", "100d,1y").run
     model, table = load_model(folder), pd.read_csv(DATA / "registry/CK1803.csv", nrows=20)
     names = [feature.name for feature in model.bundle.study.features]
+    filled = {f"a{place}": str(table[name][0]).removesuffix(".0") for place, name in enumerate(names)}
+    cases = {  # each adds to the one before
+        "with every other field skipped": {},
+        "the same on day 150, with every event unknown": {"day": "150"},
+        "the same with a second scenario": {"compare": True, "second-had0": "yes", "second-onset0": "90"},
+        "with every field filled, on day 0": filled | {"day": "", "compare": False},
+        "the same on day 150": {"day": "150"},
+        "until the drivers have followed the answer": {"explain": True},
+    }
     with serving(folder, WORK) as url, new_tab() as tab:
         tab.show(url)
-        tab.fill({f"a{place}": str(table[name][0]).removesuffix(".0") for place, name in enumerate(names)})
-        for what, more in (("on day 0", {}), ("on day 150", {"day": "150"}), ("with drivers", {"explain": True})):
+        for what, more in cases.items():
             tab.fill(more)
             seconds = []
-            for age in range(45, 66):
+            for age in range(52, 73):
                 started = time.perf_counter()
                 tab.fill({f"a{names.index('age')}": str(age)})
                 seconds.append(time.perf_counter() - started)
-            yield f"Calculator, a change {what}", f"{1000 * statistics.median(seconds):.0f} ms"
+            assert tab.value("document.getElementById('figures') !== null"), what
+            yield f"Calculator, a change: {what}", f"{1000 * statistics.median(seconds):.0f} ms"
 
         def ask(row: dict[str, object]) -> float:
             with urlopen(f"{url}predict", json.dumps({"patients": [row]}).encode()) as answer:

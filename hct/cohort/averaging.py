@@ -86,19 +86,21 @@ def stand_ins(features: pd.DataFrame, unknown: Sequence[Unknown]) -> Iterator[St
     batch = max(1, BATCH_CELLS // features.shape[1])
     for start in range(0, len(patient), batch):
         rows, chosen = patient[start : start + batch], planned[start : start + batch]
-        copies = features.iloc[rows].reset_index(drop=True)
-        for j, one in enumerate(unknown):
-            copies[one.column] = replaced(copies[one.column], one.values, choices[chosen, j])
-        yield StandIns(copies, rows, weights[chosen])
+        copies = dict(features.iloc[rows].reset_index(drop=True).items())
+        changed = {
+            one.column: replaced(copies[one.column], one.values, choices[chosen, j]) for j, one in enumerate(unknown)
+        }
+        yield StandIns(pd.DataFrame(copies | changed), rows, weights[chosen])
 
 
 def replaced(column: pd.Series, values: Sequence[str] | Sequence[float], choice: Ints) -> pd.Categorical | Floats:
     """A column with `values[choice]` in each row. A choice of -1 leaves the row as it is."""
     if not isinstance(column.dtype, pd.CategoricalDtype):
         return np.where(choice < 0, column.to_numpy(), np.array(values, dtype=np.float64)[choice])
-    labels = pd.Index(list(dict.fromkeys([*column.cat.categories, *values])))
-    codes = np.where(choice < 0, column.cat.codes.to_numpy(), labels.get_indexer(pd.Index(values))[choice])
-    return pd.Categorical.from_codes(codes, labels)
+    own = pd.Categorical(column)
+    places = {label: place for place, label in enumerate(dict.fromkeys([*own.categories.tolist(), *values]))}
+    codes = np.where(choice < 0, own.codes, np.array([places[value] for value in values])[choice])
+    return pd.Categorical.from_codes(codes, pd.Index(list(places)))
 
 
 def _plan(unknown: Sequence[Unknown], pattern: Bools) -> tuple[NDArray[np.int8], Floats]:

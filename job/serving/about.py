@@ -3,25 +3,31 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 from hct.bundle import Bundle
 from hct.cohort import Study
 from hct.cohort.conventions import YEAR_COLUMNS
 from hct.cohort.spelling import name_key
+from hct.cohort.study import YEARS
 from hct.disclosure import Disclosure
 from hct.errors import InputError
 from hct.evaluation.records import Performance
 from hct.results.scores import Scores
 from job.predicting import Model
+from job.serving.form import horizon_in_words
 from job.serving.states import free_in_words
 from job.store import runs
 from job.store.manifest import Manifest
+
+HORIZONS_SHOWN = 3
 
 
 @dataclass(frozen=True)
 class Trial:
     """How well the model did on patients whom it had not learned from."""
 
-    patients: str
+    when: str
     concordance: str
     calibration: str
 
@@ -34,6 +40,7 @@ class About:
     patients: str
     cohort: str
     trials: list[Trial]
+    is_no_better_than_chance: bool  # at telling patients apart, on every day that was tried
     ranking: list[str]  # the features, with those that matter most first
 
 
@@ -55,6 +62,7 @@ def about(model: Model) -> About:
         patients=f"{Disclosure().in_words(bundle.profile.patients)} {'synthetic ' if bundle.synthetic else ''}patients",
         cohort=" ".join(_cohort(bundle, scores)),
         trials=list(_trials(bundle.study, scores)) if scores else [],
+        is_no_better_than_chance=scores is not None and not _beats_chance(scores),
         ranking=[one.feature for one in scores.importances] if scores else [],
     )
 
@@ -67,8 +75,9 @@ def _cohort(bundle: Bundle, scores: Scores | None) -> Iterator[str]:
     study = bundle.study
     for feature, marginal in zip(study.features, bundle.profile.marginals, strict=True):
         is_year = not {name_key(feature.name), name_key(feature.title)}.isdisjoint(YEAR_COLUMNS)
-        if is_year and marginal.span and feature.is_quantity and not feature.labels:
-            yield "Their transplants were in {:.0f} to {:.0f}.".format(*marginal.span)
+        values = [feature.in_words(one) for one in (*marginal.labels, *np.rint(marginal.span or ()))]
+        if is_year and values and all(one.isdecimal() and YEARS[0] <= int(one) <= YEARS[1] for one in values):
+            yield f"They were transplanted from {min(values)} to {max(values)}."
     if study.where:
         yield f"They were selected by: {selection_in_words(study)}."
     if study.start and study.entry:
@@ -76,19 +85,24 @@ def _cohort(bundle: Bundle, scores: Scores | None) -> Iterator[str]:
         yield f"All were {free_in_words(study.for_cohort)} at {when}, and the model holds only for such patients."
     if bundle.recipe.parent:
         count = f"{Disclosure().in_words(scores.patients)} " if scores else ""
-        yield f"It is the run {bundle.recipe.parent}, adjusted to {count}other patients."
+        yield f"It was then adjusted to {count}other patients, starting from the run “{bundle.recipe.parent}”."
+
+
+def _beats_chance(scores: Scores) -> bool:
+    evaluations = (scores.cross_validation, *(one.updated for one in scores.landmarks))
+    return any((found := one.overall.concordance) and found.low and found.low > 0.5 for one in evaluations)
 
 
 def _trials(study: Study, scores: Scores) -> Iterator[Trial]:
     start = study.time_in_words(study.start) if study.start else "the transplant"
-    yield _trial(study, f"From {start}", scores.cross_validation.overall)
+    yield _trial(study, f"At {start}", scores.cross_validation.overall)
     for one in scores.landmarks:
-        yield _trial(study, f"From {study.time_in_words(one.landmark.time)}", one.updated.overall)
+        yield _trial(study, f"At {study.time_in_words(one.landmark.time)}", one.updated.overall)
     if scores.outside_validation:
-        yield _trial(study, f"From {start}, in a separate cohort", scores.outside_validation.overall)
+        yield _trial(study, f"At {start}, in a separate cohort", scores.outside_validation.overall)
 
 
-def _trial(study: Study, patients: str, found: Performance) -> Trial:
+def _trial(study: Study, when: str, found: Performance) -> Trial:
     rule, concordance = Disclosure(), "too few patients"
     if (estimate := found.concordance) and estimate.low is not None and rule.shows(found.events):
         concordance = f"{estimate.value:.2f} ({estimate.low:.2f} to {estimate.high:.2f})"
@@ -97,5 +111,5 @@ def _trial(study: Study, patients: str, found: Performance) -> Trial:
         seen = at.observed
         # The count of events by a horizon is not stored, so the interval must keep clear of a small one.
         if seen and seen.low and seen.high and rule.shows(min(seen.low, 1 - seen.high) * found.patients):
-            compared.append(f"{at.expected.value:.0%} and {seen.value:.0%} by {study.time_in_words(at.horizon)}")
-    return Trial(patients, concordance, "; ".join(compared[-2:]) or "too few patients")
+            compared.append(f"{at.expected.value:.0%} and {seen.value:.0%} by {horizon_in_words(study, at.horizon)}")
+    return Trial(when, concordance, "; ".join(compared[:HORIZONS_SHOWN]) or "not known")

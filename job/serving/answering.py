@@ -21,12 +21,13 @@ from job.serving import wording
 from job.serving.about import about
 from job.serving.chart import stack_of
 from job.serving.entries import NOT_SO_FAR, Entry, FieldErrors, patients_of, read_entry
-from job.serving.form import SECOND, Form
+from job.serving.form import SECOND, Form, horizon_in_words
 from job.serving.skipping import answer_skipping, effects_skipping
 from job.serving.states import prognosis_of
 
 MAX_PATIENTS = 1_000  # in one request
 CURVE_POINTS = 60
+LATER_HORIZONS = 3
 
 PAGES = Environment(
     loader=PackageLoader("job.serving", "pages"),
@@ -129,16 +130,17 @@ class Calculator:
         today = max((entry.day or 0) * form.day_length, float(np.nextafter(study.start, np.inf)))
         start = study.time_in_words(study.start) if study.start else "Transplant"
         marks = [(today, start if entry.day is None else f"{capital(form.unit)} {entry.day:g}")]
-        own = [(one.time, study.time_in_words(one.time)) for one in study.horizons]
+        own = [(one.time, horizon_in_words(study, one.time)) for one in study.horizons]
         months = DEFAULT_HORIZONS if study.time_unit else ()
         usual = [(horizon_of(f"{one:g}m", study.time_unit).time, f"{one:g} months") for one in months]
-        for horizons in (own, usual):
+        for horizons, most in ((own, len(own)), (usual, LATER_HORIZONS)):
             if ahead := [
                 (time, words) for time, words in horizons if study.clock.is_after(time, today) and time < limit
             ]:
-                return marks + ahead
+                return marks + ahead[:most]
         last = float(np.nextafter(limit, 0))
-        return [*marks, (last, f"{capital(form.unit)} {last / form.day_length:.{0 if study.time_unit else 1}f}")]
+        count = round(last / form.day_length, 0 if study.time_unit else 2)
+        return [*marks, (last, f"{capital(form.unit)} {count:g}")]
 
     def _unsupported(self, entry: Entry, patients: Patients) -> Iterator[Finding]:
         """Where a comparison rests on patients whom the model has hardly seen. A skipped field gives no such sign."""

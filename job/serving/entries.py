@@ -1,10 +1,10 @@
 """From what was entered in the form to patients: one for each scenario, through the door that every table takes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
 
 from hct.cohort import Patients
 from hct.cohort.history import Event, History
@@ -23,7 +23,7 @@ Message = tuple[str, str]  # a field's name, and what is wrong with it
 class Scenario:
     """What the user knows of a patient. Whatever was skipped is absent."""
 
-    values: dict[str, str]  # by column
+    values: dict[str, str]  # by column: a choice, or a number in its shortest form
     onsets: dict[str, float]  # by event, in days
 
 
@@ -53,7 +53,7 @@ def read_entry(form: Form, entered: Mapping[str, str]) -> Entry:
     changes = {name.removeprefix(SECOND): text for name, text in texts.items() if name.startswith(SECOND)}
     first = _scenario(form, texts)
     second = _scenario(form, texts | changes) if texts.get("compare") else first
-    day = _day(form, texts, {**first.onsets, **second.onsets})
+    day = _day(form, texts, [*first.onsets.values(), *second.onsets.values()])
     errors = dict(_faults(form, first, day))
     if second is not first and not errors:
         errors = {SECOND + name: message for name, message in _faults(form, second, day)}
@@ -69,8 +69,7 @@ def patients_of(form: Form, entry: Entry) -> Patients:
     """A skipped field is blank here. Raises FieldErrors."""
     study = form.study
     columns = dict.fromkeys([*(one.name for one in study.features), *(one.column for one in form.fields)])
-    rows = [[one.values.get(column, "") for column in columns] for one in entry.scenarios]
-    table = Table.from_frame(pd.DataFrame(rows, columns=list(columns), dtype=object), "The form")
+    table = _table({column: [one.values.get(column, "") for one in entry.scenarios] for column in columns})
     if entry.day is None:
         patients = parse_patients(table, study, group_required=False)
     else:
@@ -94,17 +93,20 @@ def _scenario(form: Form, texts: Mapping[str, str]) -> Scenario:
             onsets[field.event] = _number(texts.get(field.onset_name, ""))
         elif texts.get(field.name) == "no":
             onsets[field.event] = NOT_SO_FAR
-    return Scenario({one.column: texts[one.name] for one in form.fields if one.name in texts}, onsets)
+    values = {}
+    for one in (one for one in form.fields if one.name in texts):
+        values[one.column] = texts[one.name] if one.choices else f"{_number(texts[one.name]):.10g}"
+    return Scenario(values, onsets)
 
 
-def _day(form: Form, texts: Mapping[str, str], onsets: Mapping[str, float]) -> float | None:
+def _day(form: Form, texts: Mapping[str, str], onsets: Iterable[float]) -> float | None:
     if not form.study.has_course:
         return None
     day = _number(texts.get(DAY, "0"))
-    says_something = any(texts.get(one.name) == "yes" for one in form.events) or any(
-        onset != NOT_SO_FAR or form.first_day for onset in onsets.values()
-    )
-    if not says_something and (DAY not in texts or day == form.first_day == 0):
+    is_at_start = DAY not in texts or day == form.first_day == 0
+    # At the transplant no event has come, so to say so needs no day.
+    needs_day = any(onset != NOT_SO_FAR or form.study.start for onset in onsets)
+    if is_at_start and not needs_day:
         return None
     first = max(form.first_day, 1) if form.study.time_unit else form.first_day
     if not (day > 0 and first <= day <= form.last_day):
@@ -117,7 +119,7 @@ def _faults(form: Form, scenario: Scenario, day: float | None) -> Iterator[Messa
         text = scenario.values.get(field.column)
         if text and field.choices and text not in field.choices:
             yield field.name, "Choose from the list."
-        elif text and not field.choices and np.isnan(_number(text)):
+        elif text and not field.choices and np.isnan(float(text)):
             yield field.name, "Enter a plain number, such as 54 or 0.5, or leave it empty if you do not know."
     for event in form.events:
         onset = scenario.onsets.get(event.event, NOT_SO_FAR)
@@ -132,9 +134,9 @@ def _faults(form: Form, scenario: Scenario, day: float | None) -> Iterator[Messa
 def _impossible(form: Form, event: EventField, onsets: Mapping[str, float]) -> Iterator[Message]:
     for implied in (one for one in form.events if one.event in event.implies and one.event in onsets):
         if onsets[implied.event] == NOT_SO_FAR:
-            yield event.name, f"A patient cannot have had {event.words} without {implied.words}."
+            yield event.name, f"A patient cannot have had it without {implied.words}."
         elif onsets[implied.event] > onsets[event.event]:
-            yield event.onset_name, f"{event.title} cannot begin before {implied.words}."
+            yield event.onset_name, f"It cannot begin before {implied.words}."
 
 
 def _codes_for_unknown(form: Form, entry: Entry, patients: Patients) -> Iterator[Message]:
@@ -146,13 +148,17 @@ def _codes_for_unknown(form: Form, entry: Entry, patients: Patients) -> Iterator
                 yield entry.name_of(field, int(row)), message
 
 
+def _table(columns: dict[str, list[str]]) -> Table:
+    cells = pa.table(columns)
+    return Table("The form", cells, np.arange(1, len(cells) + 1))
+
+
 def _number(text: str) -> float:
     """As a table's cell is read; NaN if it is none."""
-    if text.isascii() and text.isdigit() and len(text) < 15:
+    if text.isascii() and text.isdigit() and len(text) < 10:  # the usual case, which needs no table
         return float(text)
     try:
-        cells = Table.from_frame(pd.DataFrame({"x": [text]}, dtype=object)).cells("x")
-        number = float(read_numbers(cells).numbers()[0])
+        number = float(read_numbers(_table({"number": [text]}).cells("number")).numbers()[0])
     except InputError:
         return np.nan
     return number if np.isfinite(number) else np.nan

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hct.bundle import Bundle
-from hct.cohort import Feature
+from hct.cohort import Feature, Study
 from hct.report.words import capital, feature_title
 from hct.screening.drift import Marginal
 
 DAY = "day"
 SECOND = "second-"  # starts the name of a field's twin in the second scenario
-LEADING = 8  # fields that are not folded away
+LEADING = 10  # fields that are not folded away
 FEWEST_FOLDED = 3  # fewer are not worth a click
 # What follows from an event's name. A small cohort may not show it, and a model of format 3 did not look.
 IMPLIED = {"agvhd34": ("agvhd24",)}
@@ -67,6 +67,11 @@ class Form:
         return f"on day {day:g}" if self.study.time_unit else f"at time {day:g}"
 
 
+def horizon_in_words(study: Study, time: float) -> str:
+    """As the horizon was asked for. A landmark at the same time would put "1 year" between 6 and 24 months."""
+    return study.model_copy(update={"landmarks": (), "entry": None}).time_in_words(time)
+
+
 def _fields(bundle: Bundle) -> list[Field]:
     """A feature of which the model has learned no value is not asked for."""
     study = bundle.study
@@ -89,8 +94,8 @@ def _field(name: str, feature: Feature, marginal: Marginal, bundle: Bundle) -> F
         return Field(name, feature.name, title, {level: feature.in_words(level) for level in levels})
     if marginal.seen and (feature.labels or not feature.is_quantity):
         return Field(name, feature.name, title, {f"{one:.10g}": feature.in_words(one) for one in marginal.seen})
-    span = " to ".join(f"{float(f'{end:.4g}'):.10g}" for end in marginal.span or ())
-    return Field(name, feature.name, title, {}, span)
+    ends = [f"{end:.0f}" if abs(end) >= 10 else f"{end:.2g}" for end in marginal.span or ()]
+    return Field(name, feature.name, title, {}, " to ".join(ends))
 
 
 def _event_fields(bundle: Bundle) -> list[EventField]:

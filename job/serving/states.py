@@ -33,7 +33,9 @@ class Band:
         whole = round(100 * self.high[scenario, time]) - round(100 * self.low[scenario, time])
         chances = self.high[scenario] - self.low[scenario]
         is_settled = np.allclose(chances, whole / 100, rtol=0, atol=1e-9)  # by the history: no model is certain
-        return f"{whole}%" if is_settled or 0 < whole < 100 else "<1%" if whole <= 0 else ">99%"
+        if is_settled or 0 < whole < 100:
+            return f"{whole}%"
+        return "<1%" if whole <= 0 else ">99%"
 
 
 @dataclass(frozen=True)
@@ -61,12 +63,12 @@ def prognosis_of(study: Study, forecast: Forecast) -> Prognosis:
     free = curves[:, 0]
     states = [Band(f"Alive without {event}", alive.low, free, _FREE)]
     states += [Band(f"Alive after {event}", free, alive.high, _AFTER)]
-    totals = [Band("Alive, in all", alive.low, alive.high)]
+    totals = [Band("Alive (total)", alive.low, alive.high)]
     if split.competing:
         all_but_dead_without = 1 - curves[:, 1 + split.cause_events.index((DEATH,))]
         states += [Band(f"Dead after {event}", alive.high, all_but_dead_without, _DEAD_AFTER)]
         states += [Band(f"Dead without {event}", all_but_dead_without, np.ones_like(free), _DEAD)]
-        totals += [Band(f"{capital(event)}, in all", free, all_but_dead_without)]
+        totals += [Band(f"{capital(event)} (total)", free, all_but_dead_without)]
     else:
         states += [Band("Dead", alive.high, np.ones_like(free), _DEAD)]
     others = [_outcome(study, one, forecast) for one in splits if set(one.events) != set(split.events)]
@@ -94,13 +96,13 @@ def _by_cause(study: Study, probabilities: Floats) -> list[Band]:
     free = Band(capital(free_in_words(study)), np.zeros_like(tops[:, 0]), tops[:, 0], _FREE)
     if not study.causes:
         return [free, Band(_ended_in_words(study), tops[:, 0], tops[:, 1], _DEAD)]
-    causes = [
-        Band(
-            capital(study.cause_in_words(place + 1)), tops[:, place], tops[:, place + 1], _CAUSES[place % len(_CAUSES)]
-        )
-        for place in range(len(study.causes))
-    ]
-    return [free, *causes]
+    states = [free]
+    for place, name in enumerate(study.causes):
+        title = capital(study.cause_in_words(place + 1))
+        if endpoint(name) == endpoint("dead") and (spared := _spared(study)):  # those who died later are not in it
+            title = f"Death without {_either(spared)}"
+        states.append(Band(title, tops[:, place], tops[:, place + 1], _CAUSES[place % len(_CAUSES)]))
+    return states
 
 
 def _ended_in_words(study: Study) -> str:

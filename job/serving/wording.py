@@ -55,7 +55,7 @@ def history(form: Form, entry: Entry) -> list[tuple[str, str]]:
     kinds = {
         "Has had": [f"{one.words} {form.day_in_words(onsets[one.event])}" for one in came],
         "Has not had": [one.words for one in form.events if one.event in absent],
-        "Not known, so averaged over": [
+        "Not known, so averaged over yes and no": [
             one.words for one in form.events if one.event not in {*onsets, *absent, *implied}
         ],
     }

@@ -1,6 +1,16 @@
-"""The calculator in headless Chromium."""
+"""The calculator in headless Chromium, on a desk and on a phone."""
 
+import json
 import re
+import select
+import shutil
+import socket
+import socketserver
+import threading
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from urllib.parse import urlsplit
 
 import numpy as np
 import pandas as pd
@@ -8,87 +18,290 @@ import pytest
 
 from bench.browser import COMPLAINTS
 from job import load_model
+from job.store import runs
+from tests.releases.frozen import frozen
 from tests.reports import MARKUP
-from tests.runs import FEATURES, STUDIES, serving, stored_run
+from tests.runs import FEATURES, STUDIES, job, patients, serving, stored_run
+
+pytestmark = pytest.mark.parametrize("width", [1280, 390])
 
 PATIENT = dict(zip(FEATURES, ("54", MARKUP.lower(), "2", "ric"), strict=True))
 ENTERED = {f"a{place}": value for place, value in enumerate(PATIENT.values())}
-PERCENTS = "[...document.querySelectorAll('.percent')].map(one => one.innerText)"
+FOUR_STATES = ["Alive without relapse", "Alive after relapse", "Dead after relapse", "Dead without relapse"]
+MONTH = 30.4375  # days
 
 
-@pytest.fixture(scope="module", params=list(STUDIES))
-def calculator(request, tmp_path_factory):
-    """Its address and its model."""
-    with serving(stored_run(request.param), tmp_path_factory.mktemp("server")) as url:
-        yield url, load_model(stored_run(request.param))
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    """By the name of a study: its calculator's address and its model."""
+    with ExitStack() as servers:
+
+        @cache
+        def start(name):
+            run = whole_run(tmp_path_factory.mktemp("whole")) if name == "whole" else stored_run(name)
+            return servers.enter_context(serving(run, tmp_path_factory.mktemp("server"))), load_model(run)
+
+        yield start
 
 
-def predicted(model, at=None, **changes):
-    row, study = model.predict(pd.DataFrame([PATIENT | changes]), at=at).iloc[0], model.bundle.study
-    others = [one.name for one in study.outcomes[1:]]
-    columns = [(*study.probability_columns(one), *(f"{name}_{one.name}" for name in others)) for one in study.horizons]
-    return [f"{row[name]:.0%}" for name in np.transpose(columns).flat]
+def whole_run(folder):
+    """All 57 features and all outcomes, with two grades of acute GVHD."""
+    table = patients(1_500, 0)
+    is_severe = (table.agvhd24 == 1) & (table.ID % 2 == 0)
+    table = table.assign(agvhd34=is_severe.astype(int), intxagvhd34=table.intxagvhd24.where(is_severe, table.intxsurv))
+    table.to_csv(folder / "train.csv", index=False)
+    method = ["--outcome", "all", "--landmarks", "100d,1y", "--preset", "fast", "--folds", 2]
+    job("run", "--local", "--train", folder / "train.csv", "--output", folder / "runs", *method)
+    return folder / "runs"
 
 
-@pytest.mark.parametrize("width", [1280, 390])
-def test_its_figures_are_those_of_predict_and_labels_stay_text(tab, calculator, width):
-    url, model = calculator
+def texts(tab, selector):
+    return tab.value(f"[...document.querySelectorAll({selector!r})].map(one => one.innerText.trim())")
+
+
+def shown(tab, selector):
+    """The IDs of those that can be seen."""
+    return tab.value(f"[...document.querySelectorAll({selector!r})].filter(x => x.checkVisibility()).map(x => x.id)")
+
+
+def box(tab, selector):
+    return tab.value(f"document.querySelector({selector!r}).getBoundingClientRect().toJSON()")
+
+
+def figures(tab):
+    """The table, with a column for each heading and a row for each horizon and scenario."""
+    headings = texts(tab, "#figures thead th")[1:]
+    cells = [int({"<1%": "0", ">99%": "100"}.get(one, one).rstrip("%")) for one in texts(tab, "#figures td")]
+    return pd.DataFrame(np.reshape(cells, (-1, len(headings))), columns=headings)
+
+
+def predicted(model, prefix="event_free", at=None, **changes):
+    row = model.predict(pd.DataFrame([PATIENT | changes]), at=at).iloc[0]
+    return [100 * row[f"{prefix}_{one.name}"] for one in model.bundle.study.horizons]
+
+
+def rounded(percents):
+    return pytest.approx(percents, abs=0.5)
+
+
+def events(model, prefix="", **onsets):
+    """The fields for these events on their days. The others have not come."""
+    fields = {}
+    for place, event in enumerate(model.bundle.study.intermediate_events):
+        fields[f"{prefix}had{place}"] = "yes" if event.name in onsets else "no"
+        fields[f"{prefix}onset{place}"] = str(onsets.get(event.name, ""))
+    return fields
+
+
+def history(day, **onsets):
+    """The same as a table's columns."""
+    columns = {"dead": 0, "intxsurv": day / MONTH}
+    for name in ("rel", "agvhd24", "platelet"):
+        columns |= {name: int(name in onsets), f"intx{name}": onsets.get(name, day) / MONTH}
+    return columns
+
+
+@pytest.mark.parametrize("name", list(STUDIES))
+def test_the_chart_and_table_are_those_of_predict_and_labels_stay_text(tab, served, name, width):
+    url, model = served(name)
     tab.show(url, width)
-    answer = tab.fill(ENTERED | {"explain": True})
-    assert tab.value(PERCENTS) == predicted(model)
-    assert re.search(r"\d+% \(\d+% to \d+%\) of \d+[05]", answer) and MARKUP in answer
-    assert "For research only" in tab.value("document.body.innerText")
-    study = model.bundle.study
-    charts = 1 + len(study.causes) + len(study.outcomes[1:])
-    assert tab.value("document.querySelectorAll('#answer svg.chart').length") == charts
+    tab.fill(ENTERED | {"explain": True})
+    table, states = figures(tab), texts(tab, "#figures thead .state")
+    competing = ["Alive without relapse", "Relapse", "Death without relapse"]
+    assert (
+        states
+        == texts(tab, ".legend span")
+        == {"every": FOUR_STATES, "competing": competing}.get(name, ["Alive", "Dead"])
+    )
+    assert (table[states].sum(axis="columns") == 100).all() and len(table) == len(model.bundle.study.horizons)
+    assert table["Alive (total)" if name == "every" else states[0]].tolist() == rounded(predicted(model))
+    if name == "every":
+        assert table["Alive without relapse"].tolist() == rounded(predicted(model, "dfs"))
+        assert table["Dead without relapse"].tolist() == rounded(predicted(model, "nrm"))
+        assert table["Relapse (total)"].tolist() == pytest.approx(predicted(model, "relapse"), abs=1)
+    chart = box(tab, ".plot svg")
+    assert len(shown(tab, "polygon")) == len(states) and chart["width"] > 300 and chart["height"] > 200
+    assert chart["bottom"] < 800 and chart["top"] < box(tab, "#figures")["top"]
+    assert MARKUP in texts(tab, "#drivers")[0] and tab.value("document.scripts.length") == 1
     assert tab.value("document.documentElement.scrollWidth") <= width
-    assert tab.value("document.scripts.length") == 1
     assert tab.seen(*COMPLAINTS) == [] and all(request.startswith(url) for request in tab.requests())
 
 
-def test_the_keyboard_alone_fills_it_in(tab, calculator):
-    url, model = calculator
-    tab.show(url)
-    tab.press("Tab", *"61", "Tab", *"Low", "Tab", "3", "Tab", *"MAC")
+def test_the_form_is_short_and_answers_from_the_first_field_on(tab, served, width):
+    url, model = served("whole")
+    tab.show(url, width)
     tab.fill({})
+    names = [one.name for one in model.bundle.study.features]
+    ranking = [one["feature"] for one in json.loads(Path(model.run, runs.SCORES).read_text())["importances"]]
+    assert shown(tab, "[id^=a][name]") == [f"a{names.index(name)}" for name in ranking[:10]]
+    before = figures(tab)
+    tab.fill({f"a{names.index('comorbidity_score')}": "6"})
+    assert (figures(tab)["Alive (total)"] < before["Alive (total)"]).all()
+    tab.value("document.querySelector('summary').click()")
+    assert len(shown(tab, "[id^=a][name]")) == len(names) == 57
+
+
+def test_the_keyboard_alone_fills_it_in(tab, served, width):
+    url, model = served("plain")
+    tab.show(url, width)
     changes = dict(zip(FEATURES, ("61", "Low", "3", "MAC"), strict=True))
-    assert tab.value(PERCENTS) == predicted(model, **changes)
+    tab.value("document.getElementById('explain').focus()")
+    for name in shown(tab, "[id^=a][name]"):
+        tab.press("Tab", *changes[FEATURES[int(name[1:])]])
+    tab.fill({})
+    assert figures(tab)["Alive"].tolist() == rounded(predicted(model, **changes))
 
 
-def test_a_second_scenario_follows_the_first_but_for_what_is_changed(tab, calculator):
-    url, model = calculator
-    tab.show(url)
-    assert "Association, not cause" in tab.fill(ENTERED | {"compare": True, "b3": "mac"})
-    found = tab.value(PERCENTS)
-    assert (found[::2], found[1::2]) == (predicted(model), predicted(model, conditioning_intensity="mac"))
+def test_a_skipped_field_is_named_and_averaged_over(tab, served, width):
+    url, model = served("plain")
+    tab.show(url, width)
+    tab.fill(ENTERED | {"a1": ""})
+    marginal = model.bundle.profile.marginals[1]
+    each = [predicted(model, dri_score=label) for label in marginal.labels]
+    assert figures(tab)["Alive"].tolist() == rounded(np.average(each, axis=0, weights=marginal.shares[:-2]))
+    [note] = texts(tab, "#skipped")
+    assert [title in note for title in ("Disease risk index", "Age at transplant")] == [True, False]
 
 
-@pytest.mark.parametrize(("age", "words"), [("fifty", "Enter a plain number"), ("540", "impossible")])
-def test_a_bad_value_gets_a_message_at_its_field_and_no_number(tab, calculator, age, words):
-    tab.show(calculator[0])
-    tab.fill(ENTERED)
-    tab.fill({"a0": age})
-    assert words in tab.value("document.getElementById('a0-error').innerText") and tab.value(PERCENTS) == []
+def test_a_later_day_takes_the_events_so_far_and_days_stay_days(tab, served, width):
+    url, model = served("every")
+    tab.show(url, width)
+    answer = tab.fill(ENTERED | {"day": "90", "explain": True} | events(model, agvhd24=30))
+    expected = predicted(model, at="90d", **history(90, agvhd24=30))
+    assert figures(tab)["Alive (total)"].tolist() == rounded(expected)
+    [heading] = texts(tab, "#assumed")
+    assert all(words in heading for words in ("day 90", "grade 2 to 4 on day 30", "relapse", "platelet recovery"))
+    assert "on day 30" in texts(tab, "#drivers")[0] and not re.search(r"\d\.\d+ months", answer)
 
 
-def test_a_later_day_takes_the_events_so_far(tab, calculator):
-    url, model = calculator
-    tab.show(url)
-    if not model.bundle.study.has_course:
-        assert tab.value("document.getElementById('day')") is None
-        return
-    assert "not known whether" in tab.fill(ENTERED | {"day": "90"})
-    names = [one.name for one in model.bundle.study.intermediate_events]
-    gvhd, months = names.index("agvhd24"), 90 / 30.4375
-    answer = tab.fill(
-        {f"had{place}": "no" for place in range(len(names))} | {f"had{gvhd}": "yes", f"onset{gvhd}": "30"}
+def test_a_second_scenario_is_the_first_with_changes_that_are_marked_and_named(tab, served, width):
+    url, model = served("every")
+    tab.show(url, width)
+    tab.fill(ENTERED | {"day": "90", "compare": True} | events(model))
+    tab.fill({"second-a3": "mac", "second-had0": "yes", "second-onset0": "60"})
+    tab.fill({"a0": "30"})  # the second follows
+    alive, younger = figures(tab)["Alive (total)"].tolist(), {"age_at_hct": "30", "at": "90d"}
+    assert alive[::2] == rounded(predicted(model, **younger, **history(90)))
+    assert alive[1::2] == rounded(predicted(model, **younger, conditioning_intensity="mac", **history(90, rel=60)))
+    assert shown(tab, "form .changed") == ["second-a3", "second-had0"]
+    assert [one.partition(":")[0] for one in texts(tab, "#changes li")] == ["Conditioning intensity", "Relapse"]
+    assert tab.value("document.documentElement.scrollWidth") <= width and box(tab, "#figures")["right"] <= width
+
+
+def test_a_new_patient_keeps_nothing_of_the_last(tab, served, width):
+    url, model = served("every")
+    tab.show(url, width)
+    empty = tab.fill({})
+    tab.fill(ENTERED | {"day": "90", "compare": True, "second-a3": "mac"} | events(model, relapse=50))
+    tab.value("document.getElementById('new').click()")
+    assert tab.fill({}) == empty == tab.fill({"compare": True})
+    assert tab.value("[...document.querySelectorAll('fieldset [name]')].every(one => !one.value)")
+
+
+def test_an_impossible_history_or_value_gets_a_message_at_its_field_and_no_figure(tab, served, width):
+    url, model = served("whole")
+    study = model.bundle.study
+    severe = [one.name for one in study.intermediate_events].index("agvhd34")
+    age = f"a{[one.name for one in study.features].index('age_at_hct')}"
+    for entered, field in (
+        (events(model, agvhd34=30), f"had{severe}"),
+        (events(model, agvhd34=30, agvhd24=40), f"onset{severe}"),
+        ({age: "540"}, age),
+        ({age: "fifty"}, age),
+    ):
+        tab.show(url, width)
+        tab.fill({"day": "100"} | entered)
+        assert shown(tab, "[aria-invalid=true]") == [field] and not texts(tab, "#figures")
+        [message] = texts(tab, f"#{field}-error")
+        assert message and not re.search(r"_|agvhd|[Tt]rain", message + texts(tab, "#answer")[0])
+
+
+def test_it_says_which_model_it_is(tab, served, width):
+    url, model = served("updated")
+    tab.show(url, width)
+    manifest, scores = runs.read_manifest(model.run), json.loads(Path(model.run, runs.SCORES).read_text())
+    at_a_year = scores["cross_validation"]["overall"]["horizons"][1]
+    facts = [manifest.run_id, f"{manifest.finished_at:%B %Y}", "1,500", f"{scores['concordance']:.2f}"]
+    facts += [f"{at_a_year['expected']['value']:.0%} and {at_a_year['observed']['value']:.0%} by 12 months"]
+    assert [fact for fact in facts if fact not in texts(tab, "#about")[0]] == []
+    assert len(texts(tab, "#about tbody tr")) == 3 and manifest.run_id in texts(tab, "#top")[0]
+
+
+def test_an_old_tab_is_told_to_reload_after_a_rollback(tab, tmp_path, width):
+    output = shutil.copytree(frozen(2) / "nights", tmp_path / "nights")
+    job("promote", "--run", output / "second")
+    with serving(output, tmp_path) as url:
+        tab.show(url, width)
+        tab.fill({})
+        assert "“second”" in texts(tab, "#top")[0] and texts(tab, "#figures")
+        job("promote", "--run", output / "first")
+        assert "Reload" in tab.fill({"explain": True}) and not texts(tab, "#figures")
+        tab.show(url, width)
+        tab.fill({})
+        assert "“first”" in texts(tab, "#top")[0] and texts(tab, "#figures")
+
+
+@pytest.mark.parametrize("filled", [5, 57])
+def test_it_prints_on_one_sheet_with_each_inputs_name(tab, served, filled, width):
+    url, model = served("whole")
+    tab.show(url, width)
+    marginals = model.bundle.profile.marginals
+    values = {
+        f"a{place}": one.labels[0] if one.labels else f"{one.numbers[-1]:g}" for place, one in enumerate(marginals)
+    }
+    values = dict(list(values.items())[:filled])
+    second = {"compare": True, "second-had0": "yes", "second-onset0": "60", "explain": True}
+    tab.fill(values | {"day": "100"} | events(model, agvhd24=35) | second)
+    pairs = tab.value(
+        "[...document.querySelectorAll('[id^=a][name]')].map(x => "
+        "[x.labels[0].textContent, x.value && (x.selectedOptions?.[0].text ?? x.value)])"
     )
-    history = {"agvhd24": 1, "intxagvhd24": months / 3, "dead": 0, "rel": 0, "platelet": 0}
-    history |= dict.fromkeys(("intxsurv", "intxrel", "intxplatelet"), months)
-    assert "on day 90" in answer and tab.value(PERCENTS) == predicted(model, "90d", **history)
-    last = int(model.bundle.last_day * 30.4375 + 1e-6)  # any day that follow-up supports, and not only a landmark
-    assert f"on day {last}" in tab.fill({"day": str(last)})
-    for day in (str(last + 2), ""):
-        tab.fill({"day": day})
-        assert f"Enter a number from 0 to {last}." in tab.value("document.getElementById('day-error').innerText")
-        assert tab.value(PERCENTS) == []
+    assert len(re.findall(rb"/Type /Page\b", tab.printout())) == 1
+    [printed] = texts(tab, "body")
+    expected = [f"{title}: {value}" if value else title for title, value in pairs]
+    expected += [runs.read_manifest(model.run).run_id, "For research only", "Printed on", "day 100", "on day 35"]
+    assert [one for one in (*expected, *FOUR_STATES) if one not in printed] == []
+    assert sum(bool(value) for _, value in pairs) == filled
+    assert not shown(tab, "form") and len(shown(tab, "polygon")) == 2 * len(FOUR_STATES)
+
+
+def test_the_answer_stays_in_view_and_the_form_stays_put(tab, served, width):
+    url, _ = served("whole")
+    tab.show(url, width)
+    tab.fill({})
+    tab.value(
+        "document.querySelector('summary').click(); document.querySelector('#day').scrollIntoView({block: 'center'})"
+    )
+    before = box(tab, "#day")["top"]
+    tab.fill({"day": "100"})
+    tab.value("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
+    assert box(tab, "#day")["top"] == pytest.approx(before, abs=2)
+    answer = box(tab, ".brief" if width < 800 else "#figures")
+    assert 0 <= answer["top"] < answer["bottom"] <= 800
+    assert f"{figures(tab)['Alive (total)'][1]}%" in texts(tab, ".brief")[0]
+
+
+@contextmanager
+def tunnel(url):
+    """Another port of this machine that passes the bytes on, as `ssh -L` does."""
+
+    class Forward(socketserver.BaseRequestHandler):
+        def handle(self):
+            with socket.create_connection(("127.0.0.1", urlsplit(url).port)) as far, suppress(OSError):
+                other = {self.request: far, far: self.request}
+                while data := (near := select.select(list(other), [], [])[0][0]).recv(2**16):
+                    other[near].sendall(data)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Forward) as server:
+        server.daemon_threads = True
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://localhost:{server.server_address[1]}/"
+        server.shutdown()
+
+
+def test_it_works_through_a_tunnel_on_another_port(tab, served, width):
+    url, model = served("plain")
+    with tunnel(url) as address:
+        tab.show(address, width)
+        tab.fill(ENTERED)
+        assert figures(tab)["Alive"].tolist() == rounded(predicted(model))

@@ -65,13 +65,17 @@ form.addEventListener("input", ({target}) => {
 form.addEventListener("submit", event => event.preventDefault());
 document.getElementById("new").addEventListener("click", newPatient);
 document.getElementById("print").addEventListener("click", () => print());
-document.getElementById("none")?.addEventListener("click", () => {
-  for (const field of form.querySelectorAll(".pair > :first-child .event select")) field.value ||= "no";
-  update();
-});
 addEventListener("beforeprint", () => {
   document.getElementById("printed").textContent = `Printed on ${new Date().toLocaleDateString("en-GB", {dateStyle: "long"})}`;
 });
+// On a phone the answer stands above the form, which must not move under the finger when the answer grows.
+let height = 0;
+new ResizeObserver(() => {
+  const grown = result.offsetHeight - height;
+  height = result.offsetHeight;
+  const isAbove = form.offsetTop >= result.offsetTop + height;
+  if (isAbove && scrollY && form.getBoundingClientRect().top - grown < innerHeight / 2) scrollBy(0, grown);
+}).observe(result);
 // The model may have changed while the tab was away.
 document.addEventListener("visibilitychange", () => document.hidden || update());
 newPatient();

@@ -1,9 +1,12 @@
 """`hct-job serve`, as a program uses it."""
 
 import json
+import re
+import shutil
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pandas as pd
@@ -11,8 +14,9 @@ import psutil
 import pytest
 
 from job import load_model
-from job.serving.answering import Calculator
+from job.serving.following import Served
 from job.serving.server import MAX_BYTES
+from job.store.runs import find_latest
 from tests.releases.frozen import frozen
 from tests.runs import job, patients, serving, stored_run
 
@@ -57,6 +61,26 @@ def test_a_foreign_host_or_origin_is_refused(port, headers):
     assert post(port, {"patients": ROWS[:1]}, Origin=f"http://127.0.0.1:{port}")[0] == 200
 
 
+@pytest.mark.parametrize("host", ["localhost:9000", "127.0.0.1:9000", "[::1]:9000"])
+def test_a_tunnel_may_have_another_port(port, host):
+    assert post(port, {"patients": ROWS[:1]}, Host=host, Origin=f"http://{host}")[0] == 200
+    assert post(port, {"patients": ROWS[:1]}, Host=host, Origin="http://localhost:9001")[0] == 403
+
+
+def test_the_manuals_example_is_answered_and_names_the_run(port):
+    manual = (Path(__file__).parents[3] / "docs/using.md").read_text()
+    path, body = re.search(r"curl http://127.0.0.1:8000(\S+) -d '(.*?)'", manual, re.DOTALL).groups()
+    status, answer = post(port, body.encode(), path)
+    assert status == 200 and answer["run"] == find_latest(str(stored_run("updated")))
+    assert 0 < answer["predictions"][0]["event_free_12"] < 1
+
+
+@pytest.mark.parametrize(("path", "status"), [("/nowhere", 404), ("/", 405), ("/answer", 409)])
+def test_every_error_is_json(port, path, status):
+    found, answer = post(port, {"edition": "of another model"}, path)
+    assert (found, list(answer)) == (status, ["error"])
+
+
 def test_an_oversized_request_is_refused_before_it_is_sent(port):
     assert post(port, b"", **{"Content-Length": str(MAX_BYTES + 1)})[0] == 413
 
@@ -66,6 +90,8 @@ def test_an_oversized_request_is_refused_before_it_is_sent(port):
     [
         (b"age=54", "not JSON"),
         ([], "Send {"),
+        ({"patients": [{}]}, "Send {"),
+        ({"patients": ROWS[:1], "at": ["100d"]}, "100d"),
         ({"patients": [{"age_at_hct": 54}]}, "dri_score"),
         ({"patients": [ROWS[0] | {"age_at_hct": "fifty-four"}]}, "age_at_hct"),
         ({"patients": [ROWS[0] | {"age_at_hct": [54]}]}, "a number, a text or null"),
@@ -84,16 +110,9 @@ def test_a_port_that_is_taken():
         assert "another --port" in job("serve", "--run", stored_run("plain"), "--port", taken.getsockname()[1], code=2)
 
 
-@pytest.mark.parametrize(
-    ("version", "name"), [(1, "formula"), (1, "registry"), (2, "stacker"), (2, "relapse"), (2, "dates")]
-)
-def test_a_run_of_an_earlier_format_has_a_calculator(version, name):
-    calculator = Calculator(model := load_model(frozen(version) / "output" / name))
-    assert calculator.page().count('class="field"') >= len(model.bundle.study.features)
-    typical = {
-        f"a{place}": str([*one.labels, *one.numbers][one.shares.index(max(one.shares[:-2]))])
-        for place, one in enumerate(model.bundle.profile.marginals)
-        if any(one.shares[:-2])
-    }
-    answer = calculator.answer(typical)
-    assert "<svg" in answer["html"] and not answer["errors"]
+def test_an_output_folder_is_followed_and_a_run_is_not(tmp_path):
+    output = str(shutil.copytree(frozen(2) / "nights", tmp_path / "nights"))
+    following, fixed = Served(output, load_model), Served(f"{output}/first", load_model)
+    for name in ("second", "first", "second"):
+        job("promote", "--run", f"{output}/{name}")
+        assert (following.calculator().about.run_id, fixed.calculator().about.run_id) == (name, "first")
