@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -77,7 +78,7 @@ def test_the_drivers_are_those_of_explain_and_none_is_skipped(bundle):
 )
 def test_the_states_make_100_and_only_the_history_is_certain(tops, expected):
     edges = np.array([0, *tops]).reshape(-1, 1, 1)
-    assert [Band("", low, high).percent(0, 0) for low, high in zip(edges, edges[1:], strict=False)] == expected
+    assert [Band("", low, high).percent(0, 0) for low, high in pairwise(edges)] == expected
 
 
 def test_every_concern_has_words_for_the_page():
