@@ -122,7 +122,8 @@ class Calculator:
         largest = sorted(filter(effects.get, effects), key=lambda name: -abs(effects[name]))[:DRIVERS]
         inputs = wording.inputs(self.form, entry.first)
         drivers = [(*inputs[name], effects[name] > 0) for name in largest]
-        return Reply(PAGES.get_template("drivers.html").render(drivers=drivers, study=self._study))
+        page = PAGES.get_template("drivers.html")
+        return Reply(page.render(drivers=drivers, study=self._study, compared=len(entry.scenarios) > 1))
 
     def _marks(self, entry: Entry) -> list[tuple[float, str]]:
         """Today and each horizon after it, as a time and in words. Past the run's own horizons, later ones serve."""
