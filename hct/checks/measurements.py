@@ -101,7 +101,7 @@ def with_usual_results(cohort: Cohort) -> Measuring:
     patient, row = measurements.as_of(cohort.ends.time, cohort.study.clock).rows()
     values = []
     for place, value in enumerate(measuring.values):
-        series = measurements.results[measuring.value_of_series.searchsorted(place)]
+        series = measurements.results[measuring.first_series[place]]
         results = pd.Series(series[row], dtype=np.float64)
         by_patient = results.groupby(patient).agg(["min", "max"]).dropna()
         lowest = without_extremes(by_patient["min"].to_numpy())

@@ -65,6 +65,11 @@ class Measuring(Record):
         """For each series, the place of its value."""
         return np.repeat(np.arange(len(self.values)), [value.width for value in self.values])
 
+    @property
+    def first_series(self) -> Ints:
+        """For each value, the place of its first series."""
+        return self.value_of_series.searchsorted(np.arange(len(self.values)))
+
     def laid_out(self, layout: MeasurementLayout) -> "Measuring":
         """With the columns that the options name."""
         if bool(layout.measurement_name) != bool(layout.measurement_value):

@@ -1,8 +1,10 @@
 """The plan of a run: its validated inputs, its splits, its fits and its name."""
 
+import gc
 from dataclasses import dataclass
 from functools import cached_property
 
+import pyarrow as pa
 from pydantic import JsonValue
 
 from hct.arrays import Ints
@@ -40,6 +42,9 @@ class Plan:
 def make_plan(settings: Settings, files: Files) -> Plan:
     """Describe the study, and split its patients. Writes nothing."""
     inputs = load_inputs(settings, files)
+    if settings.measurements:  # their cells can take gigabytes, which the fits need
+        gc.collect()
+        pa.default_memory_pool().release_unused()
     cohort, spec = inputs.cohort, make_spec(settings).for_cohort(inputs.cohort)
     try:
         folds = stratified_folds(cohort, spec.folds, spec.seed) if inputs.folds is None else inputs.folds

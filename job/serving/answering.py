@@ -5,13 +5,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from hct.cohort import Patients
 from hct.cohort.horizons import DEFAULT_HORIZONS, horizon_of
-from hct.cohort.parsing import Table
-from hct.errors import InputError
 from hct.inspection.explain import DRIVERS
 from hct.report.words import capital
 from hct.screening.cautions import Finding
@@ -22,10 +19,10 @@ from job.serving.about import about
 from job.serving.chart import stack_of
 from job.serving.entries import NOT_SO_FAR, Entry, FieldErrors, patients_of, read_entry
 from job.serving.form import SECOND, Form, horizon_in_words
+from job.serving.requests import read_request
 from job.serving.skipping import answer_skipping, effects_skipping
 from job.serving.states import prognosis_of
 
-MAX_PATIENTS = 1_000  # in one request
 CURVE_POINTS = 60
 LATER_HORIZONS = 3
 
@@ -61,20 +58,8 @@ class Calculator:
 
     def predictions(self, request: object) -> list[dict[str, Any]]:
         """The rows of `hct-job predict`."""
-        rows = request.get("patients") if isinstance(request, dict) else None
-        is_table = isinstance(rows, list) and all(isinstance(row, dict) and row for row in rows)
-        if not (isinstance(request, dict) and rows and is_table) or request.keys() - {"patients", "at"}:
-            raise InputError('Send {"patients": [{"COLUMN": VALUE}]}, and optionally "at".')
-        if len(rows) > MAX_PATIENTS or any(isinstance(value, dict | list) for row in rows for value in row.values()):
-            raise InputError(f"Send at most {MAX_PATIENTS:,} patients, with a number, a text or null as each value.")
-        if any(row.keys() != rows[0].keys() for row in rows):
-            raise InputError("Give every patient the same columns, with null where a value is unknown.")
-        at = request.get("at")
-        if isinstance(at, bool | dict | list):
-            raise InputError('Give "at" as a time, such as "100d".')
-        if at is not None and not self._study.has_course:
-            raise InputError('This model knows only the day of the transplant. Leave out "at".')
-        patients = self._model.told(at=at).read(Table.from_frame(pd.DataFrame(rows, dtype=object), "patients"))
+        rows, at = read_request(request, self._study)
+        patients = self._model.told(at=at).read(rows)
         table = self._bundle.predict(patients).astype(object)
         return [
             {str(name): value for name, value in row.items()}
@@ -105,7 +90,9 @@ class Calculator:
             prognosis=prognosis,
             stacks=[stack_of(prognosis.states, row, times, marks) for row in range(len(patients))],
             horizons=[(words, int(times.searchsorted(time))) for time, words in marks[1:]],
-            inputs=wording.inputs(form, replace(entry.first, onsets={})).values(),
+            inputs=wording.inputs(form, replace(entry.first, onsets={}, results={})).values(),
+            samples=wording.samples(form, entry),
+            unmeasured=wording.unmeasured(form, entry.first),
             skipped=[one.title for one in form.fields if one.column not in entry.first.values],
         )
         return Reply(html, changed=[one.name for one in changes])

@@ -4,15 +4,17 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from hct.cohort import Patients
 from hct.cohort.history import Event, History
-from hct.cohort.parsing import Table, parse_patients
+from hct.cohort.parsing import Table, parse_patients, with_measurements
 from hct.cohort.parsing.cohorts import history_of
 from hct.cohort.parsing.numbers import read_numbers
+from hct.cohort.parsing.selection import Selection
 from hct.errors import InputError
-from job.serving.form import DAY, SECOND, EventField, Field, Form
+from job.serving.form import DAY, SECOND, EventField, Field, Form, Sample
 
 NOT_SO_FAR = np.inf  # as an onset
 
@@ -25,6 +27,14 @@ class Scenario:
 
     values: dict[str, str]  # by column: a choice, or a number in its shortest form
     onsets: dict[str, float]  # by event, in days
+    results: dict[str, str]  # as `values`, by the name of a sample's field
+
+    def filled(self, samples: Iterable[Sample]) -> list[Sample]:
+        return [sample for sample in samples if any(field.name in self.results for field in sample.results)]
+
+    def day_of(self, sample: Sample, today: float) -> float:
+        """A sample without a day is today's."""
+        return float(self.results.get(sample.day.name, today))
 
 
 @dataclass(frozen=True)
@@ -70,6 +80,8 @@ def patients_of(form: Form, entry: Entry) -> Patients:
     study = form.study
     columns = dict.fromkeys([*(one.name for one in study.features), *(one.column for one in form.fields)])
     table = _table({column: [one.values.get(column, "") for one in entry.scenarios] for column in columns})
+    if any(scenario.filled(form.samples) for scenario in entry.scenarios):
+        table = _with_samples(form, entry, table)
     if entry.day is None:
         patients = parse_patients(table, study, group_required=False)
     else:
@@ -83,7 +95,24 @@ def patients_of(form: Form, entry: Entry) -> Patients:
         raise FieldErrors(errors)
     # A group without a name is taken for the whole cohort, and not for those whose group was not recorded.
     has_group = [study.group_column in one.values for one in entry.scenarios]
-    return replace(patients, groups=np.where(has_group, patients.groups, ""))
+    patients = replace(patients, groups=np.where(has_group, patients.groups, ""))
+    if study.measuring is None or patients.measurements is None:
+        return patients
+    # A value that is skipped is not known, which is not the same as not measured.
+    is_skipped = np.isnan(patients.measurements.last()[0])[:, study.measuring.first_series]
+    return replace(patients, measurements=patients.measurements.without(is_skipped))
+
+
+def _with_samples(form: Form, entry: Entry, table: Table) -> Table:
+    id_column = form.study.id_column
+    rows = []
+    for number, scenario in enumerate(entry.scenarios, start=1):
+        for sample in scenario.filled(form.samples):
+            time = scenario.day_of(sample, entry.day or form.first_day) * form.day_length
+            results = {field.column: scenario.results.get(field.name, "") for field in sample.results}
+            rows.append({id_column: number, sample.day.column: time, **results})
+    measurements = Table.from_frame(pd.DataFrame(rows), table.name)
+    return with_measurements(Selection.of(table, id_column).table, measurements, id_column)
 
 
 def _scenario(form: Form, texts: Mapping[str, str]) -> Scenario:
@@ -93,10 +122,13 @@ def _scenario(form: Form, texts: Mapping[str, str]) -> Scenario:
             onsets[field.event] = _number(texts.get(field.onset_name, ""))
         elif texts.get(field.name) == "no":
             onsets[field.event] = NOT_SO_FAR
-    values = {}
-    for one in (one for one in form.fields if one.name in texts):
-        values[one.column] = texts[one.name] if one.choices else f"{_number(texts[one.name]):.10g}"
-    return Scenario(values, onsets)
+
+    def written(field: Field) -> str:
+        return texts[field.name] if field.choices else f"{_number(texts[field.name]):.10g}"
+
+    values = {field.column: written(field) for field in form.fields if field.name in texts}
+    results = {field.name: written(field) for sample in form.samples for field in sample.fields if field.name in texts}
+    return Scenario(values, onsets, results)
 
 
 def _day(form: Form, texts: Mapping[str, str], onsets: Iterable[float]) -> float | None:
@@ -115,12 +147,19 @@ def _day(form: Form, texts: Mapping[str, str], onsets: Iterable[float]) -> float
 
 
 def _faults(form: Form, scenario: Scenario, day: float | None) -> Iterator[Message]:
-    for field in form.fields:
-        text = scenario.values.get(field.column)
+    entered = [(field, scenario.values.get(field.column)) for field in form.fields]
+    entered += [(field, scenario.results.get(field.name)) for sample in form.samples for field in sample.fields]
+    for field, text in entered:
         if text and field.choices and text not in field.choices:
             yield field.name, "Choose from the list."
         elif text and not field.choices and np.isnan(float(text)):
             yield field.name, "Enter a plain number, such as 54 or 0.5, or leave it empty if you do not know."
+    today = day or form.first_day
+    for sample in scenario.filled(form.samples):
+        if sample.day.name not in scenario.results and sample is not form.samples[0]:
+            yield sample.day.name, f"Enter the {form.unit} of this sample."
+        elif scenario.day_of(sample, today) > today:
+            yield sample.day.name, f"It cannot be after today, which is {form.unit} {today:g}."
     for event in form.events:
         onset = scenario.onsets.get(event.event, NOT_SO_FAR)
         if day is None or onset == NOT_SO_FAR:

@@ -16,6 +16,7 @@ DAY = "day"
 SECOND = "second-"  # starts the name of a field's twin in the second scenario
 LEADING = 10  # fields that are not folded away
 FEWEST_FOLDED = 3  # fewer are not worth a click
+SAMPLES = ("latest sample", "sample before it", "third sample", "fourth sample")
 # What follows from an event's name. A small cohort may not show it, and a model of format 3 did not look.
 IMPLIED = {"agvhd34": ("agvhd24",)}
 
@@ -46,6 +47,19 @@ class EventField:
         return capital(self.words)
 
 
+@dataclass(frozen=True)
+class Sample:
+    """The results of one day, with a field for each measured value."""
+
+    title: str
+    day: Field
+    results: list[Field]
+
+    @property
+    def fields(self) -> list[Field]:
+        return [self.day, *self.results]
+
+
 class Form:
     def __init__(self, bundle: Bundle, ranking: Sequence[str]) -> None:
         """`ranking` has the features that matter most first."""
@@ -57,11 +71,21 @@ class Form:
         self.folded = sorted(self.fields[leading:], key=lambda one: one.title.casefold())
         self.events = _event_fields(bundle) if study.has_course else []
         self.unit = "day" if study.time_unit else "time"
+        self.samples = _samples(study, self.unit)
         self.day_length = study.clock.day or 1.0  # in the study's unit
         self.first_day = round(study.start / self.day_length)
         # A day is left after the last, so that there is something to predict.
         last = min(bundle.last_day, bundle.limit - self.day_length) if study.has_course else study.start
         self.last_day = math.floor(last / self.day_length + 1e-6)
+
+    @property
+    def titles(self) -> dict[str, str]:
+        """By the name of each field but the day's."""
+        titles = {field.name: field.title for field in self.fields}
+        titles |= {name: event.title for event in self.events for name in (event.name, event.onset_name)}
+        for sample in self.samples:
+            titles |= {field.name: f"{field.title}, {sample.title}" for field in sample.fields}
+        return titles
 
     def day_in_words(self, day: float) -> str:
         return f"on day {day:g}" if self.study.time_unit else f"at time {day:g}"
@@ -96,6 +120,26 @@ def _field(name: str, feature: Feature, marginal: Marginal, bundle: Bundle) -> F
         return Field(name, feature.name, title, {f"{one:.10g}": feature.in_words(one) for one in marginal.seen})
     ends = [f"{end:.0f}" if abs(end) >= 10 else f"{end:.2g}" for end in marginal.span or ()]
     return Field(name, feature.name, title, {}, " to ".join(ends))
+
+
+def _samples(study: Study, unit: str) -> list[Sample]:
+    if study.measuring is None:
+        return []
+    samples = []
+    for number, title in enumerate(SAMPLES):
+        day = Field(f"taken{number}", study.measuring.time_column, f"Taken on {unit}", {})
+        results = [
+            Field(
+                f"m{number}-{place}",
+                value.name,
+                value.title + (f" ({value.unit})" if value.unit else ""),
+                {label: capital(label) for label in value.labels},
+                f"{value.quantiles[0]:g} to {value.quantiles[-1]:g}" if value.quantiles else "",
+            )
+            for place, value in enumerate(study.measuring.values)
+        ]
+        samples.append(Sample(title, day, results))
+    return samples
 
 
 def _event_fields(bundle: Bundle) -> list[EventField]:

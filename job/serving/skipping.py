@@ -7,14 +7,15 @@ The bundle holds each column's distribution and no patient's row, so each field 
 
 from collections.abc import Collection
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
 from hct.arrays import Floats
 from hct.bundle import Answers, Bundle
 from hct.cohort import Patients
-from hct.cohort.averaging import Unknown, replaced
 from hct.inspection.explain import explain
+from hct.members.averaging import Unknown, replaced
 from hct.screening.cautions import Concern
 
 
@@ -31,7 +32,7 @@ def answer_skipping(bundle: Bundle, patients: Patients, times: Floats) -> Answer
 
 
 def effects_skipping(bundle: Bundle, patient: Patients, events: Collection[str]) -> dict[str, float]:
-    """How far each entered feature, and each of these events, moves one patient's risk, as in `predict --explain`.
+    """How far each entered feature, measured value and event moves one patient's risk, as in `predict --explain`.
 
     A skipped field is held at its commonest value, so it has no effect of its own.
     """
@@ -47,8 +48,11 @@ def effects_skipping(bundle: Bundle, patient: Patients, events: Collection[str])
 
     without_group = replace(patient, groups=np.array([""], dtype=object))
     effects = explain(risks, without_group, bundle.profile, followed).effects[0, :, 0].tolist()
-    names = [*patient.features.columns, *followed]
+    measured = bundle.study.measuring.names if bundle.study.measuring else ()
+    names = [*patient.features.columns, *followed, *measured]
     entered = {*patient.features.dropna(axis="columns").columns, *events}
+    if patient.measurements is not None:
+        entered.update(compress(measured, ~patient.measurements.is_withheld[0]))
     return {name: effect for name, effect in zip(names, effects, strict=True) if name in entered}
 
 

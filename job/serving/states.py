@@ -126,11 +126,10 @@ def _spared(study: Study) -> list[str] | None:
         return [one.words for one in study.outcome_events if one.name != DEATH]
     if study.event_name is None and study.outcome_name:
         return None  # the user's own name for the outcome overrules that of its column
-    by_endpoint = {endpoint(column): spared for column, spared in _SPARED.items()}
     spared: list[str] = []
     includes_death = False
     for cause, name in enumerate(study.causes or [study.event_column], start=1):
-        known = by_endpoint.get(endpoint(name))
+        known = next((events for column, events in _SPARED.items() if endpoint(column) == endpoint(name)), None)
         includes_death |= known is not None
         spared += [study.cause_in_words(cause)] if known is None else known
     return list(dict.fromkeys(spared)) if includes_death else None

@@ -1,7 +1,7 @@
 """What the page says of an entry: what it assumes, what was changed, and what is doubtful."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hct.screening.cautions import Concern, Finding
 from job.serving.about import selection_in_words
@@ -68,7 +68,30 @@ def inputs(form: Form, scenario: Scenario) -> dict[str, tuple[str, str]]:
     events = {
         one.event: (one.title, _onset(form, one, scenario)) for one in form.events if one.event in scenario.onsets
     }
-    return values | events
+    results: dict[str, tuple[str, str]] = {}
+    for sample in reversed(scenario.filled(form.samples)):
+        results |= {
+            one.column: (one.title, _result(one, scenario)) for one in sample.results if one.name in scenario.results
+        }
+    return values | events | results
+
+
+def samples(form: Form, entry: Entry) -> list[tuple[str, str]]:
+    """The first scenario's: when each was taken, and its results."""
+    found = []
+    for sample in entry.first.filled(form.samples):
+        day = entry.first.day_of(sample, entry.day or form.first_day)
+        results = (
+            f"{one.title} {_result(one, entry.first)}" for one in sample.results if one.name in entry.first.results
+        )
+        found.append((f"Measured {form.day_in_words(day)}", "; ".join(results)))
+    return found
+
+
+def unmeasured(form: Form, scenario: Scenario) -> list[str]:
+    """The titles of the values without any result."""
+    known = inputs(form, replace(scenario, values={}, onsets={}))
+    return [one.title for sample in form.samples[:1] for one in sample.results if one.column not in known]
 
 
 def changes(form: Form, entry: Entry) -> list[Change]:
@@ -76,6 +99,9 @@ def changes(form: Form, entry: Entry) -> list[Change]:
     found = [Change(SECOND + one.name, one.title, _value(one, first), _value(one, second)) for one in form.fields]
     for one in form.events:
         found.append(Change(SECOND + one.name, one.title, _onset(form, one, first), _onset(form, one, second)))
+    titles = form.titles
+    for field in (field for sample in form.samples for field in sample.fields):
+        found.append(Change(SECOND + field.name, titles[field.name], _result(field, first), _result(field, second)))
     return [one for one in found if one.first != one.second]
 
 
@@ -97,8 +123,7 @@ def refusals(form: Form, entry: Entry, findings: Iterable[Finding]) -> Iterator[
 
 def errors_in_words(form: Form, messages: Mapping[str, str]) -> list[str]:
     """A field may be folded away, or off the screen, so the answer names it."""
-    titles = {one.name: one.title for one in form.fields}
-    titles |= {name: one.title for one in form.events for name in (one.name, one.onset_name)}
+    titles = form.titles
     found = []
     for name, message in messages.items():
         whose = "Second scenario. " if name.startswith(SECOND) else ""
@@ -117,6 +142,11 @@ def _reason(form: Form, finding: Finding) -> str:
 
 def _value(field: Field, scenario: Scenario) -> str:
     text = scenario.values.get(field.column)
+    return NOT_KNOWN if text is None else field.choices.get(text, text)
+
+
+def _result(field: Field, scenario: Scenario) -> str:
+    text = scenario.results.get(field.name)
     return NOT_KNOWN if text is None else field.choices.get(text, text)
 
 

@@ -99,7 +99,7 @@ class Laboratory:
         rows = self.rows[chosen]
         # One column at a time, so that a large table is never copied whole.
         data = self.table.column(column or measuring.value_column or name).take(rows)
-        own = replace(self.table, data=pa.table({name: data}), rows=self.table.rows[rows]).cells(name)
+        own = replace(self.table, data=pa.table({name: data}), rows=self.table.rows[rows]).read_cells(name)
         return replace(own, table=replace(self.table, rows=own.table.rows)), chosen
 
 

@@ -107,7 +107,7 @@ class Table:
     def cells(self, name: str) -> "Cells":
         """The column of that name, whatever its letter case and spacing."""
         if (key := name_key(name)) not in self._cells:
-            self._cells[key] = self._read_cells(name, key)
+            self._cells[key] = self.read_cells(name)
         return self._cells[key]
 
     def column(self, name: str) -> pa.ChunkedArray:
@@ -132,7 +132,8 @@ class Table:
             with suppress(InputError):
                 yield self.cells(name)
 
-    def _read_cells(self, name: str, key: str) -> "Cells":
+    def read_cells(self, name: str) -> "Cells":
+        """As `cells`, without keeping them."""
         column = self.column(name)
         if pa.types.is_dictionary(column.type):
             column = column.cast(column.type.value_type)
@@ -146,7 +147,7 @@ class Table:
             ) from error
         codes = encoded.indices.to_numpy().astype(np.int64)
         is_date = pa.types.is_date(column.type) or pa.types.is_timestamp(column.type)
-        return Cells(self, self.names[self._keys.index(key)], values, codes, column.type in _TEXT, is_date)
+        return Cells(self, self.names[self._keys.index(name_key(name))], values, codes, column.type in _TEXT, is_date)
 
     @cached_property
     def decimal_marks(self) -> frozenset[str]:

@@ -117,7 +117,7 @@ REFUSED = {
     ),
     "the end of each interval": (WIDE.assign(stop=np.where(IS_LAST, END, WIDE.time.shift(-1))), "end of follow-up"),
     "the time that is left": (WIDE.assign(left=(END - WIDE.time) * DAYS), "how long follow-up will last"),
-    "the event of each interval": (WIDE.assign(event=IS_LAST * PATIENTS.dead[WIDE.ID].to_numpy()), "marks the last row"),
+    "each interval's event": (WIDE.assign(event=IS_LAST * PATIENTS.dead[WIDE.ID].to_numpy()), "marks the last row"),
     "one result in a row, unsaid": (one_result_in_a_row(WIDE), "measurement_name='test'"),
     "too many values": (
         WIDE.join(pd.DataFrame({f"v{n}": WIDE.ldh for n in range(limits.MAX_MEASURED_VALUES)})), "which is the limit"
