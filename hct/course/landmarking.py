@@ -4,7 +4,9 @@ This is a landmark supermodel (van Houwelingen, Scandinavian Journal of Statisti
 regression with the course's own hazards as its offset. No value's later course is modelled, so nothing is sampled.
 """
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -14,7 +16,7 @@ from hct.arrays import Bools, Floats, Floats32, Ints
 from hct.cohort import Cohort
 from hct.cohort.measurements import Measurements
 from hct.course.hazards import Hazard, Hazards
-from hct.course.measured import Fading, MeasuredEffect, MeasuredEffects, lead_of, time_terms
+from hct.course.measured import EARLY, MeasuredEffect, MeasuredEffects, Strength, lead_of, time_terms
 from hct.course.paths import Exposure, Paths
 from hct.course.summaries import SUMMARIES, Summaries
 
@@ -28,12 +30,13 @@ EVENT_WEIGHT = 2  # an event counts so much in all. It follows several days, who
 # Prior standard deviations of log hazard ratios. The first two are only where empirical Bayes starts.
 SUMMARY_SD = 0.15
 FEATURE_SD = 0.2
-TIME_SDS = (2.0, 2.0, 2.0, 0.3, 0.3)  # of the `time_terms`
+TIME_SDS = (2.0, 2.0, 2.0, 0.3, 0.5)  # of the `time_terms`
 FAINT = 0.02  # the weight of those starts, which keeps each prior defined where the data say nothing
 POOLING = 4  # degrees of freedom, by which each value's prior is drawn towards that of all values
 
-FADINGS = [Fading(lasting=lasting, time=time) for lasting, time in product((0, 0.2, 0.4, 0.7, 1), (0.3, 1, 3))]
-USUAL_FADING = Fading(lasting=0.4, time=1)
+# What may take the place of the usual `Strength`: first in the time after the day, and then in the day.
+FADINGS = [{"lasting": lasting, "fading": time} for lasting, time in product((0, 0.2, 0.4, 0.7, 1), (0.3, 1, 3))]
+STARTS = [{"at_start": share} for share in (0, 0.3, 0.6, 1, 1.5)]
 MOST_ROUNDS = 20
 CONVERGED = 0.02  # a rise of the log likelihood that is not worth another round
 
@@ -45,6 +48,7 @@ class Landmarks:
     patient: Ints
     day: Floats
     known: Measurements
+    start: float  # the first day
 
     @staticmethod
     def of(cohort: Cohort) -> "Landmarks":
@@ -53,12 +57,15 @@ class Landmarks:
         assert measurements is not None
         days = int(np.clip(LANDMARKS / len(cohort), FEWEST_DAYS, MOST_DAYS))
         stagger = np.arange(len(cohort)) * scipy.constants.golden % 1
-        shares = ((np.arange(days) + stagger[:, None]) / days - AT_THE_START).ravel()
-        day = np.where(shares > 0, np.quantile(ends.time[ends.event], shares.clip(min=0)), study.start)
+        shares = ((np.arange(days) + stagger[:, None]) / days - AT_THE_START).ravel().clip(min=0)
+        day = np.quantile(ends.time[ends.event], shares)
+        # Early days are needed too, even if hardly anyone comes to an end on them.
+        evenly = study.start + 2 * shares * (np.median(ends.time[ends.event]) - study.start)
+        day = np.where(shares < 0.5, np.minimum(day, evenly), day)
         patient = np.repeat(np.arange(len(cohort)), days)
         known = measurements.take(patient).as_of(day, study.clock)
         chosen = study.clock.is_after(ends.time[patient], day) & (known.counts > 0)
-        return Landmarks(patient[chosen], day[chosen], known.take(chosen))
+        return Landmarks(patient[chosen], day[chosen], known.take(chosen), study.start)
 
 
 @dataclass(frozen=True)
@@ -111,7 +118,12 @@ def fit_measured_effects(cohort: Cohort, scores: Floats, hazards: Hazards) -> Me
         _fit(summaries, landmarks, known.terms, design, hazard, own)
         for hazard, own in zip(hazards.by_transition, later, strict=True)
     ]
-    return MeasuredEffects(summaries=summaries, last_day=float(f"{landmarks.day.max():.2g}"), by_transition=effects)
+    return MeasuredEffects(
+        summaries=summaries,
+        first_day=landmarks.start,
+        last_day=float(f"{landmarks.day.max():.2g}"),
+        by_transition=effects,
+    )
 
 
 def _fit(
@@ -130,38 +142,43 @@ def _fit(
     x = np.column_stack([(terms * spreads).reshape(len(terms), -1), design, design @ together]).astype(np.float32)
     values = max(summaries.value_of_series) + 1
     groups = np.append(np.repeat(summaries.value_of_series, len(spreads)), np.full(design.shape[1] + 1, values))
-    in_time = np.column_stack(time_terms(landmarks.day[later.landmark] / summaries.time_scale, later.lead))
-    regression = _Regression(x, landmarks.patient[at_risk], groups, in_time, landmark, later)
+    day = (landmarks.day[later.landmark] - landmarks.start) / summaries.time_scale
+    regression = _Regression(x, landmarks.patient[at_risk], groups, day, landmark, later)
     if regression.p_value() > SIGNIFICANCE:
         return None
-    beta, of_time, fading = regression.solve()
+    beta, of_time, strength = regression.solve()
     of_summaries = beta[: terms[0].size].reshape(terms.shape[1:]) * spreads
     by_value = summaries.by_value(np.einsum("psk,sk->ps", terms, of_summaries))
     return MeasuredEffect(
         of_summaries=of_summaries.tolist(),
         of_design=(beta[terms[0].size : -1] + beta[-1] * together).tolist(),
         of_time=of_time.tolist(),
-        fading=fading,
+        strength=strength,
         covariance=(by_value.T @ by_value / len(by_value)).tolist(),
     )
 
 
 @dataclass(frozen=True)
 class _Regression:
-    """log hazard ratio = fading(lead) * x[landmark] . beta + in_time . gamma"""
+    """log hazard ratio = strength(day, lead) * x[landmark] . beta + in_time . gamma"""
 
     x: Floats32  # [landmarks, terms]
     patient: Ints  # [landmarks]
     groups: Ints  # [terms]: those of a value share a prior, and so do the features', which come last
-    in_time: Floats  # [pieces, time terms]
+    day: Floats  # [pieces], from the start and in units of the time scale
     landmark: Ints  # [pieces]
     later: Later
 
+    @cached_property
+    def in_time(self) -> Floats:
+        """[pieces, time terms]."""
+        return np.column_stack(time_terms(self.day, self.later.lead))
+
     def p_value(self) -> float:
         """That no value matters. Each has a global score test (Goeman, JRSS B, 2006), and Simes's rule joins them."""
-        left = USUAL_FADING.at(self.later.lead)
+        strengths = self._strengths(Strength())
         expected = self.later.expected * self.later.is_event.sum() / self.later.expected.sum()
-        scores = self._scores_by_patient(left, expected).astype(np.float64)
+        scores = self._scores_by_patient(strengths, expected).astype(np.float64)
         p_values = []
         for value in range(self.groups[-1]):
             own = scores[:, self.groups == value]
@@ -172,21 +189,21 @@ class _Regression:
             )
         return float(np.min(np.sort(p_values) * len(p_values) / np.arange(1, len(p_values) + 1)))
 
-    def solve(self) -> tuple[Floats, Floats, Fading]:
-        """By Newton's method. The priors and the fading are chosen anew after each of the first few steps."""
+    def solve(self) -> tuple[Floats, Floats, Strength]:
+        """By Newton's method. The priors and the strength are chosen anew after each of the first few steps."""
         weight = EVENT_WEIGHT * self.later.events / self.later.is_event.sum()
         variances = np.append(np.full(self.groups[-1], SUMMARY_SD**2), FEATURE_SD**2)
-        fading = USUAL_FADING
+        strength = Strength()
         coefficients = np.zeros(self.x.shape[1] + self.in_time.shape[1])
         for round_ in range(MOST_ROUNDS):
-            if round_ in (2, 3):
-                fading, coefficients = self._likeliest_fading(fading, coefficients, weight)
-            left = fading.at(self.later.lead)
-            expected = self._expected(left, coefficients)
-            gradient = weight * self._sums(left, self.later.is_event - expected)
-            information = weight * self._information(left, expected)
+            if changes := {2: FADINGS, 3: STARTS}.get(round_):
+                strength, coefficients = self._likeliest_strength(strength, changes, coefficients, weight)
+            strengths = self._strengths(strength)
+            expected = self._expected(strengths, coefficients)
+            gradient = weight * self._sums(strengths, self.later.is_event - expected)
+            information = weight * self._information(strengths, expected)
             if round_ in (1, 2, 3):
-                excess = weight * self._overcounting(left, expected)
+                excess = weight * self._overcounting(strengths, expected)
                 linear = gradient + information @ coefficients
                 variances = self._likeliest_variances(variances, information, linear, excess)
             precision = self._precision(variances)
@@ -194,7 +211,7 @@ class _Regression:
             before = weight * self._log_likelihood(expected) - precision @ coefficients**2 / 2
             for _ in range(MOST_ROUNDS):
                 moved = coefficients + step
-                after = weight * self._log_likelihood(self._expected(left, moved)) - precision @ moved**2 / 2
+                after = weight * self._log_likelihood(self._expected(strengths, moved)) - precision @ moved**2 / 2
                 if after >= before:
                     break
                 step /= 2
@@ -202,7 +219,7 @@ class _Regression:
             if round_ >= 3 and after - before < CONVERGED:
                 break
         beta, gamma = np.split(coefficients, [self.x.shape[1]])
-        return beta, gamma, fading
+        return beta, gamma, strength
 
     def _precision(self, variances: Floats) -> Floats:
         return 1 / np.append(variances[self.groups], np.square(TIME_SDS))
@@ -210,8 +227,10 @@ class _Regression:
     def _predictor(self, coefficients: Floats) -> Floats:
         return np.asarray(self.x @ coefficients[: self.x.shape[1]].astype(np.float32), dtype=np.float64)
 
-    def _expected(self, left: Floats, coefficients: Floats) -> Floats:
-        log_ratio = left * self._predictor(coefficients)[self.landmark] + self.in_time @ coefficients[self.x.shape[1] :]
+    def _expected(self, strengths: Floats, coefficients: Floats) -> Floats:
+        log_ratio = (
+            strengths * self._predictor(coefficients)[self.landmark] + self.in_time @ coefficients[self.x.shape[1] :]
+        )
         return np.asarray(self.later.expected * np.exp(log_ratio.clip(-30, 30)))
 
     def _log_likelihood(self, expected: Floats) -> float:
@@ -220,24 +239,24 @@ class _Regression:
     def _by_landmark(self, values: Floats) -> Floats32:
         return np.bincount(self.landmark, values, len(self.x)).astype(np.float32)
 
-    def _sums(self, left: Floats, values: Floats) -> Floats:
+    def _sums(self, strengths: Floats, values: Floats) -> Floats:
         """Of each term over the pieces, weighted by these values."""
-        return np.append(self._by_landmark(left * values) @ self.x, values @ self.in_time)
+        return np.append(self._by_landmark(strengths * values) @ self.x, values @ self.in_time)
 
-    def _information(self, left: Floats, expected: Floats) -> Floats:
-        weighted = self.x * np.sqrt(self._by_landmark(left**2 * expected))[:, None]
-        with_time = np.array([self._sums(left, expected * term) for term in self.in_time.T])
+    def _information(self, strengths: Floats, expected: Floats) -> Floats:
+        weighted = self.x * np.sqrt(self._by_landmark(strengths**2 * expected))[:, None]
+        with_time = np.array([self._sums(strengths, expected * term) for term in self.in_time.T])
         return np.block([[weighted.T @ weighted, with_time[:, : self.x.shape[1]].T], [with_time]])
 
-    def _scores_by_patient(self, left: Floats, expected: Floats) -> Floats32:
+    def _scores_by_patient(self, strengths: Floats, expected: Floats) -> Floats32:
         """[patients, terms]: each one's part of the log likelihood's gradient."""
-        residuals = self._by_landmark(left * (self.later.is_event - expected))
+        residuals = self._by_landmark(strengths * (self.later.is_event - expected))
         return np.add.reduceat(self.x * residuals[:, None], np.flatnonzero(np.diff(self.patient, prepend=-1)))
 
-    def _overcounting(self, left: Floats, expected: Floats) -> Floats:
+    def _overcounting(self, strengths: Floats, expected: Floats) -> Floats:
         """By group: how many times a patient's evidence counts, since a term is much the same on all their days."""
-        by_patient = self._scores_by_patient(left, expected)
-        if_independent = self._by_landmark(left**2 * expected) @ self.x**2
+        by_patient = self._scores_by_patient(strengths, expected)
+        if_independent = self._by_landmark(strengths**2 * expected) @ self.x**2
         return np.bincount(self.groups, (by_patient**2).sum(axis=0)) / (np.bincount(self.groups, if_independent) + 1e-9)
 
     def _likeliest_variances(self, variances: Floats, information: Floats, linear: Floats, excess: Floats) -> Floats:
@@ -257,24 +276,31 @@ class _Regression:
             variances = np.append((squares[:-1] + POOLING * of_all_values) / (freedom[:-1] + POOLING), of_features)
         return variances
 
-    def _likeliest_fading(self, fading: Fading, coefficients: Floats, weight: float) -> tuple[Fading, Floats]:
-        """Each is judged at the same mean effect, and with a level of its own for each stretch of the lead."""
-        lead, is_event = self.later.lead, self.later.is_event
-        scores = self._predictor(coefficients)[self.landmark]
-        expected = self._expected(fading.at(lead), coefficients)
-        base = expected / np.exp((fading.at(lead) * scores).clip(-30, 30))
-        stretch = np.searchsorted(np.quantile(lead[is_event], (0.2, 0.4, 0.6, 0.8)), lead)
+    def _likeliest_strength(
+        self, strength: Strength, changes: Sequence[Mapping[str, float]], coefficients: Floats, weight: float
+    ) -> tuple[Strength, Floats]:
+        """Each is judged at the same mean effect, and with a level of its own for each stretch of lead and of day."""
+        is_event = self.later.is_event
+        predictor = self._predictor(coefficients)[self.landmark]
+        now = self._strengths(strength)
+        base = self._expected(now, coefficients) / np.exp((now * predictor).clip(-30, 30))
+        of_lead = np.searchsorted(np.quantile(self.later.lead[is_event], (0.25, 0.5, 0.75)), self.later.lead)
+        stretch = 2 * of_lead + (self.day < EARLY)
         events = np.bincount(stretch, is_event)
 
-        def scale(other: Fading) -> float:
-            return float(fading.at(lead[is_event]).mean() / other.at(lead[is_event]).mean())
+        def scale(strengths: Floats) -> float:
+            return float(now[is_event].mean() / (strengths[is_event].mean() + 1e-9))
 
-        def merit(other: Fading) -> float:
-            log_ratio = (scale(other) * other.at(lead) * scores).clip(-30, 30)
+        def merit(other: Strength) -> float:
+            strengths = self._strengths(other)
+            log_ratio = (scale(strengths) * strengths * predictor).clip(-30, 30)
             totals = np.bincount(stretch, base * np.exp(log_ratio))
             log_likelihood = log_ratio[is_event].sum() - scipy.special.xlogy(events, totals).sum()
-            return float(weight * log_likelihood + (other == USUAL_FADING))
+            return float(weight * log_likelihood + (other == strength))  # a change must earn its place
 
-        best = max(FADINGS, key=merit)
+        best = max((strength.model_copy(update=change) for change in changes), key=merit)
         beta, gamma = np.split(coefficients, [self.x.shape[1]])
-        return best, np.append(beta * scale(best), gamma)
+        return best, np.append(beta * scale(self._strengths(best)), gamma)
+
+    def _strengths(self, strength: Strength) -> Floats:
+        return strength.at(self.day, self.later.lead)

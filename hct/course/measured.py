@@ -1,6 +1,6 @@
 """How measurements move the hazards of the course. For a patient on day s, at a later time t:
 
-    log hazard ratio = fading(t - s) * (sum of each value's effect + correction by the features) + level(s, t - s)
+    log hazard ratio = strength(s, t - s) * (sum of each value's effect + correction by the features) + level(s, t - s)
 
 The course alone is right for a patient of whom no measurement is known. So a value that is not known counts with the
 effect to expect of it, given the others. The correction and the level hold where all are known, and count by the share
@@ -18,16 +18,19 @@ from hct.course.summaries import Summaries
 from hct.record import Record
 
 LARGEST_LOG_RATIO = 6.0
+EARLY = 0.25  # of the time scale: how long the first days last
 
 
-class Fading(Record):
-    """How much of an effect is left, some time after the day."""
+class Strength(Record):
+    """How an effect fades after the day, and how it differs on the first days. Times are in units of the time scale."""
 
-    lasting: float  # the share that stays
-    time: float  # in which the rest falls to 1/e, in units of the time scale
+    lasting: float = 0.4  # the share that does not fade
+    fading: float = 1.0  # the time in which the rest falls to 1/e
+    at_start: float = 1.0  # a result from before the transplant may say less than a later one, or nothing
 
-    def at(self, lead: Floats) -> Floats:
-        return np.asarray(self.lasting + (1 - self.lasting) * np.exp(-lead / self.time))
+    def at(self, day: Floats, lead: Floats) -> Floats:
+        on_the_day = 1 + (self.at_start - 1) * np.exp(-day / EARLY)
+        return np.asarray(on_the_day * (self.lasting + (1 - self.lasting) * np.exp(-lead / self.fading)))
 
 
 class MeasuredEffect(Record):
@@ -36,7 +39,7 @@ class MeasuredEffect(Record):
     of_summaries: Table  # [series, summaries]
     of_design: tuple[float, ...]  # of the features' terms and the members' scores
     of_time: tuple[float, ...]  # of the `time_terms`
-    fading: Fading
+    strength: Strength
     covariance: Table  # of the values' effects, among the training patients
 
     def given(self, by_value: Floats, is_unknown: Bools) -> tuple[Floats, Floats]:
@@ -56,7 +59,7 @@ class Movement:
     """Of one hazard, for some patients on their days. Times are in units of the time scale."""
 
     effect: MeasuredEffect
-    day: Floats
+    day: Floats  # from the first
     score: Floats
     explained: Floats
 
@@ -64,12 +67,15 @@ class Movement:
         """For each of these patients, so long after their day."""
         terms = time_terms(self.day[patient], lead)
         level = sum(weight * term for weight, term in zip(self.effect.of_time, terms, strict=True))
-        log_ratio = self.effect.fading.at(lead) * self.score[patient] + self.explained[patient] * level
+        log_ratio = (
+            self.effect.strength.at(self.day[patient], lead) * self.score[patient] + self.explained[patient] * level
+        )
         return np.asarray(log_ratio.clip(-LARGEST_LOG_RATIO, LARGEST_LOG_RATIO))
 
 
 class MeasuredEffects(Record):
     summaries: Summaries
+    first_day: float
     last_day: float  # that was learned from. Later days have its level
     by_transition: tuple[MeasuredEffect | None, ...]  # None where the measurements showed no effect
 
@@ -79,7 +85,7 @@ class MeasuredEffects(Record):
         known = summaries.of(measurements.as_of(day, summaries.clock), day)
         has_none = np.isnan(known.ages).all(axis=1, keepdims=True)
         is_unknown = measurements.is_withheld | summaries.is_lacking(known.ages, day) | has_none
-        scaled_day = np.minimum(day, self.last_day) / summaries.time_scale
+        scaled_day = (np.minimum(day, self.last_day) - self.first_day) / summaries.time_scale
 
         def movement(effect: MeasuredEffect) -> Movement:
             by_value = summaries.by_value(np.einsum("psk,sk->ps", known.terms, np.array(effect.of_summaries)))
@@ -102,4 +108,4 @@ def lead_of(start: Floats, stop: Floats, day: Floats) -> Floats:
 
 def time_terms(day: Floats, lead: Floats) -> list[Floats]:
     """A constant, two terms of the time after the day, and two of the day. Both are in units of the time scale."""
-    return [np.ones(lead.shape), np.exp(-lead / 0.3), np.exp(-lead), np.log1p(day / 0.25), np.exp(-day / 0.25)]
+    return [np.ones(lead.shape), np.exp(-lead / 0.3), np.exp(-lead), np.log1p(day / EARLY), np.exp(-day / EARLY)]

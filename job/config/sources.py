@@ -20,7 +20,7 @@ from job.store.storage import read_bytes, redact
 
 R = TypeVar("R", bound=Record)
 
-_DEMO = {"preset": "fast", "outcome": "all", "landmarks": "100d"}  # unless they are given
+_DEMO = {"preset": "fast", "outcome": "os,dfs,relapse,nrm", "landmarks": "100d"}  # unless they are given
 _DEMO_FOLDS = 3  # unless a preset is given, which brings its own
 
 # Settings that exclude each other.

@@ -46,6 +46,13 @@ def test_it_comes_nearer_to_the_truth_than_any_model_without_measurements_could(
     assert found.mean(axis=0) == pytest.approx(truth.mean(axis=0), abs=0.025)
 
 
+def test_results_that_say_nothing_yet_cost_nothing_at_the_transplant(model):
+    """The values drift apart only after it."""
+    truth = true_incidence(NEW, [24])[:, 0, 0]
+    errors = [np.abs(model.predict(NEW, measurements=one).dfs_24 - truth).mean() for one in (RESULTS, None)]
+    assert errors[0] < errors[1] + 0.005
+
+
 def test_the_outcomes_still_add_up(model):
     found = predict(model, patients=NEW[NEW.intxsurv > DAY + 0.1])
     assert (found.dfs_24 + found.relapse_24 + found.nrm_24).to_numpy() == pytest.approx(1)
