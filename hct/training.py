@@ -19,6 +19,7 @@ from hct.course.fitting import fit_hazards
 from hct.ensemble import CrossFitted, Ensemble, OutOfFold, Predictions
 from hct.members.fits import Fits
 from hct.members.fitting import FitKey, FitRunner, FoldData, fit_here
+from hct.members.levelling import on_one_level
 from hct.models import Head, Model
 from hct.models.course import Course, CourseHead, scores_of
 from hct.models.direct import Direct
@@ -59,7 +60,9 @@ def train(
     data = lesson_data(lessons, spec, folds)
     # Each sum gets one thread, so that its order does not depend on this machine's cores.
     with threadpool_limits(1):
-        results = run_fits(plan_fits(cohort, spec, folds), [fold for own in data for fold in own])
+        planned = plan_fits(cohort, spec, folds)
+        results = run_fits(planned, [fold for own in data for fold in own])
+        results = on_one_level(cohort, planned, data[0], results)
         fits = [Fits(lesson.members, folds, own, results) for lesson, own in zip(lessons, data, strict=True)]
         cross_fitted = OutOfFold(cohort, folds, fits[0].out_of_fold(), spec.seed).cross_fit(spec.members, spec.combiner)
         predictions = {name: values for own in fits for name, values in own.out_of_fold().items()}

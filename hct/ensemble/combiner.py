@@ -23,6 +23,7 @@ class Combiner(Record):
     event: dict[str, float]
     timing: dict[str, float]
     join: Formula | Stacker
+    signals_parts: bool = True  # whether the calibration sees the risk's parts too
 
     @property
     def direct(self) -> dict[str, float]:
@@ -45,7 +46,7 @@ class Combiner(Record):
 
     def signals(self, predictions: Predictions, risk: Floats) -> Floats:
         """[rows, signals] for calibration: the risk, and its parts, which tell early risk from late."""
-        if not (self.event and self.timing):
+        if not (self.event and self.timing and self.signals_parts):
             return risk[:, None]
         p, r = (np.clip(part, 1e-6, 1 - 1e-6) for part in self.blends(predictions))
         direct = [blend(self.direct, predictions, len(risk))] if self.direct else []

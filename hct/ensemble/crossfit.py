@@ -37,7 +37,11 @@ class OutOfFold:
         for cause in sorted({member.cause for member in members} & set(outcomes.cause.tolist())):
             own = [member for member in members if member.cause == cause]
             incidence = outcomes.subdistribution(cause)
-            combiners[cause] = fit_combiner(own, self.of(rows), incidence, groups, method, self.seed)
+            combiner = fit_combiner(own, self.of(rows), incidence, groups, method, self.seed)
+            # How the parts disagree tells which fold's fits made them. Where folds are centres, a calibration would
+            # read a centre's own risk from that, and no new patient's prediction has such a mark.
+            is_by_patient = self.cohort.study.cluster_column is None
+            combiners[cause] = combiner.model_copy(update={"signals_parts": is_by_patient})
         return combiners
 
     def risk(self, members: Sequence[Member], method: Method) -> Floats:
