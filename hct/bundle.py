@@ -367,7 +367,7 @@ class Bundle:
         return answers, table
 
     def effects(self, cohort: Cohort, predicted: Floats, features: Sequence[str]) -> tuple[Effect, ...]:
-        """The effects of the first few `features` on the training cohort, whose probabilities are `predicted`."""
+        """The effects of the `features` on the training cohort, whose probabilities are `predicted`."""
         return feature_effects(lambda patients: self.answer(patients).probabilities, cohort, predicted, features)
 
     @cached_property

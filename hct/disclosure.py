@@ -1,12 +1,13 @@
-"""The one rule for small counts, which could identify a patient.
+"""The one rule for small counts, which could identify a patient. A figure is the true one, rounded, or it is withheld.
 
-A count of 10 or fewer is withheld, and any other is rounded to the nearest 5. Whatever follows from counts, such as a
-percentage or an observed risk, is computed from the rounded ones, so it tells nothing that they do not.
+A count of 10 or fewer is withheld, and any other is rounded to the nearest 5, but never to below 11. A risk or a share
+is the true estimate in whole percent, and is withheld unless 11 patients had the event and 11 did not.
 
 Zero is withheld too. Otherwise a withheld count would be known to be at least 1, and rounded counts beside it could
 leave no other value.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,36 +23,36 @@ class Disclosure:
 
     exact: bool = False
 
-    @property
-    def slack(self) -> int:
-        """How far a count that is shown can be from the true one."""
-        return 0 if self.exact else ROUNDED_TO // 2
-
     def shows(self, count: float) -> bool:
         """Whether a count may be shown, and with it any figure that rests on so many patients or events."""
         return self.exact or count >= FEWEST_SHOWN
 
-    def rounded(self, counts: ArrayLike) -> NDArray[np.int64]:
-        """The counts to compute with. A withheld one is 0."""
-        true = np.asarray(counts, dtype=np.int64)
-        return true if self.exact else np.where(true < FEWEST_SHOWN, 0, (true + self.slack) // ROUNDED_TO * ROUNDED_TO)
+    def shows_risk(self, events: int, patients: int) -> bool:
+        """Whether a risk may be shown. One near 100% tells of the few without the event."""
+        return self.shows(events) and self.shows(patients - events)
 
-    def share(self, shares: ArrayLike, patients: int) -> NDArray[np.float64]:
-        """Shares of so many patients, such as observed risks, as one rounded count over another. NaN if withheld."""
-        true = np.asarray(shares, dtype=np.float64)
+    def shows_shares(self, counts: Sequence[int], whole: int) -> bool:
+        """Whether the shares of some parts of a whole may be shown.
+
+        What they leave of 100% is a withheld count's share, so a percent must then be no finer than a rounded count.
+        """
+        return all(map(self.shows, counts)) or whole >= 100 * ROUNDED_TO
+
+    def rounded(self, counts: ArrayLike) -> NDArray[np.int64]:
+        """The counts as they are shown. A withheld one is 0."""
+        true = np.asarray(counts, dtype=np.int64)
         if self.exact:
             return true
-        counts = self.rounded(np.rint(np.nan_to_num(true) * patients))
-        return np.where(counts > 0, counts / max(int(self.rounded(patients)), 1), np.nan)
+        nearest = (true + ROUNDED_TO // 2) // ROUNDED_TO * ROUNDED_TO
+        return np.where(true < FEWEST_SHOWN, 0, np.maximum(nearest, FEWEST_SHOWN))
 
-    def around(self, low: float, high: float, patients: int) -> tuple[float, float]:
-        """The interval of such a share, rounded outwards."""
-        step = 0 if self.exact else ROUNDED_TO / max(int(self.rounded(patients)), 1)
-        return (low // step * step, min(1.0, -(-high // step) * step)) if step else (low, high)
+    def rounded_risk(self, risk: float) -> float:
+        """A risk that may be shown, or an end of its interval, with the digits that it may have."""
+        return risk if self.exact else round(100 * risk) / 100
 
-    def largest_move(self, patients: int) -> float:
-        """How far rounding can move such a share."""
-        return (2 * self.slack + 0.5) / max(int(self.rounded(patients)), 1) * (not self.exact)
+    def risk(self, estimate: float | None, events: int, patients: int) -> float | None:
+        """A risk as it is shown, or None. So many of the patients had the event by the risk's time."""
+        return self.rounded_risk(estimate) if estimate is not None and self.shows_risk(events, patients) else None
 
     def in_words(self, count: int) -> str:
         """For example "1,735" or "<11"."""

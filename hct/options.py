@@ -208,6 +208,9 @@ class StudyOptions(KindOptions, OutcomeOptions):
         (), "Also learn the prognosis on later days, and validate it at each of these.", "100d,1y"
     )
     outcome_name: Text | None = option(None, "What the report calls the outcome, such as 'overall survival'.", "TEXT")
+    description: Text | None = option(
+        None, "A sentence on who the patients are, for the report's first screen.", "TEXT"
+    )
     where: Conditions = option((), "Keep the rows that meet this, such as 'yeartx>=2012'. Repeatable.", "CONDITION")
     test_where: Conditions = option(
         (), "Hold back the rows that meet this, for external validation. Repeatable.", "CONDITION"

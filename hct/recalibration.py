@@ -106,7 +106,8 @@ def _as_far_as_told(bundle: Bundle, cohort: Cohort, parent: str) -> Bundle:
     if absent or recipe.later:
         study = recipe.study.model_copy(update={"landmarks": ()})
         recipe = recipe.model_copy(update={"study": study, "course": None, "landmark_cox": (), "later": ()})
-    recipe = recipe.model_copy(update={"parent": parent})
+    study = recipe.study.model_copy(update={"description": cohort.study.description})
+    recipe = recipe.model_copy(update={"parent": parent, "study": study})
     return Bundle(recipe, {path: bundle.models[path] for path in recipe.paths}, bundle.kinds)
 
 

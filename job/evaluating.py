@@ -191,7 +191,14 @@ def _cohort(table: Table, study: Study, selecting: Selecting) -> Cohort:
     rows, _ = replace(stated, missing={**stated.missing, **study.missing}, order=Criteria.of(study).order).split(table)
     if (cohort := parse_external(rows.table, study)) is None:
         raise InputError(f"{table.name} has no patient with both a time and an event. Use `hct-job predict` for it.")
-    return replace(cohort, flow=(*rows.flow, *cohort.flow[1:]))
+    # From here on the study describes these patients, and not those whom the model was trained on.
+    own = {
+        "description": selecting.description or "",
+        "where": stated.where,
+        "test_where": (),
+        "words": study.words | {one.text: one.in_words(table) for one in stated.conditions},
+    }
+    return replace(cohort, study=cohort.study.model_copy(update=own), flow=(*rows.flow, *cohort.flow[1:]))
 
 
 def _dropped_horizons(validation: Validation) -> tuple[float, ...]:

@@ -22,6 +22,7 @@ GROUP_COLUMN: str = _COMPETITION["group_column"]
 KNOWN_TITLES: dict[str, str] = _COMPETITION["features"]
 KNOWN_FEATURES = tuple(KNOWN_TITLES)
 KNOWN_QUANTITIES = tuple(name for name in KNOWN_FEATURES if re.fullmatch(_COMPETITION["quantities"], name))
+COMPETITION_ROWS: int = _COMPETITION["rows"]
 YEAR_COLUMNS: tuple[str, ...] = tuple(_NAMES["years"])
 UNKNOWN_FLAG: str = _REGISTRY["unknown_flag"]
 REGISTRY_HISTORY: dict[str, dict[str, list[str]]] = _REGISTRY["history"]
@@ -49,6 +50,14 @@ def endpoint(name: str, description: str = "") -> Endpoint | None:
         return Endpoint(name, f"death without {without}", competes=True)
     found = next((one for one in _ENDPOINTS if re.fullmatch(one.names, name)), None)
     return found or (endpoint(description) if description else None)
+
+
+def trait(name: str, description: str = "") -> str | None:
+    """Whether a column holds the patient's "age", "disease" or "period", by its name or its description."""
+    keys = (name_key(name), name_key(description))
+    return next(
+        (kind for kind, names in _NAMES["traits"].items() if any(re.fullmatch(names, one) for one in keys)), None
+    )
 
 
 def competitors(event: str) -> tuple[str, ...]:

@@ -227,6 +227,7 @@ class Study(FollowUp):
     subgroups: tuple[Feature, ...] = ()  # more columns to report performance by
     cluster_column: str | None = None  # each of its values stays within one fold
     centre_column: str | None = None  # it is the `cluster_column` too
+    description: str = ""  # of the patients, in the user's words
     where: tuple[str, ...] = ()  # the conditions that selected the cohort
     test_where: tuple[str, ...] = ()  # the conditions that held patients back for external validation
     exact_counts: bool = False

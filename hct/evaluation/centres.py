@@ -1,4 +1,4 @@
-"""Each centre's observed risk against the risk that is predicted for its patients, as CIBMTR compares them yearly.
+"""Each centre's observed risk against what its patients would have at the other centres of the same cohort.
 
 The limits are those of a funnel plot (Spiegelhalter, Statistics in Medicine, 2005): they lie around the expected risk,
 and hold the observed risk of 95% of the centres that do not differ. They assume that, within a centre, censoring says
@@ -10,39 +10,54 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
-from scipy.special import betainc
+from scipy.optimize import brentq
+from scipy.special import betainc, expit, logit
 
 from hct.arrays import Bools, Floats, Ints
 from hct.cohort import Cohort, Outcomes
-from hct.disclosure import FEWEST_SHOWN
+from hct.disclosure import FEWEST_SHOWN, Disclosure
 from hct.metrics import aalen_johansen, kaplan_meier
 from hct.metrics.kaplan_meier import censoring_curve
 from hct.record import Record
 
 FALSE_ALARMS = 0.05  # the share of centres that chance alone flags, half on each side
-LEAST_COMPLETE = 0.9  # of a centre's patients, the share whose outcome at the horizon must be known
+LEAST_COMPLETE = 0.9  # of the follow-up that a centre could have had by the horizon, the share that it must have
+# Follow-up could have lasted for as long as it did for this share of a year's patients. Where it ends only because the
+# data were cut off, a centre then has at least 95% of it, even if the years are not known.
+FOLLOWED = 0.9
+_SMALLEST_RISK = 1e-6
 
 Verdict = Literal["as expected", "higher risk", "lower risk"]
 
 
-class Centre(Record):
-    """One centre at one horizon. The risks are those of the first cause, and the counts are exact."""
+class Standing(Record):
+    """One risk at one centre and horizon. The counts are exact."""
 
-    name: str
-    patients: int
     events: int  # by the horizon
-    complete: float  # the share of patients whose outcome at the horizon is known
     observed: float | None  # None if follow-up ends before the horizon
     expected: float
     low: float
     high: float
     effective_patients: float  # as many alike and fully followed patients would be as precise: the funnel's x
     verdict: Verdict | None
+
+    @property
+    def is_flagged(self) -> bool:
+        return self.verdict in ("higher risk", "lower risk")
+
+
+class Centre(Standing):
+    """One centre at one horizon. Its own standing is that of the first cause."""
+
+    name: str
+    patients: int
+    complete: float  # the share that it has of the follow-up that it could have had by the horizon
     note: str  # why there is no verdict
+    any_event: Standing | None = None  # with competing events. A cause is rare where patients die of another first
 
 
 class CentreComparison(Record):
-    """All centres at one horizon, in order of name."""
+    """All centres at one horizon, in order of name. Those that are too small to be named come last."""
 
     horizon: float
     centres: tuple[Centre, ...]
@@ -53,7 +68,7 @@ class CentreComparison(Record):
 
     @property
     def flagged(self) -> int:
-        return sum(centre.verdict in ("higher risk", "lower risk") for centre in self.centres)
+        return sum(centre.is_flagged for centre in self.centres)
 
     @property
     def by_chance(self) -> float:
@@ -62,9 +77,9 @@ class CentreComparison(Record):
 
 
 def compare_centres(
-    cohort: Cohort, horizons: Sequence[float], risks: Floats, learned_from: Ints | int
+    cohort: Cohort, horizons: Sequence[float], probabilities: Floats, learned_from: Ints | int
 ) -> tuple[CentreComparison, ...]:
-    """Compare every centre with its expectation.
+    """Compare the centres with each other.
 
     Parameters
     ----------
@@ -72,8 +87,9 @@ def compare_centres(
         The patients, with their `centres`.
     horizons : sequence of float
         In the unit of the follow-up times.
-    risks : array of float, [patients, horizons]
-        The predicted risk of the first cause, from a model that did not learn from these patients.
+    probabilities : array of float, [patients, 1 + causes, horizons]
+        Event-free, then each cause's cumulative incidence, from a model that did not learn from these patients. They
+        are moved to this cohort's own level, so what all centres share, such as progress since training, flags none.
     learned_from : int, or an array with an entry for each patient
         How many patients that model did learn from. Its own error widens the limits of a large centre.
 
@@ -84,44 +100,100 @@ def compare_centres(
     """
     if cohort.centres is None:
         return ()
+    members, outcomes = _members(cohort), cohort.outcomes
+    times, learned = np.array(horizons, dtype=np.float64), np.broadcast_to(learned_from, len(cohort))
+    of_first = _standings(outcomes, members, times, probabilities[:, 1], learned)
+    of_any = None
+    if cohort.study.causes:
+        of_any = _standings(Outcomes(outcomes.time, outcomes.event), members, times, 1 - probabilities[:, 0], learned)
+    possible = np.minimum(_possible_follow_up(cohort)[:, None], times) - cohort.study.start
+    followed = np.minimum(outcomes.time[:, None] - cohort.study.start, possible)
+
+    def centre(name: str, when: int) -> Centre:
+        rows, first = members[name], of_first[name][when]
+        could_have = possible[rows, when].sum()
+        complete = followed[rows, when].sum() / could_have if could_have > 0 else 1.0
+        note = _why_no_verdict(cohort, name, len(rows), complete, first.observed)
+        unjudged = {"verdict": None} if note else {}
+        any_event = of_any[name][when].model_copy(update=unjudged) if of_any else None
+        fields = dict(first) | unjudged
+        return Centre(**fields, name=name, patients=len(rows), complete=complete, note=note, any_event=any_event)
+
+    return tuple(
+        CentreComparison(horizon=time, centres=tuple(centre(name, when) for name in members))
+        for when, time in enumerate(horizons)
+    )
+
+
+def _members(cohort: Cohort) -> dict[str, Ints]:
+    """Each centre's rows. The name of a small centre could identify its patients."""
+    assert cohort.centres is not None
+    rule = Disclosure(cohort.study.exact_counts)
     codes, names = pd.factorize(cohort.centres, sort=True)
     members = dict(zip(names, np.split(np.argsort(codes), np.cumsum(np.bincount(codes))[:-1]), strict=True))
-    times, learned = np.array(horizons, dtype=np.float64), np.broadcast_to(learned_from, len(cohort))
-    outcomes = cohort.outcomes
-    by_then = outcomes.time[:, None] <= times  # [patients, horizons]
-    lost = ~outcomes.event[:, None] & (outcomes.time[:, None] < times)
-    cases = (outcomes.cause == 1)[:, None] & by_then
-    still_to_come = _risk_still_to_come(outcomes, times)
+    small = sorted((rows for rows in members.values() if not rule.shows(len(rows))), key=len, reverse=True)
+    named = {name: rows for name, rows in members.items() if rule.shows(len(rows))}
+    return named | {f"Small centre {number}": rows for number, rows in enumerate(small, start=1)}
 
+
+def _standings(
+    outcomes: Outcomes, members: dict[str, Ints], times: Floats, risks: Floats, learned_from: Ints
+) -> dict[str, list[Standing]]:
+    """For the first cause of these outcomes, by centre and horizon. `risks` are [patients, horizons]."""
+    risks = _at_level(risks, aalen_johansen(outcomes)(times))
+    lost = ~outcomes.event[:, None] & (outcomes.time[:, None] < times)
+    cases = (outcomes.cause == 1)[:, None] & (outcomes.time[:, None] <= times)
+    still_to_come = _risk_still_to_come(outcomes, times)
     observed, expected, effective = np.empty((3, len(members), len(times)))
     for at, rows in enumerate(members.values()):
         own = outcomes.take(rows)
-        observed[at], expected[at] = _observed(own, times), risks[rows].mean(axis=0)
-        effective[at] = _effective_patients(own, risks[rows], lost[rows], still_to_come[rows], learned[rows].mean())
+        observed[at] = _observed(own, times)
+        expected[at] = risks[rows].mean(axis=0)
+        learned = learned_from[rows].mean()
+        effective[at] = _effective_patients(own, risks[rows], lost[rows], still_to_come[rows], learned)
     low, high = funnel_limits(expected, effective)
 
-    def centre(name: str, at: int, when: int) -> Centre:
-        rows, cell = members[name], (at, when)
-        complete = float((~lost[rows, when]).mean())
-        note = _why_no_verdict(cohort, name, len(rows), complete, observed[cell])
-        return Centre(
-            name=name,
-            patients=len(rows),
+    def standing(rows: Ints, at: int, when: int) -> Standing:
+        cell = (at, when)
+        is_known = not np.isnan(observed[cell])
+        return Standing(
             events=int(cases[rows, when].sum()),
-            complete=complete,
-            observed=None if np.isnan(observed[cell]) else observed[cell],
+            observed=observed[cell] if is_known else None,
             expected=expected[cell],
             low=low[cell],
             high=high[cell],
             effective_patients=effective[cell],
-            verdict=None if note else _verdict(observed[cell], low[cell], high[cell]),
-            note=note,
+            verdict=_verdict(observed[cell], low[cell], high[cell]) if is_known else None,
         )
 
-    return tuple(
-        CentreComparison(horizon=time, centres=tuple(centre(name, at, when) for at, name in enumerate(members)))
-        for when, time in enumerate(horizons)
-    )
+    return {
+        name: [standing(rows, at, when) for when in range(len(times))]
+        for at, (name, rows) in enumerate(members.items())
+    }
+
+
+def _at_level(risks: Floats, levels: Floats) -> Floats:
+    """The risks, with their odds at each horizon multiplied by the one factor that makes their mean that level."""
+    log_odds = logit(risks.clip(_SMALLEST_RISK, 1 - _SMALLEST_RISK))
+
+    def shift(own: Floats, level: float) -> float:
+        return float(brentq(lambda by: expit(own + by).mean() - level, -40, 40))
+
+    levels = levels.clip(_SMALLEST_RISK, 1 - _SMALLEST_RISK)
+    return np.asarray(expit(log_odds + [shift(*pair) for pair in zip(log_odds.T, levels, strict=True)]))
+
+
+def _possible_follow_up(cohort: Cohort) -> Floats:
+    """How long each patient could have been followed: to their event, or as long as most of their year's patients.
+
+    A centre's follow-up over that is its completeness (Clark, Altman and De Stavola, Lancet, 2002).
+    """
+    outcomes, possible = cohort.outcomes, np.empty(len(cohort))
+    years = np.zeros(len(cohort)) if cohort.years is None else np.floor(np.nan_to_num(cohort.years))
+    for year in np.unique(years):
+        curve = censoring_curve(outcomes.take(years == year))
+        possible[years == year] = curve.times[curve.values < FOLLOWED].min(initial=np.inf)
+    return np.where(outcomes.event, outcomes.time, np.maximum(outcomes.time, possible))
 
 
 def funnel_limits(expected: Floats | float, patients: Floats) -> tuple[Floats, Floats]:
@@ -162,7 +234,7 @@ def _effective_patients(outcomes: Outcomes, risks: Floats, lost: Bools, to_come:
     That variance has three parts: the patients' own outcomes, the unseen outcomes of those who were censored (Robins
     and Rotnitzky, 1992), and the error of the model's level.
     """
-    risks = risks.clip(1e-6, 1 - 1e-6)
+    risks = risks.clip(_SMALLEST_RISK, 1 - _SMALLEST_RISK)
     own = (risks * (1 - risks)).mean(axis=0)
     # The curve of censoring just before and after each patient's time; it ends at 0 if the last patient is censored.
     curve = censoring_curve(outcomes)
@@ -172,13 +244,17 @@ def _effective_patients(outcomes: Outcomes, risks: Floats, lost: Bools, to_come:
     return np.asarray(risks.mean(axis=0) * (1 - risks.mean(axis=0)) / variance)
 
 
-def _why_no_verdict(cohort: Cohort, name: str, patients: int, complete: float, observed: float) -> str:
+def _why_no_verdict(cohort: Cohort, name: str, patients: int, complete: float, observed: float | None) -> str:
     if cohort.study.is_unknown_group(name) and not name.lstrip("-").isdigit():  # 99 is a centre's number like any other
         return "These patients' centre is not known."
     if patients < FEWEST_SHOWN:
         return f"Fewer than {FEWEST_SHOWN} patients."
-    if complete < LEAST_COMPLETE or np.isnan(observed):
-        return f"Follow-up is complete for under {LEAST_COMPLETE:.0%} of patients."
+    if patients == len(cohort):
+        return "There is no other centre to compare with."
+    if complete < LEAST_COMPLETE:
+        return f"Under {LEAST_COMPLETE:.0%} of the follow-up that was possible."
+    if observed is None:
+        return "No patient has been followed for so long."
     return ""
 
 

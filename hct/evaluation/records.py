@@ -10,11 +10,18 @@ class Estimate(Record):
     low: float | None
     high: float | None
 
+    @property
+    def complement(self) -> "Estimate":
+        """Of a risk: the chance of being free of the event."""
+        low, high = (None if end is None else 1 - end for end in (self.high, self.low))
+        return Estimate(value=1 - self.value, low=low, high=high)
+
 
 class AtHorizon(Record):
     """The quality of the predicted risk of an event by one horizon."""
 
     horizon: float
+    events: int | None = None  # by the horizon. Formats 1 to 3 lack it
     auc: Estimate | None
     brier: Estimate | None
     observed: Estimate | None  # 1 - Kaplan-Meier, or Aalen-Johansen for one of several causes

@@ -198,6 +198,7 @@ def _at_horizon(follow_up: FollowUp, horizon: float, event_free: Floats, cluster
     observed, expected = follow_up.observed_risk(horizon), accuracy.expected_risk(event_free)
     return AtHorizon(
         horizon=horizon,
+        events=int((follow_up.own & (follow_up.outcomes.time <= horizon)).sum()),
         auc=estimate(auc, "logit", clusters),
         brier=estimate(brier, "logit", clusters),
         observed=estimate(observed, "logit", clusters),

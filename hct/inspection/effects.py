@@ -1,4 +1,4 @@
-"""Each important feature's effect on the predicted probability, as accumulated local effects (Apley and Zhu, 2020).
+"""Each feature's effect on the predicted probability, as accumulated local effects (Apley and Zhu, 2020).
 
 Only patients who have a value are asked what a step away from it would change: a neighbouring value of a number, or
 the commonest category. The steps are added up, and centred on the cohort's mean. So no value is put on patients who
@@ -22,7 +22,8 @@ from hct.evaluation.observed import observed_risks
 from hct.record import Record
 from hct.threads import each
 
-FEATURES = 10
+FEATURES = 100  # a wider table's are chosen by their importance
+AT_ONCE = 10  # features, which bounds the memory
 SAMPLE = 40  # patients for each step
 MOST_LEVELS = 12
 QUANTILES = (0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95)
@@ -79,6 +80,13 @@ def feature_effects(
     grids = list(islice((grid for grid in candidates if len(grid.values) > 1), FEATURES))
     if not grids or not cohort.study.horizons:
         return ()
+    batches = (grids[start : start + AT_ONCE] for start in range(0, len(grids), AT_ONCE))
+    return tuple(effect for some in batches for effect in _effects(probabilities, cohort, predicted, some))
+
+
+def _effects(
+    probabilities: Callable[[Patients], Floats], cohort: Cohort, predicted: Floats, grids: Sequence[_Grid]
+) -> list[Effect]:
     steps = [
         (grid, start, end, _spread(rows, predicted[:, 1, -1])) for grid in grids for start, end, rows in grid.steps()
     ]
@@ -94,7 +102,7 @@ def feature_effects(
         own = levels[grid.feature.name]
         own[end] = own[start] + (part[len(rows) :] - part[: len(rows)]).mean(axis=0)
     mean = predicted[:, 1:].mean(axis=0)
-    return tuple(each(lambda grid: _effect(cohort, grid, levels[grid.feature.name], mean), grids))
+    return each(lambda grid: _effect(cohort, grid, levels[grid.feature.name], mean), grids)
 
 
 def _spread(rows: Ints, risk: Floats) -> Ints:

@@ -8,7 +8,7 @@ from hct.arrays import Floats
 from hct.evaluation import Performance, calibration_bins, decision_curve
 from hct.report.charts import STYLES, Axis, Chart, Series
 from hct.report.layout import Part
-from hct.report.performance import brier_cell, established_title, listed_groups
+from hct.report.performance import FINE_DIGITS, brier_cell, established_title, listed_groups
 from hct.report.tables import WITHHELD, Column, Row, Table, absent, estimate_cell, estimate_column, number_cell
 from hct.report.views import Subset, View
 from hct.report.words import capital
@@ -24,10 +24,10 @@ def calibration_chart(sets: Sequence[tuple[str, View, Subset]], horizon: float, 
         cohort, risk = view.cohort.take(subset.rows), view.risk(horizon)[subset.rows]
         count = int(np.clip(risk.sum() // EVENTS_PER_POINT, 1, 10))
         bins = calibration_bins(cohort.outcomes, 1 - risk, horizon, count, cause=view.cause, clusters=cohort.clusters)
-        shown = [(one.expected, own) for one in bins if (own := view.shown(one.observed, one.patients))]
+        shown = [(one.expected, own) for one in bins if (own := view.shown(one.observed, one.events, one.patients))]
         reaches = tuple((x, y.low, y.high) for x, y in shown if y.low is not None and y.high is not None)
         x, y = np.array([(x, y.value) for x, y in shown]).reshape(-1, 2).T
-        series.append(Series("points", x, y, label, style, reaches))
+        series += [Series("points", x, y, label, style, reaches)] if shown else []
     highest = max([0.05, *(end for one in series for end in (*one.x, *one.y, *(high for *_, high in one.intervals)))])
     across, up = (Axis.over(0, highest, label, percent=True) for label in ("Predicted risk", "Observed risk"))
     diagonal = np.array([0, across.high])
@@ -50,6 +50,7 @@ def calibration_parts(views: Sequence[View]) -> list[Part]:
 
 def decision_parts(views: Sequence[View]) -> list[Part]:
     charts = [_decision_chart(view, view.horizon) for view in views if view.horizon is not None]
+    charts = [one for one in charts if not one.is_empty]
     lead = (
         "The net benefit of acting on the patients whose predicted risk reaches a threshold: the share of all patients "
         "who are rightly picked, less those wrongly picked, weighted by the threshold's odds. Acting on nobody gives 0."
@@ -88,14 +89,14 @@ def _decision_chart(view: View, horizon: float) -> Chart:
     risk, patients, place = view.risk(horizon), len(view.cohort), view.horizons.index(horizon)
     across = Axis.over(0, min(0.8, max(0.05, float(np.quantile(risk, 0.99)))), "Threshold of risk", percent=True)
     thresholds = np.linspace(0, min(across.high, 0.95), THRESHOLDS + 1)[1:]
-    odds = thresholds / (1 - thresholds)
+    digits = 3 if view.rule.exact or patients >= FINE_DIGITS else 2
 
     def benefit(risk: Floats) -> Floats:
-        """From the shares that are picked, and rightly picked, as they may be shown."""
+        """NaN where the risk of the patients who are picked is withheld."""
         points = decision_curve(view.cohort.outcomes, 1 - risk, horizon, thresholds, cause=view.cause)
-        picked, net = np.array([(one.treated / patients, one.model) for one in points], dtype=np.float64).T
-        right = view.rule.share((net + odds * picked) / (1 + odds), patients)
-        return np.asarray(right - odds * (view.rule.share(picked, patients) - right))
+        picked = (np.flatnonzero(risk >= threshold) for threshold in thresholds)
+        is_shown = [view.rule.shows_risk(view.events(rows, horizon), len(rows)) for rows in picked]
+        return np.where(is_shown, np.array([one.model for one in points], dtype=np.float64).round(digits), np.nan)
 
     scores = list(view.validation.established.items())[: STYLES - 2]
     risks = {"This model": risk, "Acting on everyone": np.ones(patients)}
@@ -103,6 +104,7 @@ def _decision_chart(view: View, horizon: float) -> Chart:
     series = []
     for style, (label, own) in enumerate(risks.items()):
         values = benefit(own)
-        series.append(Series("line", thresholds[values >= 0], values[values >= 0], label, style))
-    highest = max(0.01, *(one.y.max(initial=0) for one in series))
+        if (is_drawn := values >= 0).any():
+            series.append(Series("line", thresholds[is_drawn], values[is_drawn], label, style))
+    highest = max([0.01, *(one.y.max() for one in series)])
     return Chart(capital(view.by(horizon)), across, Axis.over(0, highest, "Net benefit"), series)

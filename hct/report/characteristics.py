@@ -42,11 +42,14 @@ def table_one(view: View, ranked: Sequence[str]) -> Table:
 
 
 def years_covered(view: View, years: Floats) -> str | None:
-    """For example "2008 to 2016"."""
-    known = years[~np.isnan(years)]
-    if not (len(known) and view.rule.shows(len(known))):
+    """For example "2008 to 2016". A year of few patients is not named."""
+    counts = pd.Series(np.floor(years)).value_counts()
+    named = counts[counts.map(view.rule.shows).astype(bool)]
+    if 2 * named.sum() <= counts.sum():
         return None
-    return " to ".join(dict.fromkeys(f"{int(year)}" for year in (known.min(), known.max())))
+    first, last = int(named.index.min()), int(named.index.max())
+    span = f"{first}" if first == last else f"{first} to {last}"
+    return span if (first, last) == (counts.index.min(), counts.index.max()) else f"mostly {span}"
 
 
 def quartiles(view: View, values: Floats) -> tuple[str, ...]:
@@ -74,9 +77,7 @@ def _median_follow_up(view: View, outcomes: Outcomes) -> str:
 def _describe(
     view: View, feature: Feature, column: pd.Series, shown: Sequence[Subset]
 ) -> Iterator[tuple[str, list[Cell]]]:
-    def counted(rows: Bools) -> list[Cell]:
-        return [_share(view, int(rows[one.rows].sum()), len(one)) for one in shown]
-
+    counted: list[tuple[str, Bools]] = []  # each row's name, and its patients
     suspects = {one.code for one in view.cohort.suspect_codes if one.column == feature.name}
     if is_continuous(feature, column):
         is_suspect = column.isin([float(code) for code in suspects]).to_numpy()
@@ -84,17 +85,20 @@ def _describe(
         found = (quartiles(view, own[~np.isnan(own)]) for own in (numbers[one.rows] for one in shown))
         yield "Median (quartiles)", [_cell(one[0] if one else WITHHELD, " to ".join(one[1:])) for one in found]
         if is_suspect.any():
-            yield f"{', '.join(sorted(suspects))} (may mean unknown)", counted(is_suspect)
+            counted.append((f"{', '.join(sorted(suspects))} (may mean unknown)", is_suspect))
     if feature.cuts or not is_continuous(feature, column):
         feature, values = in_bands(feature, column)
         named = _named_levels(view, feature, values)
         for value in named:
             words = feature.in_words(value)
-            yield words + " (may mean unknown)" * (words in suspects), counted((values == value).to_numpy())
+            counted.append((words + " (may mean unknown)" * (words in suspects), (values == value).to_numpy()))
         if (others := (values.notna() & ~values.isin(named)).to_numpy()).any():
-            yield "Rarer values, pooled", counted(others)
+            counted.append(("Rarer values, pooled", others))
     if column.isna().any():
-        yield "Missing", counted(column.isna().to_numpy())
+        counted.append(("Missing", column.isna().to_numpy()))
+    by_group = [_shares(view, [int(rows[one.rows].sum()) for _, rows in counted], len(one)) for one in shown]
+    for place, (level, _) in enumerate(counted):
+        yield level, [cells[place] for cells in by_group]
 
 
 def _named_levels(view: View, feature: Feature, column: pd.Series) -> list[str | float]:
@@ -114,9 +118,13 @@ def _row(level: str, name: str, title: str, cells: Sequence[Cell]) -> Row:
     return Row(level, cells, (name, title, level) if name else (level, "", ""), under=title, total=not name)
 
 
-def _share(view: View, patients: int, whole: int) -> Cell:
-    share = float(view.rule.share(patients / whole, whole))
-    return _cell(view.rule.in_words(patients), "" if np.isnan(share) else number(share, view.percent))
+def _shares(view: View, counts: Sequence[int], whole: int) -> list[Cell]:
+    """One feature's counts in one group."""
+    cells = []
+    for count in counts:
+        share = view.rule.risk(count / whole, count, whole) if view.rule.shows_shares(counts, whole) else None
+        cells.append(_cell(view.rule.in_words(count), "" if share is None else number(share, view.percent)))
+    return cells
 
 
 def _cell(text: str, aside: str) -> Cell:

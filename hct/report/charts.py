@@ -96,6 +96,11 @@ class Chart:
     top: ClassVar = 10
     bottom: ClassVar = 208
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether all that it would show is withheld."""
+        return not any(len(one.y) for one in self.series if one.kind != "guide")
+
     def across(self, value: float) -> float:
         return round(self.left + (self.right - self.left) * self.x.place(value), 1)
 

@@ -8,7 +8,6 @@ import numpy as np
 from hct.cohort import Study
 from hct.cohort.history import DEATH
 from hct.cohort.study import Outcome
-from hct.evaluation import Estimate
 from hct.inspection.events import EventEffect
 from hct.report.charts import Axis, Chart, Series
 from hct.report.layout import Part
@@ -106,7 +105,7 @@ def _rows(study: Study, day: OnDay, horizon: float, under: str = "") -> list[Row
         overall, over_cox = view.evaluation.overall, view.evaluation.gain_over_cox
         observed, predicted = view.observed(view.everyone, horizon), float(view.risk(horizon).mean())
         if outcome.is_survival:
-            observed, predicted = observed and _complement(observed), 1 - predicted
+            observed, predicted = observed and observed.complement, 1 - predicted
         cox = validation.scores[0].cox if validation.scores else None
         gain = cox.concordance_gain if cox else over_cox.concordance if over_cox else None
         concordance = view.concordance(overall)
@@ -119,11 +118,6 @@ def _rows(study: Study, day: OnDay, horizon: float, under: str = "") -> list[Row
         ]
         rows.append(Row(outcome_title(study, outcome), cells, (outcome.name,), under))
     return rows
-
-
-def _complement(risk: Estimate) -> Estimate:
-    low, high = (None if end is None else 1 - end for end in (risk.high, risk.low))
-    return Estimate(value=1 - risk.value, low=low, high=high)
 
 
 def _states_chart(view: View, day: OnDay) -> list[Chart]:
@@ -148,12 +142,12 @@ def _states_chart(view: View, day: OnDay) -> list[Chart]:
     for wider, narrower in pairwise(chain):
         rest = f", without {either(narrower.events)}" if len(narrower.events) > 1 else ""
         tops[f"Alive after {either(wider.events, narrower.events)}{rest}"] = day.mean_curves[narrower.name]
-    last = capital(either(chain[-1].events, ()))
+    last = capital(either(chain[-1].events, ())) if len(chain[-1].events) > 1 else "Dead"
     without = next((one for one in study.outcomes if one.outcome == (DEATH,) and one.competing), None)
     if without and len(chain[-1].events) == 1:
         tops[f"Dead after {either(without.competing)}"] = 1 - day.mean_curves[without.name]
         last = f"Dead without {either(without.competing)}"
-    tops["Dead" if last == "Death" else last] = np.ones(len(day.grid))
+    tops[last] = np.ones(len(day.grid))
     bottoms = [np.zeros(len(day.grid)), *tops.values()]
     series = [
         Series("band", np.append(day.grid, day.grid[::-1]), np.append(top, bottom[::-1]), label, style)
@@ -163,4 +157,11 @@ def _states_chart(view: View, day: OnDay) -> list[Chart]:
     across = Axis.of_time(
         day.grid[-1], f"{unit.capitalize()} from the transplant" if unit else "Time", unit == "months"
     )
-    return [Chart("The patients' predicted states over time", across, Axis.over(0, 1, percent=True), series)]
+    return [
+        Chart(
+            "The patients' predicted states over time",
+            across,
+            Axis.over(0, 1, "Share of the patients", percent=True),
+            series,
+        )
+    ]

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from scipy.special import ndtri
 
-from hct.evaluation import Estimate
+from hct.evaluation import AtHorizon, Estimate
 from hct.inspection.effects import Effect
 from hct.metrics import MIN_EVENTS
 from hct.report.layout import Finding, sentences
@@ -26,6 +26,8 @@ _CLOSE = 0.1  # how far observed over expected may be from 1 and still be called
 _SLOPES = (0.8, 1.25)  # a calibration slope whose interval lies outside these is called wrong
 _TOO_FEW = "There are too few patients to tell."
 
+Answer = tuple[str, str]  # a verdict, and its detail
+
 
 def ranking(views: Sequence[View], internal: Sequence[View] = (), landmarks: Sequence[Validation] = ()) -> Finding:
     """`internal` is the cross-validation, if `views` are of an external validation."""
@@ -41,7 +43,7 @@ def ranking(views: Sequence[View], internal: Sequence[View] = (), landmarks: Seq
         if (own := one.concordance(one.evaluation.overall))
     ]
     later = [
-        f"At {view.when(one.landmark.time)} it is {own.value:.2f} with the history, and {old.value:.2f} without."
+        f"At {view.when(one.landmark.time)} it gets {own.value:.2f} with the history, and {old.value:.2f} without."
         for one in landmarks[:1]
         if (own := view.concordance(one.scores[0].updated.overall))
         and (old := view.concordance(one.scores[0].day_0.evaluation.overall))
@@ -49,8 +51,9 @@ def ranking(views: Sequence[View], internal: Sequence[View] = (), landmarks: Seq
     detail = sentences(
         f"Concordance {with_interval(found, '.2f')}, where 0.5 is chance.",
         before and f"Cross-validation gave {before.value:.2f}.",
+        bool(others) and f"It is {listed(others)}.",
+        _against_cox(view),
         *later,
-        bool(others) and f"At the transplant it is {listed(others)}.",
     )
     return Finding(question, f"{verdict}{f', for {view.event}' * bool(view.about)}.", detail)
 
@@ -60,7 +63,7 @@ def worst_group(view: View, internal: View | None = None) -> Finding:
     question, gap = "For which group is it worst?", view.evaluation.gap
     if internal and internal.evaluation.gap and (gap is None or _is_real(internal) > _is_real(view)):
         found = worst_group(internal)
-        return Finding(question, found.verdict, f"In cross-validation: {found.detail[0].lower()}{found.detail[1:]}")
+        return Finding(question, found.verdict, f"This is from cross-validation. {found.detail}")
     if not view.groups:
         return Finding(question, "No groups were compared.", "There is no group column, or only one group.")
     if gap is None:
@@ -80,11 +83,11 @@ def worst_group(view: View, internal: View | None = None) -> Finding:
     )
 
 
-def probabilities(views: Sequence[View], is_external: bool = False) -> Finding:
-    """The first cause whose probabilities are off speaks, or else the first."""
+def probabilities(views: Sequence[View], is_external: bool = False, others: Sequence[View] = ()) -> Finding:
+    """A clear error speaks, wherever it is. `others` are the further outcomes of a study with several."""
     question = f"Are its probabilities right{' for new patients' * is_external}?"
-    found = [_calibration(view) for view in views[:MAX_CAUSES]]
-    return Finding(question, *next((one for one in found if one[0].startswith(("No:", "Not "))), found[0]))
+    errors = [*(_error(view) for view in views[:MAX_CAUSES]), _error_elsewhere([*views, *others])]
+    return Finding(question, *(next(filter(None, errors), None) or _without_error(views[0], bool(views[1:] or others))))
 
 
 def raises_risk(view: View, effects: Sequence[Effect]) -> Finding:
@@ -93,7 +96,7 @@ def raises_risk(view: View, effects: Sequence[Effect]) -> Finding:
         return Finding(question, "No single feature stands out from noise.")
     first = contrasts[0]
     (high, low), names = (
-        (number(risk, "%") for risk in first.risks),
+        (number(risk, view.percent) for risk in first.risks),
         [feature_title(one.feature) for one in contrasts[:3] if one.beyond_noise > 0],
     )
     detail = sentences(
@@ -111,24 +114,63 @@ def _is_real(view: View) -> bool:
     return any(gap and gap.beyond_noise for gap in (view.evaluation.gap, view.evaluation.clearest_gap))
 
 
-def _calibration(view: View) -> tuple[str, str]:
+def _against_cox(view: View) -> str | None:
+    found = view.evaluation.gain_over_cox
+    if found is None or found.baseline_concordance is None or (gain := found.concordance) is None:
+        return None
+    if gain.low is not None and gain.low > 0:
+        return f"The model beats Cox regression by {gain.value:.3f}."
+    if gain.high is not None and gain.high < 0:
+        return f"Cox regression beats the model by {-gain.value:.3f}."
+    return f"The model is not clearly better or worse than Cox regression, with {found.baseline_concordance:.2f}."
+
+
+def _risks(view: View, at: AtHorizon) -> str:
+    assert at.observed is not None
+    predicted, observed = (number(one.value, view.percent) for one in (at.expected, at.observed))
+    return f"Risk of {view.by(at.horizon)}: {predicted} predicted, {observed} observed."
+
+
+def _direction(at: AtHorizon) -> str:
+    assert at.observed_over_expected is not None
+    return "too hopeful" if at.observed_over_expected.value > 1 else "too gloomy"
+
+
+def _error(view: View) -> Answer | None:
+    """At the main horizon: in the whole cohort, in a group, or in the spread between patients."""
+    if (at := view.calibration(view.evaluation.overall, view.horizon)) is None:
+        return None
+    if _is_off(at.observed_over_expected, 1):
+        return f"No: they are {_direction(at)}.", _risks(view, at)
+    groups = [(name, view.calibration(one, view.horizon)) for name, one in listed_groups(view)[1:]]
+    if names := [f"“{name}”" for name, own in groups if own and _is_off(own.observed_over_expected, len(groups))]:
+        return "Not in every group.", f"{_risks(view, at)} They are over a tenth off for {listed(names, 2)}."
+    slope = at.calibration_slope
+    if slope and ((slope.high or math.inf) < _SLOPES[0] or (slope.low or 0) > _SLOPES[1]):
+        return f"Not for each patient: they are too {'extreme' if slope.value < 1 else 'alike'}.", _risks(view, at)
+    return None
+
+
+def _error_elsewhere(views: Sequence[View]) -> Answer | None:
+    """In the whole cohort, for any of the outcomes at any horizon."""
+    looks = [(view, view.calibration(view.evaluation.overall, time)) for view in views for time in view.horizons]
+    for view, at in looks:
+        if at and _is_off(at.observed_over_expected, len(looks)):
+            where = "at every horizon" if view is views[0] else "for every outcome"
+            return f"Not {where}: some are {_direction(at)}.", _risks(view, at)
+    return None
+
+
+def _without_error(view: View, has_others: bool) -> Answer:
     if view.horizon is None:
         return "It gives none.", "Follow-up is too short for any horizon, so the model only ranks patients."
     at = view.calibration(view.evaluation.overall, view.horizon)
-    if at is None or at.observed is None or (ratio := at.observed_over_expected) is None:
+    if at is None or (ratio := at.observed_over_expected) is None:
         return _TOO_FEW, ""
-    predicted, observed = (number(one.value, view.percent) for one in (at.expected, at.observed))
-    detail = f"Risk of {view.by(at.horizon)}: {predicted} predicted, {observed} observed."
     if ratio.low is None or ratio.high is None:
-        return _TOO_FEW, detail
-    if _is_off(ratio, 1):
-        return f"No: they are too {'hopeful' if ratio.value > 1 else 'gloomy'}.", detail
-    groups = [(name, view.calibration(one, view.horizon)) for name, one in listed_groups(view)[1:]]
-    if names := [f"“{name}”" for name, own in groups if own and _is_off(own.observed_over_expected, len(groups))]:
-        return "Not in every group.", f"{detail} They are over a tenth off for {listed(names, 2)}."
-    slope = at.calibration_slope
-    if slope and ((slope.high or math.inf) < _SLOPES[0] or (slope.low or 0) > _SLOPES[1]):
-        return f"Not for each patient: they are too {'extreme' if slope.value < 1 else 'alike'}.", detail
+        return _TOO_FEW, _risks(view, at)
+    others = [*["horizon"] * (len(view.horizons) > 1), *["outcome"] * has_others]
+    detail = sentences(_risks(view, at), bool(others) and f"No other {' or '.join(others)} is clearly off.")
     if ratio.low >= 1 - _CLOSE and ratio.high <= 1 + _CLOSE:
         return "On average, they are close.", detail
     return "No clear error, but room for one.", detail

@@ -1,14 +1,10 @@
-"""The prognosis on later days, and each centre against its expectation."""
+"""The prognosis on later days."""
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from hct.evaluation import Estimate, Performance
-from hct.evaluation.centres import LEAST_COMPLETE, Centre, CentreComparison
-from hct.report.charts import Axis, Chart, Series
-from hct.report.layout import Part, sentences
-from hct.report.performance import brier_cell
+from hct.report.layout import Part
+from hct.report.performance import brier_cell, named_groups
 from hct.report.tables import (
     WITHHELD,
     Cell,
@@ -19,15 +15,13 @@ from hct.report.tables import (
     estimate_cell,
     estimate_column,
     number_cell,
-    text_cell,
 )
 from hct.report.views import View
-from hct.report.words import capital, level_name
-from hct.results import OnDay, Validation
+from hct.report.words import capital
+from hct.results import Validation
 from hct.results.scores import LandmarkScores
 
 LANDMARKS_IN_BRIEF = 3
-MOST_NAMED = 12  # centres in the short report
 
 
 def landmark_parts(view: View, found: Sequence[Validation], outside: Sequence[Validation] = ()) -> list[Part]:
@@ -43,12 +37,13 @@ def landmark_parts(view: View, found: Sequence[Validation], outside: Sequence[Va
     gains = Table("", Column("Predicted at"), [Column(heading) for heading in headings], rows)
     lead = (
         f"For patients who are still {view.study.at_risk_in_words} on a later day, the model also uses what has "
-        f"happened by then. The risks are those of {view.event}, and times count from the transplant."
+        f"happened by then. The risks are those of {view.event}, and times count from the transplant. A "
+        "patient who has had several events is in the row of each."
     )
     is_graded = any(one.name.startswith("agvhd") and one.name[-1].isdigit() for one in view.study.history)
     note = "Acute GVHD is dated by its onset, and graded by its later maximum, which flatters the first weeks."
     tables = [gains, *(_histories(view, one, brief=True) for one in found[:LANDMARKS_IN_BRIEF] if one.horizons)]
-    return [Part(lead=lead, tables=tables, note=note * is_graded)]
+    return [Part(lead=lead, tables=tables, note=note if is_graded else "")]
 
 
 def landmark_details(views: Sequence[View], found: Sequence[Validation]) -> list[Part]:
@@ -60,35 +55,6 @@ def landmark_details(views: Sequence[View], found: Sequence[Validation]) -> list
         for view in views
         for one in found
     ]
-
-
-def centre_parts(view: View) -> list[Part]:
-    found = next((one for one in view.validation.centres if one.horizon == view.horizon), None)
-    if found is None:
-        return []
-    lead = sentences(
-        f"Each centre's observed risk of {view.by(found.horizon)}, against what a model that never saw that centre "
-        f"predicts for its patients. Of {found.judged:,} centres with a verdict, {found.flagged:,} lie outside their "
-        f"limits. Chance alone would put about {found.by_chance:.1f} there.",
-    )
-    flagged = [one for one in found.centres if one.verdict not in (None, "as expected")]
-    table = _centre_table(view, found, sorted(flagged, key=lambda one: -one.patients)[:MOST_NAMED], "")
-    note = (
-        f"A centre with under {LEAST_COMPLETE:.0%} of follow-up complete gets no verdict. Whatever the features miss "
-        "of a centre's patients counts as its own doing. Verdicts rest on the exact counts."
-    )
-    return [Part(lead=lead, charts=[_funnel(view, found)], tables=[table], note=note)]
-
-
-def centre_details(main: View, day: OnDay) -> list[Part]:
-    """For the main outcome, and then for each other."""
-    others = [(f"{main.prefix}{name}_centres", View(own, 1)) for name, own in day.outcomes.items()][1:]
-    parts = []
-    for file, view in [(f"{main.prefix}centres", main), *others]:
-        title = sentences(others and f"Risk of {view.event}", main.prefix and "in external validation")
-        tables = [_centre_table(view, one, one.centres, file) for one in view.validation.centres]
-        parts += [Part(capital(title), tables=tables)] if tables else []
-    return parts
 
 
 def _gains(view: View, scores: LandmarkScores) -> list[Cell]:
@@ -106,12 +72,13 @@ def _histories(view: View, found: Validation, brief: bool) -> Table:
     for history in found.scores[view.cause - 1].histories:
         predicted = next((at.expected.value for at in history.horizons if at.horizon == horizon), None)
         at = view.calibration(history, horizon)
-        cells = [count_cell(view.rule, history.patients), number_cell(predicted, view.percent)]
+        predicted = predicted if view.rule.shows(history.patients) else None
+        cells = [count_cell(view.rule, history.patients), number_cell(predicted, view.percent, WITHHELD)]
         rows.append(Row(history.name, [*cells, estimate_cell(at.observed if at else None, view.percent, WITHHELD)]))
     when = view.when(horizon)
     columns = (
         Column("Patients", ("patients",)),
-        Column(f"Predicted by {when}", ("predicted",)),
+        Column(f"Predicted risk by {when}", ("predicted",)),
         estimate_column("Observed", "observed"),
     )
     corner, context = Column(f"History at {view.when(found.landmark.time)}", ("history",)), view.context(horizon)
@@ -144,8 +111,7 @@ def _models(view: View, found: Validation) -> Table:
                     (rival.concordance_gain, rival.brier_gain) if rival else (),
                 )
             )
-            groups = evaluation.groups if len(evaluation.groups) > 1 else ()
-            rows += [row(model, level_name(one.name, view.study.group_title, view.study), one) for one in groups]
+            rows += [row(model, *pair) for pair in named_groups(View(found, view.cause).groups, evaluation.groups)]
     columns = (
         Column("Patients", ("patients",)),
         estimate_column("Concordance", "concordance"),
@@ -158,43 +124,3 @@ def _models(view: View, found: Validation) -> Table:
     )
     context = (*view.context(), ("landmark", found.landmark.name))
     return Table(f"{view.prefix}landmarks", Column("Model", ("model", "group")), columns, rows, context=context)
-
-
-def _observed(view: View, centre: Centre) -> float | None:
-    share = np.nan if centre.observed is None else float(view.rule.share(centre.observed, centre.patients))
-    return None if np.isnan(share) else share
-
-
-def _centre_table(view: View, found: CentreComparison, centres: Sequence[Centre], file: str) -> Table:
-    rows = []
-    for one in centres:
-        limits = (one.expected, one.low, one.high) if view.rule.shows(one.patients) else (None,) * 3
-        cells = [
-            count_cell(view.rule, one.patients),
-            text_cell(view.name_of(found.horizon)),
-            *(number_cell(value, ".1%", WITHHELD) for value in (_observed(view, one), *limits)),
-            text_cell(one.verdict or ""),
-        ]
-        rows.append(Row(one.name, cells, remark=one.note))
-    headings = ("Patients", "Horizon", "Observed", "Expected", "Low", "High", "Verdict")
-    columns = [Column(name, (name.lower(),), on_page=name != "Horizon") for name in headings]
-    return Table(file, Column(f"Centre, by {view.when(found.horizon)}", ("centre",)), columns, rows)
-
-
-def _funnel(view: View, found: CentreComparison) -> Chart:
-    """Each centre has its own limits, since its patients' risks and follow-up are its own."""
-    judged = sorted((one for one in found.centres if one.verdict), key=lambda one: one.effective_patients)
-    sizes = np.array([float(f"{one.effective_patients:.2g}") for one in judged])
-    sizes = np.maximum(view.rule.rounded(sizes), 1.0)
-    observed, low, high = (
-        np.array([np.nan if value is None else value - one.expected for one in judged for value in [part(one)]])
-        for part in (lambda one: _observed(view, one), lambda one: one.low, lambda one: one.high)
-    )
-    reach = float(np.nanmax(np.abs([0.05, *observed, *low, *high])))
-    series = [Series("guide", sizes, low, "95% limits"), Series("guide", sizes, high)]
-    for style, verdict in enumerate(("as expected", "higher risk", "lower risk")):
-        rows = np.array([one.verdict == verdict for one in judged], dtype=bool) & ~np.isnan(observed)
-        series.append(Series("points", sizes[rows], observed[rows], capital(verdict) * bool(rows.any()), style))
-    across = Axis.over(0, sizes.max(initial=10), "Patients, allowing for censoring")
-    note = "A centre whose events are withheld is not drawn." * bool(np.isnan(observed).any())
-    return Chart("Observed minus expected risk", across, Axis.over(-reach, reach, "", percent=True), series, note)

@@ -77,14 +77,18 @@ def _histogram(view: View, target: str) -> Chart:
     across = Axis.over(values.min(), values.max(), "Target")
     counts, edges = np.histogram(values, BINS, (across.low, across.high))
     shown = view.rule.rounded(counts).astype(np.float64)
-    return Chart(target, across, Axis.over(0, max(shown.max(), 10), "Patients"), [Series("bars", edges, shown)])
+    return Chart(
+        f"The target “{target}”", across, Axis.over(0, max(shown.max(), 10), "Patients"), [Series("bars", edges, shown)]
+    )
 
 
 def training_charts(histories: Mapping[str, Sequence[History]]) -> list[Chart]:
     charts = []
     for name, fits in histories.items():
         charts.append(_by_epoch(f"{name}: loss", "Training loss", [fit.loss for fit in fits[:MAX_FITS]]))
-        charts.append(_by_epoch(f"{name}: learning rate", "", [fit.learning_rate for fit in fits[:MAX_FITS]]))
+        charts.append(
+            _by_epoch(f"{name}: learning rate", "Learning rate", [fit.learning_rate for fit in fits[:MAX_FITS]])
+        )
     return charts
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from hct.arrays import Floats
-from hct.evaluation import Estimate, GroupTest, group_test
+from hct.evaluation import GroupTest, group_test
 from hct.metrics import aalen_johansen
 from hct.report.charts import STYLES, Axis, Chart, Series
 from hct.report.layout import Part, sentences
@@ -38,9 +38,7 @@ def outcome_parts(views: Sequence[View]) -> list[Part]:
         for table in map(_outcome_table, views[:MAX_CAUSES])
     ]
     tests = (_test_in_words(one) for one in views[:MAX_CAUSES])
-    return [
-        Part(charts=charts, tables=tables, note=sentences(*tests, _rounding(view, groups or [view.everyone], charts)))
-    ]
+    return [Part(charts=charts, tables=tables, note=sentences(*tests, _rounding(view)))]
 
 
 def outcome_details(views: Sequence[View]) -> list[Part]:
@@ -94,7 +92,7 @@ def risk_group_parts(views: Sequence[View]) -> list[Part]:
         len(views) > 1 and "Every outcome is given for these same patients.",
     )
     charts = [curve_chart(one, groups, _title(one)) for one in views[:2]]
-    return [Part(lead=lead, charts=charts, tables=tables, note=_rounding(view, groups, charts) or "")]
+    return [Part(lead=lead, charts=charts, tables=tables, note=_rounding(view))]
 
 
 def risk_group_details(views: Sequence[View]) -> list[Part]:
@@ -129,7 +127,9 @@ def curve_chart(view: View, subsets: Sequence[Subset], title: str) -> Chart:
     grid, series = view.grid, []
     for style, subset in enumerate(subsets):
         outcomes = view.cohort.outcomes.take(subset.rows)
-        risks = view.rule.share(aalen_johansen(outcomes, view.cause)(grid), len(subset))
+        estimates = zip(grid, aalen_johansen(outcomes, view.cause)(grid), strict=True)
+        shown = [view.rule.risk(risk, view.events(subset.rows, time), len(subset)) for time, risk in estimates]
+        risks = np.array(shown, dtype=np.float64)
         is_shown = ~np.isnan(risks) & (view.rule.rounded(_at_risk(view, subset, grid)) > 0)
         values = risks if view.study.causes else 1 - risks
         if is_shown.any():
@@ -142,15 +142,12 @@ def curve_chart(view: View, subsets: Sequence[Subset], title: str) -> Chart:
 
 
 def _title(view: View) -> str:
-    return sentences(view.about or capital(view.study.outcome_name or "The outcome"), view.study.condition)
+    name = view.about or view.study.outcome_name or f"Time to the event in “{view.study.event_column}”"
+    return sentences(capital(name), view.study.condition)
 
 
-def _rounding(view: View, subsets: Sequence[Subset], charts: Sequence[Chart]) -> str | None:
-    if view.rule.exact:
-        return None
-    drawn = [subsets[series.style] for chart in charts for series in chart.series]
-    move = view.rule.largest_move(min(map(len, drawn or subsets)))
-    return f"Rounding can move a curve by up to {100 * move:.2g} points. It starts once 11 patients have had the event."
+def _rounding(view: View) -> str:
+    return "" if view.rule.exact else "A curve runs from the 11th event, for as long as 11 patients are followed."
 
 
 def _risks(view: View, subset: Subset, horizon: float) -> tuple[Cell, Cell]:
@@ -161,11 +158,7 @@ def _risks(view: View, subset: Subset, horizon: float) -> tuple[Cell, Cell]:
 def _outcome_table(view: View) -> Table:
     def cell(subset: Subset, horizon: float) -> Cell:
         risk = view.observed(subset, horizon)
-        if risk and not view.study.causes:
-            risk = Estimate(
-                value=1 - risk.value, low=risk.high and 1 - risk.high, high=None if risk.low is None else 1 - risk.low
-            )
-        return estimate_cell(risk, view.percent, WITHHELD)
+        return estimate_cell(risk.complement if risk and not view.study.causes else risk, view.percent, WITHHELD)
 
     what, field = (view.about, "incidence") if view.study.causes else (capital(survivors(view.study)), "event_free")
     columns = [estimate_column(view.when(time), f"{field}_{view.name_of(time)}") for time in view.horizons]
@@ -208,5 +201,5 @@ def _test(view: View) -> GroupTest | None:
 def _test_in_words(view: View) -> str | None:
     if (test := _test(view)) is None:
         return None
-    p = "under 0.001" if test.p < 0.001 else number(test.p)
-    return f"Between the known groups, the {test.name} for {view.event} has p {p}.".replace("the Gray", "Gray")
+    p = "< 0.001" if test.p < 0.001 else f"= {number(test.p)}"
+    return f"Difference in {view.event} between the known groups: p {p} ({test.name})."

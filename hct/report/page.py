@@ -7,7 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from hct.cohort import Study
 from hct.record import Record
-from hct.report import course, findings, later, outcomes, patients, predictors
+from hct.report import centres, course, findings, later, outcomes, patients, predictors
 from hct.report.calibration import calibration_chart, calibration_parts, decision_parts
 from hct.report.characteristics import table_one
 from hct.report.layout import Finding, Part, Section, sentences, tables_of
@@ -62,6 +62,10 @@ class _Page:
     def warning(self) -> str | None:
         return patients.suspects_in_words(self.view)
 
+    @property
+    def is_competition(self) -> bool:
+        return patients.is_competition(self.view)
+
 
 def report_files(results: Results, provenance: Provenance, hold: Hold | None = None) -> dict[str, bytes]:
     """Write a run's report.
@@ -89,7 +93,7 @@ def report_files(results: Results, provenance: Provenance, hold: Hold | None = N
     found = [
         findings.ranking(leading, views if external else (), results.outside_landmarks or results.landmarks),
         findings.worst_group(leading[0], view if external else None),
-        findings.probabilities(leading, bool(external)),
+        findings.probabilities(leading, bool(external), _other_outcomes(results.outside_days or results.days)),
         findings.raises_risk(view, results.effects),
     ]
     sections = [
@@ -106,7 +110,7 @@ def report_files(results: Results, provenance: Provenance, hold: Hold | None = N
             ],
         ),
         Section("validation", "Validation", _validation_parts({"External": external, "Cross-validation": views})),
-        Section("centres", "Centres", later.centre_parts(view)),
+        Section("centres", "Centres", centres.centre_parts(view)),
     ]
     effects = [predictors.effect_part(one, results.effects) for one in views]
     ratios = [
@@ -152,11 +156,15 @@ def external_report_files(
         Section("validation", "Validation", _validation_parts(compared, "recalibration" * bool(before))),
         Section("course", "Every outcome", course.course_parts(view, days)),
         Section("updated", "Updated prognosis", later.landmark_parts(view, landmarks)),
-        Section("centres", "Centres", later.centre_parts(view)),
+        Section("centres", "Centres", centres.centre_parts(view)),
         Section("outcomes", "The outcome", outcomes.outcome_parts(views)),
         Section("risk-groups", "Risk groups", outcomes.risk_group_parts(views)),
     ]
-    found = [findings.ranking(views, (), landmarks), findings.worst_group(view), findings.probabilities(views)]
+    found = [
+        findings.ranking(views, (), landmarks),
+        findings.worst_group(view),
+        findings.probabilities(views, others=_other_outcomes(days)),
+    ]
     appendix = [*_details([(views, days)], [feature.name for feature in study.features]), _limits(study)]
     tested = "The finished model predicted these patients, and learned nothing from them."
     if before:
@@ -181,34 +189,44 @@ def _files(page: _Page) -> dict[str, bytes]:
 
 def _outcome(study: Study) -> str:
     name = capital(study.outcome_name) if study.outcome_name else f"Time to the event in “{study.event_column}”"
-    return sentences(name, study.condition)
+    return sentences(name, bool(study.outcomes) and "and other outcomes", study.condition)
+
+
+def _other_outcomes(days: Sequence[OnDay]) -> list[View]:
+    """Those of several but the main one, at the transplant."""
+    return [View(one, 1) for one in days[0].outcomes.values() if one is not days[0].main]
 
 
 def _facts(views: Sequence[View], tested: str) -> list[tuple[str, str]]:
+    who = sentences(patients.patients_in_words(views[0]), _observed(views))
+    return [("Predicted", _predicted(views)), ("Patients", who), ("Tested", tested)]
+
+
+def _predicted(views: Sequence[View]) -> str:
     view, study = views[0], views[0].study
     horizons = listed([view.when(time) for time in view.horizons], 4)
-    risks = [
-        (one, own.value)
-        for one in views[:CAUSES_IN_BRIEF]
-        if one.horizon and (own := one.observed(one.everyone, one.horizon))
-    ]
-    shares = [
-        f"{number(risk, view.percent)} had {one.event}"
-        if study.causes
-        else f"{number(1 - risk, view.percent)} were {survivors(study)}"
-        for one, risk in risks
-    ]
-    predicted = sentences(
-        f"The risk {listed([f'of {one.event}' for one in views], 4)}{f' by {horizons}' if horizons else ''}"
-        f"{f', {study.condition}' if study.entry else ''}.",
-        study.time_unit is None and f"The unit of “{study.time_column}” was not stated.",
-    )
-    outcome = view.horizon and shares and f"At {view.when(view.horizon)}, {sentences(listed(shares), study.condition)}."
-    return [
-        ("Predicted", predicted),
-        ("Patients", sentences(patients.patients_in_words(view), outcome)),
-        ("Tested", tested),
-    ]
+    when = f"{f' by {horizons}' if horizons else ''}{f', {study.condition}' if study.entry else ''}"
+    no_unit = study.time_unit is None and f"The unit of “{study.time_column}” was not stated."
+    if not study.outcomes:
+        return sentences(f"The risk {listed([f'of {one.event}' for one in views], 4)}{when}.", no_unit)
+    events = "; ".join(study.for_outcome(one).cause_in_words(1) for one in study.outcomes)
+    return sentences(f"The risk{when} of: {events}. The answers below are for the first.", no_unit)
+
+
+def _observed(views: Sequence[View]) -> str | None:
+    """What happened to the patients by the main horizon."""
+    view, study, horizon = views[0], views[0].study, views[0].horizon
+    if horizon is None:
+        return None
+    risks = [(one, own) for one in views[:CAUSES_IN_BRIEF] if (own := one.observed(one.everyone, horizon))]
+    if not risks:
+        return None
+    if study.causes:
+        found = "the risk was " + listed([f"{number(own.value, view.percent)} for {one.event}" for one, own in risks])
+    else:
+        found = f"{number(risks[0][1].complement.value, view.percent)} were {survivors(study)}"
+    when = view.when(horizon)
+    return f"{capital(study.condition)}, {found} at {when}." if study.entry else f"At {when}, {found}."
 
 
 def _validation_parts(validations: dict[str, list[View]], file: str = "") -> list[Part]:
@@ -265,7 +283,7 @@ def _details(validations: Sequence[tuple[Sequence[View], Sequence[OnDay]]], rank
         Section(
             "all-centres",
             "Every centre",
-            [part for views, days in validations for part in later.centre_details(views[0], days[0])],
+            [part for views, days in validations for part in centres.centre_details(views[0], days[0])],
         ),
     ]
 

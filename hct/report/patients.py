@@ -1,25 +1,34 @@
 """Who the patients are: in a sentence, and on the way from the table's rows to the cohort."""
 
-import re
+import pandas as pd
 
-from hct.report.characteristics import is_continuous, quartiles, years_covered
+from hct.cohort import Feature
+from hct.cohort.conventions import COMPETITION_ROWS, KNOWN_FEATURES, TIME_COLUMN, trait
+from hct.report.characteristics import FEW_VALUES, quartiles, years_covered
 from hct.report.layout import sentences
 from hct.report.tables import Column, Row, Table, count_cell
 from hct.report.views import View
 from hct.report.words import listed, number
 
-_DISEASE = re.compile(r"(?i)(primary |prim_)?(disease|diagnosis)(_?(gp|grp|group|hct)| type| group| at \w+)?")
-_AGE = re.compile(r"(?i)(patient |recipient )?age(_at_hct| at \w+)?\W*(years|yrs)?\W*")
-
 
 def patients_in_words(view: View) -> str:
     cohort, study, rule = view.cohort, view.study, view.rule
-    years = cohort.years is not None and years_covered(view, cohort.years)
+    count = rule.in_words(len(cohort))
+    count = f"About {count}" if rule.shows(len(cohort)) and not rule.exact else count
+    kind = "synthetic patients" if cohort.synthetic else "generated patients" if is_competition(view) else "patients"
+    description = study.description.strip()
     return sentences(
-        f"{'About ' * (not rule.exact and rule.shows(len(cohort)))}{rule.in_words(len(cohort))} patients"
-        f"{f', transplanted {years}' if years else ''}{''.join(f', {one}' for one in _traits(view))}.",
+        description and (f"{description}." if description[-1].isalnum() else description),
+        ", ".join([f"{count} {kind}", *_traits(view)]) + ".",
         bool(study.where) and f"Selected by: {listed([study.in_words(one) for one in study.where])}.",
     )
+
+
+def is_competition(view: View) -> bool:
+    """Whether the table has the columns and the size of the competition's."""
+    study, flow = view.study, view.cohort.flow
+    has_columns = study.time_column == TIME_COLUMN and all(one.name in KNOWN_FEATURES for one in study.features)
+    return has_columns and bool(flow) and flow[0].remaining == COMPETITION_ROWS
 
 
 def suspects_in_words(view: View) -> str | None:
@@ -50,19 +59,31 @@ def _in_words(view: View, reason: str) -> str:
 
 
 def _traits(view: View) -> list[str]:
-    """The median age, and the commonest diseases if they have names."""
-    traits: dict[str, str] = {}
-    for feature in view.study.features:
-        column, names = view.cohort.patients.features[feature.name], (feature.name, feature.description)
-        if any(map(_AGE.fullmatch, names)) and is_continuous(feature, column):
+    """The years, the age and the diseases, each from the first column that tells it in words."""
+    cohort, traits = view.cohort, dict.fromkeys(("period", "age", "disease"), "")
+    if cohort.years is not None and (years := years_covered(view, cohort.years)):
+        traits["period"] = f"transplanted {years}"
+    # A number says more than its bands.
+    for feature in sorted(view.study.features, key=lambda one: one.kind != "number"):
+        kind, column = trait(feature.name, feature.description), cohort.patients.features[feature.name]
+        if kind is None or traits[kind]:
+            continue
+        if kind == "age" and feature.kind == "number" and not feature.labels and column.nunique() > FEW_VALUES:
             median = quartiles(view, column.dropna().to_numpy())[:1]
-            traits |= {"age": f"median age {median[0]}"} if median else {}
-        elif any(map(_DISEASE.fullmatch, names)):
-            top = column.value_counts().head(2)
-            shares = [
-                f"{name} ({number(float(view.rule.share(count / len(column), len(column))), '%')})"
-                for value, count in zip(top.index, top, strict=True)
-                if view.rule.shows(count) and any(map(str.isalpha, name := feature.in_words(value)))
-            ]
-            traits |= {"disease": f"most often with {' or '.join(shares)}"} if shares else {}
-    return list(traits.values())
+            traits[kind] = f"median age {median[0]}" if median else ""
+        elif commonest := _commonest(view, feature, column):
+            opening = {"period": "most often transplanted", "age": "most often aged", "disease": "most often with"}
+            traits[kind] = f"{opening[kind]} {commonest}"
+    return list(filter(None, traits.values()))
+
+
+def _commonest(view: View, feature: Feature, column: pd.Series) -> str:
+    """The two commonest levels with their shares. A bare code would tell nothing."""
+    counts, found = column.value_counts(), []
+    for value, count in zip(counts.index[:2], counts.tolist(), strict=False):
+        name = feature.in_words(value)
+        share = view.rule.risk(count / len(column), count, len(column))
+        if view.rule.shows(count) and not name.replace(".", "").lstrip("-").isdigit():
+            has_share = share is not None and view.rule.shows_shares(counts.tolist(), len(column))
+            found.append(f"{name} ({number(share or 0, view.percent)})" if has_share else name)
+    return " or ".join(found)

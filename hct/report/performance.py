@@ -26,7 +26,7 @@ from hct.report.words import feature_title, number, with_interval
 COX = "Penalized Cox model"
 MAX_SUBGROUPS = 30
 GROUPS_IN_BRIEF = 8
-FINE_BRIER = 1_000  # patients; among fewer, a third decimal could tell the number of events
+FINE_DIGITS = 1_000  # patients; among fewer, a third decimal could tell the number of events
 
 Named = tuple[str, Performance]
 
@@ -36,11 +36,11 @@ def established_title(study: Study, name: str) -> str:
 
 
 def listed_groups(view: View) -> list[Named]:
-    return [(view.everyone.name, view.evaluation.overall), *_named(view.groups, view.evaluation.groups)]
+    return [(view.everyone.name, view.evaluation.overall), *named_groups(view.groups, view.evaluation.groups)]
 
 
 def brier_cell(view: View, brier: Estimate | None, patients: int) -> Cell:
-    return estimate_cell(brier, ".3f" if view.rule.exact or patients >= FINE_BRIER else ".2f")
+    return estimate_cell(brier, ".3f" if view.rule.exact or patients >= FINE_DIGITS else ".2f")
 
 
 def side_by_side(views: Mapping[str, View], file: str = "") -> Table:
@@ -89,7 +89,7 @@ def comparison_table(views: Sequence[View]) -> Table:
     return Table(f"{views[0].prefix}comparisons", corner, shown, [row for view in views for row in _comparisons(view)])
 
 
-def _named(subsets: Mapping[str, Subset], found: Sequence[GroupPerformance]) -> list[Named]:
+def named_groups(subsets: Mapping[str, Subset], found: Sequence[GroupPerformance]) -> list[Named]:
     by_name = {one.name: one for one in found}
     return [(subset.name, by_name[name]) for name, subset in subsets.items() if name in by_name]
 
@@ -139,7 +139,7 @@ def _subgroup_tables(view: View) -> list[Table]:
             order = feature.band_names or tuple(feature.labels.values())
             subsets = view.split(view.cohort.subgroups[feature.name], feature.title, order)
             largest = sorted((one for one in found if view.rule.shows(one.patients)), key=lambda one: -one.patients)
-            table = _ranking_table(view, _named(subsets, largest[:MAX_SUBGROUPS]), "subgroups")
+            table = _ranking_table(view, named_groups(subsets, largest[:MAX_SUBGROUPS]), "subgroups")
             tables.append(
                 replace(table, caption=feature_title(feature), context=(*table.context, ("column", feature.name)))
             )

@@ -8,7 +8,7 @@ from itertools import permutations
 from hct.cohort import Feature
 from hct.cohort.spelling import means_unknown
 from hct.evaluation import Estimate
-from hct.inspection.effects import Effect, EffectPoint
+from hct.inspection.effects import FEATURES, Effect, EffectPoint
 from hct.inspection.hazard_ratios import HazardRatio, HazardRatios
 from hct.inspection.importance import Importance
 from hct.report.charts import Axis, Strip
@@ -70,7 +70,7 @@ def contrast_parts(views: Sequence[View], effects: Sequence[Effect]) -> list[Par
         rows = [
             Row(
                 feature_title(one.feature),
-                [Cell(number(risk, "%"), level) for risk, level in zip(one.risks, one.levels, strict=True)],
+                [Cell(number(risk, view.percent), level) for risk, level in zip(one.risks, one.levels, strict=True)],
                 tag="could be noise" * (one.beyond_noise <= 0),
             )
             for one in largest_contrasts(view, effects)[:FEATURES_IN_BRIEF]
@@ -79,7 +79,11 @@ def contrast_parts(views: Sequence[View], effects: Sequence[Effect]) -> list[Par
             tables.append(
                 Table("", Column(f"Risk of {view.by(view.horizon)}"), (Column("Higher"), Column("Lower")), rows)
             )
-    lead = f"Each feature's largest clear difference in predicted risk, other things equal. {_ASSOCIATION}"
+    lead = sentences(
+        "The features whose values make the largest clear difference in predicted risk, other things equal.",
+        len(views[0].study.features) > FEATURES and f"The {FEATURES} that the model leans on most were tried.",
+        _ASSOCIATION,
+    )
     return [Part(lead=lead if tables else "No feature has two common values with a probability.", tables=tables)]
 
 
@@ -88,6 +92,8 @@ def effect_part(view: View, effects: Sequence[Effect]) -> Part:
     columns = [Column(f"Risk by {view.when(one.time)}", (f"risk_{one.name}",)) for one in study.horizons]
     ends = [own.high or own.value for effect in effects for own in (_risk(view, one) for one in effect.points)]
     axis = Axis.over(0, max(ends, default=1), percent=True)
+    places = {one.feature.name: place for place, one in enumerate(largest_contrasts(view, effects))}
+    effects = sorted(effects, key=lambda one: places.get(one.feature, len(places)))
     for effect in effects:
         name = feature_title(feature_named(view, effect.feature))
         for point in effect.points:
@@ -107,6 +113,8 @@ def effect_part(view: View, effects: Sequence[Effect]) -> Part:
         f"what a step away from it would change. {_ASSOCIATION}",
         view.horizon and f"Dots are the risk by {view.when(view.horizon)}.",
         "Bars are as wide as the interval of the observed risk among the patients with that value.",
+        "The features are in the order of “What matters most”.",
+        len(effects) > CHARTED_FEATURES and f"These are the first {CHARTED_FEATURES}; effects.csv has {len(effects)}.",
     )
     columns = [
         Column("", axis=axis),
@@ -121,6 +129,7 @@ def effect_part(view: View, effects: Sequence[Effect]) -> Part:
         rows,
         context=view.context(),
         has_notes=False,
+        rows_on_page=sum(len(one.points) for one in effects[:CHARTED_FEATURES]),
     )
     return Part(view.titled("Effects on the predicted risk"), lead, tables=[table])
 
@@ -183,21 +192,22 @@ def hazard_ratio_parts(view: View, model: HazardRatios) -> list[Part]:
 
 
 def importance_part(view: View, importances: Sequence[Importance]) -> Part:
-    shown = importances[:CHARTED_FEATURES]
-    drops = [one.concordance_drop or 0.0 for one in shown]
+    drops = [one.concordance_drop or 0.0 for one in importances]
     axis, rows = Axis(min([0, *drops]), max([1e-3, *drops]), 0), []
-    for one, drop in zip(shown, drops, strict=True):
+    for one, drop in zip(importances, drops, strict=True):
         name = feature_title(feature_named(view, one.feature))
         bar = Cell(strip=Strip(axis, Estimate(value=drop, low=None, high=None), 0, "bar"))
         rows.append(Row(name, (bar, number_cell(one.concordance_drop, ".4f")), (one.feature, name)))
     lead = sentences(
         "The concordance that the model loses when one feature is shuffled among held-out patients. It shows what the "
         "model leans on, and not what causes an event. Related features share their credit, and values near 0 are "
-        "noise.",
-        len(shown) < len(importances) and f"These are the first {len(shown)} of {len(importances)} features.",
+        "noise. The order differs from that of “What matters most”, since a rare value can change a patient's risk a "
+        "lot, and the ranking of all patients little.",
+        len(rows) > CHARTED_FEATURES and f"These are the first {CHARTED_FEATURES} of {len(rows)} features.",
     )
     columns = (Column(""), Column("Concordance lost", ("concordance_drop",)))
-    table = Table("importance", Column("Feature", ("feature", "description")), columns, rows, context=view.context())
+    corner = Column("Feature", ("feature", "description"))
+    table = Table("importance", corner, columns, rows, context=view.context(), rows_on_page=CHARTED_FEATURES)
     return Part(view.titled("Feature importance"), lead, tables=[table])
 
 

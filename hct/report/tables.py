@@ -14,7 +14,7 @@ from hct.cohort.spelling import FORMULA_START
 from hct.disclosure import Disclosure
 from hct.evaluation import Estimate
 from hct.report.charts import Axis, Strip
-from hct.report.words import PERCENT, number, percent_decimals
+from hct.report.words import PERCENT, WHOLE_PERCENT, number, percent_decimals
 
 UNDEFINED, WITHHELD = "n/a", "withheld"
 COLUMNS_ON_A_SHEET = 8  # a wider table is shown in pieces, so that each fits a printed page
@@ -64,6 +64,7 @@ class Table:
     caption: str = ""
     context: tuple[tuple[str, str], ...] = ()  # the first columns of the CSV file, each with its one value
     has_notes: bool = True  # whether the CSV file ends with a `note` column
+    rows_on_page: int | None = None  # where only the CSV file has all
 
     def pieces(self) -> list["Table"]:
         """The table as the page shows it."""
@@ -72,7 +73,7 @@ class Table:
             replace(
                 self,
                 columns=[self.columns[at] for at in some],
-                rows=[replace(row, cells=[row.cells[at] for at in some]) for row in self.rows],
+                rows=[replace(row, cells=[row.cells[at] for at in some]) for row in self.rows[: self.rows_on_page]],
             )
             for some in np.array_split(places, math.ceil(len(places) / COLUMNS_ON_A_SHEET) or 1)
         ]
@@ -147,6 +148,8 @@ def csv_files(tables: Iterable[Table], mark: str = "") -> dict[str, bytes]:
 
 def _field(value: float, spec: str) -> str:
     """With the digits that the page shows, since more could reveal a count. A percentage becomes a proportion."""
+    if spec == WHOLE_PERCENT:
+        return f"{round(100 * value) / 100:.2f}"
     if spec.endswith("%"):
         decimals = percent_decimals(value) if spec == PERCENT else int(spec[1:-1])
         return f"{float(number(value, spec)[:-1]) / 100:.{decimals + 2}f}"

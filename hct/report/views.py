@@ -3,7 +3,7 @@
 Every count and every observed risk of the report passes through here, and so through the one rule for small counts.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,7 +15,7 @@ from hct.cohort.clock import DAYS
 from hct.cohort.study import EVERYONE
 from hct.disclosure import Disclosure
 from hct.evaluation import AtHorizon, Estimate, Evaluation, Performance, observed_risk
-from hct.report.words import PERCENT, capital, level_name
+from hct.report.words import WHOLE_PERCENT, capital, level_name
 from hct.results import Validation
 
 MAX_GROUPS = 24  # with charts and columns of their own, which bounds the page's size
@@ -55,7 +55,7 @@ class View:
 
     @property
     def percent(self) -> str:
-        return ".1%" if self.rule.exact else PERCENT
+        return ".1%" if self.rule.exact else WHOLE_PERCENT
 
     @property
     def evaluation(self) -> Evaluation:
@@ -99,8 +99,14 @@ class View:
 
     @cached_property
     def groups(self) -> dict[str, Subset]:
-        """By name in the data. A lone group is the whole cohort, and is not listed."""
+        """By name in the data. A lone group is the whole cohort, and is not listed. A rare one has no name."""
         groups = self.split(self.cohort.patients.groups, self.study.group_title, self.study.groups)
+        rare = [
+            name
+            for name, one in groups.items()
+            if not (self.rule.shows(len(one)) or name in self.study.groups or self.study.is_unknown_group(name))
+        ]
+        groups |= {name: replace(groups[name], name=f"Small group {place}") for place, name in enumerate(rare, start=1)}
         return groups if len(groups) > 1 else {}
 
     @property
@@ -154,28 +160,29 @@ class View:
         """Each patient's predicted risk of this cause."""
         return self.validation.probabilities[:, self.cause, self.horizons.index(horizon)]
 
-    def observed(self, subset: Subset, horizon: float) -> Estimate | None:
-        return self.shown(observed_risk(self.cohort, horizon, self.cause, subset.rows), len(subset))
+    def events(self, rows: Ints, time: float) -> int:
+        """How many of these patients had this cause by then."""
+        outcomes = self.cohort.outcomes
+        return int(((outcomes.cause[rows] == self.cause) & (outcomes.time[rows] <= time)).sum())
 
-    def shown(self, risk: Estimate | None, patients: int) -> Estimate | None:
-        """An observed risk as it may be shown. Its interval is rounded outwards."""
-        if risk is None or np.isnan(value := float(self.rule.share(risk.value, patients))):
-            return None
-        if risk.low is None or risk.high is None:
-            return Estimate(value=value, low=None, high=None)
-        low, high = self.rule.around(risk.low, risk.high, patients)
-        return Estimate(value=value, low=min(low, value), high=max(high, value))
+    def observed(self, subset: Subset, horizon: float) -> Estimate | None:
+        risk = observed_risk(self.cohort, horizon, self.cause, subset.rows)
+        return self.shown(risk, self.events(subset.rows, horizon), len(subset))
+
+    def shown(self, risk: Estimate | None, events: int, patients: int) -> Estimate | None:
+        """An observed risk as it may be shown."""
+        return self.rounded(risk) if risk and self.rule.shows_risk(events, patients) else None
+
+    def rounded(self, risk: Estimate) -> Estimate:
+        low, high = (None if end is None else self.rule.rounded_risk(end) for end in (risk.low, risk.high))
+        return Estimate(value=self.rule.rounded_risk(risk.value), low=low, high=high)
 
     def calibration(self, performance: Performance, horizon: float | None) -> AtHorizon | None:
-        """The figures at a horizon, as they follow from the observed risk that is shown. None if that is withheld."""
+        """The figures at a horizon. None if the observed risk is withheld, since they would tell it."""
         at = next((one for one in performance.horizons if one.horizon == horizon), None)
-        if at is None or at.observed is None or (observed := self.shown(at.observed, performance.patients)) is None:
+        if at is None or (observed := self.shown(at.observed, at.events or 0, performance.patients)) is None:
             return None
-        ratio = at.observed_over_expected
-        if ratio is not None and at.observed.value:
-            ends = (end and end * observed.value / at.observed.value for end in (ratio.value, ratio.low, ratio.high))
-            ratio = Estimate.model_validate(dict(zip(("value", "low", "high"), ends, strict=True)))
-        return at.model_copy(update={"observed": observed, "observed_over_expected": ratio})
+        return at.model_copy(update={"observed": observed})
 
     def concordance(self, performance: Performance) -> Estimate | None:
         return performance.concordance if self.rule.shows(performance.events) else None

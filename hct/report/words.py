@@ -9,12 +9,16 @@ from hct.cohort.study import Outcome
 from hct.evaluation import Estimate
 
 PERCENT = "%"  # a format for `number`, beside Python's own
+WHOLE_PERCENT = "whole%"  # another, which never has a decimal
 
 
 def number(value: float, spec: str = ".3f") -> str:
     """A value that rounds to zero has no sign. Percentages are whole, except near 0 and 100."""
     if spec == PERCENT:
         return f"{value:z.{percent_decimals(value)}%}"
+    if spec == WHOLE_PERCENT:
+        percent = round(100 * value)
+        return "<1%" if percent < 1 else ">99%" if percent > 99 else f"{percent}%"
     text = format(value, spec)
     return text.lstrip("+-") if float(text.replace(",", "").rstrip("%")) == 0 else text
 

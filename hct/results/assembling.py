@@ -52,7 +52,7 @@ class Results:
     days: tuple[OnDay, ...]  # cross-fitted: the day of the transplant, and then each landmark
     outside_days: tuple[OnDay, ...]  # the same in external validation, if there is one
     hazard_ratios: tuple[HazardRatios, ...]  # by cause
-    effects: tuple[Effect, ...]  # of the most important features on the predicted probabilities
+    effects: tuple[Effect, ...]  # of the features on the predicted probabilities
     outcome_ratios: Mapping[str, HazardRatios]  # of each of several outcomes that is no cause of the main one
     event_effects: tuple[EventEffect, ...] = ()
     landmark_table: pd.DataFrame | None = None  # the contents of `landmarks.parquet`

@@ -4,19 +4,17 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 
-from hct.arrays import Floats, Texts
+from hct.arrays import Bools, Floats, Texts
 from hct.cohort import Cohort, Horizon
-from hct.disclosure import FEWEST_SHOWN
 from hct.evaluation import Evaluation
 from hct.evaluation.comparing import brier_gain, concordance_gain
 from hct.models import Forecast
 from hct.results.scores import LandmarkScores, Rival
 
-HISTORIES = 5  # the commonest, that are shown
-USUAL = 0.75  # of the patients. An event that more have had is named by its lack
-NO_EVENT, OTHERS = "No event so far", "Other or unknown"
+USUAL = 0.75  # of the patients. An event that more have had is shown by its lack
+NO_EVENT, NOT_KNOWN = "None of these", "None of these on record, and some not known"
+YES, NO, OTHER = "yes", "no", "other"
 
 
 @dataclass(frozen=True)
@@ -33,17 +31,24 @@ class Judged:
         study, events = self.cohort.study, self.cohort.patients.history.events
         earlier = [one for one in study.intermediate_events if one.name not in study.events]
         statuses = {one.name: events[one.name].status(day.time, study.clock) for one in earlier}
-        had = {name: np.where(status == 1, "yes", "no").astype(object) for name, status in statuses.items()}
-        histories = _histories({one.words: statuses[one.name] for one in earlier}, len(self.cohort))
-        found = self.evaluate(replace(self.cohort, subgroups={"": histories, **had}), updated)
-        shown = (one for one in found.subgroups[""] if one.name != OTHERS)
+        had = {name: _labels({YES: status == 1, NO: status == 0}) for name, status in statuses.items()}
+        rest = _without_finding(statuses, len(self.cohort))
+        found = self.evaluate(replace(self.cohort, subgroups={"": rest, **had}), updated)
+        groups = {(name, one.name): one for name, own in found.subgroups.items() for one in own}
+        titles = {}
+        for one in earlier:
+            if _is_usual(statuses[one.name]):
+                titles[one.name, NO] = f"No {one.words}"
+            else:
+                titles[one.name, YES] = one.words[0].upper() + one.words[1:]
+        titles |= {("", NO_EVENT): NO_EVENT, ("", NOT_KNOWN): NOT_KNOWN}
         return LandmarkScores(
             landmark=day,
             updated=found.model_copy(update={"subgroups": {}}),
             day_0=self._rival(updated, day_0),
             cox=None if cox is None else self._rival(updated, cox),
-            histories=tuple(sorted(shown, key=lambda one: -one.patients)),
-            after_event={name: one for name in had for one in found.subgroups[name] if one.name == "yes"},
+            histories=tuple(groups[key].model_copy(update={"name": titles[key]}) for key in titles if key in groups),
+            after_event={name: groups[name, YES] for name in had if (name, YES) in groups},
         )
 
     def _rival(self, updated: Forecast, rival: Forecast) -> Rival:
@@ -58,18 +63,18 @@ class Judged:
         )
 
 
-def _histories(statuses: Mapping[str, Floats], patients: int) -> Texts:
-    """Each patient's events so far in words, if that set is common."""
-    words, usual = np.full(patients, "", dtype=object), []
-    for name, status in statuses.items():
-        if (status == 1).mean() > USUAL:
-            usual.append(name)
-            words[status == 0] += f", no {name}"
-        else:
-            words[status == 1] += f", {name}"
-    words[np.isnan([np.zeros(patients), *statuses.values()]).any(axis=0)] = None
-    counts = pd.Series(words).value_counts()
-    plain = f"Only {', '.join(usual)}" if usual else NO_EVENT
-    common = map(str, counts[counts >= FEWEST_SHOWN].index[:HISTORIES])
-    names = {text: text[2].upper() + text[3:] if text else plain for text in common}
-    return np.array([names.get(text, OTHERS) for text in words], dtype=object)
+def _is_usual(status: Floats) -> bool:
+    return bool((status == 1).mean() > USUAL)
+
+
+def _without_finding(statuses: Mapping[str, Floats], patients: int) -> Texts:
+    """Labels for the patients who are in no event's row, so that the rows cover everyone."""
+    has_finding, has_unknown = np.zeros((2, patients), dtype=bool)
+    for status in statuses.values():
+        has_finding |= status == (0 if _is_usual(status) else 1)
+        has_unknown |= np.isnan(status)
+    return _labels({NO_EVENT: ~has_finding & ~has_unknown, NOT_KNOWN: ~has_finding & has_unknown})
+
+
+def _labels(rows: Mapping[str, Bools]) -> Texts:
+    return np.select(list(rows.values()), list(rows), OTHER).astype(object)

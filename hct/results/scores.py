@@ -50,7 +50,7 @@ class LandmarkScores(Record):
     updated: Evaluation  # of the prognosis that knows the history up to the landmark
     day_0: Rival  # the day-0 model, given only that the patient has reached the landmark
     cox: Rival | None  # a Cox model of the patients at a landmark, with a flag for each event so far
-    histories: tuple[GroupPerformance, ...]  # the commonest sets of events so far, named in words, the largest first
+    histories: tuple[GroupPerformance, ...]  # named in words: all with each event so far, and then the others
     after_event: dict[str, GroupPerformance]  # by an event's name: all who have had it, whatever else they have had
 
 

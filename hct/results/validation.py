@@ -222,7 +222,7 @@ class _Judge:
             evaluation = evaluate_cause(self.cohort, self.horizons, self.forecast, cause, cox, self.seed)
             evaluations.append(evaluation.model_copy(update={"comparisons": comparisons}))
         validation = self._validation(evaluations)
-        centres = compare_centres(self.cohort, self.horizons, validation.probabilities[:, 1], learned_from)
+        centres = compare_centres(self.cohort, self.horizons, validation.probabilities, learned_from)
         probabilities = {name: forecast.probabilities for name, forecast in established.items()}
         return replace(validation, established=probabilities, centres=centres)
 

@@ -28,7 +28,7 @@ _HEADINGS = {
         "id_column features where missing as_number as_label allow_leaky group_column group_as_feature"
     ),
     "Validation": "test_where fold_by centre_column compare_with subgroups",
-    "The report": "reference cut exact_counts",
+    "The report": "description reference cut exact_counts",
     "The method": "preset folds repeats seed device",
     "Running": "local workers gpu_fraction resource_wait run_id min_score keep log_format",
 }

@@ -57,6 +57,9 @@ class Selecting(Record):
 
     where: Conditions = option((), "Keep the rows that meet this, such as 'yeartx>=2016'. Repeatable.", "CONDITION")
     subgroups: Names = option((), "More columns to report performance by, beside the run's own.", "A,B")
+    description: Text | None = option(
+        None, "A sentence on who the patients are, for the report's first screen.", "TEXT"
+    )
     exact_counts: bool = option(False, "No disclosure control. The report then says that it is not for sharing.")
 
 

@@ -3,7 +3,6 @@
 import io
 from functools import cache
 
-import numpy as np
 import pandas as pd
 
 from hct.cohort import Horizon, Outcomes
@@ -42,10 +41,10 @@ class Alike:
         if not bins or (nearest := min(bins, key=lambda one: abs(one.expected - risk))).observed is None:
             return None
         seen, patients = nearest.observed, nearest.patients
-        share = float(rule.share(seen.value, patients))
-        if np.isnan(share) or seen.low is None or seen.high is None or abs(nearest.expected - risk) > 0.1:
+        share = rule.risk(seen.value, nearest.events, patients)
+        if share is None or seen.low is None or seen.high is None or abs(nearest.expected - risk) > 0.1:
             return None
-        low, high = rule.around(seen.low, seen.high, patients)
+        low, high = rule.rounded_risk(seen.low), rule.rounded_risk(seen.high)
         return rule.in_words(patients), Estimate(value=share, low=low, high=high)
 
     def _find_bins(self, cause: int, horizon: Horizon, landmark: str | None) -> tuple[CalibrationBin, ...]:

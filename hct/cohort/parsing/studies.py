@@ -71,6 +71,7 @@ def describe_study(
         subgroups=tuple(map(as_groups, subgroups)),
         cluster_column=cluster,
         centre_column=options.centre_column,
+        description=options.description or "",
         where=criteria.where,
         test_where=criteria.test_where,
         entry=entry,

@@ -1,0 +1,139 @@
+"""Each centre against the others. A verdict is shown with its observed risk, or is withheld with it."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from hct.arrays import Floats
+from hct.disclosure import FEWEST_SHOWN
+from hct.evaluation import Estimate
+from hct.evaluation.centres import FALSE_ALARMS, Centre, CentreComparison, Standing, Verdict
+from hct.report.charts import Axis, Chart, Series
+from hct.report.layout import Part, sentences
+from hct.report.tables import WITHHELD, Cell, Column, Row, Table, count_cell, estimate_cell, number_cell, text_cell
+from hct.report.views import View
+from hct.report.words import capital, with_interval
+from hct.results import OnDay
+
+MOST_NAMED = 12  # centres in the short report
+
+_SMALL_CENTRES = f"Centres of under {FEWEST_SHOWN} patients, together"
+_TOO_FEW = f"Withheld: under {FEWEST_SHOWN} patients had the event, or under {FEWEST_SHOWN} did not."
+_OF_SURVIVAL: dict[Verdict, str] = {
+    "as expected": "as expected",
+    "higher risk": "lower survival",
+    "lower risk": "higher survival",
+}
+
+
+def centre_parts(view: View) -> list[Part]:
+    found = next((one for one in view.validation.centres if one.horizon == view.horizon), None)
+    if found is None:
+        return []
+    judged = [one for one in found.centres if _is_judged(view, one, one)]
+    unjudged = [one for one in found.centres if not _is_judged(view, one, one)]
+    overall = view.calibration(view.evaluation.overall, found.horizon)
+    ratio = overall and overall.observed_over_expected
+    lead = sentences(
+        f"The centres are compared with each other on the risk of {view.by(found.horizon)}, allowing for their "
+        "patients' features.",
+        ratio
+        and f"All together, they had {with_interval(ratio, '.2f')} times the risk that the model predicts, and what "
+        "is expected of each allows for that.",
+        f"Of {len(found.centres):,} centres, {len(judged):,} have a verdict, and {len(unjudged):,} have none.",
+        bool(judged)
+        and f"Outside their limits: {sum(one.is_flagged for one in judged):,}, where chance alone would put about "
+        f"{FALSE_ALARMS * len(judged):.1f}.",
+    )
+    flagged = sorted((one for one in found.centres if _is_flagged(view, one)), key=lambda one: -one.patients)
+    reasons = Counter(one.note or _TOO_FEW for one in unjudged)
+    withheld_flags = sum(one.is_flagged for one in unjudged)
+    note = sentences(
+        len(flagged) > MOST_NAMED and f"These are the {MOST_NAMED} largest of {len(flagged)}. The appendix has all.",
+        *(f"No verdict for {count:,}: {reason}" for reason, count in reasons.most_common()),
+        withheld_flags and f"Of the withheld, {withheld_flags:,} outside the limits; exact counts would show which.",
+        "Whatever the features miss of a centre's patients counts as its own doing.",
+    )
+    table = _table(view, found, flagged[:MOST_NAMED], "")
+    return [Part(lead=lead, charts=[_funnel(view, judged)], tables=[table], note=note)]
+
+
+def centre_details(main: View, day: OnDay) -> list[Part]:
+    """For the main outcome, and then for each other."""
+    others = [(f"{main.prefix}{name}_centres", View(own, 1)) for name, own in day.outcomes.items()][1:]
+    parts = []
+    for file, view in [(f"{main.prefix}centres", main), *others]:
+        title = sentences(f"Risk of {view.event}", main.prefix and "in external validation")
+        tables = [_table(view, one, one.centres, file) for one in view.validation.centres]
+        parts += [Part(title, tables=tables)] if tables else []
+    return parts
+
+
+def _is_judged(view: View, centre: Centre, standing: Standing) -> bool:
+    """Beside its limits, a verdict would tell of a withheld count."""
+    return standing.verdict is not None and view.rule.shows_risk(standing.events, centre.patients)
+
+
+def _is_flagged(view: View, centre: Centre) -> bool:
+    return any(one and one.is_flagged and _is_judged(view, centre, one) for one in (centre, centre.any_event))
+
+
+def _cells(view: View, centre: Centre, standing: Standing, as_survival: bool = False) -> list[Cell]:
+    """Observed, expected with its limits, and the verdict."""
+    observed = view.rule.risk(standing.observed, standing.events, centre.patients)
+    if observed is None:
+        return [Cell(aside=WITHHELD if standing.observed is not None else "not known"), Cell(), Cell()]
+    expected = view.rounded(Estimate(value=standing.expected, low=standing.low, high=standing.high))
+    verdict: str = standing.verdict or ""
+    if as_survival:
+        observed = 1 - observed
+        expected = expected.complement
+        verdict = _OF_SURVIVAL[standing.verdict] if standing.verdict else ""
+    return [number_cell(observed, view.percent), estimate_cell(expected, view.percent), text_cell(verdict)]
+
+
+def _table(view: View, found: CentreComparison, centres: Sequence[Centre], file: str) -> Table:
+    columns = [
+        Column("Patients", ("patients",)),
+        Column("Horizon", ("horizon",), on_page=False),
+        Column(capital(view.event), ("observed",)),
+        Column("Expected (limits)", ("expected", "low", "high")),
+        Column("Verdict", ("verdict",)),
+    ]
+    if view.study.causes:
+        columns += [
+            Column(capital(view.study.at_risk_in_words), ("survival_observed",)),
+            Column("Expected (limits)", ("survival_expected", "survival_low", "survival_high")),
+            Column("Verdict", ("survival_verdict",)),
+        ]
+    horizon, rows = text_cell(view.name_of(found.horizon)), []
+    for one in (one for one in centres if view.rule.shows(one.patients)):
+        cells = [count_cell(view.rule, one.patients), horizon, *_cells(view, one, one)]
+        cells += _cells(view, one, one.any_event, as_survival=True) if one.any_event else []
+        rows.append(Row(one.name, cells, remark=one.note or ("" if _is_judged(view, one, one) else _TOO_FEW)))
+    if small := sum(one.patients for one in centres if not view.rule.shows(one.patients)):
+        rows.append(Row(_SMALL_CENTRES, [count_cell(view.rule, small), horizon, *[Cell()] * (len(columns) - 2)]))
+    return Table(file, Column(f"Centre, at {view.when(found.horizon)}", ("centre",)), columns, rows)
+
+
+def _funnel(view: View, judged: Sequence[Centre]) -> Chart:
+    """Each centre has its own limits, since its patients' risks and follow-up are its own."""
+    judged = sorted(judged, key=lambda one: one.effective_patients)
+    sizes = view.rule.rounded([max(one.effective_patients, FEWEST_SHOWN) for one in judged]).astype(np.float64)
+
+    def above_expected(risks: Sequence[float | None]) -> Floats:
+        shown = view.rule.rounded_risk
+        return np.array([shown(risk or 0) - shown(one.expected) for one, risk in zip(judged, risks, strict=True)])
+
+    observed = above_expected([one.observed for one in judged])
+    low = above_expected([one.low for one in judged])
+    high = above_expected([one.high for one in judged])
+    series = [Series("guide", sizes, low, "95% limits"), Series("guide", sizes, high)]
+    for style, verdict in enumerate(_OF_SURVIVAL):
+        if (rows := np.array([one.verdict == verdict for one in judged], dtype=bool)).any():
+            series.append(Series("points", sizes[rows], observed[rows], capital(verdict), style))
+    reach = float(np.abs([0.05, *observed, *low, *high]).max())
+    across = Axis.over(0, sizes.max(initial=10), "Patients, allowing for censoring")
+    up = Axis.over(-reach, reach, "Observed minus expected", percent=True)
+    return Chart(f"Risk of {view.event}, in each centre with a verdict", across, up, series)
