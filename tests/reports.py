@@ -124,7 +124,7 @@ def text(markup):
 
 def section(page, name):
     """Of the short report, or of the appendix."""
-    return re.search(rf'(?s)<\w+ id="{name}".*?</(section|details)>', page)[0]
+    return re.search(rf'(?s)<\w+ id="{name}".*?</section>', page)[0]
 
 
 def first_screen(page):

@@ -48,15 +48,16 @@ def centre_parts(view: View) -> list[Part]:
     )
     flagged = sorted((one for one in found.centres if _is_flagged(view, one)), key=lambda one: -one.patients)
     reasons = Counter(one.note or _TOO_FEW for one in unjudged)
-    withheld_flags = sum(one.is_flagged for one in unjudged)
+    items = [f"{count:,} without a verdict. {reason}" for reason, count in reasons.most_common()]
+    if withheld := sum(one.is_flagged for one in unjudged):
+        items.append(f"Among the withheld, {withheld:,} outside the limits. A report with exact counts names them.")
     note = sentences(
-        len(flagged) > MOST_NAMED and f"These are the {MOST_NAMED} largest of {len(flagged)}. The appendix has all.",
-        *(f"No verdict for {count:,}: {reason}" for reason, count in reasons.most_common()),
-        withheld_flags and f"Of the withheld, {withheld_flags:,} outside the limits; exact counts would show which.",
-        "Whatever the features miss of a centre's patients counts as its own doing.",
+        len(flagged) > MOST_NAMED and f"The table has the {MOST_NAMED} largest of {len(flagged)} outside a limit.",
+        "Rounding can make a risk equal to the limit that it passes. Whatever the features miss of a centre's patients "
+        "counts as its own doing.",
     )
     table = _table(view, found, flagged[:MOST_NAMED], "")
-    return [Part(lead=lead, charts=[_funnel(view, judged)], tables=[table], note=note)]
+    return [Part(lead=lead, charts=[_funnel(view, judged)], tables=[table], items=items, note=note)]
 
 
 def centre_details(main: View, day: OnDay) -> list[Part]:
@@ -97,7 +98,7 @@ def _table(view: View, found: CentreComparison, centres: Sequence[Centre], file:
     columns = [
         Column("Patients", ("patients",)),
         Column("Horizon", ("horizon",), on_page=False),
-        Column(capital(view.event), ("observed",)),
+        Column(view.about or "Observed", ("observed",)),
         Column("Expected (limits)", ("expected", "low", "high")),
         Column("Verdict", ("verdict",)),
     ]

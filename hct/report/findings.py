@@ -51,8 +51,8 @@ def ranking(views: Sequence[View], internal: Sequence[View] = (), landmarks: Seq
     detail = sentences(
         f"Concordance {with_interval(found, '.2f')}, where 0.5 is chance.",
         before and f"Cross-validation gave {before.value:.2f}.",
-        bool(others) and f"It is {listed(others)}.",
         _against_cox(view),
+        bool(others) and f"Concordance is {listed(others)}.",
         *later,
     )
     return Finding(question, f"{verdict}{f', for {view.event}' * bool(view.about)}.", detail)

@@ -21,7 +21,7 @@ from hct.report.words import capital
 from hct.results import Validation
 from hct.results.scores import LandmarkScores
 
-LANDMARKS_IN_BRIEF = 3
+LANDMARKS_IN_BRIEF = 2
 
 
 def landmark_parts(view: View, found: Sequence[Validation], outside: Sequence[Validation] = ()) -> list[Part]:

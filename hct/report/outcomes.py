@@ -38,7 +38,8 @@ def outcome_parts(views: Sequence[View]) -> list[Part]:
         for table in map(_outcome_table, views[:MAX_CAUSES])
     ]
     tests = (_test_in_words(one) for one in views[:MAX_CAUSES])
-    return [Part(charts=charts, tables=tables, note=sentences(*tests, _rounding(view)))]
+    note = sentences(*tests, len(view.charted_groups) > STYLES and "The appendix has each group.", _rounding(view))
+    return [Part(charts=charts, tables=tables, note=note)]
 
 
 def outcome_details(views: Sequence[View]) -> list[Part]:
@@ -202,4 +203,4 @@ def _test_in_words(view: View) -> str | None:
     if (test := _test(view)) is None:
         return None
     p = "< 0.001" if test.p < 0.001 else f"= {number(test.p)}"
-    return f"Difference in {view.event} between the known groups: p {p} ({test.name})."
+    return f"The known groups, compared on the risk of {view.event}: p {p} ({test.name})."

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import permutations
 
 from hct.cohort import Feature
+from hct.cohort.conventions import trait
 from hct.cohort.spelling import means_unknown
 from hct.evaluation import Estimate
 from hct.inspection.effects import FEATURES, Effect, EffectPoint
@@ -47,10 +48,7 @@ def largest_contrasts(view: View, effects: Sequence[Effect]) -> list[Contrast]:
     for effect in effects if view.horizon is not None else ():
         feature = feature_named(view, effect.feature)
         known = [
-            (
-                f"at {one.label} {feature.unit}".strip() if feature.is_quantity else f"with {in_a_sentence(one.label)}",
-                own,
-            )
+            (_level_in_words(feature, one.label), own)
             for one in effect.points
             if (own := _risk(view, one)).low is not None
             and not (means_unknown(one.label) or _marked(view, feature.name, one.label) != one.label)
@@ -213,6 +211,13 @@ def importance_part(view: View, importances: Sequence[Importance]) -> Part:
 
 def feature_named(view: View, name: str) -> Feature:
     return next(feature for feature in view.study.features if feature.name == name)
+
+
+def _level_in_words(feature: Feature, level: str) -> str:
+    """For example "at 60 years", "in 2008" or "with a sibling"."""
+    if feature.is_quantity and trait(feature.name, feature.description) == "period":
+        return f"in {level}"
+    return f"at {level} {feature.unit}" if feature.is_quantity and feature.unit else f"with {in_a_sentence(level)}"
 
 
 def _risk(view: View, point: EffectPoint) -> Estimate:

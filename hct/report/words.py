@@ -71,4 +71,4 @@ def outcome_title(study: Study, outcome: Outcome) -> str:
 
 def survivors(study: Study) -> str:
     """What the patients on a Kaplan-Meier curve are."""
-    return "alive" if study.event_name == "death" else "without the event"
+    return study.at_risk_in_words

@@ -76,7 +76,7 @@ PARTED_HEADINGS = """
 [700, 830, 1000].flatMap(height => {
   document.body.style = `width: 700px; height: ${height}px; columns: 700px; column-gap: 0; column-fill: auto`;
   const sheet = element => Math.floor((element.getClientRects()[0].left + 1) / 700);
-  const blocks = ':is(section, details > div) > :is(h2, h3, p:not(.lead), ul, pre), .cards, .chart, tbody tr';
+  const blocks = 'section > :is(h2, h3, p:not(.lead), ul, pre), .cards, .chart, tbody tr';
   const all = [...document.querySelectorAll(blocks)];
   return all.filter((block, at) => block.matches('h2, h3') && all[at + 1] && sheet(block) != sheet(all[at + 1]))
     .map(heading => heading.innerText);
@@ -128,9 +128,15 @@ def test_the_contents_and_a_long_tables_headings_stay_in_view(tab, report):
     assert nav == 0 and -5 < heading < 40
 
 
-def test_the_appendix_is_printed_only_on_request(tab, report):
+def test_the_appendix_is_printed_on_request_and_a_print_without_it_says_so(tab, report):
     tab.show(report, 700, "print")
-    is_printed = "document.querySelector('#hazard-ratios table').checkVisibility()"
-    assert not tab.value(is_printed)
+    printed = "['#hazard-ratios table', '.unprinted'].map(one => document.querySelector(one).checkVisibility())"
+    assert tab.value(printed) == [False, True]
+    tab.value("document.getElementById('hazard-ratios').previousElementSibling.open = true")
+    assert tab.value(printed) == [True, True]
+    tab.value(OPEN_ALL)
+    assert tab.value(printed) == [True, False]
+    tab.show(report, 700, "print")
     tab.value("document.getElementById('all').checked = true")
-    assert tab.value(is_printed)
+    assert tab.value(printed) == [True, False]
+    assert "details-content" not in tab.value("document.querySelector('style').textContent")  # older browsers lack it

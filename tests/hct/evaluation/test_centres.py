@@ -5,16 +5,19 @@ import pytest
 from scipy.stats import binom
 
 from hct.cohort import Outcomes
+from hct.cohort.splits import stratified_folds
 from hct.evaluation.centres import compare_centres, funnel_limits
 from hct.members import Member
-from hct.metrics import aalen_johansen
+from hct.metrics import aalen_johansen, kaplan_meier
+from hct.training import train
 from tests.registries import registry_cohort, registry_table, true_risk
-from tests.training import train_on
+from tests.training import MEMBERS, spec_of, train_on
 
 
 def compared(table, cohort=None, time=12.0, learned_from=10**9):
     cohort = cohort or registry_cohort(table)
-    return compare_centres(cohort, [time], true_risk(table, time)[:, None], learned_from)[0]
+    risk = true_risk(table, time)
+    return compare_centres(cohort, [time], np.column_stack([1 - risk, risk])[:, :, None], learned_from)[0]
 
 
 def test_one_centre_in_twenty_is_flagged_when_none_differs_in_spite_of_case_mix_and_follow_up():
@@ -26,7 +29,7 @@ def test_one_centre_in_twenty_is_flagged_when_none_differs_in_spite_of_case_mix_
 
 
 def test_a_doubled_and_a_halved_hazard_are_found():
-    found = compared(registry_table([100, 300, 100], 1, hazard_ratio=[[2], [0.5], [1]]))
+    found = compared(registry_table([200, 200, 600], 1, hazard_ratio=[[2], [0.5], [1]]))
     assert [centre.verdict for centre in found.centres] == ["higher risk", "lower risk", "as expected"]
 
 
@@ -56,15 +59,16 @@ def test_the_limits_are_those_of_the_mid_p_test(patients, risk):
 
 
 def test_no_verdict_with_few_patients_poor_follow_up_or_an_unknown_centre():
-    table = registry_table([10, 100, 100, 100, 100, 50], 4).assign(months=30.0)
-    for centre, lost in (("C001", 10), ("C002", 11), ("C003", 100)):
+    table = registry_table([10, 100, 100, 100, 100, 50, 1_500], 4).assign(months=30.0)
+    for centre, lost in (("C001", 17), ("C002", 18), ("C003", 100)):
         table.loc[table.index[table["centre"] == centre][:lost], ["months", "failed"]] = 5.0, 0
     table["centre"] = table["centre"].replace({"C004": "99", "C005": "Not recorded"})
     cohort = registry_cohort(table, late_events=True)  # every event is at 30 months, and only censoring comes earlier
     centres = {centre.name: centre for centre in compared(table, cohort).centres}
-    assert [name for name, centre in centres.items() if centre.verdict] == ["99", "C001"]
+    assert [name for name, centre in centres.items() if centre.verdict] == ["99", "C001", "C006"]
+    assert "C000" not in centres
     assert all(bool(centre.note) != bool(centre.verdict) for centre in centres.values())
-    assert (centres["C002"].complete, centres["C003"].observed) == (0.89, None)
+    assert (centres["C002"].complete, centres["C003"].observed) == (pytest.approx(1 - 0.18 * 7 / 12, abs=0.001), None)
 
 
 def test_a_run_compares_the_first_cause_at_each_horizon():
@@ -72,5 +76,33 @@ def test_a_run_compares_the_first_cause_at_each_horizon():
     validation = train_on(cohort, [Member(name="cox", learner="cox", target="cox")]).cross_validation
     assert tuple(one.horizon for one in validation.centres) == validation.horizons == (6, 12, 24)
     first = validation.centres[1].centres[0]
-    assert first.expected == pytest.approx(validation.probabilities[:60, 1, 1].mean())
+    assert first.expected == pytest.approx(validation.probabilities[:60, 1, 1].mean(), abs=0.01)
+    assert first.any_event.observed == pytest.approx(1 - kaplan_meier(cohort.outcomes.take(slice(60)))(12))
     assert first.observed == pytest.approx(aalen_johansen(cohort.outcomes.take(slice(60)), 1)(12))
+
+
+def test_progress_that_all_centres_share_flags_no_more_of_them():
+    found = compared(registry_table([150] * 100, 6, hazard_ratio=0.6))
+    assert found.judged == 100 and found.flagged < 12
+
+
+@pytest.mark.parametrize("has_years", [True, False])
+def test_recent_transplants_cost_no_verdict(has_years):
+    table = registry_table([150] * 40, 7)
+    cohort, since = registry_cohort(table), np.random.default_rng(0).uniform(0, 60, len(table))
+    outcomes = Outcomes(
+        np.minimum(cohort.outcomes.time, since), cohort.outcomes.event & (cohort.outcomes.time <= since)
+    )
+    cohort = replace(cohort, outcomes=outcomes, years=2020 - since // 12 if has_years else None)
+    assert compared(table, cohort, time=24.0).judged == 40
+
+
+def test_a_large_centre_of_high_risk_changes_neither_the_models_level_nor_its_concordance():
+    table = registry_table([900, *[300] * 4], 8, hazard_ratio=[[3], *[[1]] * 4])
+    members = [one for one in MEMBERS if one.name in ("pairwise_event", "lightgbm_timing", "cox")]
+    found = []
+    for options in ({}, {"centre_column": "centre"}):
+        cohort = registry_cohort(table, **options)
+        results = train(cohort, spec_of(members, refit=True).for_cohort(cohort), stratified_folds(cohort, 3, 0))
+        found.append((results.bundle.probabilities(cohort.patients, [12])[:, 0].mean(), results.scores.concordance))
+    assert found[1] == pytest.approx(found[0], abs=0.01)

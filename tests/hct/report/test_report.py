@@ -5,14 +5,16 @@ from dataclasses import replace
 from html.parser import HTMLParser
 
 import numpy as np
+import pandas as pd
 import pytest
 from lifelines import KaplanMeierFitter
 
 from hct.cohort import Feature, Horizon, Outcomes
-from hct.cohort.patients import SuspectCode
+from hct.cohort.patients import Step, SuspectCode
 from hct.evaluation import Comparison, Estimate
 from hct.report import Hold, external_report_files, findings, report_files
 from hct.report.outcomes import risk_group_parts
+from hct.report.patients import patients_in_words
 from hct.report.performance import comparison_table
 from hct.report.views import views_of
 from hct.report.words import number
@@ -105,7 +107,7 @@ def test_the_short_report_comes_first_and_all_else_is_folded_away(page):
     short, _, appendix = page.partition('id="appendix"')
     assert re.findall('<h2 id="(.*?)"', short) == ["outcomes", "risk-groups", "predictors", "validation"]
     assert "<details" not in short and "<details open" not in page
-    assert re.sub("(?s)<details>.*?</details>", "", appendix).count("<table") == 0
+    assert re.sub('(?s)class="folded">.*?</section>', "", appendix).count("<table") == 0
     assert "hctci" in section(page, "decisions")
 
 
@@ -141,11 +143,13 @@ def test_an_external_cohort_has_a_report_of_its_own(results):
 
 def test_small_counts_are_withheld_and_all_others_rounded(results, page):
     files = report_files(results, PROVENANCE)
-    assert "PATIENT-" not in page
+    assert "PATIENT-" not in page and "Rare" not in page
     assert [row["rows"] for row in csv_rows(files, "flow")] == ["1010", "<11", "1005"]
     tables = [name[7:-4] for name in files if name.endswith(".csv")]
     counts = {row.get(column) for name in tables for row in csv_rows(files, name) for column in ("patients", "events")}
-    assert len(counts) > 15 and all(re.fullmatch(r"<11|\d+[05]", count) for count in counts - {None, ""})
+    assert len(counts) > 15 and all(
+        re.fullmatch(r"<?11|15|[2-9][05]|\d{2,}[05]", count) for count in counts - {None, ""}
+    )
 
 
 def test_exact_counts_have_a_papers_digits_and_are_marked_everywhere():
@@ -180,7 +184,7 @@ def test_a_risk_group_is_one_set_of_patients_for_every_outcome():
     validation.probabilities[:, 2] = validation.probabilities[::-1, 1]  # those likeliest to relapse are least to die
     (part,) = risk_group_parts(views_of(validation))
     assert "predicted risk of relapse" in part.lead
-    assert [cell.text for cell in part.tables[0].rows[-1].cells] == ["100", "35%", "50%", "5.0%", "15%"]
+    assert [cell.text for cell in part.tables[0].rows[-1].cells] == ["100", "35%", "50%", "5%", "15%"]
 
 
 def test_every_interval_allows_for_centres():
@@ -244,6 +248,8 @@ def test_unusual_cohorts(sizes, options, expected):
     files = report_files(make_results(make_cohort(sizes, **options), (COX,)), PROVENANCE)
     page = files["report.html"].decode()
     assert expected in text(page)
+    for chart in re.findall(r"(?s)<figure>.*?</figure>", page):
+        assert re.search(r'<g class="(?!guide)', chart) and "<figcaption></" not in chart and '-90)"></' not in chart
     assert not re.search(r"\b(nan|inf|None|False)\b|-0\.0+\b", b"".join(files.values()).decode())
     assert {"tables/cohort.csv", "tables/effects.csv", "tables/hazard_ratios.csv"} <= set(files)
     assert len(page) < 500_000
@@ -340,13 +346,65 @@ def test_a_bare_code_does_not_read_as_a_figure():
     assert re.search(r"\d+% with the value 2, against \d+% with the value 1", words)
 
 
-def test_a_group_without_a_curve_is_in_neither_the_legend_nor_the_note_on_rounding():
+def test_a_group_without_a_curve_is_not_in_the_legend():
     outcome = section(make_report(make_cohort({"Large": 300, "Slight": 14}), members=(COX,)), "outcomes")
     legend = text(re.search(r'(?s)<div class="legend">.*?</div>', outcome)[0])
     assert "Large" in legend and "Slight" not in legend
-    assert float(re.search(r"by up to ([\d.]+) points", outcome)[1]) < 2
 
 
 def test_a_column_of_the_competition_is_shown_in_words():
     page = make_report(make_cohort({"A": 300}, label="dri_score"), members=(COX,))
     assert "Disease risk index" in text(page)
+
+
+def test_an_error_at_another_horizon_or_for_another_outcome_is_the_verdict(results):
+    found = results.scores.cross_validation.overall
+    right = [one.model_copy(update={"observed_over_expected": estimate(0.95, 1, 1.05)}) for one in found.horizons]
+    off = right[2].model_copy(update={"observed_over_expected": estimate(1.2, 1.3, 1.4)})
+    good, bad = (
+        changed(results, overall=found.model_copy(update={"horizons": (*right[:2], last)}), groups=(), gap=None)
+        for last in (right[2], off)
+    )
+    assert findings.probabilities([good]).verdict == "On average, they are close."
+    for answer in (findings.probabilities([bad]), findings.probabilities([good], others=[bad])):
+        assert "too hopeful" in answer.verdict and "24 months" in answer.detail
+
+
+def test_the_first_screen_gives_the_gain_over_cox(results, page):
+    gain = results.scores.outside_validation.gain_over_cox.concordance
+    assert gain.low > 0 and f"beats Cox regression by {gain.value:.3f}" in first_screen(page)
+
+
+def test_every_feature_is_tried_and_the_appendix_keeps_the_first_screens_order():
+    cohort = make_cohort({"A": 400}, features=25)
+    files = report_files(make_results(cohort, (COX,)), PROVENANCE)
+    in_appendix = list(dict.fromkeys(row["feature"] for row in csv_rows(files, "effects")))
+    assert len(in_appendix) == len(csv_rows(files, "importance")) == 25
+    in_brief = re.findall(r"<tr><th>(\w+)", section(files["report.html"].decode(), "predictors"))[1:]
+    assert in_brief and in_brief == in_appendix[: len(in_brief)]
+
+
+def described(features, columns, rows=None, **study):
+    cohort = make_cohort({"A": 100}, study=NAMED | {"features": features} | study)
+    flow = (Step("Rows in the table", 0, rows or 100),)
+    cohort = replace(cohort, patients=replace(cohort.patients, features=pd.DataFrame(columns)), flow=flow)
+    return patients_in_words(views_of(validation_of(cohort, cohort.outcomes, np.zeros(100)))[0])
+
+
+def test_the_patients_are_described_in_the_users_words_and_by_their_bands():
+    features = (
+        Feature(name="agegp", kind="label", labels={"1": "18-39", "2": "40-59"}),
+        Feature(name="era", kind="label", description="Year of transplant", labels={"1": "2008-11", "2": "2012-15"}),
+        Feature(name="disease", kind="label"),
+    )
+    columns = {one.name: pd.Categorical(["1"] * 30 + ["2"] * 70) for one in features}
+    words = described(features, columns, description="Adults of one registry")
+    assert words.startswith("Adults of one registry. ") and "aged 40-59 (70%)" in words and "2012-15 (70%)" in words
+    assert "with 2" not in words  # a bare code tells nothing
+
+
+@pytest.mark.parametrize(("rows", "is_generated"), [(28_800, True), (5_000, False)])
+def test_the_competitions_patients_are_called_generated(rows, is_generated):
+    features = (Feature(name="donor_age", kind="number"),)
+    words = described(features, {"donor_age": np.ones(100)}, rows, time_column="efs_time")
+    assert ("generated" in words) == is_generated

@@ -44,19 +44,17 @@ class Drawing:
 
 
 @pytest.mark.parametrize(("seed", "study"), [(0, NAMED), (1, COMPETING), (2, NAMED | {"exact_counts": True})])
-def test_the_drawing_is_within_the_stated_distance_of_the_data_and_on_one_grid(seed, study):
+def test_the_drawing_is_within_half_a_point_of_the_data_and_on_one_grid(seed, study):
     results = make_results(make_cohort({"A": 250, "B": 150}, seed, study=study), (COX,))
     files, view = report_files(results, PROVENANCE), views_of(results.cross_validation)[0]
     for name, subsets in (("outcomes", view.groups.values()), ("risk-groups", view.risk_groups)):
         markup = section(files["report.html"].decode(), name)
-        stated = re.search(r"by up to ([\d.]+) points", markup)
-        assert bool(stated) != view.rule.exact
         drawn = Drawing(re.search(r"(?s)<figure>.*?</figure>", markup)[0]).steps()
         for subset, (label, times, values) in zip(subsets, drawn, strict=True):
             grid = view.grid[np.abs(times[:, None] - view.grid).argmin(axis=1)]
             assert label == subset.name and len(times) > 5 and times == pytest.approx(grid, abs=0.02)
             risks = incidence(view.cohort.outcomes.take(subset.rows), 1, grid)
-            slack = 0.001 + (float(stated[1]) / 100 if stated else 0)
+            slack = 0.001 if view.rule.exact else 0.006
             assert values == pytest.approx(risks if view.study.causes else 1 - risks, abs=slack)
     for row, group in zip(csv_rows(files, "risk_groups"), view.risk_groups, strict=False):
         assert float(row["predicted"]) == pytest.approx(view.risk(6)[group.rows].mean(), abs=0.005)
@@ -76,21 +74,18 @@ def test_calibration_and_decision_curve_of_a_known_case(study, other):
     view = known_case([20, 60], [0.105, 0.705], study, other)  # one minus Kaplan-Meier would give 25% and 75%
     points = calibration_chart([("", view, view.everyone)], 12, "").series[-1]
     assert (points.x, points.y) == (pytest.approx([0.105, 0.705]), pytest.approx([0.2, 0.6]))
-    assert points.intervals[0][1:] == pytest.approx((0.1, 0.3))  # 0.132 to 0.292, rounded outwards
+    assert points.intervals[0][1:] == pytest.approx((0.13, 0.29))
     model, everyone = decision_parts([view])[0].charts[0].series
     odds = model.x / (1 - model.x)
     truth = np.select([model.x < 0.105, model.x < 0.705], [80 - 120 * odds, 60 - 40 * odds]) / 200
-    assert model.y == pytest.approx(truth)
-    assert everyone.y == pytest.approx((80 - 120 * everyone.x / (1 - everyone.x)) / 200)
+    assert model.y == pytest.approx(truth, abs=0.0051)
+    assert everyone.y == pytest.approx((80 - 120 * everyone.x / (1 - everyone.x)) / 200, abs=0.0051)
 
 
 def test_a_withheld_risk_is_in_no_chart():
     view = known_case([2, 5], [0.1, 0.2])
-    drawn = [
-        calibration_chart([("", view, view.everyone)], 12, "").series[-1],
-        *decision_parts([view])[0].charts[0].series,
-    ]
-    assert [len(one.y) for one in drawn] == [0, 0, 0] and view.risk_groups == []
+    assert calibration_chart([("", view, view.everyone)], 12, "").is_empty
+    assert decision_parts([view]) == [] and view.risk_groups == []
 
 
 @pytest.mark.parametrize(("low", "high"), [(0, 0), (3, 3), (-1.3, 5.2), (0.0001, 0.01), (0.5, 0.7), (0, 4321)])

@@ -60,13 +60,13 @@ def files():
 def test_table_one_has_every_level_in_words_and_no_patients_value(table_one):
     assert dict(list(table_one.items())[3:]) == {
         ("age", "Median (quartiles)"): ("46 (34 to 58)", "38 (30 to 46)", "62 (58 to 66)"),
-        ("age", "Missing"): ("15 (5.0%)", "15 (7.5%)", "<11"),
+        ("age", "Missing"): ("15 (5%)", "15 (8%)", "<11"),
         ("disease", "AML"): ("225 (75%)", "150 (75%)", "75 (75%)"),
         ("disease", "ALL"): ("75 (25%)", "50 (25%)", "25 (25%)"),
-        ("donor", "Sibling"): ("95 (32%)", "95 (48%)", "<11"),
-        ("donor", "Unrelated"): ("200 (67%)", "100 (50%)", "100 (100%)"),
+        ("donor", "Sibling"): ("95", "95", "<11"),
+        ("donor", "Unrelated"): ("200", "100", "100"),
         ("donor", "Twin"): ("<11", "<11", "<11"),
-        ("name", "Rarer values, pooled"): ("300 (100%)", "200 (100%)", "100 (100%)"),
+        ("name", "Rarer values, pooled"): ("300", "200", "100"),
         ("kps", "90"): ("75 (25%)", "50 (25%)", "25 (25%)"),
         ("kps", "99 (may mean unknown)"): ("75 (25%)", "50 (25%)", "25 (25%)"),
         ("kps", "100"): ("150 (50%)", "100 (50%)", "50 (50%)"),
@@ -138,3 +138,11 @@ def test_no_field_is_a_formula(files):
     fields = {field for table in tables for line in table for field in line}
     assert {"'=", "'@"} <= {field[:2] for field in fields}
     assert not [field for field in fields if re.match(r"[=+@\t\r]|-(?![\d.]+$)", field)]
+
+
+@pytest.mark.parametrize(
+    ("sizes", "expected"),
+    [({2007: 3, 2008: 50, 2009: 50}, "mostly 2008 to 2009"), ({2007: 11, 2009: 50}, "2007 to 2009"), ({2007: 9}, None)],
+)
+def test_a_year_of_few_patients_is_not_named(view, sizes, expected):
+    assert characteristics.years_covered(view, np.repeat(list(sizes), list(sizes.values()))) == expected
