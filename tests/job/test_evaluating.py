@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pandas as pd
@@ -11,6 +12,7 @@ from hct.options import StudyOptions
 from hct.synthetic import competing_table
 from job.cli.main import main
 from job.predicting import Model
+from tests.reports import first_screen
 from tests.training import train_on
 
 
@@ -82,7 +84,15 @@ def test_repeated_rows_do_not_narrow_the_intervals(evaluate):
 def test_each_centre_gets_a_row(evaluate, tmp_path):
     assert "of 2 centres lie outside their limits" in evaluate(LATER, "--centre-column", "centre")[0]
     centres = pd.read_csv(tmp_path / "out.centres.csv")
-    assert list(centres) == ["centre", "patients", "horizon", "observed", "expected", "low", "high", "verdict", "note"]
+    standing = ["observed", "expected", "low", "high", "verdict"]
+    assert list(centres) == [
+        "centre",
+        "patients",
+        "horizon",
+        *standing,
+        *(f"survival_{one}" for one in standing),
+        "note",
+    ]
     assert set(centres.centre) == {"Genève", "Zürich"}
     assert "is a feature" in evaluate(LATER, "--centre-column", "hctci", output="other.json", code=2)[0]
 
@@ -107,3 +117,13 @@ def test_an_html_output_is_a_report_of_each_cause(evaluate):
     assert page.lower().startswith("<!doctype html>")
     assert "death without relapse" in page
     assert "hct-job evaluate --run r --input in.csv --output OUT.HTML --where" in page
+
+
+def test_the_report_describes_its_own_patients_and_not_those_of_training(evaluate, results, monkeypatch):
+    study = results.bundle.study.model_copy(update={"where": ("era=1",), "description": "The first era."})
+    bundle = replace(results.bundle, recipe=results.bundle.recipe.model_copy(update={"study": study}))
+    monkeypatch.setattr("job.predicting.load_model", lambda run, **kinds: Model(run, bundle))
+    flags = ("--where", "era=2", "--description", "The <b>second")
+    words = first_screen(evaluate(LATER.assign(era=2), *flags, output="out.html")[1])
+    assert "The <b>second." in words and "first era" not in words
+    assert words.partition("Selected by: ")[2].partition(".")[0].endswith("2")

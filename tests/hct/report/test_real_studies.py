@@ -57,6 +57,18 @@ def observed(rows, outcome, horizon):
     return (free_before * own_then / at_risk).sum(), own_then.sum(), len(rows)
 
 
+def reconciled(rows):
+    """A few rows have a relapse or a follow-up outside the time that the patient was seen."""
+    rows = rows.assign(intxrel=rows["intxrel"].mask(rows["intxrel"] < 0))
+    is_too_late = (rows["intxrel"] > rows["intxsurv"] + 0.05) & ((rows["dead"] == 1) | (rows["rel"] == 0))
+    rows = rows.assign(
+        rel=rows["rel"].mask(is_too_late, 0), intxrel=rows["intxrel"].mask(is_too_late, rows["intxsurv"])
+    )
+    died_first = (rows["dead"] == 1) & (rows["rel"] == 0) & (rows["intxsurv"] <= rows["intxrel"] + 0.05)
+    trm = died_first.astype(int).where(rows["rel"].isin([0, 1]))
+    return rows.assign(trm=trm, dfs=rows["rel"] + trm)
+
+
 @dataclass
 class Report:
     results: Results
@@ -94,7 +106,7 @@ def report(request, reference_data):
     options = StudyOptions(features="agegp,donorgp,karnofcat", as_label="agegp,donorgp", **STUDIES[request.param])
     cohort = parse_cohort(Table.from_frame(frame), options)
     results = train(cohort, spec_of([COX], folds=2).for_cohort(cohort), stratified_folds(cohort, 2, 0))
-    rows = frame.astype({options.id_column: str}).merge(results.oof, on=options.id_column)
+    rows = reconciled(frame).astype({options.id_column: str}).merge(results.oof, on=options.id_column)
     assert len(rows) == len(cohort)
     return Report(results, report_files(results, PROVENANCE), rows)
 
