@@ -77,7 +77,7 @@ PARTED_HEADINGS = """
   document.body.style = `width: 700px; height: ${height}px; columns: 700px; column-gap: 0; column-fill: auto`;
   const sheet = element => Math.floor((element.getClientRects()[0].left + 1) / 700);
   const blocks = 'section > :is(h2, h3, p:not(.lead), ul, pre), .cards, .chart, tbody tr';
-  const all = [...document.querySelectorAll(blocks)];
+  const all = [...document.querySelectorAll(blocks)].filter(block => block.checkVisibility());
   return all.filter((block, at) => block.matches('h2, h3') && all[at + 1] && sheet(block) != sheet(all[at + 1]))
     .map(heading => heading.innerText);
 })

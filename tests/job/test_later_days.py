@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from hct.results.later_days import NOT_KNOWN
+from hct.results.later_days import NO_EVENT, NOT_KNOWN
 from job import load_model
 from tests.releases.frozen import frozen
 from tests.runs import FEATURES, job, patients, stored_run
@@ -79,7 +79,8 @@ def test_an_unknown_history_is_not_evaluated_as_none():
     assert "history is unknown" in job(
         "evaluate", "--run", stored_run("updated"), "--input", "bare.csv", "--output", "e.json"
     )
-    assert [one["name"] for one in json.loads(Path("e.json").read_text())["landmarks"][0]["histories"]] == [NOT_KNOWN]
+    histories = {one["name"] for one in json.loads(Path("e.json").read_text())["landmarks"][0]["histories"]}
+    assert NOT_KNOWN in histories and not histories & {NO_EVENT, "Relapse"}
 
 
 def test_other_patients_who_are_numbered_and_sorted_alike_are_not_taken_for_the_training_patients():
