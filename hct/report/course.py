@@ -18,16 +18,10 @@ from hct.results import OnDay
 
 
 def course_parts(view: View, days: Sequence[OnDay], outside: Sequence[OnDay] = ()) -> list[Part]:
-    """The short section, at the main horizon. It is empty unless the study has several outcomes."""
+    """The short section, at the main horizon and of the external validation if there is one. For several outcomes."""
     if not view.study.outcomes or view.horizon is None:
         return []
-    cohorts = {"External validation": outside[:1], "Cross-validation": days[:1]}
-    rows = [
-        row
-        for where, found in cohorts.items()
-        for day in found
-        for row in _rows(view.study, day, view.horizon, where if outside else "")
-    ]
+    rows = _rows(view.study, (outside or days)[0], view.horizon, "External validation" if outside else "")
     table = Table("", Column(f"At {view.when(view.horizon)}"), _COLUMNS, rows)
     lead = (
         "One model gives every outcome, so they agree for each patient. An outcome that includes every death is the "

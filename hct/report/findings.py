@@ -52,8 +52,8 @@ def ranking(views: Sequence[View], internal: Sequence[View] = (), landmarks: Seq
         f"Concordance {with_interval(found, '.2f')}, where 0.5 is chance.",
         before and f"Cross-validation gave {before.value:.2f}.",
         _against_cox(view),
-        bool(others) and f"Concordance is {listed(others)}.",
         *later,
+        bool(others) and f"At the transplant it gets {listed(others)}.",
     )
     return Finding(question, f"{verdict}{f', for {view.event}' * bool(view.about)}.", detail)
 

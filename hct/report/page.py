@@ -15,7 +15,7 @@ from hct.report.model import model_parts
 from hct.report.performance import comparison_table, ranking_parts, side_by_side
 from hct.report.tables import csv_files
 from hct.report.views import View, views_of
-from hct.report.words import capital, listed, number, survivors
+from hct.report.words import capital, listed, number, outcome_title, survivors
 from hct.results import OnDay, Results, Validation
 from hct.results.validation import later_validations, main_validation
 
@@ -96,11 +96,13 @@ def report_files(results: Results, provenance: Provenance, hold: Hold | None = N
         findings.probabilities(leading, bool(external), _other_outcomes(results.outside_days or results.days)),
         findings.raises_risk(view, results.effects),
     ]
+    causes = 1 if study.outcomes else len(views)  # in the short sections. "Every outcome" speaks for the others
+    validations = {"External": external[:causes], "Cross-validation": views[:causes]}
     sections = [
         Section("course", "Every outcome", course.course_parts(view, results.days, results.outside_days)),
-        Section("outcomes", "The outcome", outcomes.outcome_parts(views)),
+        Section("outcomes", "The outcome", outcomes.outcome_parts(views[:causes])),
         Section("risk-groups", "Risk groups", outcomes.risk_group_parts(views)),
-        Section("predictors", "What matters most", predictors.contrast_parts(views, results.effects)),
+        Section("predictors", "What matters most", predictors.contrast_parts(views[:causes], results.effects)),
         Section(
             "updated",
             "Updated prognosis",
@@ -109,7 +111,7 @@ def report_files(results: Results, provenance: Provenance, hold: Hold | None = N
                 *course.event_parts(view, results.event_effects),
             ],
         ),
-        Section("validation", "Validation", _validation_parts({"External": external, "Cross-validation": views})),
+        Section("validation", "Validation", _validation_parts(validations)),
         Section("centres", "Centres", centres.centre_parts(view)),
     ]
     effects = [predictors.effect_part(one, results.effects) for one in views]
@@ -189,7 +191,9 @@ def _files(page: _Page) -> dict[str, bytes]:
 
 def _outcome(study: Study) -> str:
     name = capital(study.outcome_name) if study.outcome_name else f"Time to the event in “{study.event_column}”"
-    return sentences(name, bool(study.outcomes) and "and other outcomes", study.condition)
+    if study.outcomes:
+        name = f"{outcome_title(study, study.outcomes[0])} and other outcomes"
+    return sentences(name, study.condition)
 
 
 def _other_outcomes(days: Sequence[OnDay]) -> list[View]:

@@ -215,8 +215,11 @@ def feature_named(view: View, name: str) -> Feature:
 
 def _level_in_words(feature: Feature, level: str) -> str:
     """For example "at 60 years", "in 2008" or "with a sibling"."""
-    if feature.is_quantity and trait(feature.name, feature.description) == "period":
+    kind = trait(feature.name, feature.description)
+    if feature.is_quantity and kind == "period":
         return f"in {level}"
+    if kind == "age" and not feature.unit and (feature.is_quantity or level in feature.labels.values()):
+        return f"at age {level}"
     return f"at {level} {feature.unit}" if feature.is_quantity and feature.unit else f"with {in_a_sentence(level)}"
 
 

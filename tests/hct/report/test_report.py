@@ -240,7 +240,7 @@ def test_users_text_stays_text():
         ({"A": 100, "B": 100}, {"time_scale": 1.0, "study": COMPETING}, "divided by their predicted risk of relapse."),
         ({f"G{k}": 4 for k in range(40)}, {}, "The groups could not be compared."),
         ({"A": 11, "B": 11}, {}, "too few different predictions, to form risk groups"),
-        ({"A": 200}, {"features": 150}, "the first 20 of 150 features"),
+        ({"A": 200}, {"features": 110}, "The 100 that the model leans on most"),
         ({f"G{k}": 30 for k in range(26)}, {}, "G25"),
     ],
 )
