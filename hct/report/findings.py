@@ -42,8 +42,9 @@ def ranking(views: Sequence[View], internal: Sequence[View] = (), landmarks: Seq
         for one in views[1:MAX_CAUSES]
         if (own := one.concordance(one.evaluation.overall))
     ]
+    known = "what is known by then" if view.study.measuring else "the history"
     later = [
-        f"At {view.when(one.landmark.time)} it gets {own.value:.2f} with the history, and {old.value:.2f} without."
+        f"At {view.when(one.landmark.time)} it gets {own.value:.2f} with {known}, and {old.value:.2f} without."
         for one in landmarks[:1]
         if (own := view.concordance(one.scores[0].updated.overall))
         and (old := view.concordance(one.scores[0].day_0.evaluation.overall))

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from hct.evaluation import Estimate, Performance
-from hct.report.layout import Part
+from hct.report.layout import Part, sentences
+from hct.report.measurements import value_details, values_in_words
 from hct.report.performance import brier_cell, named_groups
 from hct.report.tables import (
     WITHHELD,
@@ -33,21 +34,33 @@ def landmark_parts(view: View, found: Sequence[Validation], outside: Sequence[Va
         for where, some in (("External validation", outside), ("Cross-validation", found))
         for one in some
     ]
-    headings = ("Patients", "Concordance", "Gain over the day-0 model", "Gain over landmark Cox")
+    headings = ["Patients", "Concordance", "Gain over the day-0 model", "Gain over landmark Cox"]
+    if view.study.measuring:
+        headings.append("Gain from the measurements")
     gains = Table("", Column("Predicted at"), [Column(heading) for heading in headings], rows)
     lead = (
         f"For patients who are still {view.study.at_risk_in_words} on a later day, the model also uses what has "
-        f"happened by then. The risks are those of {view.event}, and times count from the transplant. A "
-        "patient who has had several events is in the row of each."
+        f"{'happened and been measured' if view.study.measuring else 'happened'} by then. The risks are those of "
+        f"{view.event}, and times count from the transplant."
+    )
+    has_events = any(one.name not in view.study.events for one in view.study.intermediate_events)
+    lead = sentences(
+        lead,
+        has_events and "A patient who has had several events is in the row of each.",
+        view.study.measuring and "Landmark Cox has each value's last result.",
+        values_in_words(view, found),
     )
     is_graded = any(one.name.startswith("agvhd") and one.name[-1].isdigit() for one in view.study.history)
     note = "Acute GVHD is dated by its onset, and graded by its later maximum, which flatters the first weeks."
-    tables = [gains, *(_histories(view, one, brief=True) for one in found[:LANDMARKS_IN_BRIEF] if one.horizons)]
+    tables = [
+        gains,
+        *(_histories(view, one, brief=True) for one in found[:LANDMARKS_IN_BRIEF] if one.horizons and has_events),
+    ]
     return [Part(lead=lead, tables=tables, note=note if is_graded else "")]
 
 
 def landmark_details(views: Sequence[View], found: Sequence[Validation]) -> list[Part]:
-    return [
+    return value_details(views[0], found) + [
         Part(
             view.titled(f"At {view.when(one.landmark.time)}") + ", in external validation" * bool(view.prefix),
             tables=[_models(view, one), *([_histories(view, one, brief=False)] if one.horizons else [])],
@@ -59,7 +72,8 @@ def landmark_details(views: Sequence[View], found: Sequence[Validation]) -> list
 
 def _gains(view: View, scores: LandmarkScores) -> list[Cell]:
     own = view.concordance(scores.updated.overall)
-    gains = (rival.concordance_gain if own and rival else None for rival in (scores.day_0, scores.cox))
+    rivals = [scores.day_0, scores.cox, scores.unmeasured] if view.study.measuring else [scores.day_0, scores.cox]
+    gains = (rival.concordance_gain if own and rival else None for rival in rivals)
     return [
         count_cell(view.rule, scores.updated.overall.patients),
         estimate_cell(own),
@@ -101,7 +115,8 @@ def _models(view: View, found: Validation) -> Table:
         return Row(name, [*cells, Cell(), Cell()][:6], (model, name), model)
 
     rows = []
-    for model, rival in (("Updated", None), ("Day-0 model", scores.day_0), ("Landmark Cox", scores.cox)):
+    rivals = {"Day-0 model": scores.day_0, "Landmark Cox": scores.cox, "Without measurements": scores.unmeasured}
+    for model, rival in (("Updated", None), *rivals.items()):
         if evaluation := rival.evaluation if rival else scores.updated if model == "Updated" else None:
             rows.append(
                 row(

@@ -64,7 +64,7 @@ class _Page:
 
     @property
     def is_competition(self) -> bool:
-        return patients.is_competition(self.view)
+        return patients.is_competition(self.view.study, patients.rows_in_table(self.view))
 
 
 def report_files(results: Results, provenance: Provenance, hold: Hold | None = None) -> dict[str, bytes]:

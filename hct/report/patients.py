@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from hct.cohort import Feature
+from hct.cohort import Feature, Study
 from hct.cohort.conventions import COMPETITION_ROWS, KNOWN_FEATURES, TIME_COLUMN, trait
 from hct.report.characteristics import FEW_VALUES, quartiles, years_covered
 from hct.report.layout import sentences
@@ -15,7 +15,11 @@ def patients_in_words(view: View) -> str:
     cohort, study, rule = view.cohort, view.study, view.rule
     count = rule.in_words(len(cohort))
     count = f"About {count}" if rule.shows(len(cohort)) and not rule.exact else count
-    kind = "synthetic patients" if cohort.synthetic else "generated patients" if is_competition(view) else "patients"
+    kind = "patients"
+    if cohort.synthetic:
+        kind = "synthetic patients"
+    elif is_competition(view.study, rows_in_table(view)):
+        kind = "generated patients"
     description = study.description.strip()
     return sentences(
         description and (f"{description}." if description[-1].isalnum() else description),
@@ -24,11 +28,14 @@ def patients_in_words(view: View) -> str:
     )
 
 
-def is_competition(view: View) -> bool:
+def rows_in_table(view: View) -> int:
+    return view.cohort.flow[0].remaining if view.cohort.flow else len(view.cohort)
+
+
+def is_competition(study: Study, rows: int) -> bool:
     """Whether the table has the columns and the size of the competition's."""
-    study, flow = view.study, view.cohort.flow
     has_columns = study.time_column == TIME_COLUMN and all(one.name in KNOWN_FEATURES for one in study.features)
-    return has_columns and bool(flow) and flow[0].remaining == COMPETITION_ROWS
+    return has_columns and rows == COMPETITION_ROWS
 
 
 def suspects_in_words(view: View) -> str | None:

@@ -13,6 +13,7 @@ from hct.cohort.study import YEARS
 from hct.disclosure import Disclosure
 from hct.errors import InputError
 from hct.evaluation.records import Performance
+from hct.report.patients import is_competition
 from hct.results.scores import Scores
 from job.predicting import Model
 from job.serving.form import horizon_in_words
@@ -73,6 +74,11 @@ def selection_in_words(study: Study) -> str:
 
 def _cohort(bundle: Bundle, scores: Scores | None) -> Iterator[str]:
     study = bundle.study
+    description = f"{study.description.rstrip('.')}."  # a recalibration's is that of its own patients
+    if study.description and not bundle.recipe.parent:
+        yield description
+    if is_competition(study, bundle.profile.patients):
+        yield "They are the competition's rows, which were generated from registry data. None is a real patient."
     for feature, marginal in zip(study.features, bundle.profile.marginals, strict=True):
         is_year = not {name_key(feature.name), name_key(feature.title)}.isdisjoint(YEAR_COLUMNS)
         values = [feature.in_words(one) for one in (*marginal.labels, *np.rint(marginal.span or ()))]
@@ -86,6 +92,8 @@ def _cohort(bundle: Bundle, scores: Scores | None) -> Iterator[str]:
     if bundle.recipe.parent:
         count = f"{Disclosure().in_words(scores.patients)} " if scores else ""
         yield f"It was then adjusted to {count}other patients, starting from the run “{bundle.recipe.parent}”."
+        if study.description:
+            yield description
 
 
 def _beats_chance(scores: Scores) -> bool:

@@ -8,6 +8,7 @@ import pytest
 
 from job import load_model
 from tests.courses import one_result_in_a_row
+from tests.reports import MARKUP
 from tests.runs import FEATURES, job, measurements, patients, stored_run
 
 LOCAL, RESULTS = patients(600, 1), measurements(600, 1)
@@ -72,3 +73,13 @@ def test_evaluate_and_recalibrate_take_them():
     job("recalibrate", "--run", run, *GIVEN, "--output", "local")
     before, after = (load_model(one).predict(LOCAL, at="100d", measurements=RESULTS).os_24 for one in (run, "local"))
     assert before.corr(after) > 0.98
+
+
+def test_the_report_shows_the_gain_and_which_values_matter():
+    run = Path(load_model(stored_run("measured")).run)
+    [scores] = json.loads((run / "scores.json").read_text())["landmarks"]
+    models = pd.read_csv(run / "tables/landmarks.csv").query("group == 'All patients'").set_index("model")
+    for model, rival in (("Without measurements", "unmeasured"), ("Landmark Cox", "cox")):
+        assert models.gain[model] == pytest.approx(scores[rival]["concordance_gain"]["value"], abs=1e-3)
+    assert pd.read_csv(run / "tables/measurements.csv").value.tolist()[-1] == MARKUP
+    assert MARKUP not in (run / "report.html").read_text()
