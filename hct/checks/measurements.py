@@ -1,28 +1,27 @@
-"""Refusing measurements of other patients, on another clock, in another unit, or that tell the future."""
+"""Refusing measurements of other patients, on another clock, or that tell the future."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
-import pandas as pd
+from scipy.special import bdtrc
 
-from hct.arrays import Bools, Floats, Ints
+from hct.arrays import Floats
 from hct.checks.clocks import are_in_larger_unit
 from hct.checks.evidence import rank_correlation
+from hct.checks.measurement_units import check_units, with_usual_results
 from hct.cohort import Cohort, Patients, Study
-from hct.cohort.features import without_extremes
 from hct.cohort.history import DEATH
 from hct.cohort.horizons import follow_up_limit
-from hct.cohort.measurements import RESULT_QUANTILES, MeasuredValue, Measurements, Measuring
-from hct.cohort.spelling import quoted
+from hct.cohort.measurements import Measuring, Series
+from hct.cohort.spelling import name_key, quoted
 from hct.disclosure import FEWEST_SHOWN
 from hct.errors import InputError, setting
 
 DAYS_TO_REPORT = 7  # a result may be dated so long after the sample was taken, and so after a death
 MANY_AFTER_DEATH = 0.05  # of the dead. Fewer are slips, which do no harm: a result after the end is never used
-UNITS_APART = 4  # the least ratio of two units that the results alone can show, such as 10 for g/dL and g/L
-STATED_UNITS_APART = 1.5  # the same where a column names two units, which may be two spellings of one
-JUDGED_RESULTS = 200_000  # of a value, which suffice to see its shape
+JUDGED_RESULTS = 200_000  # rows, which suffice to see what a value is like
+SUREST_SIGN = 0.85  # the share of patients whom a real result foretells an event for, where some are censored
 
 
 def check_ids_match(name: str, patients_name: str, measured: Sequence[str], ids: Sequence[str]) -> None:
@@ -42,91 +41,54 @@ def check_ids_match(name: str, patients_name: str, measured: Sequence[str], ids:
 
 
 def check_measurements(name: str, study: Study, patients: Patients) -> None:
-    """Those against follow-up apply as far as the patients' history has it, and those against training once it is."""
+    """Against follow-up as far as the patients' history has it, and against training once there has been one."""
     measuring, measurements = study.measuring, patients.measurements
     assert measuring is not None
     assert measurements is not None
-    has_any = measurements.counts > 0
-    last_time = np.full(len(patients), np.nan)
-    last_time[has_any] = measurements.time[measurements.stops[has_any] - 1]
-    _check_clock(name, study, measuring, patients, last_time)
-    _check_not_after_death(name, study, patients, last_time)
-    patient, row = measurements.take(slice(np.cumsum(measurements.counts).searchsorted(JUDGED_RESULTS) + 1)).rows()
-    for value, series in _numbers(measuring, measurements):
-        is_known = ~np.isnan(series[row])
-        results = series[row[is_known]].astype(np.float64)
-        _check_one_unit(name, value, results, patient[is_known])
-        _check_unit_of_training(name, value, results, patient[is_known])
+    _check_clock(name, study, measuring, patients, measurements.last_time)
+    _check_not_after_death(name, study, patients, measurements.last_time)
+    for place, series in zip(measuring.value_of_series, measurements.series(JUDGED_RESULTS), strict=True):
+        check_units(name, measuring.values[place], series)
 
 
-def check_no_foresight(name: str, cohort: Cohort) -> None:
+def check_no_foresight(name: str, cohort: Cohort, allowed: Collection[str]) -> None:
     """A table in counting-process form, or one that was joined with the outcomes, holds columns from the future."""
-    measuring, measurements, ends = cohort.study.measuring, cohort.patients.measurements, cohort.ends
-    assert measuring is not None
-    assert measurements is not None
-    patient, row = measurements.take(slice(np.cumsum(measurements.counts).searchsorted(JUDGED_RESULTS) + 1)).rows()
-    for place, series in zip(measuring.value_of_series, measurements.results, strict=True):
-        is_known = ~np.isnan(series[row])
-        own, results, time = patient[is_known], series[row[is_known]], measurements.time[row[is_known]]
-        is_last = np.diff(own, append=-1) != 0
-        if is_last.sum() < FEWEST_SHOWN:
-            continue
-        is_first = np.diff(own, prepend=-1) != 0
-        clock, end = cohort.study.clock, ends.time[own]
-        if clock.is_same(results.astype(np.float64), end)[is_last].mean() > 0.5:
-            problem = "its last result is the end of follow-up"
-        elif rank_correlation(results[is_first].astype(np.float64), (end - time)[is_first]) > 0.95:
-            problem = "it tells how long follow-up will last"
-        elif any(_marks_the_end(results == one, is_last, ends.event[own]) for one in (results.min(), results.max())):
-            problem = "it marks the last row of the patients who have the outcome"
-        else:
-            continue
-        raise InputError(
-            f"{name}, {quoted(measuring.names[place])}: {problem}, which was not known on the day of the result. "
-            f"Remove it, or leave it out of {setting('measured')}."
-        )
-
-
-def check_one_stated_unit(name: str, value: MeasuredValue, results: Floats, units: pd.Categorical) -> None:
-    medians = pd.Series(np.abs(results)).groupby(pd.Series(units), observed=True).median().dropna()
-    if not value.is_one_unit and medians.max() > STATED_UNITS_APART * medians.min():
-        raise _two_units(name, value, f"it is given in {' and '.join(map(quoted, medians.index[:5]))}")
-
-
-def with_usual_results(cohort: Cohort) -> Measuring:
-    """That of an accepted training cohort, with what later results are held against."""
     measuring, measurements = cohort.study.measuring, cohort.patients.measurements
     assert measuring is not None
     assert measurements is not None
-    patient, row = measurements.as_of(cohort.ends.time, cohort.study.clock).rows()
-    values = []
-    for place, value in enumerate(measuring.values):
-        series = measurements.results[measuring.first_series[place]]
-        results = pd.Series(series[row], dtype=np.float64)
-        by_patient = results.groupby(patient).agg(["min", "max"]).dropna()
-        lowest = without_extremes(by_patient["min"].to_numpy())
-        highest = without_extremes(by_patient["max"].to_numpy())
-        quantiles: tuple[float, ...] = ()
-        if len(lowest) and not value.labels:
-            exact = results.clip(lowest[0], highest[-1]).quantile(RESULT_QUANTILES)
-            quantiles = tuple(float(f"{one:.3g}") for one in exact)
-        share = round(len(by_patient) / len(cohort), 2)
-        values.append(value.model_copy(update={"share": share, "quantiles": quantiles}))
-    longest = float(f"{follow_up_limit(cohort.ends):.2g}")
-    return measuring.model_copy(update={"values": tuple(values), "longest_follow_up": longest})
+    for place, series in zip(measuring.value_of_series, measurements.series(JUDGED_RESULTS), strict=True):
+        value = measuring.names[place]
+        if name_key(value) not in allowed and (future := next(_foretold(series, cohort), None)):
+            raise InputError(
+                f"{name}, {quoted(value)}: it tells {future}, which was not known on the day of the result. Remove it, "
+                f"or leave it out of {setting('measured')}. If it was known, give {setting('allow_leaky', value)}."
+            )
+
+
+def as_in_training(cohort: Cohort) -> Measuring:
+    """That of an accepted training cohort, with what later measurements are held against."""
+    measuring, measurements = cohort.study.measuring, cohort.patients.measurements
+    assert measuring is not None
+    assert measurements is not None
+    known = measurements.as_of(cohort.ends.time, cohort.study.clock)
+    values = tuple(
+        with_usual_results(measuring.values[measuring.value_of_series[place]], series, len(cohort))
+        for place, series in enumerate(known.series())
+        if place in measuring.first_series
+    )
+    first_times = known.first_time_after(0, cohort.study.clock)
+    first_time = np.nanmedian(first_times) if np.isfinite(first_times).sum() >= FEWEST_SHOWN else 0
+    times = {"longest_follow_up": follow_up_limit(cohort.ends), "first_time": first_time}
+    return measuring.model_copy(update={"values": values} | {key: float(f"{times[key]:.2g}") for key in times})
 
 
 def _loosely(one: str) -> str:
     return re.sub(r"(?<!\d)0+(?=\d)", "", one.casefold())
 
 
-def _numbers(measuring: Measuring, measurements: Measurements) -> list[tuple[MeasuredValue, np.ndarray]]:
-    values = (measuring.values[place] for place in measuring.value_of_series)
-    return [(value, series) for value, series in zip(values, measurements.results, strict=True) if not value.labels]
-
-
 def _check_clock(name: str, study: Study, measuring: Measuring, patients: Patients, last_time: Floats) -> None:
     problem = None
+    otherwise = ""
     is_later = last_time > 0
     if measuring.longest_follow_up and (last_time > 1.5 * measuring.longest_follow_up).sum() > is_later.sum() / 2:
         problem = f"most patients have results long after {measuring.longest_follow_up:g}, where training ended"
@@ -138,12 +100,13 @@ def _check_clock(name: str, study: Study, measuring: Measuring, patients: Patien
         judged = censored if censored.sum() >= FEWEST_SHOWN else rows
         if judged.sum() >= FEWEST_SHOWN and (last_time > 2 * end)[judged].mean() > 0.25:
             problem = "many patients have results long after their follow-up ends"
+            otherwise = " If they are right, bring the last contact up to date."
         elif are_in_larger_unit(last_time[rows], end[rows]):
             problem = "the results end at a small part of each patient's follow-up"
     if problem:
         raise InputError(
             f"{name}, column {quoted(measuring.time_column)}: {problem}, as if the times were on another clock. Give "
-            f"them from the transplant, in {study.time_unit or 'the unit of follow-up'}."
+            f"them from the transplant, in {study.time_unit or 'the unit of follow-up'}.{otherwise}"
         )
 
 
@@ -165,59 +128,35 @@ def _check_not_after_death(name: str, study: Study, patients: Patients, last_tim
         )
 
 
-def _check_one_unit(name: str, value: MeasuredValue, results: Floats, patient: Ints) -> None:
-    """Two units show as two copies of one distribution, or as jumps of one size from a result to the next."""
-    is_positive = results > 0
-    if value.is_one_unit or is_positive.sum() <= 0.9 * len(results):
+def _foretold(series: Series, cohort: Cohort) -> Iterator[str]:
+    """What a series gives away, in words."""
+    if series.patients < FEWEST_SHOWN:
         return
-    logs, own = np.log(results[is_positive]), patient[is_positive]
-    if (groups := _two_groups(logs)) and max(spreads := [np.std(one) for one in groups]) < 2 * min(spreads):
-        ratio = np.exp(np.median(groups[1]) - np.median(groups[0]))
-        raise _two_units(name, value, f"its results fall into two groups, one {ratio:.3g} times the other")
-    jumps = np.abs(np.diff(logs))[np.diff(own) == 0]
-    # A jump between units is as spread as the changes within one, which lie on both sides of 0.
-    if (groups := _two_groups(jumps)) and 0.5 < np.std(groups[1]) / np.sqrt(np.mean(groups[0] ** 2) + 1e-9) < 1.5:
-        ratio = np.exp(np.median(groups[1]))
-        raise _two_units(name, value, f"its results often jump to {ratio:.3g} times the last one, or back")
+    end = cohort.ends.time[series.patient]
+    if _tells(series, np.where(series.is_last, end, np.nan)) or _tells(series, end - series.time):
+        yield "how long follow-up will last"
+    if _tells(series, np.where(series.is_last, np.nan, np.diff(series.time, append=0))):
+        yield "when the next result will come"
+    for columns in cohort.study.events_in_use:
+        event = cohort.patients.history.events[columns.name]
+        onset = event.onset[series.patient]
+        is_ahead = cohort.study.clock.is_after(onset, series.time)
+        if _tells(series, np.where(is_ahead & np.isfinite(onset), onset - series.time, np.nan)):
+            yield f"when {columns.words} will come"
+        for extreme in (series.results.min(), series.results.max()):
+            marked = np.unique(series.patient[is_ahead & (series.results == extreme)])
+            had_it = event.is_dated[marked].sum()
+            surest = max(SUREST_SIGN, event.is_dated.mean())
+            if had_it > 0.98 * len(marked) and bdtrc(had_it - 1, len(marked), surest) < 0.01:
+                yield f"who will come to {columns.words}"
 
 
-def _two_groups(logs: Floats) -> tuple[Floats, Floats] | None:
-    """The lower and the higher ones, if they are a unit apart with hardly any between. The cut is Otsu's."""
-    ordered = np.sort(logs)
-    fewest = max(FEWEST_SHOWN, len(ordered) // 100)
-    if len(ordered) < 2 * fewest:
-        return None
-    below = np.arange(fewest, len(ordered) - fewest + 1)
-    sums = np.cumsum(ordered - ordered.mean())[below - 1]
-    low, high = np.split(ordered, [below[np.argmax(sums**2 / (below * (len(ordered) - below)))]])
-    gap = np.median(high) - np.median(low)
-    between = np.sum(np.abs(ordered - np.median(low) - gap / 2) < gap / 10)
-    return (low, high) if gap > np.log(UNITS_APART) and between < min(len(low), len(high)) / 10 else None
-
-
-def _check_unit_of_training(name: str, value: MeasuredValue, results: Floats, patient: Ints) -> None:
-    """One patient's results may be extreme, and get a caution. Those of most patients are not."""
-    if not value.quantiles or len(np.unique(patient)) < FEWEST_SHOWN:
-        return
-    _, low, usual, high, _ = value.quantiles
-    median = float(pd.Series(results).groupby(patient).median().median())
-    if usual > 0 and (median > max(high, UNITS_APART * usual) or 0 < median < min(low, usual / UNITS_APART)):
-        raise InputError(
-            f"{name}, {quoted(value.name)}: its usual result is {median:.3g} here and was {usual:g} in training, as "
-            "if it were in another unit. Give it in the unit of training."
-        )
-
-
-def _marks_the_end(is_marked: Bools, is_last: Bools, has_ended: Bools) -> bool:
-    is_end = is_last & has_ended
-    is_repeated = not is_last.all()
-    return bool(
-        is_repeated and (is_marked & is_end).sum() > max(FEWEST_SHOWN, 0.95 * is_marked.sum(), is_end.sum() / 4)
-    )
-
-
-def _two_units(name: str, value: MeasuredValue, sign: str) -> InputError:
-    return InputError(
-        f"{name}, {quoted(value.name)}: {sign}, as if it were in two units. Convert it to one. If it is in one "
-        f"already, state that in training with {setting('one_unit', value.name)}."
+def _tells(series: Series, future: Floats) -> bool:
+    """Whether the results are in nearly the order of something to come, as their times are far from being."""
+    rows = np.flatnonzero(~np.isnan(future))[:5_000]
+    if len(np.unique(series.patient[rows])) < 2 * FEWEST_SHOWN:
+        return False
+    unexplained = 1 - rank_correlation(series.results[rows], future[rows])
+    return (
+        unexplained < 0.02 and unexplained < (1 - np.nan_to_num(rank_correlation(series.time[rows], future[rows]))) / 10
     )

@@ -1,5 +1,6 @@
 """Values that are measured again and again, such as LDH or chimerism, and how a table gives them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,8 +10,6 @@ from hct.cohort.clock import Clock
 from hct.errors import InputError, setting
 from hct.options import DateOrder, MeasurementLayout
 from hct.record import Record
-
-RESULT_QUANTILES = (0.0, 0.1, 0.5, 0.9, 1.0)
 
 
 class MeasuredValue(Record):
@@ -22,7 +21,10 @@ class MeasuredValue(Record):
     labels: tuple[str, ...] = ()  # if its results are not numbers
     missing: tuple[str, ...] = ()  # its codes for unknown
     share: float = 0.0  # of the patients, who had a result
-    quantiles: tuple[float, ...] = ()  # RESULT_QUANTILES of a number, without the extreme patients
+    span: tuple[float, ...] = ()  # the lowest and the highest result of a number, without the extreme patients
+    usual_times: tuple[float, ...] = ()
+    usual_results: tuple[float, ...] = ()  # the median around each of those times
+    stated_units: tuple[str, ...] = ()  # as a column of the table spelled them
     is_one_unit: bool = False  # whether the user has stated so
 
     @property
@@ -38,7 +40,9 @@ class MeasuredValue(Record):
         """One result, given as its series."""
         if np.isnan(series[0]):
             return "(missing)"
-        return self.labels[series.argmax()] if self.labels else f"{series[0]:.4g}"
+        if self.labels:
+            return self.labels[series.argmax()] if series.any() else "(another label)"
+        return f"{series[0]:.4g}"
 
 
 class Measuring(Record):
@@ -50,6 +54,8 @@ class Measuring(Record):
     date_order: DateOrder | None = None
     values: tuple[MeasuredValue, ...] = ()
     longest_follow_up: float = 0.0  # that the training patients support. It tells a later table on another clock
+    first_time: float = 0.0  # of the usual patient's first result after the transplant
+    other_columns: tuple[str, ...] = ()  # of the table, which are not used
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -83,6 +89,27 @@ class Measuring(Record):
 
 
 @dataclass(frozen=True)
+class Series:
+    """The results of one number or label, in the order of the patients and then of time."""
+
+    patient: Ints
+    time: Floats
+    results: Floats
+
+    @property
+    def is_last(self) -> Bools:
+        """Of its patient."""
+        return np.asarray(np.diff(self.patient, append=-1) != 0)
+
+    @property
+    def patients(self) -> int:
+        return int(self.is_last.sum())
+
+    def take(self, rows: Rows) -> "Series":
+        return Series(self.patient[rows], self.time[rows], self.results[rows])
+
+
+@dataclass(frozen=True)
 class Measurements:
     """Some patients' results, in a row for each patient and day. A patient's rows are together, in the order of time.
 
@@ -94,12 +121,14 @@ class Measurements:
     time: Floats  # [rows], from the transplant. It may be negative
     results: Floats32  # [series, rows]; NaN where a value was not measured that day
     is_withheld: Bools  # [patients, values]: what a model is asked to do without
+    has_untimed: Bools  # [patients]: whether the table has a row of theirs without a time
 
     @staticmethod
     def none(patients: int, measuring: Measuring) -> "Measurements":
         starts = np.zeros(patients, dtype=np.int64)
         results = np.empty((len(measuring.value_of_series), 0), dtype=np.float32)
-        return Measurements(starts, starts, np.empty(0), results, np.zeros((patients, len(measuring.values)), bool))
+        is_withheld = np.zeros((patients, len(measuring.values)), dtype=bool)
+        return Measurements(starts, starts, np.empty(0), results, is_withheld, np.zeros(patients, dtype=bool))
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -109,9 +138,27 @@ class Measurements:
         """Each patient's days with a result."""
         return self.stops - self.starts
 
+    @property
+    def last_time(self) -> Floats:
+        """Of each patient's last row, or NaN."""
+        return self._time_of(self.stops - 1)
+
+    def first_time_after(self, day: float, clock: Clock) -> Floats:
+        return self._time_of(self.as_of(day, clock).stops)
+
+    def _time_of(self, row: Ints) -> Floats:
+        is_theirs = (self.starts <= row) & (row < self.stops)
+        times = np.full(len(self), np.nan)
+        times[is_theirs] = self.time[row[is_theirs]]
+        return times
+
     def take(self, patients: Rows) -> "Measurements":
         return replace(
-            self, starts=self.starts[patients], stops=self.stops[patients], is_withheld=self.is_withheld[patients]
+            self,
+            starts=self.starts[patients],
+            stops=self.stops[patients],
+            is_withheld=self.is_withheld[patients],
+            has_untimed=self.has_untimed[patients],
         )
 
     def without(self, values: Bools) -> "Measurements":
@@ -129,22 +176,27 @@ class Measurements:
             high = np.where(is_open & ~is_known, middle, high)
         return replace(self, stops=low)
 
-    def rows(self) -> tuple[Ints, Ints]:
-        """Each of these patients' rows in turn: whose it is, and which it is."""
+    def series(self, most_rows: int | None = None) -> Iterator[Series]:
+        """Each in turn, for all these patients or for the first who have so many rows."""
         patient = np.repeat(np.arange(len(self)), self.counts)
+        if most_rows and len(patient) > most_rows:
+            patient = patient[patient <= patient[most_rows]]
         earlier = np.cumsum(self.counts) - self.counts
-        return patient, np.arange(len(patient)) + (self.starts - earlier)[patient]
+        row = np.arange(len(patient)) + (self.starts - earlier)[patient]
+        time = self.time[row]
+        for results in self.results:
+            series = Series(patient, time, results[row].astype(np.float64))
+            is_blank = np.isnan(series.results)
+            yield series.take(~is_blank) if is_blank.any() else series
 
     def last(self) -> tuple[Floats, Floats]:
         """Each patient's last result of each series, and its time, as [patients, series]. NaN where there is none."""
         results = np.full((len(self), len(self.results)), np.nan)
         times = results.copy()
-        patient, row = self.rows()
-        for place, series in enumerate(self.results):
-            known = np.flatnonzero(~np.isnan(series[row]))
-            latest = known[np.diff(patient[known], append=len(self)) > 0]
-            results[patient[latest], place] = series[row[latest]]
-            times[patient[latest], place] = self.time[row[latest]]
+        for place, series in enumerate(self.series()):
+            last = series.take(series.is_last)
+            results[last.patient, place] = last.results
+            times[last.patient, place] = last.time
         return results, times
 
 

@@ -24,14 +24,16 @@ LANDMARKS = 12_000  # pairs of a patient and a day, to aim for
 FEWEST_DAYS, MOST_DAYS = 3, 24  # for each patient
 AT_THE_START = 0.05  # of the days. The others come as the endings do
 LEAST_EVENTS = 20  # of a transition, for measurements to move it
-SIGNIFICANCE = 0.02  # of the test that they do. Otherwise the course is left as it is
+SIGNIFICANCE = 0.03  # of the test that any value does. Otherwise the course is left as it is
+FALSE_DISCOVERIES = 0.1  # the share of noise to expect among the values that are then used
 EVENT_WEIGHT = 2  # an event counts so much in all. It follows several days, whose measurements differ
 
 # Prior standard deviations of log hazard ratios. The first two are only where empirical Bayes starts.
 SUMMARY_SD = 0.15
 FEATURE_SD = 0.2
+TOGETHER = 3  # times a feature's, for the course's log hazard ratio as one term
 TIME_SDS = (2.0, 2.0, 2.0, 0.3, 0.5)  # of the `time_terms`
-FAINT = 0.02  # the weight of those starts, which keeps each prior defined where the data say nothing
+FAINT = 0.2  # degrees of freedom, which draw each prior towards a third of its start where the data say nothing
 POOLING = 4  # degrees of freedom, by which each value's prior is drawn towards that of all values
 
 # What may take the place of the usual `Strength`: first in the time after the day, and then in the day.
@@ -115,8 +117,8 @@ def fit_measured_effects(cohort: Cohort, scores: Floats, hazards: Hazards) -> Me
     design = hazards.design(cohort.patients.columns, scores)
     later = later_follow_up(landmarks, Paths.of(cohort, hazards.states), hazards, design, time_scale)
     effects = [
-        _fit(summaries, landmarks, known.terms, design, hazard, own)
-        for hazard, own in zip(hazards.by_transition, later, strict=True)
+        _fit(summaries, landmarks, known.terms, design, hazard, follow_up)
+        for hazard, follow_up in zip(hazards.by_transition, later, strict=True)
     ]
     return MeasuredEffects(
         summaries=summaries,
@@ -133,25 +135,33 @@ def _fit(
     if later.events < LEAST_EVENTS:
         return None
     at_risk, landmark = np.unique(later.landmark, return_inverse=True)
-    terms = terms[at_risk]
-    design = design[landmarks.patient[at_risk]]
-    # Once the measurements are known, the features may matter less: each one, and all together.
-    course = hazard.arrays[2][0]
-    together = 3 * course
-    spreads = np.array(list(SUMMARIES.values()))
-    x = np.column_stack([(terms * spreads).reshape(len(terms), -1), design, design @ together]).astype(np.float32)
-    values = max(summaries.value_of_series) + 1
-    groups = np.append(np.repeat(summaries.value_of_series, len(spreads)), np.full(design.shape[1] + 1, values))
+    patient = landmarks.patient[at_risk]
     day = (landmarks.day[later.landmark] - landmarks.start) / summaries.time_scale
-    regression = _Regression(x, landmarks.patient[at_risk], groups, day, landmark, later)
-    if regression.p_value() > SIGNIFICANCE:
+    terms = terms[at_risk]
+    spreads = np.array(list(SUMMARIES.values()))
+    value_of_series = np.array(summaries.value_of_series)
+
+    def regression(series: Bools, features: Floats) -> _Regression:
+        x = np.column_stack([(terms[:, series] * spreads).reshape(len(terms), -1), features]).astype(np.float32)
+        values = np.unique(value_of_series[series], return_inverse=True)[1]
+        groups = np.append(np.repeat(values, len(spreads)), np.full(features.shape[1], values.max() + 1))
+        return _Regression(x, patient, groups, day, landmark, later)
+
+    # Once the measurements are known, the features may matter less: each one, and all together.
+    together = TOGETHER * np.array(hazard.coefficients[0])
+    features = np.column_stack([design[patient], design[patient] @ together])
+    discoveries = scipy.stats.false_discovery_control(regression(value_of_series >= 0, features[:, -1:]).p_values())
+    if discoveries.min() > SIGNIFICANCE:
         return None
-    beta, of_time, strength = regression.solve()
-    of_summaries = beta[: terms[0].size].reshape(terms.shape[1:]) * spreads
+    is_used = discoveries[value_of_series] < FALSE_DISCOVERIES
+    beta, of_time, strength = regression(is_used, features).solve()
+    of_used, of_features, of_together = np.split(beta, [is_used.sum() * len(spreads), -1])
+    of_summaries = np.zeros(terms.shape[1:])
+    of_summaries[is_used] = of_used.reshape(-1, len(spreads)) * spreads
     by_value = summaries.by_value(np.einsum("psk,sk->ps", terms, of_summaries))
     return MeasuredEffect(
         of_summaries=of_summaries.tolist(),
-        of_design=(beta[terms[0].size : -1] + beta[-1] * together).tolist(),
+        of_design=(of_features + of_together * together).tolist(),
         of_time=of_time.tolist(),
         strength=strength,
         covariance=(by_value.T @ by_value / len(by_value)).tolist(),
@@ -174,20 +184,20 @@ class _Regression:
         """[pieces, time terms]."""
         return np.column_stack(time_terms(self.day, self.later.lead))
 
-    def p_value(self) -> float:
-        """That no value matters. Each has a global score test (Goeman, JRSS B, 2006), and Simes's rule joins them."""
+    def p_values(self) -> Floats:
+        """For each value, of the global score test that none of its terms matters (Goeman, JRSS B, 2006)."""
         strengths = self._strengths(Strength())
         expected = self.later.expected * self.later.is_event.sum() / self.later.expected.sum()
         scores = self._scores_by_patient(strengths, expected).astype(np.float64)
         p_values = []
         for value in range(self.groups[-1]):
-            own = scores[:, self.groups == value]
-            variance = own.T @ own
+            of_value = scores[:, self.groups == value]
+            variance = of_value.T @ of_value
             scale = np.sum(variance**2) / (np.trace(variance) + 1e-12) + 1e-12
             p_values.append(
-                scipy.special.chdtrc(np.trace(variance) / scale + 1e-6, np.sum(own.sum(axis=0) ** 2) / scale)
+                scipy.special.chdtrc(np.trace(variance) / scale + 1e-6, np.sum(of_value.sum(axis=0) ** 2) / scale)
             )
-        return float(np.min(np.sort(p_values) * len(p_values) / np.arange(1, len(p_values) + 1)))
+        return np.array(p_values)
 
     def solve(self) -> tuple[Floats, Floats, Strength]:
         """By Newton's method. The priors and the strength are chosen anew after each of the first few steps."""
@@ -196,7 +206,8 @@ class _Regression:
         strength = Strength()
         coefficients = np.zeros(self.x.shape[1] + self.in_time.shape[1])
         for round_ in range(MOST_ROUNDS):
-            if changes := {2: FADINGS, 3: STARTS}.get(round_):
+            if round_ in (2, 3):  # the first two rounds bring the coefficients near
+                changes = FADINGS if round_ == 2 else STARTS
                 strength, coefficients = self._likeliest_strength(strength, changes, coefficients, weight)
             strengths = self._strengths(strength)
             expected = self._expected(strengths, coefficients)
@@ -271,8 +282,8 @@ class _Regression:
             squares = np.bincount(self.groups, (covariance @ linear)[terms] ** 2)
             determined = (1 - np.diag(covariance) * precision)[terms]
             freedom = np.bincount(self.groups, determined * (1 + (excess[self.groups] - 1) * (1 - determined)))
-            of_all_values = (squares[:-1].sum() + FAINT * SUMMARY_SD**2) / (freedom[:-1].sum() + 10 * FAINT)
-            of_features = (squares[-1] + FAINT * FEATURE_SD**2) / (freedom[-1] + 10 * FAINT)
+            of_all_values = (squares[:-1].sum() + FAINT * (SUMMARY_SD / 3) ** 2) / (freedom[:-1].sum() + FAINT)
+            of_features = (squares[-1] + FAINT * (FEATURE_SD / 3) ** 2) / (freedom[-1] + FAINT)
             variances = np.append((squares[:-1] + POOLING * of_all_values) / (freedom[:-1] + POOLING), of_features)
         return variances
 

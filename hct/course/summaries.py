@@ -1,7 +1,7 @@
 """What a patient's measurements say on a day: each value's level, trend and age, as the terms of a regression.
 
 A result's age weakens its effect, and is a term itself where the next result is overdue: that may be news, as the day
-of a planned visit is not. How often a value was measured is no term, since another hospital has other habits.
+of a planned visit is not. Whether and how often a value was measured is no term, since another hospital has other habits.
 """
 
 import math
@@ -31,14 +31,13 @@ SUMMARIES = {
     "far above": 1.0,
     "far below": 1.0,
     "overdue": 3.0,
-    "absent": 4.0,
 }
 # These times are in units of the time scale.
 RECENT = 0.1  # in which a result's weight in the recent mean falls to 1/e
 LONG = 0.5  # the same for the long mean and the trend
 LASTING = 0.4  # the share of a result's effect that does not fade with its age
 
-FAR = 0.5  # the normal score beyond which a level may have another slope
+BEND = 0.5  # the normal score beyond which a level may have another slope
 KNOTS = 25  # of the normal scores
 SCHEDULE_KNOTS = 60
 SCHEDULE_PATIENTS = 2_000  # who suffice to show it
@@ -87,15 +86,17 @@ class Schedule(Record):
         knots = np.quantile(times, middles, weights=1 / at_risk, method="inverted_cdf")
         return Schedule(times=knots.tolist(), step=float(f"{(1 / at_risk).sum() / SCHEDULE_KNOTS:.3g}"))
 
-    def results_by(self, time: Floats) -> Floats:
-        return np.asarray(self.step * np.interp(time, self.times, np.arange(len(self.times))))
+    def results_between(self, start: Floats, stop: Floats) -> Floats:
+        """How many the usual patient had after the one time, up to and including the other."""
+        places = np.arange(len(self.times))
+        return np.asarray(self.step * (np.interp(stop, self.times, places) - np.interp(start, self.times, places)))
 
 
 @dataclass(frozen=True)
 class Summarised:
     """Some patients on their days."""
 
-    terms: Floats  # [patients, series, summaries]. All but "absent" are 0 for a series without a result
+    terms: Floats  # [patients, series, summaries]. They are 0 for a series without a result
     ages: Floats  # [patients, series]: the time since the last result, or NaN
 
 
@@ -106,6 +107,7 @@ class Summaries(Record):
     scores: tuple[NormalScores, ...]  # by series
     schedules: tuple[Schedule, ...]  # by series
     oldest: tuple[float, ...]  # by series: an age that hardly any training patient's last result had
+    most_missed: tuple[float, ...]  # by series: the same for the usual results since then
     usual_from: tuple[float | None, ...]  # by series: the day from which nearly all training patients had a result
     means: Table = ()  # [series, summaries]
 
@@ -116,26 +118,27 @@ class Summaries(Record):
         """From some of the cohort's patients, each as `known` on several days. Gives their own summaries too."""
         assert cohort.study.measuring is not None
         results, times = known.last()
-        scores, oldest, usual_from = [], [], []
-        for last, time in zip(results.T, times.T, strict=True):
+        schedules = _schedules(cohort, day.max())
+        scores, oldest, most_missed, usual_from = [], [], [], []
+        for last, time, schedule in zip(results.T, times.T, schedules, strict=True):
             has_result = ~np.isnan(last)
             scores.append(NormalScores.learn(last[has_result], len(np.unique(patient[has_result]))))
-            ages = np.append((day - time)[has_result], 0)
-            oldest.append(float(f"{np.quantile(ages, 0.99):.2g}"))
+            oldest.append(_rarely_exceeded((day - time)[has_result]))
+            most_missed.append(_rarely_exceeded(schedule.results_between(time, day)[has_result]))
             usual_from.append(_usual_from(day, has_result))
         summaries = Summaries(
             clock=cohort.study.clock,
             time_scale=time_scale,
             value_of_series=cohort.study.measuring.value_of_series.tolist(),
-            schedules=_schedules(cohort, day.max()),
             scores=scores,
+            schedules=schedules,
             oldest=oldest,
+            most_missed=most_missed,
             usual_from=usual_from,
         )
         raw = summaries._uncentred(known, day)
         counts = (~np.isnan(raw.ages)).sum(axis=0).clip(min=1)
         means = raw.terms.sum(axis=0) / counts[:, None]
-        means[:, -1] = raw.terms[:, :, -1].mean(axis=0)
         summaries = summaries.model_copy(update={"means": tuple(map(tuple, means.tolist()))})
         return summaries, summaries._centred(raw)
 
@@ -156,50 +159,43 @@ class Summaries(Record):
         usual_from = np.array([np.inf if one is None else one for one in self.usual_from])
         return self.by_value(np.isnan(ages) & (day[:, None] >= usual_from)) > 0
 
-    def is_stale(self, ages: Floats) -> Bools:
-        """[patients, values]: with a last result that is clearly older than the training patients' were."""
-        return self.by_value(ages > np.array(self.oldest) + RECENT * self.time_scale) > 0
+    def is_stale(self, last_times: Floats, day: Floats) -> Bools:
+        """[patients, values]: with a last result that is clearly older, or more overdue, than in training."""
+        is_old = day[:, None] - last_times > np.array(self.oldest) + RECENT * self.time_scale
+        missed = [
+            schedule.results_between(last, day) for schedule, last in zip(self.schedules, last_times.T, strict=True)
+        ]
+        return self.by_value(is_old | (np.column_stack(missed) > np.array(self.most_missed) + 1)) > 0
 
     def _centred(self, raw: Summarised) -> Summarised:
-        means = np.array(self.means)
-        terms = raw.terms - means
-        terms[:, :, :-1] *= ~np.isnan(raw.ages)[:, :, None]
-        return replace(raw, terms=terms)
+        has_result = ~np.isnan(raw.ages)
+        return replace(raw, terms=(raw.terms - np.array(self.means)) * has_result[:, :, None])
 
     def _uncentred(self, known: Measurements, day: Floats) -> Summarised:
         terms = np.zeros((len(known), len(self.scores), len(SUMMARIES)))
-        terms[:, :, -1] = 1
         ages = np.full(terms.shape[:2], np.nan)
         today = self.clock.whole_days(day)
         block_of = np.cumsum(known.counts) // BLOCK_ROWS
         bounds = [*np.flatnonzero(np.diff(block_of, prepend=-1)), len(known)]
         for first, stop in pairwise(bounds):
-            patient, row = known.take(slice(first, stop)).rows()
-            patient += first
-            time = known.time[row]
-            for place, series in enumerate(known.results):
-                results = series[row].astype(np.float64)
-                has_result = ~np.isnan(results)
-                own = patient[has_result]
-                starts = np.flatnonzero(np.diff(own, prepend=-1))
-                if len(starts):
-                    scores = self.scores[place].of(results[has_result])
-                    measured = own[starts]
-                    last_time = np.maximum.reduceat(time[has_result], starts)
-                    ages[measured, place] = today[measured] - last_time
-                    freshness = LASTING + (1 - LASTING) * np.exp(-ages[measured, place] / self.time_scale)
-                    of_results = _summarise(scores, time[has_result] / self.time_scale, starts)
-                    missed = self.schedules[place].results_by(today[measured]) - self.schedules[place].results_by(
-                        last_time
-                    )
-                    terms[measured, place] = np.column_stack(
-                        [freshness[:, None] * of_results, np.log1p(missed), 0 * missed]
-                    )
+            for place, series in enumerate(known.take(slice(first, stop)).series()):
+                if not len(series.results):
+                    continue
+                last = series.take(series.is_last)
+                patient = first + last.patient
+                ages[patient, place] = today[patient] - last.time
+                freshness = LASTING + (1 - LASTING) * np.exp(-ages[patient, place] / self.time_scale)
+                of_results = _summarise(
+                    self.scores[place].of(series.results), series.time / self.time_scale, series.patient
+                )
+                overdue = np.log1p(self.schedules[place].results_between(last.time, today[patient]))
+                terms[patient, place] = np.column_stack([freshness[:, None] * of_results, overdue])
         return Summarised(terms, ages)
 
 
-def _summarise(scores: Floats, times: Floats, starts: Ints) -> Floats:
-    """[patients, summaries] that the results of one series give. A patient's results begin at `starts`."""
+def _summarise(scores: Floats, times: Floats, patient: Ints) -> Floats:
+    """[patients, summaries]: all but the last of SUMMARIES, for one series."""
+    starts = np.flatnonzero(np.diff(patient, prepend=-1))
     counts = np.diff(starts, append=len(scores))
     last = scores[starts + counts - 1]
     time = times - np.repeat(times[starts + counts - 1], counts)  # from the last result, and so never positive
@@ -223,8 +219,8 @@ def _summarise(scores: Floats, times: Floats, starts: Ints) -> Floats:
         scores[starts],
         np.maximum.reduceat(scores, starts) - long_mean,
         np.minimum.reduceat(scores, starts) - long_mean,
-        (level - FAR).clip(min=0),
-        (-level - FAR).clip(min=0),
+        (level - BEND).clip(min=0),
+        (-level - BEND).clip(min=0),
     ]
     return np.column_stack(of_results)
 
@@ -233,10 +229,17 @@ def _schedules(cohort: Cohort, last_day: float) -> list[Schedule]:
     sample = cohort.take(slice(None, None, math.ceil(len(cohort) / SCHEDULE_PATIENTS)))
     assert sample.patients.measurements is not None
     known = sample.patients.measurements.as_of(np.minimum(sample.ends.time, last_day), cohort.study.clock)
-    _, row = known.rows()
-    at_risk = len(sample) - np.sort(sample.ends.time).searchsorted(known.time[row])
-    has_results = (~np.isnan(series[row]) & (at_risk >= FEW_PATIENTS) for series in known.results)
-    return [Schedule.learn(known.time[row[own]], at_risk[own]) for own in has_results]
+    ends = np.sort(sample.ends.time)
+    schedules = []
+    for series in known.series():
+        at_risk = len(ends) - ends.searchsorted(series.time)
+        is_shared = at_risk >= FEW_PATIENTS
+        schedules.append(Schedule.learn(series.time[is_shared], at_risk[is_shared]))
+    return schedules
+
+
+def _rarely_exceeded(values: Floats) -> float:
+    return float(f"{np.quantile(np.append(values, 0), 0.99):.2g}")
 
 
 def _usual_from(day: Floats, has_result: Bools) -> float | None:

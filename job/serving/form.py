@@ -134,7 +134,7 @@ def _samples(study: Study, unit: str) -> list[Sample]:
                 value.name,
                 value.title + (f" ({value.unit})" if value.unit else ""),
                 {label: capital(label) for label in value.labels},
-                f"{value.quantiles[0]:g} to {value.quantiles[-1]:g}" if value.quantiles else "",
+                f"{value.span[0]:g} to {value.span[1]:g}" if value.span else "",
             )
             for place, value in enumerate(study.measuring.values)
         ]

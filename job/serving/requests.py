@@ -8,7 +8,7 @@ from hct.cohort import Study
 from hct.cohort.parsing import Table, with_measurements
 from hct.cohort.parsing.selection import Selection
 from hct.cohort.parsing.values import read_ids
-from hct.cohort.spelling import keys
+from hct.cohort.spelling import keys, name_key, quoted
 from hct.errors import InputError
 
 MAX_PATIENTS = 1_000  # in one request
@@ -47,7 +47,7 @@ def _frame(rows: list[Row]) -> pd.DataFrame:
 
 
 def _measured(table: Table, by_patient: list[list[Row]], study: Study) -> Table:
-    """A value that no row has was not measured, unless another name may be a misspelling of it."""
+    """A value that a row lacks was not measured. A name that training did not have may be a misspelling."""
     if study.measuring is None:
         raise InputError(f'This model was trained without measurements. Leave out "{MEASUREMENTS}".')
     if not all(map(_are_rows, by_patient)):
@@ -55,8 +55,10 @@ def _measured(table: Table, by_patient: list[list[Row]], study: Study) -> Table:
     table = Selection.of(table, study.id_column).table
     ids = read_ids(table, study.id_column)
     frame = _frame([row | {study.id_column: own} for own, rows in zip(ids, by_patient, strict=True) for row in rows])
-    if keys(frame.columns) <= keys((study.id_column, *study.measuring.columns)):
-        frame = frame.assign(
-            **{name: None for name in study.measuring.names if not keys([name]) <= keys(frame.columns)}
-        )
+    measuring = study.measuring
+    known = keys((study.id_column, *measuring.columns, *measuring.other_columns))
+    names = [*frame.columns, *frame.get(measuring.name_column or "", pd.Series()).dropna().astype(str)]
+    if others := [name for name in names if name_key(name) not in known]:
+        raise InputError(f"The measurements have {quoted(others[0])}. The model knows {', '.join(measuring.columns)}.")
+    frame = frame.assign(**{name: None for name in measuring.names if name_key(name) not in keys(frame.columns)})
     return with_measurements(table, Table.from_frame(frame, MEASUREMENTS), study.id_column)

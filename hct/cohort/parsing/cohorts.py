@@ -13,7 +13,7 @@ from hct.checks.clocks import check_lifetime
 from hct.checks.cohorts import check_cohort, with_paces
 from hct.checks.evidence import Evidence
 from hct.checks.histories import check_history
-from hct.checks.measurements import check_measurements, check_no_foresight, with_usual_results
+from hct.checks.measurements import as_in_training, check_measurements, check_no_foresight
 from hct.checks.pairing import unlisted_events
 from hct.cohort import Cohort, Feature, Horizon, Outcomes, Patients, Study
 from hct.cohort.history import DEATH, History
@@ -75,7 +75,9 @@ def training_cohort(
     rows, outcomes = at_risk(rows, follow_up, entry)
     require_events(rows.origin, follow_up, outcomes)
     reserved = keys((criteria.id_column, *follow_up.outcome_columns))
-    names = choose_features(rows.table, options, reserved, group, time_dependent_events(follow_up, options))
+    names = choose_features(
+        rows.table, for_patients(options, rows.table), reserved, group, time_dependent_events(follow_up, options)
+    )
     if not names:
         raise no_features(rows, follow_up, outcomes, reserved, options)
     study = describe_study(rows.table, outcomes, follow_up, criteria, entry, names, group, reserved, options)
@@ -282,8 +284,8 @@ def _measured(rows: Selection, study: Study, outcomes: Outcomes, options: StudyO
     cohort = _cohort(rows, study.model_copy(update={"measuring": measuring}), outcomes)
     assert rows.table.measurements is not None
     assert cohort.tally is not None
-    check_no_foresight(rows.table.measurements.name, cohort)
-    study = study.model_copy(update={"measuring": with_usual_results(cohort)})
+    check_no_foresight(rows.table.measurements.name, cohort, keys(options.allow_leaky))
+    study = study.model_copy(update={"measuring": as_in_training(cohort)})
     return replace(cohort, study=study, tally=replace(cohort.tally, left_out=left_out))
 
 

@@ -47,7 +47,7 @@ class Laboratory:
     patient: Ints
     time: Floats  # from the transplant, in whole days where the unit is known
     strangers: int  # rows of other patients
-    untimed: int
+    untimed: Ints  # the patient of each row without a time
     date_order: DateOrder | None
 
     @staticmethod
@@ -60,14 +60,21 @@ class Laboratory:
         id_cells = table.cells(study.id_column)
         ids = pd.Index(_keys(read_ids(patients, study.id_column)))
         patient = ids.get_indexer(pd.Index(_keys(_distinct(id_cells))))[id_cells.codes]
-        time, order = _times(table.cells(measuring.time_column), patients, patient, study, measuring)
-        is_own = patient >= 0
+        rows = np.flatnonzero(patient >= 0)
+        cells = _some_cells(table, rows, measuring.time_column, measuring.time_column)
+        time, order = _times(cells, patients, patient[rows], study, measuring)
         is_timed = ~np.isnan(time)
-        rows = np.flatnonzero(is_own & is_timed)
-        time = study.clock.whole_days(time[rows])
-        strangers = int((~is_own).sum())
-        untimed = int((is_own & ~is_timed).sum())
-        return Laboratory(table, measuring, study.id_column, rows, patient[rows], time, strangers, untimed, order)
+        return Laboratory(
+            table=table,
+            measuring=measuring,
+            id_column=study.id_column,
+            rows=rows[is_timed],
+            patient=patient[rows[is_timed]],
+            time=study.clock.whole_days(time[is_timed]),
+            strangers=len(table) - len(rows),
+            untimed=patient[rows[~is_timed]],
+            date_order=order,
+        )
 
     @cached_property
     def names(self) -> dict[str, str]:
@@ -96,11 +103,14 @@ class Laboratory:
             names = self.table.cells(measuring.name_column)
             is_named = np.array([name_key(one) == name_key(name) for one in _distinct(names)], dtype=bool)
             chosen = np.flatnonzero(is_named[names.codes[self.rows]])
-        rows = self.rows[chosen]
-        # One column at a time, so that a large table is never copied whole.
-        data = self.table.column(column or measuring.value_column or name).take(rows)
-        own = replace(self.table, data=pa.table({name: data}), rows=self.table.rows[rows]).read_cells(name)
-        return replace(own, table=replace(self.table, rows=own.table.rows)), chosen
+        return _some_cells(self.table, self.rows[chosen], column or measuring.value_column or name, name), chosen
+
+
+def _some_cells(table: Table, rows: Ints, column: str, name: str) -> Cells:
+    """One column at a time, so that a large table is never copied whole. Messages call it by `name`."""
+    whole = replace(table, rows=table.rows[rows])  # all its columns show which decimal mark it uses
+    cells = replace(whole, data=pa.table({name: table.column(column).take(rows)})).read_cells(name)
+    return replace(cells, table=whole)
 
 
 def _distinct(cells: Cells) -> Texts:
@@ -127,7 +137,7 @@ def _times(
     start_column = study.dates.start_column
     patients.require([start_column], "The dates of the measurements are counted from it.")
     start = read_dates([(patients.cells(start_column), codes_for(study.missing, start_column))], study.dates.order)
-    is_stated = study.sources.get("dates") == "option"
+    is_stated = bool(measuring.date_order) or study.sources.get("dates") == "option"
     taken = read_dates([(_without_time_of_day(cells), missing)], measuring.date_order or study.dates.order, is_stated)
     if taken.are_serial != start.are_serial:
         raise InputError(

@@ -1,6 +1,6 @@
 """The values of a table of measurements: which a study uses, and what each cell of one means.
 
-`<0.1` and `>500` count as their limits, results of one day as their mean, and a blank as not measured.
+`<0.1` and `>500` count as their limits, "not detected" as 0, results of one day as their mean, and a blank as not measured.
 """
 
 import logging
@@ -12,12 +12,12 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from hct.arrays import Floats, Ints
-from hct.checks.measurements import check_one_stated_unit
+from hct.checks.measurement_units import check_stated_units
 from hct.cohort import Study
-from hct.cohort.measurements import MeasuredValue, Measurements, Measuring, Tally, ValueTally
+from hct.cohort.measurements import MeasuredValue, Measurements, Measuring, Series, Tally, ValueTally
 from hct.cohort.parsing.laboratory import Laboratory
 from hct.cohort.parsing.limits import MAX_MEASURED_LABELS, MAX_MEASURED_VALUES
-from hct.cohort.parsing.numbers import Reading, read_numbers
+from hct.cohort.parsing.numbers import Reading, read_numbers, unknown
 from hct.cohort.parsing.table import Cells, Table, matches
 from hct.cohort.parsing.times import holds_written_dates
 from hct.cohort.parsing.unknowns import EVERY_COLUMN, suspect_codes, unknown_codes
@@ -28,19 +28,20 @@ from hct.errors import InputError, setting
 from hct.options import MeasurementLayout, StudyOptions
 
 UNIT_COLUMNS = ("unit", "units")
+_NONE_FOUND = r"(?i)^(not detect(ed|able)|undetect(ed|able)|none detected|neg(ative)?\.?)$"
 _LIMIT = r"^(<|>|≤|≥)=? ?(-?[\d.,]+(?:[eE][+-]?\d+)?)$"
 
 log = logging.getLogger(__name__)
 
 
 def for_patients(options: StudyOptions, table: Table) -> StudyOptions:
-    """Without the codes for unknown of columns that only the measurements can have."""
+    """Without what they say of columns that only the measurements can have."""
     if table.measurements is None:
         if given := [key for key in (*MeasurementLayout.model_fields, "measured", "one_unit") if getattr(options, key)]:
             raise InputError(f"{setting(given[0])} describes a table of measurements. Give {setting('measurements')}.")
         return options
     missing = {name: codes for name, codes in options.missing.items() if name == EVERY_COLUMN or table.has(name)}
-    return options.model_copy(update={"missing": missing})
+    return options.model_copy(update={"missing": missing, "allow_leaky": tuple(filter(table.has, options.allow_leaky))})
 
 
 def describe_measuring(table: Table, study: Study, options: StudyOptions) -> tuple[Measuring, dict[str, str]]:
@@ -49,7 +50,7 @@ def describe_measuring(table: Table, study: Study, options: StudyOptions) -> tup
     measuring = Measuring().laid_out(options)
     laboratory = Laboratory.of(table, study, measuring)
     names, source = laboratory.names, laboratory.table.name
-    named = [name for name in options.missing if name != EVERY_COLUMN and not table.has(name)]
+    named = [name for name in (*options.missing, *options.allow_leaky) if name != EVERY_COLUMN and not table.has(name)]
     if absent := [name for name in (*options.measured, *options.one_unit, *named) if name_key(name) not in names]:
         raise InputError(f"{source} has no value {quoted(absent[0])}. Its values are: {', '.join(names.values())}")
     asked = keys(options.measured)
@@ -73,7 +74,10 @@ def describe_measuring(table: Table, study: Study, options: StudyOptions) -> tup
     if not values:
         reasons = "".join(f" {quoted(name)}: {reason}." for name, reason in list(left_out.items())[:10])
         raise InputError(f"{source} has no value to learn from for these patients.{reasons}")
-    return measuring.model_copy(update={"values": tuple(values), "date_order": laboratory.date_order}), left_out
+    measuring = measuring.model_copy(update={"values": tuple(values), "date_order": laboratory.date_order})
+    used = keys((study.id_column, *measuring.columns))
+    others = tuple(name for name in laboratory.table.names if name and name_key(name) not in used)
+    return measuring.model_copy(update={"other_columns": others}), left_out
 
 
 def read_measurements(table: Table, study: Study) -> tuple[Measurements, Tally]:
@@ -98,11 +102,14 @@ def read_measurements(table: Table, study: Study) -> tuple[Measurements, Tally]:
         counts = np.bincount(own_days, minlength=len(firsts))
         sums = [np.bincount(own_days, one[is_known], len(firsts)) for one in series]
         results[measuring.value_of_series == place] = sums / np.where(counts > 0, counts, np.nan)
-        _check_unit_column(laboratory, value, series[0])
+        if (units := _stated_units(laboratory, value.name)) is not None:
+            check_stated_units(laboratory.table.name, value, series[0], units, laboratory.patient[rows])
         tallies[value.name] = ValueTally(
             patients=len(np.unique(laboratory.patient[firsts[counts > 0]])),
             results=int(is_known.sum()),
-            limits=0 if value.labels else int(cells.counts[matches(cells.values, _LIMIT)].sum()),
+            limits=0
+            if value.labels
+            else int(cells.counts[matches(cells.values, _LIMIT) | matches(cells.values, _NONE_FOUND)].sum()),
             repeats=int(is_known.sum() - (counts > 0).sum()),
             blanks=int((~is_known).sum()),
         )
@@ -117,16 +124,20 @@ def read_measurements(table: Table, study: Study) -> tuple[Measurements, Tally]:
         stops=bounds[1:],
         time=laboratory.time[firsts],
         results=results if has_result.all() else results[:, has_result],
+        has_untimed=np.isin(np.arange(len(table)), laboratory.untimed),
     )
-    return measurements, Tally(len(laboratory.table), laboratory.strangers, laboratory.untimed, tallies)
+    if absent := [name for name, tally in tallies.items() if not tally.results and len(table) >= FEWEST_SHOWN]:
+        log.warning("%s has no result of %s. Check the names.", laboratory.table.name, ", ".join(absent))
+    return measurements, Tally(len(laboratory.table), laboratory.strangers, len(laboratory.untimed), tallies)
 
 
 def _describe(laboratory: Laboratory, name: str, options: StudyOptions) -> MeasuredValue | str:
     """A value, or the reason why this is none."""
     cells, rows = laboratory.cells(name)
     missing = unknown_codes(cells, options.missing, is_time=True)  # the codes for every feature are not for results
-    reading = _as_numbers(cells, missing)
-    is_known = (reading.is_number | reading.is_word)[cells.codes]
+    reading = _as_numbers(cells, missing, none_found="")
+    is_numeric = reading.is_numeric()
+    is_known = (reading.is_number | reading.is_word | matches(cells.values, _NONE_FOUND))[cells.codes]
     patient = laboratory.patient[rows[is_known]]
     if len(np.unique(patient)) < FEWEST_SHOWN:
         return f"fewer than {FEWEST_SHOWN} patients have a result"
@@ -140,14 +151,14 @@ def _describe(laboratory: Laboratory, name: str, options: StudyOptions) -> Measu
         missing=missing,
         is_one_unit=name_key(name) in keys(options.one_unit),
     )
-    if reading.is_numeric():
+    if is_numeric:
         results = _series(cells, value)[0][is_known]
-        if len(results) >= 100 and (results % 1 == 0).all() and len(np.unique(results)) == len(results):
-            return "it numbers the rows or the samples"
-        for suspect in suspect_codes(cells, missing, is_label=False):
-            advice = setting("missing", f"{name}={suspect.code}")
-            log.warning("%s: %s in %s is read as a result. If it means unknown, give %s.", cells.table.name,
-                        suspect.code, quoted(name), advice)  # fmt: skip
+        _warn_of_codes(cells, missing)
+        if (units := _stated_units(laboratory, name)) is not None:
+            check_stated_units(cells.table.name, value, results, units[is_known], patient)
+            value = value.model_copy(
+                update={"stated_units": tuple(units[is_known].remove_unused_categories().categories)}
+            )
     else:
         labels = read_labels(cells, missing)[is_known]
         if len(labels.categories) > MAX_MEASURED_LABELS:
@@ -158,27 +169,50 @@ def _describe(laboratory: Laboratory, name: str, options: StudyOptions) -> Measu
         if len(value.labels) < 2:
             return f"it has no two labels that {FEWEST_SHOWN} patients have"
         results = labels.codes.astype(np.float64)
-    by_patient = pd.Series(results).groupby(patient).agg(["min", "max", "size"])
-    repeated = by_patient[by_patient["size"] > 1]
-    if results.min() == results.max() or (len(repeated) >= FEWEST_SHOWN and repeated["min"].equals(repeated["max"])):
+    in_order = np.argsort(laboratory.days[0][rows[is_known]], kind="stable")
+    series = Series(patient, laboratory.time[rows[is_known]], results).take(in_order)
+    return _why_no_measurement(series, is_asked=bool(options.measured)) or value
+
+
+def _why_no_measurement(series: Series, is_asked: bool) -> str | None:
+    """Exports also hold facts about the patient, and numbers of samples and visits."""
+    results = series.results
+    is_later_day = ~series.is_last[:-1] & (np.diff(series.time) > 0)
+    changes = np.diff(results)[is_later_day]
+    is_repeated = len(np.unique(series.patient[:-1][is_later_day])) >= FEWEST_SHOWN
+    if results.min() == results.max() or (is_repeated and not changes.any()):
         return "it never changes within a patient. If it is known at the transplant, it belongs among the features"
-    return value
+    if is_asked:
+        return None
+    if is_repeated and len(changes) >= 50 and max(np.mean(changes > 0), np.mean(changes < 0)) > 0.99:
+        return "it only counts time or visits"
+    are_close = np.ptp(results) < max(2 * len(results), results.min())
+    if len(results) >= 100 and are_close and (results % 1 == 0).all() and pd.Index(results).is_unique:
+        return "it numbers the rows or the samples"
+    return None
 
 
-def _as_numbers(cells: Cells, missing: Collection[str]) -> Reading:
-    return read_numbers(replace(cells, values=pc.replace_substring_regex(cells.values, _LIMIT, r"\2")), missing)
+def _warn_of_codes(cells: Cells, missing: tuple[str, ...]) -> None:
+    for suspect in suspect_codes(cells, missing, is_label=False):
+        advice = setting("missing", f"{cells.name}={suspect.code}")
+        found = f"{suspect.code} in {quoted(cells.name)}"
+        log.warning("%s: %s is read as a result. If it means unknown, give %s.", cells.table.name, found, advice)
+
+
+def _as_numbers(cells: Cells, missing: Collection[str], none_found: str = "0") -> Reading:
+    """A code for unknown stays one, even if it looks like a limit."""
+    texts = pc.replace_substring_regex(cells.values, _LIMIT, r"\2")
+    texts = pc.replace_substring_regex(texts, _NONE_FOUND, none_found)
+    return read_numbers(replace(cells, values=pc.if_else(unknown(cells, missing), "", texts)))
 
 
 def _series(cells: Cells, value: MeasuredValue) -> Floats:
-    """[series, rows]. A label that few or no training patients had counts as not measured."""
+    """[series, rows]. A label that few or no training patients had is a result with none of the known labels."""
     if not value.labels:
         return _as_numbers(cells, value.missing).numbers()[None]
     labels = read_labels(cells, value.missing)
     place = labels.set_categories(value.labels).codes
-    is_new = (place < 0) & (labels.codes >= 0)
-    if is_new.sum() > (place >= 0).sum():
-        cells.refuse_rows(is_new, "a label that training did not have", f"It had: {', '.join(value.labels)}.")
-    return np.where(place < 0, np.nan, place == np.arange(len(value.labels))[:, None])
+    return np.where(labels.codes < 0, np.nan, place == np.arange(len(value.labels))[:, None])
 
 
 def _refuse_names_of_values(cells: Cells, labels: pd.Categorical, day: Ints) -> None:
@@ -191,8 +225,8 @@ def _refuse_names_of_values(cells: Cells, labels: pd.Categorical, day: Ints) -> 
         )
 
 
-def _check_unit_column(laboratory: Laboratory, value: MeasuredValue, results: Floats) -> None:
-    columns = UNIT_COLUMNS if laboratory.measuring.name_column else (f"{value.name}_{unit}" for unit in UNIT_COLUMNS)
-    for column in filter(laboratory.table.has, columns):
-        cells, _ = laboratory.cells(value.name, column)
-        check_one_stated_unit(laboratory.table.name, value, results, read_labels(cells))
+def _stated_units(laboratory: Laboratory, name: str) -> pd.Categorical | None:
+    """Of each of a value's rows, if the table has a column for that."""
+    columns = UNIT_COLUMNS if laboratory.measuring.name_column else [f"{name}_{unit}" for unit in UNIT_COLUMNS]
+    column = next(filter(laboratory.table.has, columns), None)
+    return None if column is None else read_labels(laboratory.cells(name, column)[0])

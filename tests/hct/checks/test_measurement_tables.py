@@ -22,9 +22,9 @@ def read(measurements, patients=PATIENTS, **options):
 
 
 def contents(cohort):
-    measurements = cohort.patients.measurements
-    patient, row = measurements.rows()
-    return np.column_stack([patient, measurements.time[row], measurements.results[:, row].T])
+    series = cohort.patients.measurements.series()
+    columns = [pd.Series(one.results, index=[one.patient, one.time]) for one in series]
+    return pd.concat(columns, axis="columns").sort_index().reset_index().to_numpy()
 
 
 CLEAN = read(WIDE)
@@ -69,6 +69,7 @@ def test_only_what_changes_is_a_value_and_the_rest_is_listed():
         "sample": np.arange(len(WIDE)) + 7_000,
         "reported": pd.Timestamp("2020-01-01") + pd.to_timedelta(WIDE.time * 30, "D"),
         "note": [f"see {row}" for row in range(len(WIDE))],
+        "visit": WIDE.groupby("ID").cumcount(),
         "rare": WIDE.ldh.where(WIDE.ID < 5),
     }
     cohort = read(WIDE.assign(**others, chimerism=np.where(WIDE.ldh > 250, "Mixed", "Full")))
@@ -95,6 +96,12 @@ def test_dates_give_what_times_give(spelling):
     }
     cohort = cohort_of(dated, measurements=WIDE.assign(time=taken.dt.strftime(spelling)), **options)
     assert contents(cohort) == pytest.approx(contents(CLEAN))
+    if spelling.startswith("%d/"):
+        row = WIDE[:1].assign(time="01/02/2012")
+        first = later(dated[:1], pd.concat([row, row.assign(ID=-1, time="02/13/2012")]), cohort.study).measurements
+        assert first.time * DAYS == pytest.approx([31])
+        with pytest.raises(InputError, match="in the order dmy"):
+            later(dated[:1], row.assign(time="02/13/2012"), cohort.study)
     with pytest.raises(InputError, match="no date of the transplant"):
         read(WIDE.assign(time=taken))
 
@@ -115,9 +122,6 @@ REFUSED = {
     "two stated units": (
         WIDE.assign(ldh=WIDE.ldh / (1 + WIDE.ID % 2), ldh_unit=np.where(WIDE.ID % 2, "a", "b")), "two units"
     ),
-    "the end of each interval": (WIDE.assign(stop=np.where(IS_LAST, END, WIDE.time.shift(-1))), "end of follow-up"),
-    "the time that is left": (WIDE.assign(left=(END - WIDE.time) * DAYS), "how long follow-up will last"),
-    "each interval's event": (WIDE.assign(event=IS_LAST * PATIENTS.dead[WIDE.ID].to_numpy()), "marks the last row"),
     "one result in a row, unsaid": (one_result_in_a_row(WIDE), "measurement_name='test'"),
     "too many values": (
         WIDE.join(pd.DataFrame({f"v{n}": WIDE.ldh for n in range(limits.MAX_MEASURED_VALUES)})), "which is the limit"
@@ -161,6 +165,7 @@ ORDINARY = {
     "a wide range": WIDE.assign(ldh=WIDE_SPREAD),
     "two spellings of a unit": WIDE.assign(ldh_unit=np.where(WIDE.ID % 2, "U/L", "IU/L")),
     "results that are reported late": WIDE.assign(time=np.where(IS_LAST, END + 2 / DAYS, WIDE.time)),
+    "platelets": WIDE.assign(plt=np.where(WIDE.time.between(0.2, 1.3), 18, 180) * RNG.lognormal(0, 0.35, len(WIDE))),
     "the age at each visit": WIDE.assign(age=PATIENTS.age_at_hct[WIDE.ID].to_numpy() + WIDE.time / 12),
 }
 
@@ -182,6 +187,59 @@ def test_the_user_can_state_that_a_value_has_one_unit():
     assert read(REFUSED["two units by time"][0], one_unit="albumin").study.measuring.values[0].is_one_unit
 
 
+DEAD, RELAPSE = PATIENTS.dead[WIDE.ID].to_numpy(), PATIENTS.intxrel.where(PATIENTS.rel == 1)[WIDE.ID].to_numpy()
+NEXT = np.where(IS_LAST, END, WIDE.time.shift(-1))
+FORESIGHT = {
+    "the end of each interval, in days": NEXT * DAYS,
+    "the length of each interval": NEXT - WIDE.time,
+    "the time that is left": (END - WIDE.time) * DAYS,
+    "the time to relapse": RELAPSE - WIDE.time,
+    "death in each interval": IS_LAST * DEAD,
+    "relapse in each interval": 1 * ((WIDE.time < RELAPSE) & (RELAPSE <= NEXT)),
+    "death within six months": DEAD * (END - WIDE.time < 6),
+    "the status, once for each patient": np.where(IS_LAST, DEAD, np.nan),
+}
+
+
+@pytest.mark.parametrize("case", FORESIGHT)
+def test_a_column_from_the_future_is_never_learned_from(case):
+    with pytest.raises(InputError, match="was not known on the day"):
+        read(WIDE.assign(x=FORESIGHT[case]), measured="ldh,x")
+
+
+def test_the_user_can_state_that_it_was_known():
+    assert "x" in read(WIDE.assign(x=IS_LAST * DEAD), allow_leaky="x").study.measuring.names
+
+
+def later(patients, measurements, study):
+    return parse_patients(with_measurements(Table.from_frame(patients), Table.from_frame(measurements), "ID"), study)
+
+
+def test_patients_in_aplasia_are_not_taken_for_another_unit():
+    table = ORDINARY["platelets"]
+    study = read(table).study
+    assert later(PATIENTS[:40], table[table.time.between(0.3, 0.7)], study).measurements.counts.any()
+    daily = np.where(np.arange(60) < 25, 18, 180) * RNG.lognormal(0, 0.1, 60)
+    assert later(PATIENTS[:1], table[:60].assign(ID=0, time=np.arange(60) / DAYS, plt=daily), study).measurements
+
+
+def test_a_stated_unit_is_held_against_that_of_training():
+    study = read(ORDINARY["two spellings of a unit"]).study
+    assert later(PATIENTS[:2], WIDE.assign(ldh=200 + 130 * WIDE.ID, ldh_unit=np.where(WIDE.ID, "U/L", "iu/l")), study)
+    with pytest.raises(InputError, match="given in 'ukat/l'"):
+        later(PATIENTS[:2], WIDE.assign(ldh_unit="ukat/L"), study)
+
+
+def test_not_detected_is_the_lowest_result_among_numbers_and_a_label_among_labels():
+    is_positive = RNG.random(len(WIDE)) < 0.1
+    copies = RNG.integers(200, 10**6, len(WIDE)).astype(str)
+    table = WIDE.assign(cmv=np.where(is_positive, copies, "Not detected"), mrd=np.where(is_positive, "pos", "neg"))
+    cohort = read(table.assign(ebv=np.where(is_positive, copies, "")))
+    values = {value.name: value for value in cohort.study.measuring.values}
+    assert values["cmv"].span[0] == 0 and values["mrd"].labels == ("neg", "pos") and "ebv" in values
+    assert cohort.tally.values["cmv"].limits == (~is_positive).sum()
+
+
 def test_too_many_rows_are_refused(monkeypatch):
     monkeypatch.setattr(limits, "MAX_MEASUREMENT_ROWS", 100)
     with pytest.raises(InputError, match="more than 100 rows"):
@@ -190,4 +248,4 @@ def test_too_many_rows_are_refused(monkeypatch):
 
 def test_the_study_holds_no_patients_extreme_result():
     extreme = WIDE.assign(ldh=WIDE.ldh.where(WIDE.ID != 3, 5_000 + WIDE.time))
-    assert read(extreme).study.measuring.values[1].quantiles[-1] < 1_000
+    assert read(extreme).study.measuring.values[1].span[-1] < 1_000

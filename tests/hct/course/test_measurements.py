@@ -9,11 +9,15 @@ from sklearn import config_context
 from sklearn.model_selection import cross_val_score
 
 from hct import SurvivalEnsemble
+from hct.cohort import Outcomes
 from hct.cohort.measurements import Measurements
 from hct.cohort.parsing import Table
+from hct.course.landmarking import fit_measured_effects
 from hct.errors import InputError
+from hct.metrics import concordance
+from hct.models.course import scores_of
 from hct.recalibration import recalibrate
-from hct.synthetic import TRUE_FEATURES, history_table, measurement_table, true_incidence
+from hct.synthetic import MEASURED, TRUE_FEATURES, history_table, measurement_table, true_incidence
 from job.predicting import Model
 from tests.courses import COX, cohort_of, one_result_in_a_row, trained
 
@@ -107,11 +111,27 @@ def test_nothing_is_learned_from_the_fold_that_is_predicted():
     assert (first[is_other_fold] != second[is_other_fold]).mean() > 0.5
 
 
-def test_values_that_are_pure_noise_cost_next_to_nothing():
-    rng, visits = np.random.default_rng(0), TRAIN_RESULTS[["ID", "time"]]
-    noise = {f"v{number}": rng.normal(size=2_500)[visits.ID] + rng.normal(size=len(visits)) for number in range(8)}
-    scores = trained(cohort_of(TRAIN[:1_200], "death", visits.assign(**noise))).scores.landmarks
-    assert np.mean([one.unmeasured.concordance_gain.value for one in scores]) > -0.005
+def test_values_that_are_pure_noise_cost_next_to_nothing(model):
+    """Alone, and beside values that matter. New patients show it more exactly than a cross-validation."""
+
+    def noise(table, seed):
+        rng, patient = np.random.default_rng(seed), pd.factorize(table.ID)[0]
+        values = {f"v{number}": rng.normal(size=2_500)[patient] + rng.normal(size=len(table)) for number in range(12)}
+        return table.assign(**values)
+
+    alive = NEW[NEW.intxsurv > DAY + 0.1]
+
+    def score(fitted, measurements):
+        return concordance(Outcomes(alive.intxsurv, alive.dead), predict(fitted, measurements, alive).prediction)
+
+    for left_out, expected in (([], score(model, RESULTS)), (list(MEASURED), score(model, None))):
+        cohort = cohort_of(TRAIN, "all", noise(TRAIN_RESULTS, 0).drop(columns=left_out), landmarks="100d")
+        course = model.bundle.recipe.course
+        members = model.bundle.answer(replace(cohort.patients, measurements=None)).members
+        scores = scores_of(course.combiners, members, cohort.patients.groups)
+        course = course.model_copy(update={"measured": fit_measured_effects(cohort, scores, course.hazards)})
+        recipe = model.bundle.recipe.model_copy(update={"course": course, "study": cohort.study})
+        assert score(Model("", replace(model.bundle, recipe=recipe)), noise(RESULTS, 1)) > expected - 0.005
 
 
 def test_a_patient_with_none_gets_the_prognosis_without_measurements_and_a_caution(model):
@@ -155,6 +175,17 @@ def test_level_trend_and_age_all_count(model):
 def test_a_result_far_outside_training_gets_a_caution(model, result):
     assert "ldh has a result far outside" in predict(model, series(220, 220, result), FREE[:1]).caution[0]
     assert pd.isna(predict(model, series(220, 220, 400), FREE[:1]).caution[0])
+
+
+@pytest.mark.parametrize(("factor", "caution"), [(4.35, "Check that their times"), (1 / 12, "older than in training")])
+def test_without_follow_up_times_on_another_clock_get_a_caution(model, factor, caution):
+    so_far, bare = RESULTS[RESULTS.time < DAY], FREE[["ID", *TRUE_FEATURES]]
+    cautions = [predict(model, so_far.assign(time=so_far.time * one), bare).caution for one in (1, factor)]
+    assert cautions[0].str.contains(caution).mean() < 0.02 and cautions[1].str.contains(caution).mean() > 0.85
+
+
+def test_a_result_without_a_time_gets_a_caution(model):
+    assert "has no time" in predict(model, series(220, 220, 420, times=(1, 3, None)), FREE[:1]).caution[0]
 
 
 def test_an_old_result_gets_a_caution(model):

@@ -48,6 +48,12 @@ def test_the_form_a_request_and_a_file_give_one_answer(calculator):
     assert 'id="unmeasured"' in blank and 'id="unmeasured"' not in html
 
 
+def test_a_new_label_does_not_leave_the_last_known_one_standing(calculator):
+    newer = {"time": 3.1, MARKUP: "very high"}
+    [found] = calculator.predictions({"at": "100d", "patients": [PATIENT | {"measurements": [*SAMPLES, newer]}]})
+    assert "has not learned" in found["caution"]
+
+
 def test_a_second_scenario_may_change_a_result(calculator):
     ldh = next(field.name for field in calculator.form.samples[0].results if field.column == "ldh")
     reply = calculator.answer(entered(calculator) | {"compare": "on", f"second-{ldh}": "200"})
@@ -62,7 +68,8 @@ def test_a_sample_that_cannot_be_gets_a_message_at_its_field(calculator, change)
 
 
 @pytest.mark.parametrize(
-    "measurements", [[{"time": 1, "lhd": 400}], [{"ldh": 400}], {"ldh": 400}, [{"time": [1]}], "x"]
+    "measurements",
+    [[{"time": 1, "ldh": 200}, {"time": 2, "lhd": 400}], [{"ldh": 400}], {"ldh": 400}, [{"time": [1]}], "x"],
 )
 def test_a_request_with_unreadable_measurements_is_refused(calculator, measurements):
     with pytest.raises(InputError):
