@@ -1,6 +1,7 @@
 """The gate on real registries: how often it holds a sound night, and whether it holds each damaged export.
 
-The arguments go to `hct-job run`, as in `python bench/nights.py --preset fast --folds 3`.
+The options go to `hct-job run`, as in `python bench/nights.py --preset fast --folds 3 --outcome all`. Before them, the
+word `damaged` or the names of studies choose a part.
 """
 
 import json
@@ -8,6 +9,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +22,23 @@ from job.store.decisions import read_history
 NIGHTS = 20  # after the first, which has no run to be compared with
 CORRECTED = 0.003  # of each feature's values, on each night
 STUDIES = json.loads((DATA / "registry/studies.json").read_text())
+PARTS = list(takewhile(lambda word: not word.startswith("-"), sys.argv[1:]))
+OPTIONS = sys.argv[1 + len(PARTS) :]
+HAS_HISTORY = any(word.startswith("--outcome") for word in OPTIONS)
+TIMES = {  # a flag -> the names that its time has
+    "dead": ["intxsurv"],
+    "rel": ["intxrel"],
+    "agvhd24": ["intxagvhd24", "intxagvhd"],
+    **{flag: [f"intx{flag}"] for flag in ("agvhd34", "cgvhd", "anc", "platelet")},
+}
+
+
+def registry(name: str) -> tuple[pd.DataFrame, dict[str, str]]:
+    """The columns that a run reads, and the time of each flag among them."""
+    table, study = pd.read_csv(DATA / f"registry/{name}.csv"), STUDIES[name]
+    flags = table.columns.intersection(list(TIMES) if HAS_HISTORY else ["dead"])
+    events = {flag: time for flag in flags for time in TIMES[flag] if time in table}
+    return table[[study["id"], *events, *events.values(), *study["features"].split(",")]], events
 
 
 def night(name: str, output: Path, table: pd.DataFrame, *more: str) -> str:
@@ -27,9 +46,10 @@ def night(name: str, output: Path, table: pd.DataFrame, *more: str) -> str:
     study, train = STUDIES[name], output.with_suffix(".parquet")
     output.parent.mkdir(parents=True, exist_ok=True)
     table.to_parquet(train, index=False)
-    columns = [f"--{role}-column={study[role]}" for role in ("id", "time", "event", "group")]
+    roles = ("id", "group") if HAS_HISTORY else ("id", "group", "time", "event")
+    columns = [f"--{role}-column={study[role]}" for role in roles]
     words = ["run", "--local", f"--train={train}", f"--output={output}", "--keep=1", f"--features={study['features']}"]
-    done = subprocess.run([*JOB, *words, *columns, *more, *sys.argv[1:]], capture_output=True, text=True)
+    done = subprocess.run([*JOB, *words, *columns, *more, *OPTIONS], capture_output=True, text=True)
     if done.returncode == HELD:
         return read_history(str(output)).of_kind("held")[-1].reasons[0]
     return f"Refused. {done.stderr.splitlines()[-1]}" if done.returncode else ""
@@ -37,17 +57,17 @@ def night(name: str, output: Path, table: pd.DataFrame, *more: str) -> str:
 
 def exports(name: str) -> Iterator[pd.DataFrame]:
     """The registry as it stood on 21 evenly spaced days, up to a year after its last transplant."""
-    table, rng = pd.read_csv(DATA / f"registry/{name}.csv"), np.random.default_rng(0)
+    table, events = registry(name)
+    rng = np.random.default_rng(0)
     transplanted = table["yeartx"] + rng.random(len(table))
     for today in np.linspace(transplanted.quantile(0.5), transplanted.max() + 1, NIGHTS + 1):
         for column in set(STUDIES[name]["features"].split(",")) - {"yeartx"}:
             table[column] = table[column].mask(rng.random(len(table)) < CORRECTED, rng.permutation(table[column]))
         followed, seen = (today - transplanted) * 12, table.copy()
-        for time, flags in (("intxsurv", ["dead"]), ("intxrel", ["rel", "trm", "dfs"])):
-            seen.loc[seen[time] > followed, flags] = 0
+        for flag, time in events.items():
+            seen.loc[(seen[time] > followed) & (seen[flag] == 1), flag] = 0
             seen[time] = seen[time].clip(upper=followed)
-        columns = [STUDIES[name]["id"], "intxsurv", "dead", *STUDIES[name]["features"].split(",")]
-        yield seen.loc[followed > 0, columns]
+        yield seen[followed > 0]
 
 
 def sound(name: str) -> tuple[object, ...]:
@@ -58,8 +78,9 @@ def sound(name: str) -> tuple[object, ...]:
 
 def damaged() -> Iterator[tuple[object, ...]]:
     """RT1802 up to 2016 is live. Each export is the whole study, with one fault."""
-    whole, rng, live = pd.read_csv(DATA / "registry/RT1802.csv"), np.random.default_rng(0), WORK / "nights" / "live"
-    whole = whole.drop(columns=["rel", "trm", "dfs", "intxrel"])
+    whole, _ = registry("RT1802")
+    rng = np.random.default_rng(0)
+    live = WORK / "nights" / "live"
     night(
         "RT1802",
         live,
@@ -89,6 +110,10 @@ def damaged() -> Iterator[tuple[object, ...]]:
         "A fifth of the deaths lost, with another --where": (alive(chance < 0.2), "--where=yeartx>=2014"),
         "The live run's folder deleted": (alive(chance < 0.2),),
     }
+    if HAS_HISTORY:
+        relapse = whole["rel"]
+        cases["A blank for every relapse of 0"] = (whole.assign(rel=relapse.mask(relapse == 0)),)
+        cases["The new year's relapses lost"] = (whole.assign(rel=relapse.mask(is_new & (relapse == 1), 0)),)
     for number, (fault, arguments) in enumerate(cases.items()):
         output = shutil.copytree(live, live.with_name(f"damaged-{number}"))
         if "folder" in fault:
@@ -98,5 +123,7 @@ def damaged() -> Iterator[tuple[object, ...]]:
 
 if __name__ == "__main__":
     shutil.rmtree(WORK / "nights", ignore_errors=True)
-    print_table(["Export", "Why it was held"], damaged())
-    print_table(["Table", "Rows", "Nights held", "Reasons"], map(sound, ("CK1803", "RT1802")))
+    parts = PARTS or ["damaged", "CK1803", "RT1802"]
+    if "damaged" in parts:
+        print_table(["Export", "Why it was held"], damaged())
+    print_table(["Table", "Rows", "Nights held", "Reasons"], (sound(name) for name in parts if name != "damaged"))

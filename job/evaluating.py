@@ -27,12 +27,11 @@ from hct.report import Provenance, external_report_files
 from hct.results import OnDay, Validation
 from hct.results.scores import LandmarkScores, OutcomeScores
 from hct.results.validation import later_validations, main_validation, outcome_scores, validate_days
-from hct.screening.ledger import TRAINED_ON, ledger, trained_on
+from hct.screening.ledger import TRAINED_ON, decode_ledger, ledger, trained_on
 from job.config.settings import Evaluating, Selecting
-from job.gate.patients import read_ledger
 from job.predicting import Model, Novelty
 from job.store import storage
-from job.store.runs import LEDGER, MANIFEST, OOF, checksum, read_manifest
+from job.store.runs import LEDGER, MANIFEST, OOF, checked, checksum, read_manifest
 
 SAMPLE = 2_000
 
@@ -107,7 +106,8 @@ def new_cohort(model: Model, table: Table, selecting: Selecting) -> Cohort:
     cohort = _cohort(table, model.bundle.study, selecting)
     has_ids, seen, lacks_ledger = table.has(cohort.study.id_column), np.zeros(len(cohort), dtype=bool), False
     for run in _lineage(model):
-        if storage.read_optional(storage.join(run, LEDGER)) and (training := read_ledger(run)) is not None:
+        if data := storage.read_optional(storage.join(run, LEDGER)):
+            training = decode_ledger(checked(run, read_manifest(run), LEDGER, data))
             seen |= trained_on(ledger(cohort), training, has_ids)
         else:
             seen |= _in_run_without_ledger(model, run, cohort) & has_ids

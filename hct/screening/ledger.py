@@ -1,37 +1,74 @@
 """A ledger has each patient's ID, outcome and history, and a digest of each value. It tells who was trained on."""
 
+import io
 import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from hct.arrays import Bools
-from hct.cohort import Cohort, Outcomes
+from hct.arrays import Bools, Floats
+from hct.cohort import Cohort, Outcomes, Study
 from hct.cohort.spelling import label_key, means_unknown
 from hct.cohort.study import USUAL_UNKNOWN_CODES
 from hct.cohort.twins import DEPENDENCE, equal_rows, profiles
 from hct.disclosure import FEWEST_SHOWN
 
 ID, TIME, CAUSE = "(id)", "(time)", "(cause)"
+OUTCOME = ""  # the main outcome's name among the events. A name and TIME or CAUSE make a column's name
+ROUNDING = 0.005  # by which a time may differ between two exports, if one writes only two decimals
 TRAINED_ON = "In the training table too"
 CORRECTED = 0.1  # of a patient's values, which may differ between two exports
 RARE = 0.1  # equal rows by chance, below which an equal row in another table is taken for the same patient
 
 
+@dataclass(frozen=True)
+class Recorded:
+    """What a ledger says of one event, or of the main outcome, for each patient."""
+
+    time: Floats  # its onset, or how long it was looked for; NaN where that is not known
+    cause: Floats  # 0 where it has not come, and NaN where that is not known
+
+    def known(self) -> Outcomes:
+        rows = ~np.isnan(self.time) & ~np.isnan(self.cause)
+        return Outcomes(self.time[rows], self.cause[rows] > 0)
+
+
 def ledger(cohort: Cohort) -> pd.DataFrame:
-    """A row for each ID. A digest of 0 stands for an unknown value. An event has its onset, or NaN."""
+    """A row for each ID. A digest of 0 stands for an unknown value. Each event has a time and a cause."""
     study, patients = cohort.study, cohort.patients
     values = {str(name): column for name, column in patients.features.items()}
     if study.group_column:
-        codes = {name: code for code, name in study.group_labels.items()}
-        values.setdefault(study.group_column, pd.Series(patients.groups).replace(codes))
+        values.setdefault(study.group_column, group_codes(study, patients.groups))
     columns = {name.casefold(): digests(column) for name, column in values.items()}
-    onsets = {}
-    for columns_of in (one for one in study.intermediate_events if one in study.events_in_use):
-        event = patients.history.events[columns_of.name]
-        onsets[f"the event {columns_of.name}".casefold()] = np.where(event.is_dated, event.onset, np.nan)
-    ids = pd.Index(patients.ids, dtype="str", name=ID)
-    return pd.DataFrame({TIME: cohort.outcomes.time, CAUSE: cohort.outcomes.cause, **columns, **onsets}, index=ids)
+    events = {TIME: cohort.outcomes.time, CAUSE: cohort.outcomes.cause}
+    for one in study.events_in_use:
+        if study.events != (one.name,):  # the main outcome says all of its only event
+            event = patients.history.events[one.name]
+            name = f"the event {one.name}".casefold()
+            events[name + TIME] = np.where(np.isfinite(event.until), event.until, np.nan)
+            events[name + CAUSE] = np.where(event.is_unknown, np.nan, event.is_dated | event.is_undated)
+    return pd.DataFrame(events | columns, index=pd.Index(patients.ids, dtype="str", name=ID))
+
+
+def group_codes(study: Study, names: Iterable[str]) -> pd.Series:
+    """The groups as the table has them, so that new labels change nothing."""
+    return pd.Series(list(names)).replace({name: code for code, name in study.group_labels.items()})
+
+
+def decode_ledger(parquet: bytes) -> pd.DataFrame:
+    return pd.read_parquet(io.BytesIO(parquet)).set_index(ID)
+
+
+def recorded_events(rows: pd.DataFrame) -> dict[str, Recorded]:
+    """The main outcome and each event of a ledger, by name."""
+    columns = rows.select_dtypes(exclude=np.uint32).columns  # a feature may be called anything
+    names = [column.removesuffix(CAUSE) for column in columns if column.endswith(CAUSE)]
+    return {
+        name: Recorded(rows[name + TIME].to_numpy(np.float64), rows[name + CAUSE].to_numpy(np.float64))
+        for name in names
+    }
 
 
 def trained_on(new: pd.DataFrame, training: pd.DataFrame, has_ids: bool) -> Bools:
@@ -41,7 +78,7 @@ def trained_on(new: pd.DataFrame, training: pd.DataFrame, has_ids: bool) -> Bool
     the values and the outcome must be equal where chance makes that rare.
     """
     both = pd.concat([training, new])
-    values = both[_digested(training, new)]
+    values = both[digested(training, new)]
     cause = both[CAUSE].to_numpy()
     equal, by_chance = equal_rows(values, Outcomes(both[TIME].astype(np.float32), cause > 0, cause))
     old, now = slice(len(training)), slice(len(training), None)
@@ -69,7 +106,7 @@ def are_same_patients(before: pd.DataFrame, now: pd.DataFrame) -> bool:
     if len(ids) < FEWEST_SHOWN:
         return False
     before, now = before.loc[ids], now.loc[ids]
-    changed = [((before[name] != now[name]) & (before[name] > 0)).mean() for name in _digested(before, now)]
+    changed = [((before[name] != now[name]) & (before[name] > 0)).mean() for name in digested(before, now)]
     same_times = np.isclose(before[TIME], now[TIME])[before[CAUSE] > 0]
     return bool(same_times.sum() > len(same_times) / 2 or np.median(changed or [1]) < 0.2)
 
@@ -86,6 +123,6 @@ def digests(column: pd.Series) -> np.typing.NDArray[np.uint32]:
     return np.append(hashes, np.uint32(0))[place]
 
 
-def _digested(one: pd.DataFrame, other: pd.DataFrame) -> list[str]:
+def digested(one: pd.DataFrame, other: pd.DataFrame) -> list[str]:
     """The columns of digests that both have."""
     return [name for name in one.select_dtypes(np.uint32) if name in other.select_dtypes(np.uint32)]  # type: ignore[misc]

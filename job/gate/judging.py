@@ -2,6 +2,7 @@
 
 import io
 import logging
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,12 +12,13 @@ from hct.bundle import Bundle
 from hct.cohort import Study
 from hct.cohort.spelling import name_key
 from hct.errors import FitError, InputError
+from hct.formats.runs import counts_without_ledger, current_ledger
 from hct.results.scores import Scores
-from hct.screening.ledger import ledger
+from hct.screening.ledger import TIME, are_same_patients, decode_ledger, ledger, recorded_events
 from job.config.plan import Plan
 from job.gate import margins
 from job.gate.anchor import Anchor, Totals
-from job.gate.patients import Change, read_ledger
+from job.gate.patients import Change
 from job.store import runs, storage
 from job.store.decisions import History, Live
 from job.store.manifest import Manifest, Verdict
@@ -88,16 +90,13 @@ def _compare(
     bundle = Bundle.load(lambda name: runs.read_output(url, then, f"model/{name}"))
     asked, study = _asked(plan, live, bundle.study), cohort.study
     ratio = margins.unit_ratio(bundle.study, study)
-    latest = _read_ledger(url, runs.LEDGER, ratio)
-    changes = [Change(latest, own, "the latest run")] if latest is not None else []
-    by_patient = plan.inputs.table_ids is not None and bool(changes) and changes[0].has_same_patients
-    kinds = [move.kind for move in history.moves if move.run == live.run]
-    anchor = None if kinds[-1:] == ["promoted"] else _read_anchor(url, then, bundle.study, ratio)
-    if anchor and by_patient and not Change(anchor.ledger, own, "").has_same_patients:
-        anchor = None  # the IDs have changed once, so the first run with these takes its place
-    if anchor and by_patient:
-        since = "the first run with these IDs, or the last that was promoted"
-        changes.append(Change(anchor.with_losses(), own, since, leeway=2))
+    baseline = _baseline(url, then, bundle)
+    if (rows := _read_ledger(url, then, runs.LEDGER, ratio)) is not None:
+        latest = Anchor.of(rows, bundle.study)
+    else:
+        counts = counts_without_ledger(bundle.study, baseline.evaluation)
+        latest = Anchor(own.iloc[:0], Totals(counts=counts, life_tables={}))
+    by_patient = plan.inputs.table_ids is not None and are_same_patients(latest.ledger, own)
     shares_features = (
         len(_features(bundle.study) & _features(study)) > len(_features(bundle.study) | _features(study)) / 2
     )
@@ -106,16 +105,20 @@ def _compare(
         return False, [], None
 
     log.info("Comparing with the latest run, %s.", live.run.run_id)
-    reasons = list(changes[0].lost_columns()) if changes and asked.same_columns else []
-    for change in changes if by_patient and not asked.same_table else ():
-        reasons = reasons or _by_patient(change, plan, asked)
+    kinds = [move.kind for move in history.moves if move.run == live.run]
+    anchor = None if kinds[-1:] == ["promoted"] else _read_anchor(url, then, bundle.study, ratio)
+    if anchor and by_patient and not are_same_patients(anchor.ledger, own):
+        anchor = None  # the IDs have changed once, so the first run with these takes its place
+    change = Change(latest, own, study, "the latest run")
+    reasons = list(change.lost_columns()) if asked.same_columns else []
+    reasons = reasons or list(_changes(change, plan, asked, by_patient))
+    if anchor and not reasons:
+        since = f"the first run{' with these IDs' if by_patient else ''}, or the last that was promoted"
+        reasons += _changes(Change(anchor, own, study, since, leeway=2), plan, asked, by_patient)
     if asked.same_outcome:
-        baseline = _baseline(url, then, bundle)
         check = margins.Check(baseline, cohort, asked.same_features, asked.same_table)
         if asked.same_selection and not by_patient:
             reasons += check.of_whole_cohort()
-            if anchor and not reasons:
-                reasons += margins.decay(anchor.outcomes(), cohort, "the first run, or the last that was promoted")
         reasons += check.of_added_patients()
         if asked.same_selection:
             may_rise = by_patient or asked.same_table or not asked.same_features
@@ -124,22 +127,21 @@ def _compare(
     table = plan.inputs.hashes["train"]
     rejected = [run.run_id for run in history.rolled_back() if run.table == table and not asked.same_table]
     reasons += [f"The run {name} had this training table, and was rolled back." for name in rejected[-1:]]
-    if latest is None or not (asked.same_outcome and asked.same_selection):
+    if not (asked.same_outcome and asked.same_selection):
         return True, reasons, None
     # With other IDs, nobody can tell whose rows may stay.
-    return True, reasons, (anchor or Anchor.of(latest, bundle.study)).only(own.index if by_patient else pd.Index([]))
+    return True, reasons, (anchor or latest).only(own.index if by_patient else pd.Index([]))
 
 
-def _by_patient(change: Change, plan: Plan, asked: _Asked) -> list[str]:
-    """With another selection, a patient has vanished only if the table has lost them."""
-    study = plan.inputs.cohort.study
-    present = change.now.index if asked.same_selection and asked.same_outcome else plan.inputs.table_ids
-    assert present is not None
-    return [
-        *change.vanished(present, study),
-        *change.values(study),
-        *(change.outcomes(study) if asked.same_outcome else ()),
-    ]
+def _changes(change: Change, plan: Plan, asked: _Asked, by_patient: bool) -> Iterator[str]:
+    is_same_cohort = asked.same_selection and asked.same_outcome
+    if by_patient and not asked.same_table:
+        # With another selection, a patient has vanished only if the table has lost them.
+        yield from change.vanished(None if is_same_cohort else plan.inputs.table_ids)
+        yield from change.values()
+        yield from change.events_of_known_patients(asked.same_outcome)
+    if is_same_cohort:
+        yield from change.events_of_added_patients() if by_patient else change.margins()
 
 
 def _asked(plan: Plan, live: Live, before: Study) -> _Asked:
@@ -166,43 +168,35 @@ def _features(study: Study) -> set[str]:
     return {name_key(feature.name) for feature in study.features}
 
 
-def _read_ledger(url: str, name: str, ratio: float) -> pd.DataFrame | None:
-    """With its times in the present unit."""
-    found = read_ledger(url, name)
-    if found is None:
+def _read_ledger(url: str, manifest: Manifest, name: str, ratio: float) -> pd.DataFrame | None:
+    """With its times in the present unit. A run of format 1 or 2 has none."""
+    if name not in manifest.files:
         return None
-    return found.assign(**{str(name): times * ratio for name, times in found.select_dtypes(np.float64).items()})
+    rows = current_ledger(decode_ledger(runs.read_output(url, manifest, name)))
+    return rows.assign(**{event + TIME: rows[event + TIME] * ratio for event in recorded_events(rows)})
 
 
 def _read_anchor(url: str, manifest: Manifest, study: Study, ratio: float) -> Anchor | None:
     """With its times in the present unit. A run of format 3 has every row, and no totals."""
-    if (rows := _read_ledger(url, runs.ANCHOR, ratio)) is None:
+    if (rows := _read_ledger(url, manifest, runs.ANCHOR, ratio)) is None:
         return None
     if runs.ANCHOR_TOTALS not in manifest.files:
         return Anchor.of(rows, study)
     totals = Totals.model_validate_json(runs.read_output(url, manifest, runs.ANCHOR_TOTALS))
-    life_table = tuple((time * ratio, cause, count) for time, cause, count in totals.life_table)
-    return Anchor(rows, Totals(counts=totals.counts, life_table=life_table))
+    life_tables = {name: table.scaled(ratio) for name, table in totals.life_tables.items()}
+    return Anchor(rows, Totals(counts=totals.counts, life_tables=life_tables))
 
 
 def _baseline(url: str, manifest: Manifest, bundle: Bundle) -> margins.Baseline:
     scores = Scores.model_validate_json(runs.read_output(url, manifest, runs.SCORES))
     oof = io.BytesIO(runs.read_output(url, manifest, runs.OOF))
     id_column = bundle.study.id_column
-    by_cause = [scores.causes[name].cross_validation for name in bundle.study.causes] or [scores.cross_validation]
     return margins.Baseline(
         study=bundle.study,
         evaluation=scores.cross_validation,
-        risks={
-            (cause, at.horizon): at.observed.value
-            for cause, evaluation in enumerate(by_cause, start=1)
-            for at in evaluation.overall.horizons
-            if at.observed
-        },
         follow_up_limit=bundle.ensemble.limit,
         profile=bundle.profile,
         importances=scores.importances,
         ids=pd.read_parquet(oof, columns=[id_column])[id_column].to_numpy(object),
         forecast=lambda patients, times: bundle.forecast(patients, np.asarray(times)),
-        events=bundle.events,
     )

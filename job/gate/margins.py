@@ -7,8 +7,7 @@ The reasons go into the report, so they quote shares and never a count of patien
 """
 
 import re
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,27 +18,22 @@ from hct.cohort import Cohort, Outcomes, Patients, Study
 from hct.cohort.clock import DAYS
 from hct.cohort.horizons import follow_up_limit
 from hct.cohort.study import USUAL_UNKNOWN_CODES
-from hct.course.states import EventFacts
 from hct.evaluation.records import Estimate, Evaluation
 from hct.inspection.importance import Importance
-from hct.metrics import aalen_johansen, concordance
+from hct.metrics import concordance
 from hct.models import Forecast
 from hct.screening.drift import FAR, Marginal, Profile
 
 CHANCE = 3.5  # standard errors
-LEAST_PATIENTS = 0.8  # as a share of the latest cohort
 LEAST_FOLLOW_UP = 0.5  # as a share of the latest cohort's
-MOST_FOLLOW_UP = 3.0  # where no horizon can show that the unit is the same; the nearest units differ by 4.3
 HAZARD_RATIO = 4 / 3  # of the whole cohort to the latest one, either way
-HAZARD_RATIO_OF_ADDED = 1.5  # to what the latest model expects of them
-HAZARD_RATIO_OF_SHARE = 3.0  # where only the share of patients with an event can be compared
-LEAST_DIFFERENCE = 0.03  # in a concordance or a risk
+HAZARD_RATIO_TO_MODEL = 1.5  # of added patients, to what the latest model expects of them
+LEAST_DIFFERENCE = 0.03  # in a concordance
 MORE_BLANKS = 0.25
 IMPORTANT = 0.15  # a feature's importance, as a share of the greatest
 ALWAYS_IMPORTANT = 5  # features
 SCORED_PATIENTS = 5_000  # the latest model scores a sample of at most this size
 
-_CHECK_OUTCOME = "Check the codes of the event column, and the unit of the times."
 _CALENDAR = re.compile(r"(?i)(^|[^a-z])(year|yr|era|period|date)|(year|yr|date)$")
 
 
@@ -49,13 +43,11 @@ class Baseline:
 
     study: Study
     evaluation: Evaluation  # cross-validated
-    risks: Mapping[tuple[int, float], float]  # a cause and a horizon -> the observed cumulative incidence
     follow_up_limit: float
     profile: Profile
     importances: Sequence[Importance]
     ids: Texts  # of its training patients
     forecast: Callable[[Patients, Floats], Forecast]  # its model
-    events: tuple[EventFacts, ...] = ()  # of its history, with landmarks
 
 
 class Check:
@@ -79,18 +71,16 @@ class Check:
 
     def of_whole_cohort(self) -> Iterator[str]:
         """These stand in for a comparison of each patient."""
-        latest, outcomes = self._latest, self._outcomes
+        latest = self._latest
         trained_on = latest.evaluation.overall.patients
-        yield from _size(trained_on, len(outcomes), "the latest run")
-        yield from _follow_up(latest, outcomes)
-        yield from _event_rate(
-            latest.study, latest.risks, (trained_on, latest.evaluation.overall.events), outcomes, "the latest run"
-        )
+        if (length := follow_up_limit(self._outcomes)) < LEAST_FOLLOW_UP * latest.follow_up_limit:
+            yield (
+                f"Follow-up is {length / latest.follow_up_limit:.2g} times as long as in the latest run. "
+                "The times may be in another unit, or cut short."
+            )
         for marginal in self._watched:
             yield from _feature(marginal, trained_on, self._patients.features[marginal.name])
-        yield from _groups(latest, self._cohort)
-        yield from _history(latest, self._cohort)
-        yield from self._latest_model("its own", ~self._is_added)
+        yield from self._latest_model("its own", ~self._is_added, HAZARD_RATIO)
 
     def of_added_patients(self) -> Iterator[str]:
         """They are judged by themselves, or the others would hide a fault in their rows."""
@@ -101,13 +91,13 @@ class Check:
                 yield f"{marginal.name} is missing from the table."
             elif len(blank) >= 20 and marginal.shares[-1] < 0.5 and blank.all():
                 yield f"{marginal.name} is blank for every added patient, against {marginal.shares[-1]:.0%} before."
-        yield from self._latest_model("the added", self._is_added)
+        yield from self._latest_model("the added", self._is_added, HAZARD_RATIO_TO_MODEL)
 
     def of_score(self, new: Evaluation, may_rise: bool) -> Iterator[str]:
         same_groups = self._cohort.study.group_column == self._latest.study.group_column
         return _score(self._latest.evaluation, new, same_groups, may_rise)
 
-    def _latest_model(self, who: str, chosen: Bools) -> Iterator[str]:
+    def _latest_model(self, who: str, chosen: Bools, most: float) -> Iterator[str]:
         """The latest model must foresee about how many events there are, and keep half of its advantage over chance.
 
         It flatters itself on the patients that it was trained on, so only a fall in concordance counts.
@@ -123,10 +113,10 @@ class Check:
         expected = -np.log(forecast.probabilities[:, 0, 0].clip(min=1e-6)).sum()
         ratio = max(observed, 0.5) / max(expected, 0.5)
         errors = 2 * abs(np.sqrt(observed) - np.sqrt(expected))  # a count's root has a standard error of a half
-        if abs(np.log(ratio)) > np.log(HAZARD_RATIO_OF_ADDED) and errors > CHANCE:
+        if abs(np.log(ratio)) > np.log(most) and errors > CHANCE:
             yield (
                 f"Among {who} patients, {latest.study.event_name or 'the event'} ({latest.study.event_column}) comes "
-                f"{ratio:.2g} times as often as the latest model expects. {_CHECK_OUTCOME}"
+                f"{ratio:.2g} times as often as the latest model expects. Check its codes and its times."
             )
         ranked = outcomes.subdistribution(1)
         if overall.concordance is None or (now := concordance(ranked, forecast.risks[:, 0])) is None:
@@ -142,85 +132,15 @@ class Check:
             )
 
 
-def decay(before: Outcomes, cohort: Cohort, since: str) -> Iterator[str]:
-    """The size and the event rate against an earlier cohort's, whose times are in the same unit."""
-    study, limit = cohort.study, follow_up_limit(before)
-    causes, times = range(1, study.cause_count + 1), [time for time in study.horizon_times if time < limit]
-    risks = {(cause, time): float(aalen_johansen(before, cause)(time)) for cause in causes for time in times}
-    counts = len(before), int((before.cause == 1).sum())
-    yield from _size(len(before), len(cohort), since)
-    yield from _event_rate(study, risks, counts, cohort.outcomes, since)
-
-
 def unit_ratio(source: Study, target: Study) -> float:
     """From one study's times to the other's, if both units are known."""
     return DAYS[source.time_unit] / DAYS[target.time_unit] if source.time_unit and target.time_unit else 1.0
 
 
-def _size(before: int, now: int, since: str) -> Iterator[str]:
-    if now < LEAST_PATIENTS * before:
-        yield f"The cohort has only {now / before:.0%} as many patients as in {since}. Rows may be missing."
-
-
-def _groups(latest: Baseline, cohort: Cohort) -> Iterator[str]:
-    """Added patients can only make a group larger. Other labels make other names."""
-    before, now = latest.study, cohort.study
-    if (before.group_column, before.group_labels) == (now.group_column, now.group_labels):
-        sizes = Counter(cohort.patients.groups)
-        known = (one for one in latest.evaluation.groups if one.patients >= 30 and not one.unknown)
-        if any(sizes[one.name] < one.patients / 2 * min(1, len(cohort) / latest.profile.patients) for one in known):
-            yield f"A group of {now.group_column} has under half of the patients that it had in the latest run."
-
-
-def _history(latest: Baseline, cohort: Cohort) -> Iterator[str]:
-    if not (latest.study.landmarks and cohort.study.landmarks):
-        return
-    day = latest.study.landmarks[-1].time * unit_ratio(latest.study, cohort.study)
-    at_risk, events = cohort.is_at_risk(day), cohort.patients.history.events
-    for own in latest.events:
-        status = events[own.name].status(day, cohort.study.clock)[at_risk] if own.name in events else np.zeros(1)
-        known = max(int(np.count_nonzero(~np.isnan(status))), 1)
-        before, now = own.prevalence, int(np.count_nonzero(status == 1)) / known
-        if _risks_differ(before, at_risk.sum(), now, max(known, 100), HAZARD_RATIO_OF_ADDED):
-            yield f"The event {own.name} has come for {now:.0%} by the last landmark, against {before:.0%} before."
-
-
-def _follow_up(latest: Baseline, outcomes: Outcomes) -> Iterator[str]:
-    """Longer follow-up is honest if the risk by each horizon stays as it was, which `_event_rate` checks."""
-    before, now = latest.follow_up_limit, follow_up_limit(outcomes)
-    if now < LEAST_FOLLOW_UP * before or (now > MOST_FOLLOW_UP * before > 0 and not latest.risks):
-        yield (
-            f"Follow-up is {now / before:.2g} times as long as in the latest run. "
-            "The times may be in another unit, or cut short."
-        )
-
-
-def _event_rate(
-    study: Study, risks: Mapping[tuple[int, float], float], counts: tuple[int, int], outcomes: Outcomes, since: str
-) -> Iterator[str]:
-    """Risks by fixed times are compared, because the share of patients with an event grows with follow-up."""
-    patients, events = counts
-    if not risks:
-        before, now = events / patients, float(np.mean(outcomes.cause == 1))
-        if _risks_differ(before, patients, now, len(outcomes), HAZARD_RATIO_OF_SHARE):
-            yield f"{now:.0%} of the patients have an event, against {before:.0%} in {since}. {_CHECK_OUTCOME}"
-    for (cause, time), before in risks.items():
-        if time >= follow_up_limit(outcomes):
-            continue
-        now = float(aalen_johansen(outcomes, cause)(time))
-        known = int((outcomes.event | (outcomes.time > time)).sum())  # not censored before this time
-        if _risks_differ(before, patients, now, known, HAZARD_RATIO):
-            what = f"{study.cause_in_words(cause)} by {study.time_in_words(time)}"
-            yield f"Overall, the risk of {what} is {now:.0%}, against {before:.0%} in {since}. {_CHECK_OUTCOME}"
-            return
-
-
-def _risks_differ(before: float, patients_before: int, now: float, patients_now: int, hazard_ratio: float) -> bool:
-    """Under a hazard ratio h, the event-free probability S becomes S to the power h."""
-    is_within_ratio = (1 - before) ** hazard_ratio <= 1 - now <= (1 - before) ** (1 / hazard_ratio)
-    return not is_within_ratio and abs(now - before) > max(
-        LEAST_DIFFERENCE, _chance((before + now) / 2, patients_before, patients_now)
-    )
+def has_more_blanks(before: float, patients_before: int, now: float, patients_now: int) -> bool:
+    """`before` and `now` are the shares of blanks."""
+    too_many = min(MORE_BLANKS, (1 - before) / 2)
+    return now - before > max(too_many, _chance((before + now) / 2, patients_before, patients_now))
 
 
 def _chance(share: float, patients: int, others: int) -> float:
@@ -240,8 +160,7 @@ def _important(importances: Sequence[Importance]) -> set[str]:
 
 def _feature(marginal: Marginal, trained_on: int, column: pd.Series) -> Iterator[str]:
     name, before, now = marginal.name, marginal.shares[-1], float(column.isna().mean())
-    too_many = min(MORE_BLANKS, (1 - before) / 2)
-    if now - before > max(too_many, _chance((before + now) / 2, trained_on, len(column))):
+    if has_more_blanks(before, trained_on, now, len(column)):
         yield f"{name} is blank for {now:.0%} of the patients, against {before:.0%} in the latest run."
     elif not _is_calendar(marginal):
         # Added patients can only raise the count of each value. So a count that falls means that values have changed.

@@ -1,120 +1,117 @@
 """A registry's export is mostly the same patients again, so two runs are compared one patient at a time.
 
-A run keeps a ledger beside `oof.parquet`: each patient's ID, outcome, and a digest of each value. Filling in an unknown
-value, a longer follow-up and a new event are no change. The reasons go into the report, so they quote shares.
+Filling in an unknown value, a longer follow-up and a new event are no change. Where patients cannot be matched, the
+totals and each event's hazard are compared. The reasons go into the report, so they quote shares.
 """
 
-import io
+from collections import Counter
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
 from hct.arrays import Bools, Ints
 from hct.cohort import Study
-from hct.cohort.clock import Clock
 from hct.disclosure import FEWEST_SHOWN
-from hct.screening.ledger import CAUSE, ID, TIME, are_same_patients, digests
-from job.store import runs
+from hct.formats.runs import comparable_ledger
+from hct.screening.ledger import CAUSE, OUTCOME, TIME, digested, recorded_events
+from job.gate.anchor import Anchor
+from job.gate.events import contradictions
+from job.gate.margins import CHANCE, HAZARD_RATIO
 
 # The shares that a night may change. Twice as much may change since the anchor.
 CHANGED_VALUES = 0.04
-CHANGED_OUTCOMES = 0.025
+CHANGED_EVENTS = 0.025
 VANISHED = 0.04
+VANISHED_FROM_TOTALS = 0.2  # where patients cannot be matched, and a window of years may have moved on
 FEW = 4  # patients, whose correction is never suspect
+# Added patients are of a later year, and may be of another kind. A life table allows for neither.
+HAZARD_RATIO_OF_ADDED = 2.0
 
 
-def read_ledger(url: str, name: str = runs.LEDGER) -> pd.DataFrame | None:
-    """A run of format 1 or 2 has none."""
-    manifest = runs.read_manifest(url)
-    if name not in manifest.files:
-        return None
-    return pd.read_parquet(io.BytesIO(runs.read_output(url, manifest, name))).set_index(ID)
-
-
-@dataclass(frozen=True)
 class Change:
-    """From an earlier ledger to the present one."""
+    """From an earlier run's patients to the present ledger. `since` is that run in words."""
 
-    before: pd.DataFrame
-    now: pd.DataFrame
-    since: str  # the earlier run, in words
-    leeway: float = 1.0
-
-    @property
-    def shared(self) -> tuple[pd.DataFrame, pd.DataFrame]:
-        ids = self.before.index.intersection(self.now.index)
-        return self.before.loc[ids], self.now.loc[ids]
-
-    @property
-    def has_same_patients(self) -> bool:
-        return are_same_patients(self.before, self.now)
-
-    def values(self, study: Study) -> Iterator[str]:
-        before, now = self.shared
-        for name in self._columns():
-            old, new = before[name], now[name]
-            if old.dtype == new.dtype == np.float64:  # an event's onsets
-                had, levels, is_lost = old.notna().to_numpy(), None, new.isna().to_numpy()
-                has_changed = ~_clock(study).is_same(old.to_numpy(), new.to_numpy()) & ~is_lost
-            else:  # format 3 kept digests of the onsets too
-                digest = new.to_numpy() if new.dtype == np.uint32 else digests(new)
-                had, is_lost = old.to_numpy() > 0, digest == 0
-                levels, has_changed = old.to_numpy()[had], (digest != old.to_numpy()) & ~is_lost
-            for what, rows in (("has changed", has_changed), ("has become unknown", is_lost)):
-                if share := self._suspect(rows[had], CHANGED_VALUES, levels):
-                    yield f"Since {self.since}, {name} {what} for {share} who had a value. Check its codes."
-                    break
+    def __init__(self, earlier: Anchor, now: pd.DataFrame, study: Study, since: str, leeway: float = 1.0) -> None:
+        self._before = earlier.ledger
+        self._totals = earlier.totals
+        self._now = comparable_ledger(now, earlier.ledger)
+        self._shared = earlier.ledger.index.intersection(now.index)
+        self._study = study
+        self._since = since
+        self._leeway = leeway
 
     def lost_columns(self) -> Iterator[str]:
-        for name in self.before.columns.difference(self.now.columns):
-            yield f"Since {self.since}, {name} has gone from the table, or can no longer be read."
+        lost = self._before.columns.difference(self._now.columns)
+        for name in dict.fromkeys(column.removesuffix(TIME).removesuffix(CAUSE) for column in lost):
+            yield f"Since {self._since}, {name} has gone from the table, or can no longer be read."
 
-    def outcomes(self, study: Study) -> Iterator[str]:
-        before, now = self.shared
-        had, clock = (before[CAUSE] > 0).to_numpy(), _clock(study)
-        old, new = before[TIME].to_numpy(), now[TIME].to_numpy()
-        outcome = f"{study.event_name or 'the event'} ({study.event_column})"
-        for what, rows in (
-            (
-                f"{outcome} has come undone or changed its cause for {{}} who had it",
-                (before[CAUSE] != now[CAUSE]).to_numpy()[had],
-            ),
-            (f"the time of {outcome} has moved for {{}} who had it", ~clock.is_same(old, new)[had]),
-            (f"follow-up ({study.time_column}) has shrunk for {{}} without an event", clock.is_after(old, new)[~had]),
-            (
-                f"{outcome} has appeared within the known follow-up of {{}} without it",
-                (now[CAUSE] > 0).to_numpy()[~had] & clock.is_by(new, old)[~had],
-            ),
-        ):
-            if share := self._suspect(rows, CHANGED_OUTCOMES):
-                yield f"Since {self.since}, {what.replace('{}', share)}."
+    def vanished(self, table_ids: Collection[str] | None) -> Iterator[str]:
+        """With `table_ids`, whoever is among them counts as still there, though they are not in the cohort."""
+        present = table_ids or self._now.index
+        return self._losses(self._before[self._before.index.isin(present)], are_matched=True)
 
-    def vanished(self, present: Collection[str], study: Study) -> Iterator[str]:
-        """`present` are the IDs that count as still there."""
-        is_gone, group = ~self.before.index.isin(present), (study.group_column or "").casefold()
-        if share := self._suspect(is_gone, VANISHED):
-            yield f"Since {self.since}, {share} have vanished ({study.id_column}). Rows may be missing."
-        elif share := self._suspect(is_gone[self.before[CAUSE] > 0], VANISHED):
-            yield f"Since {self.since}, {share} with an event ({study.event_column}) have vanished."
-        elif group in self.before and self._suspect(is_gone, VANISHED, self.before[group].to_numpy()):
-            yield f"Since {self.since}, most patients of one group of {group} have vanished."
+    def values(self) -> Iterator[str]:
+        before, now = self._before.loc[self._shared], self._now.loc[self._shared]
+        for name in digested(before, now):
+            had = before[name] > 0
+            old, new = before[name][had].to_numpy(), now[name][had].to_numpy()
+            for what, rows in (("has changed", (new != old) & (new > 0)), ("has become unknown", new == 0)):
+                if share := self._suspect(rows, CHANGED_VALUES, old):
+                    yield f"Since {self._since}, {name} {what} for {share} who had a value. Check its codes."
+                    break
 
-    def _columns(self) -> list[str]:
-        return [name for name in self.before.columns[2:] if name in self.now]
+    def events_of_known_patients(self, same_outcome: bool) -> Iterator[str]:
+        before = recorded_events(self._before.loc[self._shared])
+        for name, now in recorded_events(self._now.loc[self._shared]).items():
+            if name in before and (same_outcome or name != OUTCOME):
+                for what, rows in contradictions(before[name], now, self._study.clock):
+                    if share := self._suspect(rows, CHANGED_EVENTS):
+                        yield f"Since {self._since}, {self._in_words(name)} {what.format(share)}."
+
+    def events_of_added_patients(self) -> Iterator[str]:
+        """They are judged by themselves, or the others would hide a fault in their rows."""
+        return self._hazards("the added patients", self._now.drop(self._shared), HAZARD_RATIO_OF_ADDED)
+
+    def margins(self) -> Iterator[str]:
+        """These stand in for a comparison of each patient."""
+        yield from self._losses(self._now, are_matched=False)
+        yield from self._hazards("all patients", self._now, HAZARD_RATIO)
+
+    def _losses(self, remaining: pd.DataFrame, are_matched: bool) -> Iterator[str]:
+        """Added patients can only raise a count. Without matching, chance may lower one, and unknowns be filled in."""
+        limit = self._leeway * VANISHED if are_matched else VANISHED_FROM_TOTALS
+        patients = sum(self._totals.counts[CAUSE].values())
+        if (lost := patients - len(remaining)) > max(FEW, limit * patients):
+            yield f"Since {self._since}, {lost / patients:.0%} of the patients have vanished. Rows may be missing."
+            return
+        for column in remaining.columns.intersection(list(self._totals.counts)):
+            counts = Counter(self._totals.counts[column])
+            if column.endswith(CAUSE) or not are_matched:
+                del counts[0]  # those without the event, or of an unknown group
+            losses = counts - Counter(remaining[column])
+            by_chance = FEW if are_matched else CHANCE * (2 * counts.total()) ** 0.5
+            if not column.endswith(CAUSE):
+                if any(lost >= FEWEST_SHOWN and lost > counts[group] / 2 for group, lost in losses.items()):
+                    yield f"Since {self._since}, most patients of one group of {column} have vanished."
+            elif losses.total() > max(by_chance, limit * counts.total()):
+                who = f"{losses.total() / counts.total():.0%} of the patients"
+                yield f"Since {self._since}, {who} with {self._in_words(column.removesuffix(CAUSE))} have vanished."
+
+    def _hazards(self, who: str, rows: pd.DataFrame, most: float) -> Iterator[str]:
+        for name, now in recorded_events(rows).items():
+            if name in self._totals.life_tables and len(rows):
+                for how in self._totals.life_tables[name].differences(now, most):
+                    yield f"Among {who}, {self._in_words(name)} {how} in {self._since}. Check its codes and its times."
+
+    def _in_words(self, name: str) -> str:
+        return f"{self._study.event_name or 'the event'} ({self._study.event_column})" if name == OUTCOME else name
 
     def _suspect(self, rows: Bools, limit: float, levels: Ints | None = None) -> str | None:
         """Who the rows are, in words, if they are too many: among all, or among those of one level."""
-        if rows.sum() > max(FEW, self.leeway * limit * len(rows)):
+        if rows.sum() > max(FEW, self._leeway * limit * len(rows)):
             return f"{rows.mean():.0%} of the patients"
         if levels is not None and rows.any():
             by_level = pd.Series(rows).groupby(levels).agg(["sum", "size"])
             if ((by_level["sum"] >= FEWEST_SHOWN) & (by_level["sum"] > by_level["size"] / 2)).any():
                 return "most of one category's patients"
         return None
-
-
-def _clock(study: Study) -> Clock:
-    """Times of an unknown unit may be rounded anew too. Their horizons are those of months."""
-    return Clock(unit=study.time_unit or "months")

@@ -30,7 +30,7 @@ def conclude(
         history = settle(output)
         standing = _decide(history, run, manifest, min_score, judge)
         is_live = history.live is not None and history.live.run == run
-        if standing.state == "aside" or (is_live and (history.moves or manifest.format_version == 1)):
+        if standing.state == "aside" or (is_live and history.moves):
             return standing
         if any(held.run == run and held.reasons == standing.reasons for held in history.of_kind("held")):
             return standing
@@ -66,13 +66,6 @@ def below(score: float | None, min_score: float | None) -> tuple[str, ...]:
     return (f"The score {'undefined' if score is None else f'{score:.4f}'} is below --min-score {min_score:g}.",)
 
 
-def find_verdict(url: str, manifest: Manifest) -> Verdict | None:
-    """A run of format 1 has none."""
-    if runs.VERDICT not in manifest.files:
-        return None
-    return Verdict.model_validate_json(runs.read_output(url, manifest, runs.VERDICT))
-
-
 def _decide(
     history: History, run: RunRef, manifest: Manifest, min_score: float | None, judge: Callable[[History], Verdict]
 ) -> Standing:
@@ -84,11 +77,11 @@ def _decide(
     if aside := _reason_to_stand_aside(history, run, manifest):
         return Standing("held", too_low) if too_low else Standing("aside", (aside,))
 
-    verdict = find_verdict(storage.join(history.output, run.run_id), manifest)
+    verdict = runs.find_verdict(storage.join(history.output, run.run_id), manifest)
     if not (too_low or (verdict and verdict.reasons)):
         if live and not _is_outranked(live.manifest, manifest):
             if verdict is None:
-                return Standing("aside", ("It is of format 1, and was not compared with the latest run.",))
+                return Standing("aside", ("It was never compared with the latest run.",))
             if live.run.finished_at > run.finished_at:
                 return Standing("aside", ("The latest run is newer.",))
         seen = (live.run.run_id, live.run.finished_at) if live else (None, None)

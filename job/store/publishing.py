@@ -83,8 +83,6 @@ def delete_fits(url: str, manifest: Manifest) -> None:
 
     A second copy of the run keeps its fits in memory, and deletes those that it stores later when it gets here.
     """
-    if manifest.format_version == 1:  # its release can publish it again from its fits
-        return
     stored = {f"{runs.FITS}/{name}" for name in storage.list_names(storage.join(url, runs.FITS))}
     storage.remove_all(url, stored.intersection([*runs.fit_paths(manifest), runs.ARCHIVE, runs.ATTEMPT]))
 

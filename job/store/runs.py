@@ -9,7 +9,7 @@ from pydantic import JsonValue
 from hct.errors import InputError
 from hct.record import Record
 from job.store import storage
-from job.store.manifest import FORMAT_VERSION, Claim, Latest, Manifest
+from job.store.manifest import FORMAT_VERSION, Claim, Latest, Manifest, Verdict
 
 R = TypeVar("R", bound=Record)
 
@@ -59,7 +59,10 @@ def read_manifest(url: str) -> Manifest:
 
 def read_output(url: str, manifest: Manifest, name: str) -> bytes:
     """One of a complete run's files, checked against the manifest."""
-    data = storage.read_optional(storage.join(url, name))
+    return checked(url, manifest, name, storage.read_optional(storage.join(url, name)))
+
+
+def checked(url: str, manifest: Manifest, name: str, data: bytes | None) -> bytes:
     if data is None or checksum(data) != manifest.files.get(name):
         raise InputError(
             f"{storage.redact(storage.join(url, name))} was changed or removed after its run was completed. "
@@ -89,6 +92,11 @@ def find_manifest(url: str) -> Manifest | None:
 
 def find_claim(url: str) -> Claim | None:
     return find_record(Claim, storage.join(url, CLAIM))
+
+
+def find_verdict(url: str, manifest: Manifest) -> Verdict | None:
+    """A recalibration has none, nor has a run of format 1."""
+    return Verdict.model_validate_json(read_output(url, manifest, VERDICT)) if VERDICT in manifest.files else None
 
 
 def find_latest(output: str) -> str | None:

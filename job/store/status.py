@@ -9,7 +9,6 @@ from hct.record import Record
 from job.store import runs, storage
 from job.store.decisions import History, RunRef, read_history
 from job.store.manifest import Claim, Manifest
-from job.store.promotion import find_verdict
 
 
 class MemberStatus(Record):
@@ -79,7 +78,7 @@ def _with_standing(status: Status, name: str, history: History) -> Status:
         return standing("replaced")
     if held:
         return standing("held", held[-1].at, held[-1].reasons)
-    verdict = find_verdict(status.url, status.manifest)
+    verdict = runs.find_verdict(status.url, status.manifest)
     return standing("held", run.finished_at, verdict.reasons) if verdict and verdict.reasons else status
 
 

@@ -28,10 +28,10 @@ REFUSED = {
 
 # Each damaged export, and words from the reason to hold it.
 DAMAGED = {
-    "18% of the rows lost": (GROWN[np.arange(len(GROWN)) % 11 > 1], "18% of the patients have vanished (ID)"),
+    "18% of the rows lost": (GROWN[np.arange(len(GROWN)) % 11 > 1], "18% of the patients have vanished"),
     "shuffled outcomes": (with_outcomes_shuffled(GROWN), "(efs) has come undone"),
     "late deaths lost": (GROWN.assign(efs=GROWN.efs * (GROWN.efs_time < 14)), "(efs) has come undone"),
-    "times in years": (GROWN.assign(efs_time=GROWN.efs_time / 12), "follow-up (efs_time) has shrunk"),
+    "times in years": (GROWN.assign(efs_time=GROWN.efs_time / 12), "has a shorter follow-up"),
     "a column lost for the earlier patients": (
         GROWN.assign(dri_score=GROWN.dri_score.where(~GROWN.ID.isin(FIRST.ID))),
         "dri_score has become unknown for 77%",
@@ -42,7 +42,7 @@ DAMAGED = {
     ),
     "a shuffled feature": (GROWN.assign(donor_age=np.roll(GROWN.donor_age, 1)), "donor_age has changed"),
     "race unknown": (GROWN.assign(race_group="Unknown"), "race_group has become unknown"),
-    "new IDs, and a third of the rows": (GROWN[::3].assign(ID=GROWN.ID + 9_000), "as many patients"),
+    "new IDs, and a third of the rows": (GROWN[::3].assign(ID=GROWN.ID + 9_000), "patients have vanished"),
     "IDs dealt out anew, and shifted outcomes": (
         GROWN.assign(ID=np.roll(GROWN.ID, 7), efs=np.roll(GROWN.efs, 1), efs_time=np.roll(GROWN.efs_time, 1)),
         "The latest model has a concordance",

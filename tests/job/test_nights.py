@@ -129,7 +129,7 @@ def test_slow_decay_shows_with_new_ids_every_night(output):
     table = GROWN.sample(frac=1, random_state=0)
     for size in (1_080, 900):
         night(output, renumbered(table[:size], 10 * size))
-    assert "75% as many patients as in the first run" in night(output, renumbered(table[:750], 20_000), code=3)
+    assert "was promoted, 25% of the patients have vanished" in night(output, renumbered(table[:750], 20_000), code=3)
 
 
 def recalibrate(run, output, *words, code=0):
@@ -176,7 +176,7 @@ def test_an_anchor_of_format_3_has_no_totals_and_still_counts(two_nights, output
     path.write_text(json.dumps(manifest))
     night(output, GROWN[1:])
     totals = json.loads((output / latest(output) / "anchor.json").read_text())
-    assert sum(count for _, _, count in totals["life_table"]) == len(FIRST)
+    assert totals["life_tables"][""]["patients"] == len(FIRST)
 
 
 def test_a_broken_history_column_is_noticed(tmp_path):
@@ -256,5 +256,6 @@ def test_the_latest_may_be_of_an_earlier_format(tmp_path, version):
     table = pd.read_csv(released / "train.csv")
     settings = SETTINGS | {"features": SETTINGS["features"][:-1]}
     night(output, with_outcomes_shuffled(table), code=3, settings=settings)
+    assert "have vanished" in night(output, table[: len(table) * 2 // 3], code=3, settings=settings)
     assert "passed the checks against formula" in night(output, table[1:], settings=settings)
     assert {path: path.read_bytes() for path in before} == before

@@ -10,12 +10,15 @@ from hct.cohort.horizons import follow_up_limit
 from hct.cohort.parsing import Table, parse_cohort
 from hct.evaluation.records import Estimate, Evaluation, Performance
 from hct.inspection.importance import Importance
-from hct.metrics import concordance, kaplan_meier
+from hct.metrics import concordance
 from hct.models import Forecast
 from hct.options import StudyOptions
 from hct.screening.drift import profile
+from hct.screening.ledger import ledger
 from hct.synthetic import TRUE_FEATURES, synthetic_table, true_event_free
+from job.gate.anchor import Anchor
 from job.gate.margins import Baseline, Check
+from job.gate.patients import Change
 
 IMPORTANT = (*TRUE_FEATURES, "year_hct")
 TABLE = synthetic_table(4_000, seed=5)
@@ -51,12 +54,10 @@ def evaluation(of, change=0.0):
 
 def baseline(table=OLD):
     old = cohort(table)
-    limit = follow_up_limit(old.outcomes)
     return Baseline(
         study=old.study,
         evaluation=evaluation(old),
-        risks={(1, time): 1 - float(kaplan_meier(old.outcomes)(time)) for time in (6.0, 12.0, 24.0) if time < limit},
-        follow_up_limit=limit,
+        follow_up_limit=follow_up_limit(old.outcomes),
         profile=profile(old.patients),
         importances=[
             Importance(feature=name, concordance_drop=0, risk_change=1 if name in IMPORTANT else 0.01)
@@ -67,9 +68,14 @@ def baseline(table=OLD):
     )
 
 
-def reasons(table, latest=None, change=0.0, **options):
+def totals(old, new):
+    return Change(Anchor.of(ledger(old), old.study), ledger(new), new.study, "the latest run").margins()
+
+
+def reasons(table, latest=None, change=0.0, old=OLD, **options):
     new = cohort(table)
-    return " ".join(objections(latest or baseline(), new, evaluation(new, change), **options))
+    found = objections(latest or baseline(old), new, evaluation(new, change), **options)
+    return " ".join((*totals(cohort(old), new), *found))
 
 
 def cut_at(table, time):
@@ -109,15 +115,18 @@ def test_a_sound_night_passes(table):
 
 
 def test_longer_follow_up_passes():
-    assert reasons(TABLE, baseline(cut_at(OLD, 8))) == ""
+    assert reasons(TABLE, old=cut_at(OLD, 8)) == ""
 
 
 @pytest.mark.parametrize(
     ("table", "words"),
     [
-        (OLD[:2_000], "only 67% as many patients"),
+        (OLD[:2_000], "33% of the patients have vanished"),
         (cut_at(OLD, 30), "Follow-up is"),
-        (OLD.assign(efs=OLD.efs * (np.arange(len(OLD)) % 2)), "Overall, the risk"),
+        (OLD.assign(efs=OLD.efs * (np.arange(len(OLD)) % 2)), "Among all patients"),
+        (OLD.assign(efs=OLD.efs * (OLD.efs_time < 14)), "Among all patients"),
+        (OLD.assign(efs_time=OLD.efs_time * 3.5), "Among all patients"),
+        (OLD[~OLD.race_group.str.contains("Hawaii")], "one group"),
         (with_added(efs=0), "Among the added patients, an event (efs) comes"),
         (with_added(efs=np.roll(NEW.efs[:300], 1), efs_time=np.roll(NEW.efs_time[:300], 1)), "on the added patients"),
         (with_added(karnofsky_score=np.nan), "karnofsky_score is blank for every added patient"),
@@ -135,8 +144,8 @@ def test_shifted_outcomes_show_in_a_small_cohort_with_a_weak_model(patients):
     small = OLD[:patients]
     latest = replace(baseline(small), evaluation=evaluation(cohort(small), change=-0.14))
     shifted = small.assign(efs=np.roll(small.efs, 1), efs_time=np.roll(small.efs_time, 1))
-    assert reasons(small, latest, change=-0.14) == ""
-    assert "The latest model has a concordance" in reasons(shifted, latest, change=-0.14)
+    assert reasons(small, latest, change=-0.14, old=small) == ""
+    assert "The latest model has a concordance" in reasons(shifted, latest, change=-0.14, old=small)
 
 
 def test_a_feature_that_the_user_left_out_is_not_missed():
@@ -150,7 +159,7 @@ def test_the_same_table_may_be_read_in_another_way():
     )
     assert "dri_score have changed" in reasons(labelled)
     assert reasons(labelled, same_table=True) == ""
-    assert "the risk" in reasons(OLD.assign(efs=OLD.efs * (np.arange(len(OLD)) % 2)), same_table=True)
+    assert "Among all patients" in reasons(OLD.assign(efs=OLD.efs * (np.arange(len(OLD)) % 2)), same_table=True)
 
 
 def test_a_jump_is_as_suspect_as_a_fall_unless_the_table_is_the_same():
@@ -169,10 +178,3 @@ def test_a_unit_that_is_declared_may_change():
 
     assert told("years") == ()
     assert told("months") and told(None)
-
-
-def test_without_horizons_the_follow_up_and_the_share_of_events_are_compared():
-    latest = replace(baseline(), risks={})
-    assert reasons(TABLE, latest) == ""
-    assert "Follow-up is 3.5 times as long" in reasons(OLD.assign(efs_time=OLD.efs_time * 3.5), latest)
-    assert "have an event" in reasons(OLD.assign(efs=OLD.efs * (np.arange(len(OLD)) % 5 == 0)), latest)

@@ -48,11 +48,9 @@ def test_the_fits_stay_if_the_outputs_do_not_read_back(tmp_path, monkeypatch):
     assert latest(tmp_path) is None
 
 
-def test_only_the_fits_of_the_present_format_are_deleted(tmp_path):
+def test_only_the_runs_own_fits_are_deleted(tmp_path):
     manifest, fits = complete(tmp_path, "run"), tmp_path / "run/fits"
     (fits / "mine.fit").write_text("not the job's")
-    delete_fits(str(tmp_path / "run"), manifest.model_copy(update={"format_version": 1}))
-    assert (fits / "m-r0-f0.fit").exists()
     delete_fits(str(tmp_path / "run"), manifest)
     assert storage.list_names(str(fits)) == ["mine.fit", "plan.json"]
 
