@@ -1,10 +1,8 @@
 """The front door: the job's ensemble as a scikit-learn estimator, trained in this process."""
 
-import json
 import os
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,21 +15,20 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from hct.arrays import Floats
-from hct.bundle import INDEX, Answers, Bundle, Index
+from hct.bundle import Answers, Bundle
 from hct.cohort import Patients
 from hct.cohort.frames import Features, Targets, as_cohort, as_main_outcome, as_patients, check_rows
-from hct.cohort.horizons import check_times
 from hct.cohort.splits import stratified_folds
+from hct.curves import survival_curves
 from hct.errors import InputError, as_parameter, spelled
 from hct.metrics import concordance
 from hct.options import MethodOptions, StudyOptions, parse_time
 from hct.presets import make_spec
 from hct.record import invalid
+from hct.saving import read_model, save_model
 from hct.training import train
 
 Day = ArrayLike | str | None
-
-PARAMETERS = "parameters.json"  # lies beside the files of a saved bundle
 
 # What stands here in place of those options of the job that are not parameters.
 _IN_PLACE_OF = {
@@ -241,7 +238,8 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
             NaN, with a warning, for a patient whom the model cannot speak for. `cautions` gives the reason.
         """
         answers = self._answer(X, groups, at, history, measurements)
-        return _where_answered(answers, answers.risk())
+        _warn_of_unanswered(answers)
+        return np.where(answers.answered, answers.risk(), np.nan)
 
     def predict_survival_function(
         self,
@@ -272,15 +270,9 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
                 X, times, groups, at=at, history=history, measurements=measurements
             )[:, 0]
         patients = self._patients(X, groups, at, history, measurements)
-        knots = self.bundle_.knots(patients)
-        answers = self.bundle_.answer(patients, knots)
-        curves = _where_answered(answers, answers.probabilities[:, 0])
-        is_straight = self.bundle_.recipe.course is not None
-        if not is_straight:
-            curves = np.log(curves.clip(min=1e-300))
-        check = partial(check_times, entry=self.bundle_.study.start, limit=self.bundle_.limit)
-        rows = zip(np.broadcast_to(knots, curves.shape), curves, strict=True)
-        return np.array([partial(_curve_at, check, is_straight, *row) for row in rows])
+        curves, answers = survival_curves(self.bundle_, patients)
+        _warn_of_unanswered(answers)
+        return np.array(curves)
 
     def predict_cumulative_incidence(
         self,
@@ -308,7 +300,8 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
             to 1 at every time, and no incidence falls. A patient without an answer has NaN, as in `predict`.
         """
         answers = self._answer(X, groups, at, history, measurements, _as_times(times, X))
-        return _where_answered(answers, answers.probabilities)
+        _warn_of_unanswered(answers)
+        return answers.shown_probabilities
 
     def predict_outcomes(
         self,
@@ -336,7 +329,7 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
         answers = self._answer(X, groups, at, history, measurements, _as_times(times, X))
         if not self.bundle_.study.outcomes:
             raise InputError("This model has one outcome. Train it with several `outcomes`.")
-        _where_answered(answers, answers.risk())
+        _warn_of_unanswered(answers)
         return answers.outcomes()
 
     def cautions(
@@ -385,14 +378,13 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
         if sample_weight is not None:
             raise InputError("The concordance takes no `sample_weight`. Repeat the rows that are to count for more.")
         patients = self._patients(X, groups, at, history if at is not None else None, measurements)
-        study, outcomes = self.bundle_.study, as_main_outcome(y, X, history, self.bundle_.study)
-        rows = (
-            np.ones(len(patients), dtype=bool)
-            if patients.day is None
-            else study.clock.is_after(outcomes.time, patients.day)
-        )
+        study = self.bundle_.study
+        outcomes = as_main_outcome(y, X, history, study)
+        is_at_risk = np.ones(len(patients), dtype=bool)
+        if patients.day is not None:
+            is_at_risk = study.clock.is_after(outcomes.time, patients.day)
         risk = self.bundle_.answer(patients, ()).risk()
-        found = concordance(outcomes.take(rows).subdistribution(1), risk[rows])
+        found = concordance(outcomes.take(is_at_risk).subdistribution(1), risk[is_at_risk])
         return np.nan if found is None else found
 
     def save(self, folder: str | os.PathLike[str]) -> None:
@@ -404,20 +396,8 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
             A new or empty folder, or one that `save` wrote before, whose model is then replaced.
         """
         check_is_fitted(self)
-        path = Path(folder)
-        path.mkdir(parents=True, exist_ok=True)
-        if any(path.iterdir()) and not (path / PARAMETERS).exists():
-            raise InputError(f"{path} holds other files, which could be overwritten. Choose a new `folder`.")
-        replaced = Index.model_validate_json((path / INDEX).read_bytes()).checksums if (path / INDEX).exists() else {}
         seed = None if isinstance(self.random_state, np.random.RandomState) else self.random_state
-        parameters = json.dumps(
-            self.get_params() | {"random_state": seed}, indent=1, default=lambda array: np.asarray(array).tolist()
-        )
-        files = {PARAMETERS: parameters.encode(), **self.bundle_.files()}
-        for name, data in files.items():
-            (path / name).write_bytes(data)
-        for stale in [file for file in path.iterdir() if file.name in replaced and file.name not in files]:
-            stale.unlink()
+        save_model(Path(folder), self.bundle_, self.get_params() | {"random_state": seed})
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> Self:
@@ -434,14 +414,7 @@ class SurvivalEnsemble(BaseEstimator):  # type: ignore[misc]
         SurvivalEnsemble
             A fitted estimator.
         """
-        path = Path(folder)
-        try:
-            bundle = Bundle.load(lambda name: (path / name).read_bytes())
-        except (FileNotFoundError, NotADirectoryError) as error:
-            raise InputError(
-                f"There is no {error.filename}. Give a `folder` that `save` wrote, or the `model` folder of a run."
-            ) from error
-        parameters = json.loads((path / PARAMETERS).read_bytes()) if (path / PARAMETERS).exists() else {}
+        bundle, parameters = read_model(Path(folder))
         return cls(**parameters)._holding(bundle)
 
     def __sklearn_tags__(self) -> Tags:
@@ -517,23 +490,10 @@ def _as_times(times: ArrayLike, X: Features) -> Floats:
     return grid
 
 
-def _where_answered(answers: Answers, values: Floats) -> Floats:
-    """The values, with NaN and a warning in place of those that the model cannot stand behind."""
-    values = values.copy()
-    values[~answers.answered] = np.nan
+def _warn_of_unanswered(answers: Answers) -> None:
     if absent := np.count_nonzero(~answers.answered):
         warnings.warn(
-            f"The model cannot speak for {absent:,} of {len(values):,} patients, who get NaN. "
+            f"The model cannot speak for {absent:,} of {len(answers.ids):,} patients, who get NaN. "
             "`cautions(X)` gives the reasons.",
             stacklevel=3,
         )
-    return values
-
-
-def _curve_at(
-    check: Callable[[Floats], None], is_straight: bool, knots: Floats, curve: Floats, times: ArrayLike
-) -> Floats:
-    """One patient's curve. Between the knots it is straight, or else its logarithm is, and that is given."""
-    check(at := np.asarray(times, dtype=np.float64))
-    values = np.interp(at, knots, curve)
-    return np.asarray(values if is_straight else np.exp(values))

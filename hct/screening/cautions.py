@@ -61,6 +61,10 @@ class Screening:
     unknown: tuple[Unknown, ...]  # the values to average over
     findings: tuple[Finding, ...]
 
+    def applied_to(self, patients: Patients) -> Patients:
+        """The patients who were screened, as the models are to see them."""
+        return patients if self.features is patients.features else replace(patients, features=self.features)
+
     @cached_property
     def answered(self) -> Bools:
         answered = np.ones(len(self.features), dtype=bool)
