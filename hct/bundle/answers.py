@@ -9,7 +9,6 @@ import pandas as pd
 from hct.arrays import Bools, Floats, Texts
 from hct.bundle.recipe import Recipe
 from hct.cohort import Study
-from hct.ensemble import Predictions
 from hct.models import Forecast
 from hct.screening.cautions import Screening
 
@@ -26,10 +25,6 @@ class Answers:
     ids: Texts
     screening: Screening
     forecast: Forecast
-
-    @property
-    def members(self) -> Predictions:
-        return self.forecast.members
 
     @property
     def risks(self) -> Floats:

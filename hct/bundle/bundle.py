@@ -33,7 +33,8 @@ from hct.screening.measurements import measurement_findings
 from hct.screening.overlap import overlap
 from hct.screening.varying import ASSOCIATION, variants
 
-INDEX, RECIPE = "index.json", "recipe.json"
+INDEX = "index.json"
+RECIPE = "recipe.json"
 
 
 class Index(BaseModel):

@@ -1,6 +1,7 @@
 """Finding the states from the training patients: the steps of time, the grave event, and what implies what."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -26,22 +27,18 @@ UNRECORDED = 0.95  # of a level's patients, for an event that does not apply to 
 
 def describe_states(cohort: Cohort, limit: float) -> States:
     """`limit` is the last time that is to be predicted."""
-    study, names = cohort.study, sorted(one.name for one in cohort.study.intermediate_events)
-    events, grave = cohort.patients.history.events, find_grave_event(cohort)
-    needed = {name for outcome in study.outcomes for name in outcome.events} & set(names)
+    study = cohort.study
+    events = cohort.patients.history.events
+    names = sorted(event.name for event in study.intermediate_events)
+    grave = find_grave_event(cohort)
     learned = [name for name in names if cohort.goes_on_after(events[name].onset).sum() >= FEW_PATIENTS]
-    by_evidence = sorted(learned, key=lambda name: -abs(_excess(cohort, events[name])[1]))
-    followed = list(dict.fromkeys([*sorted(needed), *filter(None, [grave]), *by_evidence]))
-    followed = followed[: max(MOST_EVENTS, len(needed) + 1)]
+    followed = _followed(cohort, grave, learned)
     mild = [name for name in followed if name != grave]
-    implies = {name: {other for other in mild if other != name and _implies(cohort, name, other)} for name in mild}
-    for between in mild:
-        implies = {name: own | implies[between] if between in own else own for name, own in implies.items()}
-    # Two events that imply each other are one event under two names, and the first leads.
-    implies = {
-        name: {other for other in own if name not in implies[other] or name < other} for name, own in implies.items()
-    }
-    remembered = {name for one in study.outcomes if grave not in one.events for name in one.events} & set(mild)
+    implies = _implications(cohort, mild)
+    # An outcome that the grave event does not end needs its events afterwards too.
+    needed_later = {name for outcome in study.outcomes if grave not in outcome.events for name in outcome.events}
+    remembered = needed_later & set(mild)
+    remembered |= {implied for name in remembered for implied in implies[name]}
     facts = (
         EventFacts(
             name=name,
@@ -59,19 +56,21 @@ def describe_states(cohort: Cohort, limit: float) -> States:
         events=tuple(facts),
         endings=study.endings,
         grave=grave,
-        remembered=tuple(sorted(remembered.union(*(implies[name] for name in remembered)))),
+        remembered=tuple(sorted(remembered)),
     )
 
 
 def feeding_cohorts(cohort: Cohort) -> list[Cohort]:
     """The same patients with each outcome that the members learn beside the main one, for the hazards to take."""
-    study, grave = cohort.study, find_grave_event(cohort)
+    study = cohort.study
+    grave = find_grave_event(cohort)
 
     def learning(names: tuple[str, ...], causes: list[tuple[str, ...]]) -> list[Cohort]:
         if set(causes) == set(study.cause_events):  # the main outcome's members learn that already
             return []
         renamed = study.model_copy(update={"causes": names})
-        return [replace(cohort, study=renamed, outcomes=cohort.outcomes_of(causes)[0])]
+        outcomes, _ = cohort.outcomes_of(causes)
+        return [replace(cohort, study=renamed, outcomes=outcomes)]
 
     of_survival = learning((), [study.endings]) if study.outcomes else []
     of_grave_event = learning(("grave", "end"), [(grave,), study.endings]) if grave else []
@@ -80,38 +79,71 @@ def feeding_cohorts(cohort: Cohort) -> list[Cohort]:
 
 def find_grave_event(cohort: Cohort) -> str | None:
     """The event that is followed by the most ends beyond expectation, if it multiplies their hazard."""
-    events, names = cohort.patients.history.events, sorted(one.name for one in cohort.study.intermediate_events)
+    names = sorted(event.name for event in cohort.study.intermediate_events)
     evidence = {}
     for name in names:
-        ratio, excess = _excess(cohort, events[name])
-        is_a_grade = any(
-            _implies(cohort, name, other) or _implies(cohort, other, name) for other in set(names) - {name}
-        )
-        lives_on = cohort.goes_on_after(events[name].onset).sum() >= LEAST_EVENTS
-        if ratio >= GRAVE and lives_on and not is_a_grade:
-            evidence[name] = excess
+        event = cohort.patients.history.events[name]
+        excess = _excess(cohort, event)
+        others = set(names) - {name}
+        is_a_grade = any(_implies(cohort, name, other) or _implies(cohort, other, name) for other in others)
+        lives_on = cohort.goes_on_after(event.onset).sum() >= LEAST_EVENTS
+        if excess.hazard_ratio >= GRAVE and lives_on and not is_a_grade:
+            evidence[name] = excess.z
     return max(evidence, key=evidence.__getitem__, default=None)
 
 
-def _excess(cohort: Cohort, event: Event) -> tuple[float, float]:
-    """The hazard ratio of the end after an event, and the ends beyond expectation in standard errors (log-rank)."""
+def _followed(cohort: Cohort, grave: str | None, learned: list[str]) -> list[str]:
+    """The events that make the states: those of the outcomes, the grave one, and then those that matter most."""
+    study = cohort.study
+    events = cohort.patients.history.events
+    in_outcomes = {name for outcome in study.outcomes for name in outcome.events}
+    needed = sorted(event.name for event in study.intermediate_events if event.name in in_outcomes)
+    by_evidence = sorted(learned, key=lambda name: -abs(_excess(cohort, events[name]).z))
+    in_order = dict.fromkeys(name for name in (*needed, grave, *by_evidence) if name)
+    return list(in_order)[: max(MOST_EVENTS, len(needed) + 1)]
+
+
+def _implications(cohort: Cohort, names: list[str]) -> dict[str, set[str]]:
+    """For each of these events, the others that it implies, directly or through a third."""
+    implies = {name: {other for other in names if other != name and _implies(cohort, name, other)} for name in names}
+    for between in names:
+        for name in names:
+            if between in implies[name]:
+                implies[name] |= implies[between]
+    # Two events that imply each other are one event under two names, and the first leads.
+    return {name: {other for other in implies[name] if name not in implies[other] or name < other} for name in names}
+
+
+class _Excess(NamedTuple):
+    hazard_ratio: float  # of the end, after an event
+    z: float  # the ends beyond expectation, in standard errors
+
+
+def _excess(cohort: Cohort, event: Event) -> _Excess:
+    """The log-rank comparison of the patients who have had an event with those who have not had it yet."""
     ends = cohort.ends
     had = event.onset < ends.time
     times = ends.time[ends.event]
     at_risk = len(ends) - np.sort(ends.time).searchsorted(times)
     exposed = np.sort(event.onset[had]).searchsorted(times) - np.sort(ends.time[had]).searchsorted(times)
-    shares, observed = exposed / at_risk, (had & ends.event).sum()
-    ratio = (observed + 1) / (shares.sum() + 1) * (len(times) - shares.sum() + 1) / (len(times) - observed + 1)
-    return float(ratio), float((observed - shares.sum()) / np.sqrt((shares * (1 - shares)).sum() + 1))
+    shares = exposed / at_risk
+    observed = (had & ends.event).sum()
+    expected = shares.sum()
+    variance = (shares * (1 - shares)).sum()
+    # Adding 1 keeps both finite where there are few events.
+    hazard_ratio = (observed + 1) / (expected + 1) * (len(times) - expected + 1) / (len(times) - observed + 1)
+    return _Excess(float(hazard_ratio), float((observed - expected) / np.sqrt(variance + 1)))
 
 
 def _implies(cohort: Cohort, name: str, other: str) -> bool:
     """Nearly all who have the one have had the other by then, and not just because nearly everyone has."""
-    clock, (event, implied) = cohort.study.clock, (cohort.patients.history.events[one] for one in (name, other))
-    rows = event.is_dated & ~np.isnan(implied.onset)
-    if rows.sum() < LEAST_EVENTS or clock.is_by(implied.onset, event.onset)[rows].mean() < IMPLIED:
+    event = cohort.patients.history.events[name]
+    implied = cohort.patients.history.events[other]
+    is_known = ~np.isnan(implied.onset)
+    rows = event.is_dated & is_known
+    if rows.sum() < LEAST_EVENTS or cohort.study.clock.is_by(implied.onset, event.onset)[rows].mean() < IMPLIED:
         return False
-    by_chance = np.sort(implied.onset).searchsorted(event.onset[rows]).mean() / (~np.isnan(implied.onset)).sum()
+    by_chance = np.sort(implied.onset).searchsorted(event.onset[rows]).mean() / is_known.sum()
     return bool(by_chance < IMPLIED_BY_CHANCE)
 
 
@@ -134,6 +166,7 @@ def _prevalence(cohort: Cohort, event: Event) -> float:
 
 
 def _unrecorded(features: pd.DataFrame, is_unknown: Bools) -> dict[str, tuple[str | float, ...]]:
+    """The feature, with its levels, that accounts for the most patients whose event is unknown."""
     best: dict[str, tuple[str | float, ...]] = {}
     most = FEWEST_SHOWN
     if is_unknown.sum() <= most:
@@ -143,5 +176,6 @@ def _unrecorded(features: pd.DataFrame, is_unknown: Bools) -> dict[str, tuple[st
             levels = pd.Series(is_unknown).groupby(column, observed=True).agg(["mean", "size"])
             levels = levels[(levels["mean"] >= UNRECORDED) & (levels["size"] >= FEWEST_SHOWN)]
             if levels["size"].sum() > most:
-                best, most = {str(name): tuple(levels.index.tolist())}, levels["size"].sum()
+                best = {str(name): tuple(levels.index.tolist())}
+                most = levels["size"].sum()
     return best

@@ -1,6 +1,7 @@
 """The fitted hazards of the course, as the bundle stores them."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -44,6 +45,12 @@ class Terms(Record):
         return np.asarray(linear_terms(self.encoder.encode(columns), edges)[:, list(self.kept)] - np.array(self.means))
 
 
+class HazardArrays(NamedTuple):
+    baseline: Floats
+    shapes: Floats
+    coefficients: Floats
+
+
 class Hazard(Record):
     """One transition's: a patient's is the baseline of the step and the state, times their `relative` hazard."""
 
@@ -52,18 +59,19 @@ class Hazard(Record):
     coefficients: Table  # [shapes, terms and then scores]
 
     @cached_property
-    def arrays(self) -> tuple[Floats, Floats, Floats]:
-        return np.array(self.baseline), np.array(self.shapes), np.array(self.coefficients)
+    def arrays(self) -> HazardArrays:
+        return HazardArrays(np.array(self.baseline), np.array(self.shapes), np.array(self.coefficients))
 
-    def log_relative(self, x: Floats) -> Floats:
+    def log_relative(self, design: Floats) -> Floats:
         """[steps, patients]."""
-        _, shapes, coefficients = self.arrays
-        return np.asarray((shapes @ (coefficients @ x.T)).clip(-12, 12))
+        by_shape = self.arrays.coefficients @ design.T
+        return np.asarray((self.arrays.shapes @ by_shape).clip(-12, 12))
 
-    def expected(self, exposure: Exposure, x: Floats) -> Floats:
+    def expected(self, exposure: Exposure, design: Floats) -> Floats:
         """The number of events in each piece of follow-up."""
-        relative = np.exp(self.log_relative(x)[exposure.step, exposure.patient])
-        return np.asarray(exposure.length * self.arrays[0][exposure.step, exposure.source] * relative)
+        baseline = self.arrays.baseline[exposure.step, exposure.source]
+        relative = np.exp(self.log_relative(design)[exposure.step, exposure.patient])
+        return np.asarray(exposure.length * baseline * relative)
 
 
 class Hazards(Record):

@@ -11,7 +11,7 @@ from hct.cohort.history import Event
 from hct.course.states import States, Transition
 from hct.errors import InputError, setting
 
-NEIGHBOURS = 5  # on each side in the order of follow-up, among whom a donor is chosen
+NEIGHBOURS = 5  # on each side in the order of follow-up, of whom one lends an unknown onset
 MOST_AT_ONCE = 1 / 3  # of the endings, in the first unit of rounding
 LEAST_TIMES = 10  # to show that they were rounded
 
@@ -30,6 +30,8 @@ class Exposure:
 
 @dataclass(frozen=True)
 class Paths:
+    """All pieces of follow-up: `patient`, `start`, `stop` and `state` have a value for each."""
+
     states: States
     entry: float
     patient: Ints
@@ -37,60 +39,81 @@ class Paths:
     stop: Floats
     state: Ints
     onsets: dict[str, Floats]  # for each patient, of the followed events and the endings; inf where it did not come
-    applies: dict[str, Bools]
+    applies: dict[str, Bools]  # for each patient, whether a followed event is recorded for such patients
 
     @staticmethod
     def of(cohort: Cohort, states: States) -> "Paths":
-        first, moment = states.knots[1], states.knots[1] / 20
-        ends, clock, rng = cohort.ends, cohort.study.clock, np.random.default_rng(0)
-
-        def placed(times: Floats, resolution: float, latest: Floats) -> Floats:
-            """Somewhere in the interval that each recorded time closes, or in the first step. So none are tied."""
-            floor = np.where(times > cohort.study.start, cohort.study.start, 0)
-            high = np.minimum(np.maximum(times, first), latest)
-            low = np.where(times > first, np.maximum(times - max(resolution, moment), floor), 0)
-            low = np.minimum(low, high * (1 - 1e-6))
-            return np.asarray(high - (high - low) * rng.uniform(0.01, 0.99, len(times)))
-
-        recorded = np.maximum(ends.time, first)
-        end = np.where(ends.event, placed(ends.time, resolution_of(ends.time[ends.event]), recorded), recorded)
-        applies = {one.name: one.applies_to(cohort.patients.features) for one in states.followed}
-        onsets = {}
-        for event in states.followed:
-            onset = _completed(cohort.patients.history.events[event.name], ends, applies[event.name], clock)
-            within = placed(np.minimum(onset, ends.time), resolution_of(onset), end)
-            onsets[event.name] = np.where(clock.is_by(onset, ends.time), within, np.inf)
-        for event in states.followed:
-            for name in event.implies:
-                is_together = clock.is_by(onsets[event.name], onsets[name])
-                onsets[name] = np.where(is_together, onsets[event.name], onsets[name])
+        applies = {event.name: event.applies_to(cohort.patients.features) for event in states.followed}
+        end, onsets = _untied_times(cohort, states, applies)
         by_event = np.array(list(onsets.values())).reshape(len(onsets), len(end))
 
-        cuts = np.column_stack([np.broadcast_to(states.knots, (len(end), len(states.knots))), by_event.T])
-        cuts = np.minimum(np.sort(cuts, axis=1), np.minimum(end, states.knots[-1])[:, None])
-        patient, place = np.nonzero(np.diff(cuts, axis=1) > 0)
-        start, stop = cuts[patient, place], cuts[patient, place + 1]
+        knots = np.broadcast_to(states.knots, (len(end), len(states.knots)))
+        cuts = np.sort(np.column_stack([knots, by_event.T]), axis=1)
+        cuts = np.minimum(cuts, np.minimum(end, states.knots[-1])[:, None])
+        patient, cut = np.nonzero(np.diff(cuts, axis=1) > 0)
+        start, stop = cuts[patient, cut], cuts[patient, cut + 1]
         grave_steps = states.step_of(onsets[states.grave] if states.grave else end)
         state = states.find(by_event[:, patient] <= start, grave_steps[patient])
-        onsets |= {name: np.where(ends.cause == cause, end, np.inf) for cause, name in enumerate(states.endings, 1)}
+        for cause, name in enumerate(states.endings, 1):
+            onsets[name] = np.where(cohort.ends.cause == cause, end, np.inf)
         return Paths(states, cohort.study.start, patient, start, stop, state, onsets, applies)
 
     def at_risk(self, transition: Transition) -> Exposure:
-        place = np.full(len(self.states.all), -1)
-        place[transition.sources] = np.arange(len(transition.sources))
-        rows = place[self.state] >= 0
-        onset = self.onsets[transition.event]
-        if transition.targets is None:
-            rows &= self.start >= self.entry
+        source_of_state = np.full(len(self.states.all), -1)
+        source_of_state[transition.sources] = np.arange(len(transition.sources))
+        source = source_of_state[self.state]
+        is_at_risk = source >= 0
+        if transition.is_ending:
+            is_at_risk &= self.start >= self.entry
         else:
-            rows &= self.applies[transition.event][self.patient]
+            is_at_risk &= self.applies[transition.event][self.patient]
         # An event that comes with one that implies it is part of that one's transition.
-        for graver in (one for one in self.states.followed if transition.event in one.implies):
-            onset = np.where(onset == self.onsets[graver.name], np.inf, onset)
-        patient, stop = self.patient[rows], self.stop[rows]
-        step = self.states.step_of(stop)
-        length = stop - self.start[rows]
-        return Exposure(patient, step, place[self.state[rows]], length, stop, is_event=stop == onset[patient])
+        onset = self.onsets[transition.event]
+        for event in self.states.followed:
+            if transition.event in event.implies:
+                onset = np.where(onset == self.onsets[event.name], np.inf, onset)
+        patient = self.patient[is_at_risk]
+        start, stop = self.start[is_at_risk], self.stop[is_at_risk]
+        return Exposure(
+            patient=patient,
+            step=self.states.step_of(stop),
+            source=source[is_at_risk],
+            length=stop - start,
+            stop=stop,
+            is_event=stop == onset[patient],
+        )
+
+
+def _untied_times(cohort: Cohort, states: States, applies: dict[str, Bools]) -> tuple[Floats, dict[str, Floats]]:
+    """Each patient's end of follow-up and onsets, drawn within what the records say of them, so that none are tied."""
+    ends = cohort.ends
+    clock = cohort.study.clock
+    entry = cohort.study.start
+    first_knot = states.knots[1]
+    rng = np.random.default_rng(0)
+
+    def drawn(times: Floats, resolution: float, latest: Floats) -> Floats:
+        """Somewhere in the interval that each recorded time closes, or in the first step."""
+        width = max(resolution, first_knot / 20)
+        earliest = np.where(times > entry, entry, 0)
+        high = np.minimum(np.maximum(times, first_knot), latest)
+        low = np.where(times > first_knot, np.maximum(times - width, earliest), 0)
+        low = np.minimum(low, high * (1 - 1e-6))
+        return np.asarray(high - (high - low) * rng.uniform(0.01, 0.99, len(times)))
+
+    recorded_end = np.maximum(ends.time, first_knot)
+    drawn_end = drawn(ends.time, resolution_of(ends.time[ends.event]), latest=recorded_end)
+    end = np.where(ends.event, drawn_end, recorded_end)
+    onsets = {}
+    for event in states.followed:
+        onset = _imputed(cohort.patients.history.events[event.name], ends, applies[event.name], clock)
+        drawn_onset = drawn(np.minimum(onset, ends.time), resolution_of(onset), latest=end)
+        onsets[event.name] = np.where(clock.is_by(onset, ends.time), drawn_onset, np.inf)
+    for event in states.followed:
+        for implied in event.implies:
+            is_together = clock.is_by(onsets[event.name], onsets[implied])
+            onsets[implied] = np.where(is_together, onsets[event.name], onsets[implied])
+    return end, onsets
 
 
 def check_resolution(cohort: Cohort) -> None:
@@ -115,8 +138,8 @@ def resolution_of(times: Floats) -> float:
     return float(gaps.min()) if np.allclose(units, units.round(), rtol=0, atol=0.01) else 0.0
 
 
-def _completed(event: Event, ends: Outcomes, applies: Bools, clock: Clock) -> Floats:
-    """Each patient's onset. Where it is not known, that of a donor: a patient whose follow-up ended alike.
+def _imputed(event: Event, ends: Outcomes, applies: Bools, clock: Clock) -> Floats:
+    """Each patient's onset. Where it is not known, that of a neighbour, whose follow-up ended alike (hot deck).
 
     Leaving such patients out would lose their deaths. Taking them for free of the event would count the deaths after
     it among those without it.
@@ -126,24 +149,28 @@ def _completed(event: Event, ends: Outcomes, applies: Bools, clock: Clock) -> Fl
     free_until = np.nan_to_num(event.until, nan=0.0, posinf=np.inf)
     is_open = event.is_unknown | (np.isinf(event.onset) & clock.is_after(ends.time, free_until))
     for cause in np.unique(ends.cause):
-        alike = applies & (ends.cause == cause)
-        for takers, givers in ((event.is_undated, event.is_dated), (is_open, is_told)):
-            rows, donors = np.flatnonzero(alike & takers), np.flatnonzero(alike & givers)
-            if len(rows) and len(donors):
-                offered = event.onset[_neighbours(rows, donors, ends.time)]
-                # The first who was still free of the event when the patient was last known to be.
-                is_possible = offered >= free_until[rows, None]
-                given = np.take_along_axis(offered, is_possible.argmax(axis=1)[:, None], axis=1)[:, 0]
-                has_come = is_possible.any(axis=1) & np.isfinite(given)
-                onset[rows] = np.where(has_come, np.minimum(given, ends.time[rows]), np.inf)
+        is_alike = applies & (ends.cause == cause)
+        for lacks, can_lend in ((event.is_undated, event.is_dated), (is_open, is_told)):
+            rows = np.flatnonzero(is_alike & lacks)
+            lenders = np.flatnonzero(is_alike & can_lend)
+            if not len(rows) or not len(lenders):
+                continue
+            offered = event.onset[_neighbours(rows, lenders, ends.time)]
+            # The first who was still free of the event when the patient was last known to be.
+            is_possible = offered >= free_until[rows, None]
+            lent = offered[np.arange(len(rows)), is_possible.argmax(axis=1)]
+            has_come = is_possible.any(axis=1) & np.isfinite(lent)
+            onset[rows] = np.where(has_come, np.minimum(lent, ends.time[rows]), np.inf)
     return onset
 
 
-def _neighbours(rows: Ints, donors: Ints, time: Floats) -> Ints:
-    """[rows, 2 * NEIGHBOURS]: the donors who are nearest in time. Each row starts with another one."""
-    donors = donors[np.argsort(time[donors], kind="stable")]
-    turns = (np.arange(len(rows))[:, None] + np.arange(2 * NEIGHBOURS)) % (2 * NEIGHBOURS) - NEIGHBOURS
+def _neighbours(rows: Ints, lenders: Ints, time: Floats) -> Ints:
+    """[rows, 2 * NEIGHBOURS]: the lenders who are nearest in time. Each row starts with another one."""
+    lenders = lenders[np.argsort(time[lenders], kind="stable")]
+    turn = np.arange(len(rows))
+    offsets = (turn[:, None] + np.arange(2 * NEIGHBOURS)) % (2 * NEIGHBOURS) - NEIGHBOURS
     # Where many have the same time, as in whole months, the rows spread over all of them.
-    first, last = time[donors].searchsorted(time[rows]), time[donors].searchsorted(time[rows], "right")
-    middle = first + np.arange(len(rows)) % np.maximum(last - first, 1)
-    return np.asarray(donors[(middle[:, None] + turns).clip(0, len(donors) - 1)])
+    first = time[lenders].searchsorted(time[rows])
+    tied = time[lenders].searchsorted(time[rows], "right") - first
+    middle = first + turn % np.maximum(tied, 1)
+    return np.asarray(lenders[(middle[:, None] + offsets).clip(0, len(lenders) - 1)])

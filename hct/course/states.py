@@ -50,6 +50,10 @@ class Transition:
     targets: Ints | None  # [steps, sources]; None if it ends the course
     is_after_grave: bool = False  # an ending has one hazard before the grave event, and another after it
 
+    @property
+    def is_ending(self) -> bool:
+        return self.targets is None
+
     @cached_property
     def is_merging(self) -> bool:
         """Whether it leads from several states to one."""
@@ -69,35 +73,30 @@ class States(Record):
 
     @cached_property
     def followed(self) -> tuple[EventFacts, ...]:
-        return tuple(one for one in self.events if one.is_state)
+        return tuple(event for event in self.events if event.is_state)
 
     @cached_property
     def all(self) -> tuple[State, ...]:
         """The first is the state at the transplant."""
-        mild = [one.name for one in self.followed if one.name != self.grave]
+        mild = [event.name for event in self.followed if event.name != self.grave]
         states = [State(events) for events in self._possible_sets(mild)]
-        for step in range(self.steps if self.grave else 0):
-            states += [State(events | {self.grave or ""}, step) for events in self._possible_sets(self.remembered)]
+        if self.grave:
+            for step in range(self.steps):
+                states += [State(events | {self.grave}, step) for events in self._possible_sets(self.remembered)]
         return tuple(states)
 
     @cached_property
     def transitions(self) -> tuple[Transition, ...]:
-        is_after = np.array([state.onset != BEFORE for state in self.all])
-        found = [Transition(name, np.flatnonzero(~is_after), None) for name in self.endings]
-        found += [Transition(name, np.flatnonzero(is_after), None, True) for name in self.endings if self.grave]
+        is_after_grave = np.array([state.onset != BEFORE for state in self.all])
+        found = [Transition(name, np.flatnonzero(~is_after_grave), targets=None) for name in self.endings]
+        if self.grave:
+            for name in self.endings:
+                found.append(Transition(name, np.flatnonzero(is_after_grave), targets=None, is_after_grave=True))
         for event in self.followed:
             sources = np.flatnonzero(~self.has(event.name) & self.remembers(event.name))
             targets = [[self._after(self.all[source], event, step) for source in sources] for step in range(self.steps)]
             found.append(Transition(event.name, sources, np.array(targets)))
         return tuple(found)
-
-    @cached_property
-    def competing_endings(self) -> tuple[tuple[int, ...], ...]:
-        """The places of the transitions that end the course: those before the grave event, and those after it."""
-        places = [place for place, one in enumerate(self.transitions) if one.targets is None]
-        before = tuple(place for place in places if not self.transitions[place].is_after_grave)
-        after = tuple(place for place in places if self.transitions[place].is_after_grave)
-        return (before, after) if after else (before,)
 
     def has(self, name: str) -> Bools:
         return np.array([name in state.events for state in self.all])
@@ -112,17 +111,22 @@ class States(Record):
 
     def find(self, had: Bools, grave_steps: Ints) -> Ints:
         """Each row's state, from which of the followed events it `had` [events, rows], with all that they imply."""
-        names = [one.name for one in self.followed]
-        keys = (1 << np.arange(len(names))) @ had
+        names = [event.name for event in self.followed]
+        # Each distinct history is looked up once. Its code has a bit for each event, and the grave step above them.
+        codes = (1 << np.arange(len(names))) @ had
         if self.grave:
-            keys = keys + had[names.index(self.grave)] * (grave_steps << len(names))
-        distinct, place = np.unique(keys, return_inverse=True)
-        sets = [frozenset(name for bit, name in enumerate(names) if key >> bit & 1) for key in distinct.tolist()]
-        states = [self._place(events, key >> len(names)) for events, key in zip(sets, distinct.tolist(), strict=True)]
-        return np.array(states, dtype=np.int64)[place]
+            codes = codes + np.where(had[names.index(self.grave)], grave_steps << len(names), 0)
+        distinct, code_of_row = np.unique(codes, return_inverse=True)
+        states = []
+        for code in distinct.tolist():
+            events = frozenset(name for bit, name in enumerate(names) if code >> bit & 1)
+            states.append(self._place(events, onset=code >> len(names)))
+        return np.array(states, dtype=np.int64)[code_of_row]
 
     def _after(self, state: State, event: EventFacts, step: int) -> int:
-        return self._place(state.events | {event.name, *event.implies}, step if state.onset == BEFORE else state.onset)
+        """The state to which this event leads, if it comes in this step."""
+        onset = step if state.onset == BEFORE else state.onset
+        return self._place(state.events | {event.name, *event.implies}, onset)
 
     def _place(self, events: frozenset[str], onset: int) -> int:
         if self.grave not in events:
@@ -134,6 +138,6 @@ class States(Record):
         return {state: place for place, state in enumerate(self.all)}
 
     def _possible_sets(self, names: tuple[str, ...] | list[str]) -> list[frozenset[str]]:
-        implies = {one.name: set(one.implies) for one in self.events}
+        implies = {event.name: set(event.implies) for event in self.events}
         sets = (frozenset(some) for size in range(len(names) + 1) for some in combinations(names, size))
         return [events for events in sets if all(implies[name] <= events for name in events)]

@@ -41,28 +41,40 @@ class CourseHead:
     study: Study
 
     def forecast(self, members: Predictions, patients: Patients, times: Floats) -> Forecast:
-        course, study = self.course, self.study
+        course = self.course
+        study = self.study
         day = np.broadcast_to(study.day_of(patients.day), len(patients))[:, None]
-        in_window = day + np.minimum(course.window, course.limit - day) * RISK_TIMES
-        every_time = np.column_stack([in_window, np.broadcast_to(times, (len(patients), times.shape[-1]))])
-        event_sets = list(dict.fromkeys(self._earlier_events(one) for one in (study, *study.outcomes)))
+        risk_times = day + np.minimum(course.window, course.limit - day) * RISK_TIMES
+        asked_times = np.broadcast_to(times, (len(patients), times.shape[-1]))
+        all_times = np.column_stack([risk_times, asked_times])
+        event_sets = list(dict.fromkeys(self._intermediate_events(outcome) for outcome in (study, *study.outcomes)))
         scores = scores_of(course.combiners, members, patients.groups)
-        chances = integrate(course.hazards, course.measured, patients, scores, study, event_sets, every_time)
+        curves = integrate(course.hazards, course.measured, patients, scores, study, event_sets, all_times)
+        by_event_set = dict(zip(event_sets, curves, strict=True))
 
         def of(outcome: Definition) -> Forecast:
-            free, *ended = chances[event_sets.index(self._earlier_events(outcome))]
-            by_ending = dict(zip(study.endings, ended, strict=True))
-            came = (1 - free - sum(ended)).clip(min=0)
-            causes = []
-            for names in outcome.cause_events:
-                by_endings = sum(by_ending.get(name, 0.0) for name in names)
-                causes.append(by_endings if by_ending.keys() >= set(names) else by_endings + came)
-            curves = np.stack([free, *(causes if outcome.competing else [1 - free])], axis=1)
-            return Forecast(curves[:, 1:, : len(RISK_TIMES)].mean(axis=2), curves[:, :, len(RISK_TIMES) :])
+            probabilities = self._probabilities(outcome, by_event_set[self._intermediate_events(outcome)])
+            at_risk_times, at_asked_times = np.split(probabilities, [len(RISK_TIMES)], axis=2)
+            return Forecast(at_risk_times[:, 1:].mean(axis=2), at_asked_times)
 
-        outcomes = {one.name: of(one) for one in study.outcomes}
+        outcomes = {outcome.name: of(outcome) for outcome in study.outcomes}
         main = outcomes[study.outcomes[0].name] if outcomes else of(study)
         return Forecast(main.risks, main.probabilities, outcomes=outcomes)
 
-    def _earlier_events(self, outcome: Definition) -> frozenset[str]:
+    def _probabilities(self, outcome: Definition, curves: Floats) -> Floats:
+        """[patients, 1 + causes, times], from what `integrate` gives for the outcome's intermediate events."""
+        free, *ended = curves
+        if not outcome.competing:
+            return np.stack([free, 1 - free], axis=1)
+        by_ending = dict(zip(self.study.endings, ended, strict=True))
+        by_intermediate_events = (1 - free - sum(ended)).clip(min=0)
+        incidences = []
+        for names in outcome.cause_events:
+            incidence = sum(by_ending[name] for name in names if name in by_ending)
+            if any(name not in by_ending for name in names):
+                incidence = incidence + by_intermediate_events
+            incidences.append(incidence)
+        return np.stack([free, *incidences], axis=1)
+
+    def _intermediate_events(self, outcome: Definition) -> frozenset[str]:
         return frozenset(outcome.events) - set(self.study.endings)

@@ -15,6 +15,7 @@ class Direct:
     ensemble: Ensemble
 
     def forecast(self, members: Predictions, patients: Patients, times: Floats) -> Forecast:
-        ensemble, groups = self.ensemble, patients.groups
+        ensemble = self.ensemble
+        groups = patients.groups
         risks = [ensemble.risk(members, groups, cause) for cause in range(1, len(ensemble.causes) + 1)]
         return Forecast(np.column_stack(risks), ensemble.probabilities(members, groups, times, extrapolate=True))

@@ -2,10 +2,11 @@
 event so far and each measured value's last result (van Houwelingen, Scandinavian Journal of Statistics, 2007)."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from hct.arrays import Bools, Floats
+from hct.arrays import Bools, Floats, Floats32
 from hct.cohort import Cohort, Outcomes, Patients, Study
 from hct.cohort.study import Definition
 from hct.course.hazards import Table
@@ -31,24 +32,34 @@ class LandmarkCox(Record):
     outcomes: dict[str, CoxOfOutcome] = {}
 
 
+class _CauseFit(NamedTuple):
+    coefficients: Floats
+    cumulative_hazard: Floats  # Breslow's, at the knots
+
+
 def fit_landmark_cox(cohort: Cohort, course: Course, day: float) -> LandmarkCox:
     """It has the terms and the steps of the course."""
     terms, flags = _design(course, cohort.study, cohort.patients, day)
     x = np.column_stack([terms, *flags]).astype(np.float32)
     knots = np.array([day, *(knot for knot in course.hazards.states.knots if knot > day)])
-    by_cause: dict[tuple[frozenset[str], tuple[str, ...]], tuple[Floats, Floats]] = {}
+    # Outcomes share causes: relapse and non-relapse mortality have the same two.
+    fitted: dict[tuple[frozenset[str], tuple[str, ...]], _CauseFit] = {}
 
     def of(outcome: Definition) -> CoxOfOutcome:
-        own, is_known = cohort.for_outcome(outcome)
-        rows, fits = own.is_at_risk(day) if day else is_known, []
+        with_outcome, is_known = cohort.for_outcome(outcome)
+        rows = with_outcome.is_at_risk(day) if day else is_known
+        fits = []
         for cause, names in enumerate(outcome.cause_events, 1):
-            if (key := (frozenset(outcome.events), names)) not in by_cause:
-                by_cause[key] = _fit(x[rows], own.outcomes.take(rows).cause_specific(cause), terms.shape[1], knots)
-            fits.append(by_cause[key])
-        baseline = Baseline(times=knots.tolist(), cumulative_hazards=[fit[1].tolist() for fit in fits])
-        return CoxOfOutcome(coefficients=[fit[0].tolist() for fit in fits], baseline=baseline)
+            key = (frozenset(outcome.events), names)
+            if key not in fitted:
+                follow_up = with_outcome.outcomes.take(rows).cause_specific(cause)
+                fitted[key] = _fit(x[rows], follow_up, terms.shape[1], knots)
+            fits.append(fitted[key])
+        baseline = Baseline(times=knots.tolist(), cumulative_hazards=[fit.cumulative_hazard.tolist() for fit in fits])
+        return CoxOfOutcome(coefficients=[fit.coefficients.tolist() for fit in fits], baseline=baseline)
 
-    return LandmarkCox(day=day, main=of(cohort.study), outcomes={one.name: of(one) for one in cohort.study.outcomes})
+    main = of(cohort.study)
+    return LandmarkCox(day=day, main=main, outcomes={outcome.name: of(outcome) for outcome in cohort.study.outcomes})
 
 
 @dataclass(frozen=True)
@@ -62,16 +73,17 @@ class LandmarkCoxModel:
         x = np.column_stack([terms, *flags])
 
         def of(cox: CoxOfOutcome) -> Forecast:
-            logs = np.array(cox.coefficients) @ x.T
-            # With competing events, a high hazard need not mean a high incidence.
+            log_hazard_ratios = np.array(cox.coefficients) @ x.T  # [causes, patients]
             last = times.max(initial=0) or cox.baseline.times[-1]
-            curves = cox.baseline.proportional(logs, np.append(times, last))
-            return Forecast(curves[:, 1:, -1] if len(logs) > 1 else logs.T, curves[:, :, :-1])
+            curves = cox.baseline.proportional(log_hazard_ratios, np.append(times, last))
+            # With competing events, a high hazard need not mean a high incidence.
+            has_competing_events = len(log_hazard_ratios) > 1
+            risks = curves[:, 1:, -1] if has_competing_events else log_hazard_ratios.T
+            return Forecast(risks, curves[:, :, :-1])
 
         main = of(self.fitted.main)
-        return Forecast(
-            main.risks, main.probabilities, outcomes={name: of(one) for name, one in self.fitted.outcomes.items()}
-        )
+        outcomes = {name: of(cox) for name, cox in self.fitted.outcomes.items()}
+        return Forecast(main.risks, main.probabilities, outcomes=outcomes)
 
 
 def _design(course: Course, study: Study, patients: Patients, day: float) -> tuple[Floats, list[Bools]]:
@@ -80,22 +92,23 @@ def _design(course: Course, study: Study, patients: Patients, day: float) -> tup
     if course.measured and patients.measurements:
         results, _ = patients.measurements.as_of(max(day, study.start), study.clock).last()
         for scores, last in zip(course.measured.summaries.scores, results.T, strict=True):
-            terms += [np.where(np.isnan(last), 0, scores.of(last)), 1.0 * np.isnan(last)]
+            terms += [np.where(np.isnan(last), 0, scores.of(last)), np.isnan(last).astype(np.float64)]
     events = study.intermediate_events if day else ()
-    flags = [patients.history.events[one.name].status(day, study.clock) == 1 for one in events]
+    flags = [patients.history.events[event.name].status(day, study.clock) == 1 for event in events]
     return np.column_stack(terms), flags
 
 
-def _fit(x: np.typing.NDArray[np.float32], outcomes: Outcomes, terms: int, knots: Floats) -> tuple[Floats, Floats]:
-    """The coefficients, and Breslow's cumulative hazard at the knots."""
+def _fit(x: Floats32, outcomes: Outcomes, terms: int, knots: Floats) -> _CauseFit:
+    """The first `terms` columns of `x` share a ridge that the data choose. The others are flags."""
     if not outcomes.event.any():
-        return np.zeros(x.shape[1]), np.zeros(len(knots))
+        return _CauseFit(np.zeros(x.shape[1]), np.zeros(len(knots)))
     likelihood = PartialLikelihood(RiskSets(outcomes), outcomes.event.astype(np.float64))
     expected = likelihood.expected(np.zeros(len(x)))[0]
     prior_sd = likeliest_prior(x[:, :terms], likelihood.event - expected, expected)
     variances = np.where(np.arange(x.shape[1]) < terms, prior_sd, FLAG_SD) ** 2
     coefficients = likelihood.fit(x - x.mean(axis=0), variances) if x.shape[1] else np.zeros(0)
     order = np.argsort(outcomes.time, kind="stable")
-    time, at_risk = outcomes.time[order], np.exp(x @ coefficients)[order][::-1].cumsum()[::-1]
-    steps = outcomes.event[order] / at_risk[time.searchsorted(time)]
-    return coefficients, np.append(0, steps.cumsum())[time.searchsorted(knots, side="right")]
+    time = outcomes.time[order]
+    at_risk = np.exp(x @ coefficients)[order][::-1].cumsum()[::-1]
+    jumps = outcomes.event[order] / at_risk[time.searchsorted(time)]
+    return _CauseFit(coefficients, np.append(0, jumps.cumsum())[time.searchsorted(knots, side="right")])

@@ -51,19 +51,25 @@ class Members:
 
     fitted: MemberFits
     models: Mapping[str, bytes]  # by `model_path`
-    measured: Collection[str] = ()  # the features of which no fold lacks a value
-    loaded: Loaded = field(default_factory=Loaded, repr=False, compare=False)
+    quantities: Collection[str]  # the features whose values are no categories, so that no fold can lack one
+    loaded: Loaded = field(repr=False, compare=False)
 
     def predict(self, columns: Columns) -> Predictions:
         """Each member's mean over its folds and repeats. No row is screened."""
         fitted = self.fitted
         means = {member.name: np.zeros(columns.rows) for member in fitted.members}
-        encoded, shares = [encoder.encode(columns) for encoder in fitted.encoders], self._fold_shares(columns)
+        encoded = [encoder.encode(columns) for encoder in fitted.encoders]
+        shares = self._fold_shares(columns)
         fits = {model_path(member, repeat, fold): (member, fold) for member, repeat, fold in fitted.fits()}
-        for path in fits.keys() - self.loaded.keys():
-            self.loaded[path] = fits[path][0].load(self.models[path], THREADS)
-        run = each if columns.rows > FEW_ROWS else map
-        predicted = run(lambda path: self.loaded[path](encoded[fits[path][1]]), fits)
+        for path, (member, _) in fits.items():
+            if path not in self.loaded:
+                self.loaded[path] = member.load(self.models[path], THREADS)
+
+        def predicted_by(path: str) -> Floats:
+            _, fold = fits[path]
+            return self.loaded[path](encoded[fold])
+
+        predicted = each(predicted_by, fits) if columns.rows > FEW_ROWS else map(predicted_by, fits)
         for (member, fold), values in zip(fits.values(), predicted, strict=True):
             means[member.name] += values * shares[fold] / fitted.repeats[member.name]
         for name, values in means.items():
@@ -90,6 +96,7 @@ class Members:
         lacks = np.zeros((len(self.fitted.encoders), columns.rows))
         if len(lacks) > 1:
             for fold, encoder in enumerate(self.fitted.encoders):
-                lacks[fold] = sum(one.unseen(columns) for one in encoder.coded if one.name not in self.measured)
-        best = lacks == lacks.min(axis=0)
-        return np.asarray(best / best.sum(axis=0))
+                categorical = (column for column in encoder.coded if column.name not in self.quantities)
+                lacks[fold] = sum(column.unseen(columns) for column in categorical)
+        lacks_fewest = lacks == lacks.min(axis=0)
+        return np.asarray(lacks_fewest / lacks_fewest.sum(axis=0))

@@ -22,19 +22,23 @@ class Forecast:
 
     def each(self, change: Callable[["Forecast"], "Forecast"]) -> "Forecast":
         """With the same change to the main outcome's numbers and to every other's."""
-        return replace(change(self), outcomes={name: change(own) for name, own in self.outcomes.items()})
+        return replace(change(self), outcomes={name: change(outcome) for name, outcome in self.outcomes.items()})
 
     def take(self, rows: Rows) -> "Forecast":
         members = {name: values[rows] for name, values in self.members.items()}
-        return replace(self.each(lambda own: Forecast(own.risks[rows], own.probabilities[rows])), members=members)
+        taken = self.each(lambda outcome: Forecast(outcome.risks[rows], outcome.probabilities[rows]))
+        return replace(taken, members=members)
 
     def at(self, places: Ints) -> "Forecast":
         """At some of its times."""
-        return self.each(lambda own: replace(own, probabilities=own.probabilities[:, :, places]))
+        return self.each(lambda outcome: replace(outcome, probabilities=outcome.probabilities[:, :, places]))
 
     def arrays(self) -> list[Floats]:
-        own = [self.risks, self.probabilities, *self.members.values()]
-        return own + [array for other in self.outcomes.values() for array in other.arrays()]
+        """All that it holds. Each has the patients on its first axis."""
+        arrays = [self.risks, self.probabilities, *self.members.values()]
+        for outcome in self.outcomes.values():
+            arrays += outcome.arrays()
+        return arrays
 
 
 class Model(Protocol):
@@ -50,9 +54,10 @@ class Head(Protocol):
 
 def weighted_mean(parts: Iterable[tuple[Forecast, Ints, Floats]], patients: int) -> Forecast:
     """Each part is the forecast of some rows, with each row's patient and weight. A patient's weights sum to 1."""
-    total, weights = None, np.zeros(patients)
+    total = None
+    weights = np.zeros(patients)
     for forecast, patient, weight in parts:
-        if total is None:
+        if total is None:  # zeros, in the shape of a forecast of all patients
             total = forecast.take(np.zeros(patients, dtype=np.int64))
             for sums in total.arrays():
                 sums[:] = 0
@@ -61,7 +66,7 @@ def weighted_mean(parts: Iterable[tuple[Forecast, Ints, Floats]], patients: int)
         np.add.at(weights, patient, weight)
     assert total is not None
     # The weights sum to 1 only nearly, and a certainty must stay 1.
-    return total.each(lambda own: replace(own, probabilities=own.probabilities / weights[:, None, None]))
+    return total.each(lambda outcome: replace(outcome, probabilities=outcome.probabilities / weights[:, None, None]))
 
 
 def times_of(times: Floats, rows: Rows) -> Floats:

@@ -57,7 +57,8 @@ class GivenReached:
 
 
 def _from_first_time(forecast: Forecast) -> Forecast:
-    then, later = forecast.probabilities[:, :, :1], forecast.probabilities[:, :, 1:]
-    incidences = ((later[:, 1:] - then[:, 1:]) / then[:, :1].clip(min=1e-12)).clip(0, 1)
+    on_the_day, later = np.split(forecast.probabilities, [1], axis=2)
+    free_on_the_day = on_the_day[:, :1].clip(min=1e-12)
+    incidences = ((later[:, 1:] - on_the_day[:, 1:]) / free_on_the_day).clip(0, 1)
     free = 1 - incidences.sum(axis=1, keepdims=True)
     return replace(forecast, probabilities=np.concatenate([free, incidences], axis=1))

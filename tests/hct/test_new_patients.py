@@ -167,7 +167,7 @@ def test_a_fold_that_never_saw_a_code_has_no_say_in_its_prediction(table):
         member.load(bundle.models[f"cox-r0-f{fold}.json"], 1)(bundle.recipe.encoders[fold].encode(new.features))
         for member, _, fold in bundle.recipe.fits()
     ]
-    assert_allclose(bundle.answer(new).members["cox"], np.mean(fits[1:]))
+    assert_allclose(bundle.answer(new).forecast.members["cox"], np.mean(fits[1:]))
     assert results.oof.caution[::30].str.startswith("disease has a value").all()
     assert results.oof.caution.notna().sum() <= 21
 

@@ -149,7 +149,7 @@ def test_a_refit_bundles_one_fit_on_all_rows_and_leaves_cross_validation_as_it_i
     assert refit.oof["pairwise_event"].equals(results.oof["pairwise_event"])
     assert refit.bundle.recipe.encoders == (fit_encoder(cohort.patients.features),)
     assert len(refit.bundle.models) == 1
-    predictions = [one.bundle.answer(new).members["pairwise_event"] for one in (refit, results)]
+    predictions = [one.bundle.answer(new).forecast.members["pairwise_event"] for one in (refit, results)]
     assert np.corrcoef(predictions)[0, 1] > 0.98
 
 

@@ -40,5 +40,5 @@ def test_with_one_binary_feature_and_no_penalty_the_states_are_those_of_r(monkey
     hazards = fit_hazards(cohort, np.empty((len(cohort), 0)), describe_states(cohort, 60))
     patients = cohort.patients.take(np.unique(cohort.patients.features.x, return_index=True)[1])
     sets, times = [frozenset(), frozenset(["ill"])], np.tile(TIMES, (2, 1))
-    (alive, _), (well, dead_well) = integrate(hazards, patients, np.empty((2, 0)), cohort.study.clock, sets, times)
+    (alive, _), (well, dead_well) = integrate(hazards, None, patients, np.empty((2, 0)), cohort.study, sets, times)
     assert np.stack([well, alive - well, dead_well], axis=2) == pytest.approx(np.array(FROM_R), abs=0.012)
