@@ -73,69 +73,83 @@ def recalibrate(bundle: Bundle, cohort: Cohort, parent: str, seed: int = 0) -> R
     if bundle.recipe.course:
         check_resolution(cohort)
     cohort = cohort.take(bundle.screen(cohort.patients).answered)
-    folds, members = stratified_folds(cohort, FOLDS, seed), before.forecast.members
+    folds = stratified_folds(cohort, FOLDS, seed)
 
     def fitted(rows: Ints) -> tuple[Bundle, Shifts]:
-        own = {name: values[rows] for name, values in members.items()}
-        update: dict[str, Course | Ensemble] = {}
-        if bundle.recipe.course:
-            update["course"], shifts = _shifted_course(bundle.recipe.course, own, cohort.take(rows))
-        else:
-            update["ensemble"], shifts = _shifted_ensemble(bundle.ensemble, own, cohort.take(rows))
-        return replace(bundle, recipe=bundle.recipe.model_copy(update=update)), shifts
+        return _shifted_bundle(bundle, before.forecast.take(rows).members, cohort.take(rows))
 
-    by_fold = [fitted(np.flatnonzero(folds != fold))[0] for fold in range(folds.max() + 1)]
-    after = validate(cohort, ByFold(by_fold, pd.Index(cohort.patients.ids), folds), Rivals(), len(cohort), seed=seed)
-    after = replace(after, main=after.main and replace(after.main, unanswered=before.main.unanswered))
-    oof = prediction_table(
-        bundle.study,
-        cohort.patients.ids,
-        after.forecast,
-        [one.name for one in bundle.recipe.members if not one.feeds_course],
-    )
+    by_fold = []
+    for fold in range(folds.max() + 1):
+        without_fold, _ = fitted(np.flatnonzero(folds != fold))
+        by_fold.append(without_fold)
+    cross_fitted = ByFold(by_fold, pd.Index(cohort.patients.ids), folds)
+    after = validate(cohort, cross_fitted, Rivals(), len(cohort), seed=seed)
+    if after.main:
+        after = replace(after, main=replace(after.main, unanswered=before.main.unanswered))
+    shown_members = [member.name for member in bundle.recipe.members if not member.feeds_course]
+    oof = prediction_table(bundle.study, cohort.patients.ids, after.forecast, shown_members)
     oof.insert(1, "fold", folds)
     oof["caution"] = pd.Series(bundle.screen(cohort.patients).cautions, dtype="str")
-    return Recalibration(*fitted(np.arange(len(cohort))), before, after, oof)
+    recalibrated, shifts = fitted(np.arange(len(cohort)))
+    return Recalibration(recalibrated, shifts, before, after, oof)
 
 
 def _as_far_as_told(bundle: Bundle, cohort: Cohort, parent: str) -> Bundle:
     """The model to recalibrate. Its course needs the whole history, and the later days of format 3 cannot be."""
-    recipe, events = bundle.recipe, cohort.patients.history.events
-    absent = [one.name for one in bundle.events if one.is_state and np.isnan(events[one.name].onset).all()]
+    recipe = bundle.recipe
+    events = cohort.patients.history.events
+    absent = [event.name for event in bundle.events if event.is_state and np.isnan(events[event.name].onset).all()]
     if (measurements := cohort.patients.measurements) is not None and not measurements.counts.any():
         raise InputError(f"The model learned from measurements, so its recalibration needs {setting('measurements')}.")
     if absent and (bundle.study.outcomes or bundle.study.measuring):
-        columns = (column for one in bundle.study.history if one.name in absent for column in one.columns)
+        columns = (column for event in bundle.study.history if event.name in absent for column in event.columns)
         raise InputError(f"The outcomes are recalibrated through every event's hazard. Add {', '.join(columns)}.")
-    if absent or recipe.later:
+    if absent or not recipe.course:
         study = recipe.study.model_copy(update={"landmarks": ()})
         recipe = recipe.model_copy(update={"study": study, "course": None, "landmark_cox": (), "later": ()})
     recipe = recipe.model_copy(update={"parent": parent})
     return Bundle(recipe, {path: bundle.models[path] for path in recipe.paths}, bundle.kinds)
 
 
+def _shifted_bundle(bundle: Bundle, members: Predictions, cohort: Cohort) -> tuple[Bundle, Shifts]:
+    if bundle.recipe.course:
+        course, shifts = _shifted_course(bundle.recipe.course, members, cohort)
+        recipe = bundle.recipe.model_copy(update={"course": course})
+    else:
+        ensemble, shifts = _shifted_ensemble(bundle.ensemble, members, cohort)
+        recipe = bundle.recipe.model_copy(update={"ensemble": ensemble})
+    return replace(bundle, recipe=recipe), shifts
+
+
 def _shifted_course(course: Course, members: Predictions, cohort: Cohort) -> tuple[Course, Shifts]:
-    states, words = course.hazards.states, {one.name: one.words for one in cohort.study.history}
-    design = course.hazards.design(
-        cohort.patients.columns, scores_of(course.combiners, members, cohort.patients.groups)
-    )
-    paths, shifted, shifts = Paths.of(cohort, states), [], {}
+    states = course.hazards.states
+    words = {event.name: event.words for event in cohort.study.history}
+    scores = scores_of(course.combiners, members, cohort.patients.groups)
+    design = course.hazards.design(cohort.patients.columns, scores)
+    paths = Paths.of(cohort, states)
+    shifted = []
+    shifts = {}
     for transition, hazard in zip(states.transitions, course.hazards.by_transition, strict=True):
-        rows = paths.at_risk(transition)
-        baseline, _, coefficients = hazard.arrays
-        own = hazard.log_relative(design)[rows.step, rows.patient]
-        expected = hazard.expected(rows, design)
-        shift = _shift(own, expected, own[rows.is_event & (expected > 0)])
-        expected *= np.exp(shift.intercept + (shift.slope - 1) * own)
-        timing = _timing(states, rows, expected)
-        baseline = baseline * np.exp(shift.intercept) * timing[:, None]
-        update = {"baseline": baseline, "coefficients": coefficients * shift.slope}
-        shifted.append(Hazard(shapes=hazard.shapes, **{key: values.tolist() for key, values in update.items()}))
-        after = f" after {words[states.grave]}" if transition.is_after_grave and states.grave else ""
-        shifts[words[transition.event] + after] = shift
+        new_hazard, shift = _shifted_hazard(hazard, states, paths.at_risk(transition), design)
+        shifted.append(new_hazard)
+        name = words[transition.event]
+        if transition.is_after_grave and states.grave:
+            name += f" after {words[states.grave]}"
+        shifts[name] = shift
     hazards = course.hazards.model_copy(update={"by_transition": tuple(shifted)})
     measured = course.measured and _shifted_effects(course.measured, course.hazards, hazards, design, paths, cohort)
     return course.model_copy(update={"hazards": hazards, "measured": measured}), shifts
+
+
+def _shifted_hazard(hazard: Hazard, states: States, exposure: Exposure, design: Floats) -> tuple[Hazard, Shift]:
+    log_relative = hazard.log_relative(design)[exposure.step, exposure.patient]
+    expected = hazard.expected(exposure, design)
+    shift = _shift(log_relative, expected, log_relative[exposure.is_event & (expected > 0)])
+    expected *= np.exp(shift.intercept + (shift.slope - 1) * log_relative)
+    timing = _timing(states, exposure, expected)
+    baseline = hazard.arrays.baseline * np.exp(shift.intercept) * timing[:, None]
+    coefficients = hazard.arrays.coefficients * shift.slope
+    return Hazard(baseline=baseline.tolist(), shapes=hazard.shapes, coefficients=coefficients.tolist()), shift
 
 
 def _shifted_effects(
@@ -144,32 +158,37 @@ def _shifted_effects(
     """A cohort's higher risk may show in its measurements. The shift of the hazards must not count it again."""
     landmarks = Landmarks.of(cohort)
     movements = measured.movements(landmarks.known, design[landmarks.patient], landmarks.day)
-    follow_up = (
-        later_follow_up(landmarks, paths, one, design, measured.summaries.time_scale) for one in (before, after)
-    )
+    time_scale = measured.summaries.time_scale
+    under_old = later_follow_up(landmarks, paths, before, design, time_scale)
+    under_new = later_follow_up(landmarks, paths, after, design, time_scale)
     effects = []
-    for movement, old, new in zip(movements, *follow_up, strict=True):
+    for movement, old, new in zip(movements, under_old, under_new, strict=True):
         if movement is None or not old.events:
             effects.append(movement and movement.effect)
             continue
-        by_old, by_new = (one.expected @ np.exp(movement.log_ratio(one.landmark, one.lead)) for one in (old, new))
+        by_old = old.expected @ np.exp(movement.log_ratio(old.landmark, old.lead))
+        by_new = new.expected @ np.exp(movement.log_ratio(new.landmark, new.lead))
         level = _level(old.events, by_old * old.events / old.is_event.sum()) + np.log(by_old / by_new)
         constant, *others = movement.effect.of_time
         effects.append(movement.effect.model_copy(update={"of_time": (constant + level, *others)}))
     return measured.model_copy(update={"by_transition": tuple(effects)})
 
 
-def _timing(states: States, rows: Exposure, expected: Floats) -> Floats:
+def _timing(states: States, exposure: Exposure, expected: Floats) -> Floats:
     """For each step, a power of time by which events come earlier or later. Their expected number stays as it is."""
     log_time = np.log(states.knots[1:])
-    own = log_time[rows.step]
-    tilt = _shift(own, expected, own[rows.is_event & (expected > 0)]).slope - 1
-    factors = np.exp(tilt * log_time)
-    return np.asarray(factors / np.average(factors[rows.step], weights=expected) if tilt else factors)
+    of_pieces = log_time[exposure.step]
+    power = _shift(of_pieces, expected, of_pieces[exposure.is_event & (expected > 0)]).slope - 1
+    if not power:
+        return np.ones(states.steps)
+    factors = np.exp(power * log_time)
+    return np.asarray(factors / np.average(factors[exposure.step], weights=expected))
 
 
 def _shifted_ensemble(ensemble: Ensemble, members: Predictions, cohort: Cohort) -> tuple[Ensemble, Shifts]:
-    models, shifts, baseline = [], {}, ensemble.baseline
+    models = []
+    shifts = {}
+    baseline = ensemble.baseline
     for place, model in enumerate(ensemble.causes):
         outcomes = cohort.outcomes.cause_specific(place + 1)
         if model is not None:
@@ -189,33 +208,41 @@ def _shifted_ensemble(ensemble: Ensemble, members: Predictions, cohort: Cohort) 
 def _shifted_cause(
     model: CauseModel, members: Predictions, cohort: Cohort, outcomes: Outcomes
 ) -> tuple[CauseModel, Shift]:
-    hazards, coefficients = model.hazards(members, cohort.patients.groups), np.array(model.calibration.coefficients)
-    own = np.log(hazards.relative) - coefficients[:, :1]  # [periods, patients]: what sets patients apart
+    hazards = model.hazards(members, cohort.patients.groups)
+    coefficients = np.array(model.calibration.coefficients)  # [periods, an intercept and then slopes]
+    log_relative = np.log(hazards.relative) - coefficients[:, :1]  # [periods, patients]: what sets patients apart
     # The model has no hazard after its last event.
     events = np.flatnonzero(outcomes.event & (outcomes.time <= hazards.cumulative_hazard.x[-1]))
     expected = hazards.spent(outcomes.time) * hazards.relative
-    shift = _shift(own, expected, own[hazards.period_of(outcomes.time[events]), events])
+    shift = _shift(log_relative, expected, log_relative[hazards.period_of(outcomes.time[events]), events])
     coefficients[:, 0] += shift.intercept
     coefficients[:, 1:] *= shift.slope
     calibration = model.calibration.model_copy(update={"coefficients": tuple(map(tuple, coefficients.tolist()))})
     return model.model_copy(update={"calibration": calibration}), shift
 
 
-def _shift(own: Floats, expected: Floats, at_events: Floats) -> Shift:
+def _shift(log_relative: Floats, expected: Floats, at_events: Floats) -> Shift:
     """From the log relative hazard and the expected events of each piece of follow-up, and the former at each event."""
-    centre, events = float(np.average(own, weights=expected)) if expected.any() else 0.0, len(at_events)
+    events = len(at_events)
+    centre = float(np.average(log_relative, weights=expected)) if expected.any() else 0.0
+    centred = log_relative - centre
+    sum_at_events = (at_events - centre).sum()
 
-    def tilted(tilt: float) -> float:
-        return float((expected * np.exp(tilt * (own - centre))).sum())
+    def expected_events(tilt: float) -> float:
+        """With the slope 1 + tilt."""
+        return float((expected * np.exp(tilt * centred)).sum())
+
+    def minus_log_likelihood(tilt: float) -> float:
+        """Poisson's, with the level profiled out."""
+        return float(events * np.log(expected_events(tilt)) - tilt * sum_at_events)
 
     tilt = 0.0
     if events >= LEAST_EVENTS:
-        bounds, total = (SLOPES[0] - 1, SLOPES[1] - 1), (at_events - centre).sum()
-        tilt = scipy.optimize.minimize_scalar(
-            lambda tilt: events * np.log(tilted(tilt)) - tilt * total, bounds=bounds
-        ).x
-        tilt = _shrunk(tilt, events * float(np.average((own - centre) ** 2, weights=expected)) / SLOPE_CAUTION)
-    return Shift(_level(events, tilted(tilt)), 1 + tilt, centre)
+        lowest, highest = SLOPES
+        estimate = scipy.optimize.minimize_scalar(minus_log_likelihood, bounds=(lowest - 1, highest - 1)).x
+        information = events * float(np.average(centred**2, weights=expected))
+        tilt = _shrunk(estimate, information / SLOPE_CAUTION)
+    return Shift(_level(events, expected_events(tilt)), 1 + tilt, centre)
 
 
 def _level(observed: float, expected: float) -> float:

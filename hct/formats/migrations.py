@@ -39,19 +39,30 @@ def _from_format_3(old: dict[str, Any]) -> dict[str, Any]:
 
 
 def _as_history(study: dict[str, Any]) -> dict[str, Any]:
-    time, flag, flags = study["time_column"], study["event_column"], study["competing_columns"]
-    coded = max(1, len(study["causes"])) - len(flags)
-    codes = study.get("event_codes", {})
-    causes = [(flag, {code: int(own == number + 1) for code, own in codes.items()}) for number in range(coded)]
-    causes += [(name, study.get("flag_codes", {}).get(name, {})) for name in flags]
+    """An event for each cause: first those that the event column codes, and then those with a flag column each."""
+    time = study["time_column"]
+    flag_columns = study["competing_columns"]
+    coded_causes = max(1, len(study["causes"])) - len(flag_columns)
+    causes = []
+    for coded in range(1, coded_causes + 1):
+        codes = {code: int(cause == coded) for code, cause in study.get("event_codes", {}).items()}
+        causes.append((study["event_column"], codes))
+    causes += [(column, study.get("flag_codes", {}).get(column, {})) for column in flag_columns]
     words = list(study.get("cause_descriptions", {}).values()) or [study.get("event_name") or "the event"] * len(causes)
-    history, names = {one["name"]: one for one in study["history"]}, []
-    for number, (column, own) in enumerate(causes):
+
+    history = {event["name"]: event for event in study["history"]}
+    names = []
+    for number, (column, codes) in enumerate(causes):
         columns = {"time_column": time, "flag_column": column}
-        same = (name for name, one in history.items() if columns.items() <= one.items() and coded == 1)
-        is_death = study.get("event_name") == DEATH and DEATH not in history
-        names.append(next(same, DEATH if is_death else f"{time}:{column}:{number}"))
-        history[names[-1]] = columns | {"name": names[-1], "codes": own, "words": words[number]}
+        with_same_columns = [name for name, event in history.items() if columns.items() <= event.items()]
+        if with_same_columns and coded_causes == 1:
+            name = with_same_columns[0]
+        elif study.get("event_name") == DEATH and DEATH not in history:
+            name = DEATH
+        else:
+            name = f"{time}:{column}:{number}"
+        names.append(name)
+        history[name] = columns | {"name": name, "codes": codes, "words": words[number]}
     return {"history": list(history.values()), "outcome": names[:1], "competing": names[1:]}
 
 
@@ -62,11 +73,11 @@ def _pace(cumulative_hazard: dict[str, list[float]]) -> dict[str, Any]:
 
 
 def _stage_from_format_3(stage: dict[str, Any], unit: str | None) -> dict[str, Any]:
-    endings = ("(day)", ", recency)", ", early days)")
-    encoders = [
-        one | {"numbers": [column | {"is_moving": column["name"].endswith(endings)} for column in one["numbers"]]}
-        for one in stage["encoders"]
-    ]
+    suffixes = ("(day)", ", recency)", ", early days)")
+    encoders = []
+    for encoder in stage["encoders"]:
+        numbers = [column | {"is_moving": column["name"].endswith(suffixes)} for column in encoder["numbers"]]
+        encoders.append(encoder | {"numbers": numbers})
     if course := stage.get("course"):
         course = {"days": course["days"], "events": course["events"], "clock": {"unit": unit}}
     return stage | {"encoders": encoders, "course": course}
@@ -86,16 +97,18 @@ def _from_format_2(old: dict[str, Any]) -> dict[str, Any]:
 def _from_format_1(old: dict[str, Any]) -> dict[str, Any]:
     """Format 1 had a single cause, and kept its horizons beside the study."""
     calibration = dict(old["calibration"])
-    limit, calibration["cumulative_hazard"] = calibration.pop("limit"), calibration.pop("clock")
+    limit = calibration.pop("limit")
+    calibration["cumulative_hazard"] = calibration.pop("clock")
     features = [
         feature | {"declared": feature["kind"] == "number" and name_key(feature["name"]) in KNOWN_QUANTITIES}
         for feature in old["table"]["features"]
     ]
     horizons = [bare_horizon(time) for time in old["horizons"]]
+    marginals = [_with_span(marginal, old) for marginal in old["profile"]["marginals"]]
     unit = time_unit(name_key(old["table"]["time_column"]))
     return {
         **{key: old[key] for key in ("synthetic", "members", "repeats", "encoders")},
-        "profile": old["profile"] | {"marginals": [_with_span(one, old) for one in old["profile"]["marginals"]]},
+        "profile": old["profile"] | {"marginals": marginals},
         "study": old["table"] | {"features": features, "horizons": horizons, "time_unit": unit},
         "ensemble": {"causes": [{"combiner": old["combiner"], "calibration": calibration}], "limit": limit},
     }
@@ -105,9 +118,11 @@ def _with_span(marginal: dict[str, Any], old: dict[str, Any]) -> dict[str, Any]:
     """Format 1 kept a number's range only in its encoders, and named every value of a few-valued one."""
     if not marginal["numbers"]:
         return marginal
-    columns = [one for encoder in old["encoders"] for one in encoder["numbers"] if one["name"] == marginal["name"]]
-    learned = [one for one in columns if one["levels"] or one["low"] < one["high"]] or columns
-    low, high = min(one["low"] for one in learned), max(one["high"] for one in learned)
+    numbers = (column for encoder in old["encoders"] for column in encoder["numbers"])
+    by_fold = [column for column in numbers if column["name"] == marginal["name"]]
+    learned = [column for column in by_fold if column["levels"] or column["low"] < column["high"]] or by_fold
+    low = min(column["low"] for column in learned)
+    high = max(column["high"] for column in learned)
     values = np.array(marginal["numbers"])
     counts = np.rint(np.array(marginal["shares"][:-2]) * old["profile"]["patients"]).astype(np.int64)
     measured = marginal["binned"] or is_measured(np.repeat(values, counts))

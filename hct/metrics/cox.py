@@ -47,11 +47,16 @@ class RiskSets:
 
     def by_slot(self, weights: Floats, values: Floats) -> Floats:
         """[slots, columns]: the weighted sums of values [patients, columns] over each slot's risk set."""
-        place, shape = (self.reached, np.arange(len(weights))), (len(self.times) + 1, len(weights))
-        leaving = (csr_array((weights, place), shape) @ values)[1:]
+
+        def by_time(time: Ints, weights: Floats) -> Floats:
+            """[event times, columns]. A patient's `time` is numbered from 1, and 0 is before the first event."""
+            table = csr_array((weights, (time, np.arange(len(weights)))), (len(self.times) + 1, len(weights)))
+            return np.asarray(table @ values)[1:]
+
+        leaving = by_time(self.reached, weights)
         if self.missed is not None:
-            leaving -= (csr_array((weights, (self.missed, place[1])), shape) @ values)[1:]
-        tied = (csr_array((weights * self.outcomes.event, place), shape) @ values)[1:]
+            leaving -= by_time(self.missed, weights)
+        tied = by_time(self.reached, weights * self.outcomes.event)
         at_risk = np.cumsum(leaving[::-1], axis=0)[::-1]
         sums: Floats = at_risk[self.slot_time] - self.gone[:, None] * tied[self.slot_time]
         return sums
@@ -69,7 +74,9 @@ class Cox:
     """The model at one value of its coefficients. `x` is [patients, terms], and there is at least one event."""
 
     def __init__(self, sets: RiskSets, x: Floats, coefficients: Floats) -> None:
-        self.sets, self.x, self.coefficients = sets, x, coefficients
+        self.sets = sets
+        self.x = x
+        self.coefficients = coefficients
         linear = x @ coefficients
         self._shift = linear.max()
         log_relative = (linear - self._shift).clip(min=-600)  # so that no risk set's sum is 0
@@ -89,13 +96,15 @@ class Cox:
         """Minus the log likelihood's second derivatives, with each event weighted by `by_time`, 0 or more."""
         weights = np.ones_like(self._steps) if by_time is None else by_time[self.sets.slot_time, None]
         expected = self._relative[:, None] * self.sets.by_patient(weights * self._steps)
-        of_patients, of_means = self.x * np.sqrt(expected.clip(min=0)), self._means * np.sqrt(weights)
+        of_patients = self.x * np.sqrt(expected.clip(min=0))
+        of_means = self._means * np.sqrt(weights)
         information: Floats = of_patients.T @ of_patients - of_means.T @ of_means  # symmetric products cost half
         return information
 
     def score_residuals(self) -> Floats:
         """[patients, terms]: each patient's part of the score, from which robust errors follow (Lin and Wei, 1989)."""
-        sets, event = self.sets, self.sets.outcomes.event
+        sets = self.sets
+        event = sets.outcomes.event
         residuals = sets.by_patient(self._steps * self._means) - self.x * sets.by_patient(self._steps)
         residuals *= self._relative[:, None]
         mean_at_time = np.add.reduceat(self._means, sets.first_slot) / sets.ties[:, None]
@@ -126,10 +135,12 @@ def fit_cox(outcomes: Outcomes, x: Floats, ridge: float = 0.0, entry: Floats | N
         covariance = inverse(model.information() + ridge * np.eye(x.shape[1]))
         step = covariance @ score
         if score @ step < TOLERANCE:
-            return Cox(sets, x, model.coefficients + step * (np.abs(step) < 0.01)), covariance
+            last_step = np.where(np.abs(step) < 0.01, step, 0)  # a coefficient without a finite estimate stays
+            return Cox(sets, x, model.coefficients + last_step), covariance
         step /= max(1.0, np.abs(x @ step).std() / 2, np.abs(step).max() / 5)  # a long step can overshoot far
         trials = (Cox(sets, x, model.coefficients + step / 2**halvings) for halvings in range(20))
-        if (better := next((trial for trial in trials if objective(trial) > objective(model)), None)) is None:
+        better = next((trial for trial in trials if objective(trial) > objective(model)), None)
+        if better is None:
             break
         model = better
     return model, np.diag(np.full(x.shape[1], np.inf))

@@ -24,7 +24,9 @@ def fit_logistic(design: Floats, happened: Bools, weights: Floats, ridge: float 
 
     `ridge` is the precision of a normal prior on every coefficient.
     """
-    coefficients, prior, weighted = np.zeros(len(design)), ridge * np.eye(len(design)), design * weights
+    coefficients = np.zeros(len(design))
+    prior = ridge * np.eye(len(design))
+    weighted = design * weights
     for _ in range(MAX_STEPS):
         fitted = expit(coefficients @ design)
         try:

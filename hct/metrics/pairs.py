@@ -53,7 +53,8 @@ def concordance(outcomes: Outcomes, risk: Floats) -> float | None:
 
 def as_earlier(outcomes: Outcomes, risk: Floats) -> PairSums:
     """Count the pairs in which each patient is the one with the event."""
-    ranks, exits = _risk_ranks(outcomes, risk), _exit_keys(outcomes)
+    ranks = _risk_ranks(outcomes, risk)
+    exits = _exit_keys(outcomes)
     order = np.argsort(exits)
     events = order[outcomes.event[order]]
     outlasting = len(order) - np.searchsorted(exits[order], exits[events], side="right")
@@ -65,7 +66,8 @@ def as_earlier(outcomes: Outcomes, risk: Floats) -> PairSums:
 
 def as_later(outcomes: Outcomes, risk: Floats, weights: Floats) -> PairSums:
     """Sum the pairs in which each patient outlasts the other; a pair has the weight of the patient with the event."""
-    ranks, exits = _risk_ranks(outcomes, risk), _exit_keys(outcomes)
+    ranks = _risk_ranks(outcomes, risk)
+    exits = _exit_keys(outcomes)
     order = np.argsort(exits)
     events = order[outcomes.event[order]]
     outlasted = np.searchsorted(exits[events], exits[order], side="left")
@@ -105,11 +107,11 @@ def _weight_below(ranks: Ints, weights: Floats | None, lengths: Ints, bounds: In
         order = np.concatenate([np.flatnonzero(zero), np.flatnonzero(~zero)])
         ranks = ranks[order]
         weights = None if weights is None else weights[order]
-        one = (bounds >> bit) & 1
-        below += one * _range_weight(weights, zeros_low, zeros_high)
+        bound_bit = (bounds >> bit) & 1
+        below += bound_bit * _range_weight(weights, zeros_low, zeros_high)
         # Arithmetic on the bit is several times faster than np.where, whose branches are unpredictable here.
-        low = zeros_low + one * (zeros_before[-1] + low - 2 * zeros_low)
-        high = zeros_high + one * (zeros_before[-1] + high - 2 * zeros_high)
+        low = zeros_low + bound_bit * (zeros_before[-1] + low - 2 * zeros_low)
+        high = zeros_high + bound_bit * (zeros_before[-1] + high - 2 * zeros_high)
     return below + _range_weight(weights, low, high) / 2
 
 

@@ -56,6 +56,7 @@ def stratified_score(outcomes: Outcomes, risk: Floats, strata: Ints) -> float | 
     float or None
         Higher is better. A stratum without comparable pairs is left out, and the score is None when all are.
     """
-    members = (strata == stratum for stratum in np.unique(strata))
-    values = [value for rows in members if (value := concordance(outcomes.take(rows), risk[rows])) is not None]
+    by_stratum = (strata == stratum for stratum in np.unique(strata))
+    concordances = [concordance(outcomes.take(rows), risk[rows]) for rows in by_stratum]
+    values = [value for value in concordances if value is not None]
     return float(np.mean(values) - np.std(values)) if values else None

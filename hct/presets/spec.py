@@ -40,21 +40,28 @@ class Spec(Record):
 
     def for_cohort(self, cohort: Cohort) -> "Spec":
         """The spec to train this cohort with. With competing events, each cause gets members for its own events."""
+        feeding = []
         if cohort.study.has_course:
             check_resolution(cohort)
-        feeding = []
-        for number, other in enumerate(feeding_cohorts(cohort) if cohort.study.has_course else (), 1):
-            members = self._by_cause(other).members
-            useful = [one for one in members if one.share] or members  # nobody is compared with their Cox baseline
-            feeding.append(tuple(one.model_copy(update={"name": f"{FEEDING}{number}-{one.name}"}) for one in useful))
+            for number, other in enumerate(feeding_cohorts(cohort), 1):
+                feeding.append(self._feeding_members(other, prefix=f"{FEEDING}{number}-"))
         return self._by_cause(cohort).model_copy(update={"feeding": tuple(feeding)})
+
+    def _feeding_members(self, cohort: Cohort, prefix: str) -> tuple[Member, ...]:
+        members = self._by_cause(cohort).members
+        useful = [member for member in members if member.share] or members  # nobody is compared with their Cox baseline
+        return tuple(member.model_copy(update={"name": prefix + member.name}) for member in useful)
 
     def _by_cause(self, cohort: Cohort) -> "Spec":
         causes = cohort.study.causes
         events = np.bincount(cohort.outcomes.cause, minlength=1 + cohort.study.cause_count)
-        members, choice, used = [], [], set()
+        members = []
+        choice = []
+        used = set()
         for cause, suffix in enumerate(_suffixes(causes) or ("",), start=1):
-            count = f"{events[cause]:,} events" + (f" of {causes[cause - 1]}" if causes else "")
+            count = f"{events[cause]:,} events"
+            if causes:
+                count += f" of {causes[cause - 1]}"
             if cause > 1 and events[cause] < LEAST_EVENTS:
                 choice.append(f"{count} are too few to learn from. Every patient gets the cohort's hazard of it.")
                 continue
@@ -65,7 +72,7 @@ class Spec(Record):
                 members.append(member.model_copy(update={"name": name, "cause": cause}))
             if self.sizes:
                 choice.append(f"{count} make {REASONS[size]}.")
-        if unused := [one.name for one in self.members if one.name not in used]:
+        if unused := [member.name for member in self.members if member.name not in used]:
             choice.append(f"Left out: {', '.join(unused)}. To train one, name it under [members] in the configuration.")
         return self.model_copy(update={"members": tuple(members), "sizes": {}, "choice": tuple(choice)})
 
@@ -73,7 +80,7 @@ class Spec(Record):
         """All members, if the user has switched off each one that suits."""
         if self.combiner == "formula" and size == "small":
             size = "medium"  # the formula needs event and timing members
-        suited = tuple(one for one in self.members if size in self.sizes.get(one.name, (size,)))
+        suited = tuple(member for member in self.members if size in self.sizes.get(member.name, (size,)))
         return suited or self.members
 
 
@@ -99,14 +106,14 @@ def _suffixes(causes: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(f"cause{number}" for number in range(1, len(causes) + 1))
 
 
-def _members(own: Tables, options: MethodOptions) -> tuple[Member, ...]:
+def _members(of_preset: Tables, options: MethodOptions) -> tuple[Member, ...]:
     for name, table in options.members.items():
-        if name not in own and "learner" not in table:
+        if name not in of_preset and "learner" not in table:
             raise InputError(
-                f"Preset {options.preset} has no member {name!r}. Name one of {', '.join(own)}, or give the new "
-                "member a learner and a target."
+                f"Preset {options.preset} has no member {name!r}. Name one of {', '.join(of_preset)}, or give the "
+                "new member a learner and a target."
             )
-    tables = _overlay(own, options.members)
+    tables = _overlay(of_preset, options.members)
     members = [_member(name, table) for name, table in tables.items() if _enabled(name, table)]
     if not members:
         raise InputError("Every member has enabled = false. Keep at least one.")
@@ -139,7 +146,8 @@ def _member(name: str, table: Mapping[str, Any]) -> Member:
         member = Member.model_validate({key: table[key] for key in table if key != "enabled"} | {"name": name})
     except ValidationError as error:
         problem = error.errors()[0]
-        raise invalid(" in ".join(filter(None, [".".join(map(str, problem["loc"])), where])), problem) from error
+        key = ".".join(map(str, problem["loc"]))
+        raise invalid(f"{key} in {where}" if key else where, problem) from error
     typed = member.spelled_out().params
     for key, value in member.params.items():
         if isinstance(value, bool) and not isinstance(typed[key], bool):

@@ -76,8 +76,12 @@ class Screening:
     @cached_property
     def reasons(self) -> tuple[Finding, ...]:
         """The findings worth telling. A patient without a prediction is told only why there is none."""
-        told = (one if one.refuses else replace(one, rows=one.rows & self.answered) for one in self.findings)
-        return tuple(one for one in told if one.rows.any())
+        reasons = []
+        for finding in self.findings:
+            rows = finding.rows if finding.refuses else finding.rows & self.answered
+            if rows.any():
+                reasons.append(replace(finding, rows=rows))
+        return tuple(reasons)
 
     @cached_property
     def cautions(self) -> Texts:
@@ -99,6 +103,16 @@ class _Column:
     limits: Limits | None
 
 
+@dataclass(frozen=True)
+class _Judged:
+    """Some patients' values of one feature, as the model sees them."""
+
+    is_blank: Bools
+    is_new: Bools  # a category that the models have not learned
+    findings: tuple[Finding, ...] = ()
+    moved: Floats | None = None  # the values, if some have become the nearest that training saw
+
+
 class Screen:
     """Judges patients by a training cohort. Raises InputError if `kinds` contradicts how the model was trained."""
 
@@ -107,9 +121,11 @@ class Screen:
         for encoder in encoders:
             for column in encoder.labels:
                 labels[column.name] |= set(column.levels)
-        told, self._columns = _told(study, kinds), []
+        told = _told(study, kinds)
+        self._columns = []
         for feature, marginal in zip(study.features, profile.marginals, strict=True):
-            limits, blanks = limits_of(marginal), round(marginal.shares[-1] * profile.patients)
+            limits = limits_of(marginal)
+            blanks = round(marginal.shares[-1] * profile.patients)
             kind = _kind(feature, told.get(feature.name))
             self._columns.append(_Column(marginal, kind, labels[feature.name], blanks >= FEW_PATIENTS, limits))
         conditions = " and ".join(study.where)
@@ -119,32 +135,25 @@ class Screen:
     def __call__(self, patients: Patients) -> Screening:
         features = patients.features
         findings: list[Finding] = []
-        columns, unknown, moved = patients.columns, [], {}
-        lacking, blanks = np.zeros(len(features)), np.zeros(len(features))
+        unknown = []
+        moved = {}
+        blanks = np.zeros(len(features))  # each patient's number
+        lacking = np.zeros(len(features))  # the same, with the new categories
         for column in self._columns:
-            marginal, name = column.marginal, column.marginal.name
-            if labels := columns.labels.get(name):
-                blank = labels.codes < 0
-                new = labels.lookup([label not in column.labels for label in labels.categories], False)
-            else:
-                values = columns.numbers[name]
-                blank, seen = np.isnan(values), nearest(values, marginal.seen) if marginal.seen else values
-                new = ~blank & ~np.isclose(seen, values, rtol=1e-6, atol=0)  # single precision is the same value
-                if column.kind != "quantity" and not marginal.binned:
-                    rare = ~blank & ~new & ~np.isin(values, marginal.numbers)
-                    findings.append(_of(name, Concern.RARE, rare, "has a value that only a few training patients had."))
-                if column.kind != "category":
-                    findings += _of_number(column, values, new)
-                    if new.any():
-                        moved[name], new = seen, np.zeros_like(new)
-            unlearned = blank & (not column.knows_blanks)
-            if (averaged := new | unlearned).any():
-                findings += _of_averaging(column, new, unlearned)
+            marginal = column.marginal
+            judged = _judge(column, patients.columns)
+            findings += judged.findings
+            if judged.moved is not None:
+                moved[marginal.name] = judged.moved
+            is_unlearned_blank = judged.is_blank & (not column.knows_blanks)
+            is_averaged = judged.is_new | is_unlearned_blank
+            if is_averaged.any():
+                findings += _of_averaging(column, judged.is_new, is_unlearned_blank)
                 if levels := marginal.labels or marginal.numbers:
                     shares = np.array(marginal.shares[:-2])
-                    unknown.append(Unknown(name, averaged, levels, shares / shares.sum()))
-            lacking += blank | new
-            blanks += blank
+                    unknown.append(Unknown(marginal.name, is_averaged, levels, shares / shares.sum()))
+            blanks += judged.is_blank
+            lacking += judged.is_blank | judged.is_new
         findings += self._of_whole_row(blanks, lacking)
         if patients.outside_cohort is not None:
             findings.append(Finding(patients.outside_cohort, self._outside_cohort, concern=Concern.OUTSIDE_COHORT))
@@ -163,7 +172,8 @@ class Screen:
 def held_out_cautions(cohort: Cohort, folds: Ints, encoders: Sequence[Encoder]) -> Texts:
     """The `caution` of `oof.parquet`: where a patient has a category or code that the other folds lack."""
     features = cohort.patients.features
-    columns, quantities = Columns.of(features), {one.name for one in cohort.study.features if one.is_quantity}
+    columns = Columns.of(features)
+    quantities = {feature.name for feature in cohort.study.features if feature.is_quantity}
     unseen = {name: np.zeros(len(cohort), dtype=bool) for name in features}
     for fold in range(folds.max() + 1):
         for column in encoders[fold].coded:
@@ -173,47 +183,56 @@ def held_out_cautions(cohort: Cohort, folds: Ints, encoders: Sequence[Encoder]) 
     return Screening(features, (), tuple(Finding(rows, f"{name} {reason}") for name, rows in unseen.items())).cautions
 
 
+def _judge(column: _Column, columns: Columns) -> _Judged:
+    marginal = column.marginal
+    if labels := columns.labels.get(marginal.name):
+        is_new = labels.lookup([label not in column.labels for label in labels.categories], False)
+        return _Judged(labels.codes < 0, is_new)
+    values = columns.numbers[marginal.name]
+    is_blank = np.isnan(values)
+    seen = nearest(values, marginal.seen) if marginal.seen else values
+    is_new = ~is_blank & ~np.isclose(seen, values, rtol=1e-6, atol=0)  # single precision is the same value
+    findings = []
+    if column.kind != "quantity" and not marginal.binned:
+        is_rare = ~is_blank & ~is_new & ~np.isin(values, marginal.numbers)
+        findings.append(_of(marginal.name, Concern.RARE, is_rare, "has a value that only a few training patients had."))
+    if column.kind == "category":
+        return _Judged(is_blank, is_new, tuple(findings))
+    findings += _of_number(column, values, is_new)
+    return _Judged(is_blank, np.zeros_like(is_new), tuple(findings), moved=seen if is_new.any() else None)
+
+
 def _of(name: str, concern: Concern, rows: Bools, predicate: str, refuses: bool = False) -> Finding:
     return Finding(rows, f"{name} {predicate}", refuses, concern, (name,))
 
 
-def _of_number(column: _Column, values: Floats, new: Bools) -> Iterator[Finding]:
-    name, limits = column.marginal.name, column.limits
+def _of_number(column: _Column, values: Floats, is_new: Bools) -> Iterator[Finding]:
+    name = column.marginal.name
+    limits = column.limits
     if limits is None:
-        yield _of(
-            name, Concern.UNLEARNED, ~np.isnan(values), "is ignored, because hardly any training patient had a value."
-        )
+        predicate = "is ignored, because hardly any training patient had a value."
+        yield _of(name, Concern.UNLEARNED, ~np.isnan(values), predicate)
         return
-    beyond = _outside(values, limits.usual)
-    impossible = _outside(values, limits.possible)
-    if not (new | beyond | impossible).any():
+    is_beyond = _outside(values, limits.usual)
+    is_impossible = _outside(values, limits.possible)
+    if not (is_new | is_beyond | is_impossible).any():
         return
     if column.kind == "undeclared":
-        yield _of(
-            name,
-            Concern.UNLEARNED,
-            new,
+        predicate = (
             "has a value that the model has not learned, and nobody said what kind of column it is. Give "
-            f"{setting('as_number', name)} if it is a quantity, or {setting('as_label', name)} if it holds codes.",
-            refuses=True,
+            f"{setting('as_number', name)} if it is a quantity, or {setting('as_label', name)} if it holds codes."
         )
+        yield _of(name, Concern.UNLEARNED, is_new, predicate, refuses=True)
         return
-    far = _outside(values, limits.plausible)
+    is_far = _outside(values, limits.plausible) & ~is_impossible
     advice = "Check its unit, and whether it is a code for unknown."
-    yield _of(name, Concern.IMPOSSIBLE, impossible, f"has an impossible value. {advice}", refuses=True)
-    yield _of(
-        name, Concern.FAR, far & ~impossible, f"is far outside the training patients' range. {advice}", refuses=True
-    )
-    yield _of(
-        name, Concern.BEYOND, beyond, "is outside the training patients' range, and counts as the nearest value seen."
-    )
+    yield _of(name, Concern.IMPOSSIBLE, is_impossible, f"has an impossible value. {advice}", refuses=True)
+    yield _of(name, Concern.FAR, is_far, f"is far outside the training patients' range. {advice}", refuses=True)
+    predicate = "is outside the training patients' range, and counts as the nearest value seen."
+    yield _of(name, Concern.BEYOND, is_beyond, predicate)
     if not limits.is_year:
-        yield _of(
-            name,
-            Concern.BETWEEN,
-            new & ~beyond,
-            "has a value that training did not, and counts as the nearest one seen.",
-        )
+        predicate = "has a value that training did not, and counts as the nearest one seen."
+        yield _of(name, Concern.BETWEEN, is_new & ~is_beyond, predicate)
 
 
 def _of_averaging(column: _Column, new: Bools, blank: Bools) -> Iterator[Finding]:
@@ -225,7 +244,8 @@ def _of_averaging(column: _Column, new: Bools, blank: Bools) -> Iterator[Finding
 
 
 def _outside(values: Floats, bounds: tuple[float, float]) -> Bools:
-    return (values < bounds[0]) | (values > bounds[1])
+    low, high = bounds
+    return (values < low) | (values > high)
 
 
 def _told(study: Study, kinds: KindOptions) -> dict[str, Kind]:

@@ -45,7 +45,8 @@ def limits_of(marginal: Marginal) -> Limits | None:
     """
     if marginal.span is None:
         return None
-    (low, high), name = marginal.span, name_key(marginal.name)
+    low, high = marginal.span
+    name = name_key(marginal.name)
     width = high - low or max(abs(high), 1)
     usual = (low - USUAL * width, high + USUAL * width)
 

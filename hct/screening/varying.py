@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hct.arrays import Floats, Ints
 from hct.cohort import Feature, Patients, Study
 from hct.cohort.features import FEW_VALUES, Columns
 from hct.cohort.spelling import name_key, quoted
@@ -48,39 +49,52 @@ class Variants:
 
 def find_gaps(patients: Patients, profile: Profile) -> tuple[Gaps, ...]:
     marginals = profile.marginals
-    varied = [j for j, one in enumerate(marginals) if _has_categories(one)][:MOST_COLUMNS]
+    varied = [column for column, marginal in enumerate(marginals) if _has_categories(marginal)][:MOST_COLUMNS]
     if not varied:
         return ()
-    sizes = [len(one.shares) for one in marginals]
-    starts, owner = np.cumsum([0, *sizes]), np.repeat(np.arange(len(sizes)), sizes)
+    # The cells of all columns are numbered in one row. The last two of each column are for other values and blanks.
+    sizes = [len(marginal.shares) for marginal in marginals]
+    starts = np.cumsum([0, *sizes])
+    column_of = np.repeat(np.arange(len(sizes)), sizes)
+    levels = np.concatenate([np.arange(starts[column], starts[column + 1] - 2) for column in varied])
+
+    observed = _together(patients, profile, starts, levels)
+    shares = np.concatenate([marginal.shares for marginal in marginals])
+    expected = np.outer(shares[levels], shares) * len(patients)
+    is_of_other_column = column_of[levels, None] != column_of
+    is_missed = (expected >= EXPECTED) & (observed <= HARDLY_ANY * expected) & is_of_other_column
+    missed: dict[int, dict[str, list[tuple[int, int]]]] = {column: {} for column in varied}
+    for row, cell in np.argwhere(is_missed).tolist():
+        column = column_of[levels[row]]
+        other = column_of[cell]
+        pair = (levels[row] - starts[column], cell - starts[other])
+        missed[column].setdefault(marginals[other].name, []).append(pair)
+    return tuple(Gaps.model_validate({"name": marginals[column].name, "missed": missed[column]}) for column in varied)
+
+
+def _together(patients: Patients, profile: Profile, starts: Ints, levels: Ints) -> Floats:
+    """[levels, cells]: how many patients are in both. `starts` has each column's first cell, and then their number."""
     columns = Columns.of(patients.features)
-    cells = np.column_stack([one.cells(columns).astype(np.int8) for one in marginals])
-    levels = np.concatenate([np.arange(starts[j], starts[j + 1] - 2) for j in varied])
-    together, block = np.zeros((len(levels), starts[-1])), max(1, BLOCK_CELLS // starts[-1])
+    cells = np.column_stack([marginal.cells(columns).astype(np.int8) for marginal in profile.marginals])
+    counts = np.zeros((len(levels), starts[-1]))
+    block = max(1, BLOCK_CELLS // starts[-1])
     for first in range(0, len(cells), block):
         part = cells[first : first + block] + starts[:-1]
         one_hot = np.zeros((len(part), starts[-1]), dtype=np.float32)
         np.put_along_axis(one_hot, part, 1, axis=1)
-        together += one_hot[:, levels].T @ one_hot
-
-    shares = np.concatenate([one.shares for one in marginals])
-    expected = np.outer(shares[levels], shares) * len(patients)
-    is_missed = (expected >= EXPECTED) & (together <= HARDLY_ANY * expected) & (owner[levels, None] != owner)
-    missed: dict[int, dict[str, list[tuple[int, int]]]] = {j: {} for j in varied}
-    for row, cell in np.argwhere(is_missed).tolist():
-        j, other = owner[levels[row]], owner[cell]
-        missed[j].setdefault(marginals[other].name, []).append((levels[row] - starts[j], cell - starts[other]))
-    return tuple(Gaps.model_validate({"name": marginals[j].name, "missed": missed[j]}) for j in varied)
+        counts += one_hot[:, levels].T @ one_hot
+    return counts
 
 
 def categories_of(name: str, study: Study, profile: Profile) -> tuple[Feature, Sequence[str] | Sequence[float]]:
     """A feature and its commonest categories. Raises InputError if it has none to vary."""
     pairs = zip(study.features, profile.marginals, strict=True)
-    usable = {name_key(one.name): (one, marginal) for one, marginal in pairs if _has_categories(marginal)}
+    usable = {name_key(feature.name): (feature, marginal) for feature, marginal in pairs if _has_categories(marginal)}
     if name_key(name) not in usable:
+        names = ", ".join(feature.name for feature, _ in usable.values())
         raise InputError(
             f"{setting('vary')} needs a feature with two or more categories, or with at most {FEW_VALUES} values, and "
-            f"{quoted(name)} is not one. This model has: {', '.join(one.name for one, _ in usable.values()) or 'none'}."
+            f"{quoted(name)} is not one. This model has: {names or 'none'}."
         )
     feature, marginal = usable[name_key(name)]
     return feature, marginal.labels or marginal.numbers
@@ -89,12 +103,14 @@ def categories_of(name: str, study: Study, profile: Profile) -> tuple[Feature, S
 def variants(patients: Patients, name: str, study: Study, profile: Profile, gaps: Sequence[Gaps]) -> Variants:
     feature, levels = categories_of(name, study, profile)
     copies = patients.take(np.repeat(np.arange(len(patients)), len(levels)))
-    choice, own = np.tile(np.arange(len(levels)), len(patients)), copies.features[feature.name]
-    copies = replace(copies, features=copies.features.assign(**{feature.name: replaced(own, levels, choice)}))
-    is_actual = own.to_numpy(dtype=object) == np.array(levels, dtype=object)[choice]
+    choice = np.tile(np.arange(len(levels)), len(patients))
+    actual = copies.features[feature.name]
+    copies = replace(copies, features=copies.features.assign(**{feature.name: replaced(actual, levels, choice)}))
+    is_actual = actual.to_numpy(dtype=object) == np.array(levels, dtype=object)[choice]
     words = [feature.in_words(level) for level in levels] * len(patients)
     findings = unsupported(Columns.of(copies.features), feature.name, profile, gaps)
-    return Variants(copies, feature.name, words, is_actual.tolist(), tuple(one for one in findings if one.rows.any()))
+    found = tuple(finding for finding in findings if finding.rows.any())
+    return Variants(copies, feature.name, words, is_actual.tolist(), found)
 
 
 def _has_categories(marginal: Marginal) -> bool:
@@ -108,7 +124,7 @@ def unsupported(columns: Columns, name: str, profile: Profile, gaps: Sequence[Ga
     counts = np.append(np.rint(np.array(marginals[name].shares[:-2]) * profile.patients), [0, 0])
     is_rare = counts[cells] < FEWEST_SHOWN
     yield Finding(is_rare, f"Few training patients had this {name}.", concern=Concern.RARE, columns=(name,))
-    listed = next((one for one in gaps if one.name == name), None)
+    listed = next((of_column for of_column in gaps if of_column.name == name), None)
     if listed is None:
         reason = f"The model does not record whether training had such patients with this {name}."
         yield Finding(~is_rare, reason, concern=Concern.UNCHECKED_PAIRS, columns=(name,))
