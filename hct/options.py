@@ -220,6 +220,9 @@ class StudyOptions(MeasurementLayout, KindOptions, OutcomeOptions):
     measured: Names = option((), "The measured values to learn from.  [default: all that change]", "A,B")
     one_unit: Names = option((), "States that each of these values is in one unit, though it looks like two.", "A,B")
     outcome_name: Text | None = option(None, "What the report calls the outcome, such as 'overall survival'.", "TEXT")
+    description: Text | None = option(
+        None, "A sentence on who the patients are, for the report's first screen.", "TEXT"
+    )
     where: Conditions = option((), "Keep the rows that meet this, such as 'yeartx>=2012'. Repeatable.", "CONDITION")
     test_where: Conditions = option(
         (), "Hold back the rows that meet this, for external validation. Repeatable.", "CONDITION"
