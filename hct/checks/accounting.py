@@ -1,15 +1,13 @@
 """Every event that a table records is counted, or is listed with the reason. Too many of those refuse the table."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from hct.arrays import Bools, Floats
+from hct.arrays import Bools
 from hct.checks.evidence import LEAST_PATIENTS, ends_later
 from hct.checks.histories import STRAYS, is_too_many, tolerated
-from hct.checks.origin import Origin, advice_on_death
+from hct.checks.origin import Dataset, Origin, advice_on_death
 from hct.cohort import Outcomes
-from hct.cohort.history import DEATH, History
+from hct.cohort.history import DEATH
 from hct.cohort.patients import Step
 from hct.cohort.spelling import name_key, quoted
 from hct.cohort.study import EventColumns, FollowUp
@@ -21,36 +19,37 @@ LATER = 0.56  # the chance that a patient with an unknown flag has a later time 
 LOST_UNEVENLY = 0.1  # of the censored, who may lack a time beyond the share of the events that does
 
 
-def account(origin: Origin, follow_up: FollowUp, history: History, time: Floats, cause: Floats) -> list[Step]:
-    """The steps of the flow from these patients to those with a known outcome. `time` and `cause` are theirs."""
-    events = [history.events[one.name] for one in follow_up.outcome_events]
-    has_event = np.any([one.is_dated | one.is_undated for one in events], axis=0)
-    is_free = np.all([np.isinf(one.onset) for one in events], axis=0)
+def account(data: Dataset) -> list[Step]:
+    """The steps of the flow from these patients to those with a known outcome."""
+    outcome = data.follow_up.outcome
+    _, cause = data.time_and_cause
+    events = list(map(data.event, data.follow_up.outcome_events))
+    has_event = np.any([event.is_dated | event.is_undated for event in events], axis=0)
+    is_free = np.all([event.is_free for event in events], axis=0)
     is_left_out = np.isnan(cause)
-    is_overtaken = _has_any(history, follow_up.outcome) & (cause > 1) & (DEATH not in follow_up.outcome)
-    _check_left_out(origin, follow_up, cause, has_event, is_free)
-    _check_known_of_the_dead(origin, follow_up, history)
-    _check_unknown_flags(origin, follow_up, history)
-    _check_exclusive(origin, follow_up, history)
-    reason, is_censored_away = _censored_away(origin, follow_up, history, time, cause)
+    is_overtaken = data.history.has_any(outcome) & (cause > 1) & (DEATH not in outcome)
+    _check_left_out(data, has_event, is_free)
+    _check_known_of_the_dead(data)
+    _check_unknown_flags(data)
+    _check_exclusive(data)
     kept = int((~is_left_out).sum())
     steps = [
         Step(UNKNOWN_OUTCOME, len(cause) - kept, kept, int((has_event & is_left_out).sum())),
         Step("A competing event came first", 0, kept, int(is_overtaken.sum())),
-        Step(reason, 0, kept, int(is_censored_away.sum())),
+        _censored_away(data, kept),
     ]
     return [step for step in steps if step.removed or step.events]
 
 
-def check_someone_is_free(origin: Origin, history: History, event: EventColumns) -> None:
+def check_someone_is_free(data: Dataset, columns: EventColumns) -> None:
     """If what means never was read as unknown or as a time, every patient would seem to get the event."""
-    onset = history.events[event.name].onset
-    if event.name == DEATH or np.isinf(onset).any() or np.isfinite(onset).sum() < LEAST_PATIENTS:
+    event = data.event(columns)
+    if columns.name == DEATH or event.is_free.any() or event.is_dated.sum() < LEAST_PATIENTS:
         return
-    if not event.flag_column or np.isnan(onset).sum() >= max(LEAST_PATIENTS, len(onset) / 10):
-        raise origin.refusal(
-            event.columns[-1],
-            f"nobody is known to be free of {event.words}",
+    if not columns.flag_column or np.isnan(event.onset).sum() >= max(LEAST_PATIENTS, len(event.onset) / 10):
+        raise data.refusal(
+            columns.columns[-1],
+            f"nobody is known to be free of {columns.words}",
             repair="Mark those who never had it. In a table, their flag is 0, or their time is blank if there is no "
             "flag. In an estimator's `history`, their time is inf.",
         )
@@ -75,8 +74,9 @@ def require_events(origin: Origin, follow_up: FollowUp, outcomes: Outcomes) -> N
         )
 
 
-def _check_left_out(origin: Origin, follow_up: FollowUp, cause: Floats, has_event: Bools, is_free: Bools) -> None:
+def _check_left_out(data: Dataset, has_event: Bools, is_free: Bools) -> None:
     """Leaving out the censored rather than the others would make the risk too high."""
+    _, cause = data.time_and_cause
     is_left_out = np.isnan(cause)
     if is_left_out.all() or is_left_out.sum() < LEAST_PATIENTS:
         return
@@ -89,98 +89,97 @@ def _check_left_out(origin: Origin, follow_up: FollowUp, cause: Floats, has_even
         problem = f"{lost:,} of {is_free.sum():,} patients without an event have no time"
     else:
         return
-    raise origin.refusal(
-        follow_up.time_column,
+    raise data.refusal(
+        data.follow_up.time_column,
         f"{problem}. Those left out would differ in outcome from those kept",
         repair="Give everyone without an event their last follow-up, and a code for no event. In an estimator's "
         "`history`, that code is inf.",
     )
 
 
-def _check_known_of_the_dead(origin: Origin, follow_up: FollowUp, history: History) -> None:
+def _check_known_of_the_dead(data: Dataset) -> None:
     """Leaving out the dead rather than the living would make the risk too low."""
-    if DEATH not in (one.name for one in follow_up.outcome_events):
+    if DEATH not in data.follow_up.events:
         return
-    death = history.events[DEATH]
-    for event in follow_up.outcome_events:
-        is_unknown = history.events[event.name].is_unknown
-        of_dead, of_living = is_unknown[death.is_dated], is_unknown[np.isinf(death.onset)]
+    death = data.history.events[DEATH]
+    for columns in data.follow_up.outcome_events:
+        is_unknown = data.event(columns).is_unknown
+        of_dead = is_unknown[death.is_dated]
+        of_living = is_unknown[death.is_free]
         if of_dead.sum() >= LEAST_PATIENTS and len(of_living) and of_dead.mean() > of_living.mean() + LOST_UNEVENLY:
-            raise origin.refusal(
-                event.columns[-1],
-                f"{event.words} is unknown for {of_dead.mean():.0%} of those who died, and {of_living.mean():.0%} of "
+            raise data.refusal(
+                columns.columns[-1],
+                f"{columns.words} is unknown for {of_dead.mean():.0%} of those who died, and {of_living.mean():.0%} of "
                 "the others. Those left out would differ in outcome from those kept",
                 repair="Mark those who died without it as free of it until their death.",
             )
 
 
-def _check_unknown_flags(origin: Origin, follow_up: FollowUp, history: History) -> None:
+def _check_unknown_flags(data: Dataset) -> None:
     """Patients whose flag is unknown are left out. If they are those without the event, the risk is too high."""
-    for columns in follow_up.outcome_events:
-        event = history.events[columns.name]
+    for columns in data.follow_up.outcome_events:
+        event = data.event(columns)
         if event.written is None or not columns.flag_column:
             continue
-        is_timed, is_known = ~np.isnan(event.written), ~np.isnan(event.onset)
+        is_timed = ~np.isnan(event.written)
+        is_known = ~np.isnan(event.onset)
         is_unknown = is_timed & event.is_unknown
         is_many = is_unknown.sum() > max(2 * LEAST_PATIENTS, FEW_UNKNOWN * len(is_unknown))
         if is_many and ends_later(event.written, is_unknown, is_timed & is_known) > LATER:
-            raise origin.refusal(
+            raise data.refusal(
                 columns.flag_column,
-                f"it is unknown in {origin.listed(is_unknown)}, whose times are like those of patients without "
+                f"it is unknown in {data.listed(is_unknown)}, whose times are like those of patients without "
                 f"{columns.words}. Without them, the risk would be too high",
                 repair="Mark those who had not had it when last seen as free of it, also if they were then lost to "
                 "follow-up. If it was never assessed, write Unknown, and no time.",
             )
 
 
-def _check_exclusive(origin: Origin, follow_up: FollowUp, history: History) -> None:
+def _check_exclusive(data: Dataset) -> None:
     """Flags that share a time cannot say which came first. Some of CIBMTR's `dwo` flags mark later deaths too."""
-    first = follow_up.outcome_events[0]
-    for other in (one for one in follow_up.outcome_events if one.name in follow_up.competing):
+    first = data.follow_up.outcome_events[0]
+    for other in data.follow_up.outcome_events[len(data.follow_up.outcome) :]:
         is_shared = other.time_column == first.time_column and other.flag_column != first.flag_column
         if not is_shared or name_key(other.columns[-1]).startswith("dwo"):
             continue
-        has_other = history.events[other.name].is_dated
-        both = history.events[first.name].is_dated & has_other
+        has_other = data.event(other).is_dated
+        both = data.event(first).is_dated & has_other
         if is_too_many(both.sum(), has_other.sum()):
-            own_time = f"Give it its own time, as in {setting('history', f'{first.name}=TIME:{first.flag_column}')}."
-            raise origin.refusal(
+            advice = f"Give it its own time, as in {setting('history', f'{first.name}=TIME:{first.flag_column}')}."
+            raise data.refusal(
                 first.columns[-1],
-                f"it is flagged together with {quoted(other.columns[-1])} in {origin.listed(both)}, and one time "
+                f"it is flagged together with {quoted(other.columns[-1])} in {data.listed(both)}, and one time "
                 "cannot say which came first",
-                options=advice_on_death(first) if "event_column" in follow_up.sources else own_time,
+                options=advice_on_death(first) if "event_column" in data.follow_up.sources else advice,
                 repair="Flag only the event that came first.",
             )
 
 
-def _censored_away(
-    origin: Origin, follow_up: FollowUp, history: History, time: Floats, cause: Floats
-) -> tuple[str, Bools]:
-    """Who is censored before an event that the table records, since another was looked for no longer; and why."""
-    has_outcome = _has_any(history, follow_up.outcome)
-    is_lost = (cause == 0) & (has_outcome | _has_any(history, follow_up.competing))
+def _censored_away(data: Dataset, kept: int) -> Step:
+    """The patients who are censored before an event that the table records, since another was looked for no longer."""
+    time, cause = data.time_and_cause
+    competing = data.follow_up.competing
+    has_outcome = data.history.has_any(data.follow_up.outcome)
+    is_lost = (cause == 0) & (has_outcome | data.history.has_any(competing))
+    events = data.follow_up.outcome_events
+    ended = {columns.name: (is_lost & (data.event(columns).until == time)).sum() for columns in events}
+    culprit = max(events, key=lambda columns: ended[columns.name])
+    step = Step(f"Censored earlier, when {culprit.words} was last looked for", 0, kept, int(is_lost.sum()))
     if not is_lost.any():
-        return "", is_lost
-    ended = {one.name: (is_lost & (history.events[one.name].until == time)).sum() for one in follow_up.outcome_events}
-    culprit = max(follow_up.outcome_events, key=lambda one: ended[one.name])
+        return step
     loses_outcomes = is_too_many((is_lost & has_outcome).sum(), has_outcome.sum(), tolerated(culprit, STRAYS))
     # A study of an early event stops looking for it, and then the later deaths are rightly censored.
     end_of_study = np.nanquantile(time, 0.9)
-    competes = np.any([history.events[name].onset < end_of_study for name in follow_up.competing], axis=0)
-    competes = competes & ~has_outcome
+    competes = np.any([data.history.events[name].onset < end_of_study for name in competing], axis=0) & ~has_outcome
     loses_deaths = (is_lost & competes).sum() > max(LEAST_PATIENTS, competes.sum() / 2)
     if loses_outcomes or loses_deaths:
         names = ",".join(name for name, count in ended.items() if count and name != DEATH)
-        raise origin.refusal(
+        raise data.refusal(
             culprit.time_column,
             f"without {culprit.words}, its time ends before the later events of {is_lost.sum():,} patients, who would "
-            f"count as censored: {origin.listed(is_lost)}",
+            f"count as censored: {data.listed(is_lost)}",
             options=f"If it cannot come after that time, or the column holds only onsets, state that with "
             f"{setting('no_later_onset', names)}.",
             repair="Give those without it the time of their death or last contact.",
         )
-    return f"Censored earlier, when {culprit.words} was last looked for", is_lost
-
-
-def _has_any(history: History, names: Sequence[str]) -> Bools:
-    return np.asarray(np.any([history.events[name].is_dated for name in names], axis=0))
+    return step

@@ -7,14 +7,14 @@ import numpy as np
 from scipy.special import bdtrc
 
 from hct.arrays import Bools, Floats
-from hct.checks.evidence import SIGNIFICANCE, far_fewer
-from hct.checks.origin import Origin
-from hct.cohort import Outcomes, conventions
+from hct.checks.evidence import SIGNIFICANCE, Evidence, far_fewer
+from hct.checks.origin import Dataset
+from hct.cohort import conventions
 from hct.cohort.clock import DAYS, Clock
 from hct.cohort.features import without_extremes
-from hct.cohort.history import Event, History
+from hct.cohort.history import Event
 from hct.cohort.spelling import quoted
-from hct.cohort.study import PACE_QUANTILES, EventColumns, FollowUp, Pace
+from hct.cohort.study import PACE_QUANTILES, EventColumns, Pace
 from hct.disclosure import FEWEST_SHOWN
 from hct.errors import setting
 
@@ -42,38 +42,37 @@ def pace_of(onsets: Floats, patients: int) -> Pace | None:
     return Pace(share=float(f"{len(onsets) / patients:.2g}"), times=tuple(float(f"{time:.2g}") for time in times))
 
 
-def check_lifetime(origin: Origin, follow_up: FollowUp, time: Floats) -> None:
+def check_lifetime(data: Dataset) -> None:
     """A later table is held against the pace of training instead."""
-    if origin.is_training and (time > LIFETIME * DAYS["years"] * (follow_up.clock.day or np.inf)).any():
-        raise origin.refusal(
-            follow_up.time_column,
-            f"follow-up cannot be in {follow_up.time_unit}: that would be more than {LIFETIME} years for some patients",
+    time, _ = data.time_and_cause
+    if data.is_training and (time > LIFETIME * DAYS["years"] * (data.clock.day or np.inf)).any():
+        raise data.refusal(
+            data.follow_up.time_column,
+            f"follow-up cannot be in {data.clock.unit}: that would be more than {LIFETIME} years for some patients",
             options=f"State its unit with {setting('time_unit')}.",
         )
 
 
-def check_event_clocks(
-    origin: Origin, follow_up: FollowUp, history: History, events: Sequence[EventColumns], end: End
-) -> None:
+def check_event_clocks(data: Dataset, events: Sequence[EventColumns], end: End) -> None:
     """Each against what is expected of it, and then against follow-up. If most disagree with that, it is at fault."""
     timed = {}
     for columns in events:
-        event = history.events[columns.name]
+        event = data.event(columns)
         # Patients may have been chosen by their events, so only times that training hardly had are a sign.
-        _check_pace(origin, follow_up, columns.time_column, columns.pace, event.onset[event.is_dated], patients=None)
+        _check_pace(data, columns.time_column, columns.pace, event.dated_onsets, patients=None)
         if columns.time_column != end.column:
-            _check_usual_days(origin, follow_up, columns, event.onset[event.is_dated])
+            _check_usual_days(data, columns)
             timed[columns.time_column] = event
-    shorter = [name for name, event in timed.items() if _event_is_in_larger_unit(event, end.time, follow_up.clock)]
-    longer = [name for name, event in timed.items() if _is_in_smaller_unit(event, end.latest, follow_up.clock)]
-    repair = f"Give all times in {follow_up.time_unit or 'one unit'}."
+    shorter = [name for name, event in timed.items() if _event_is_in_larger_unit(event, end.time, data.clock)]
+    longer = [name for name, event in timed.items() if _is_in_smaller_unit(event, end.latest, data.clock)]
+    repair = f"Give all times in {data.follow_up.time_unit or 'one unit'}."
     for names in (shorter, longer):
         if len(names) > max(1, len(timed) / 2):
             problem = f"it is in another unit than the events in {', '.join(map(quoted, names))}"
-            raise origin.refusal(end.column, problem, repair=repair)
+            raise data.refusal(end.column, problem, repair=repair)
     if shorter:  # a lone event that is longer is refused for coming after the end
         problem = f"its times are far below those of {quoted(end.column)}, so one of the two is in another unit"
-        raise origin.refusal(shorter[0], problem, repair=repair)
+        raise data.refusal(shorter[0], problem, repair=repair)
 
 
 def are_in_larger_unit(times: Floats, end: Floats) -> bool:
@@ -98,54 +97,58 @@ def _is_in_smaller_unit(event: Event, latest: Floats, clock: Clock) -> bool:
     return bool(is_late.sum() > max(FEWEST_SHOWN, len(is_late) / 5))
 
 
-def _check_usual_days(origin: Origin, follow_up: FollowUp, columns: EventColumns, onsets: Floats) -> None:
+def _check_usual_days(data: Dataset, columns: EventColumns) -> None:
     """Onsets alone seldom show the unit of an early event, and in training there is no pace to hold them against."""
-    known, distinct = conventions.endpoint(columns.name), np.unique(onsets)
-    if not (origin.is_training and known and follow_up.time_unit) or follow_up.dates or len(distinct) < FEWEST_SHOWN:
+    known = conventions.endpoint(columns.name)
+    onsets = data.event(columns).dated_onsets
+    distinct = np.unique(onsets)
+    if not (data.is_training and known and data.clock.unit) or data.follow_up.dates or len(distinct) < FEWEST_SHOWN:
         return
-    earliest, latest = np.multiply(known.median_days, follow_up.clock.day)
+    earliest, latest = np.multiply(known.median_days, data.clock.day)
     is_early = np.median(distinct) < earliest  # as for the pace, many onsets at one early time count once
     if is_early or np.median(onsets) > latest:
-        day = np.median(onsets) / follow_up.clock.day
-        raise origin.refusal(
+        day = np.median(onsets) / data.clock.day
+        raise data.refusal(
             columns.time_column,
             f"its median onset is day {day:.0f}, far too {'early' if is_early else 'late'} for {columns.words}, "
             "as if it were in another unit",
-            repair=f"Give its times in {follow_up.time_unit}. If they are right, give the event another name.",
+            repair=f"Give its times in {data.follow_up.time_unit}. If they are right, give the event another name.",
         )
 
 
-def check_follow_up_clock(origin: Origin, follow_up: FollowUp, outcomes: Outcomes) -> None:
-    onsets = outcomes.time[outcomes.cause == 1]
-    column = follow_up.outcome_events[0].time_column
-    _check_pace(origin, follow_up, column, follow_up.pace, onsets, len(outcomes))
+def check_follow_up_clock(evidence: Evidence) -> None:
+    onsets = evidence.outcomes.time[evidence.outcomes.cause == 1]
+    column = evidence.follow_up.outcome_events[0].time_column
+    _check_pace(evidence, column, evidence.follow_up.pace, onsets, len(evidence.outcomes))
 
 
-def _check_pace(
-    origin: Origin, follow_up: FollowUp, column: str, pace: Pace | None, onsets: Floats, patients: int | None
-) -> None:
+def _check_pace(data: Dataset, column: str, pace: Pace | None, onsets: Floats, patients: int | None) -> None:
     """Shorter or longer follow-up moves the onsets too, but leaves their early rate among the `patients` as it was."""
-    if pace is None or follow_up.dates or not len(onsets):
+    if pace is None or data.follow_up.dates or not len(onsets):
         return
-    clock = follow_up.clock
     early, usual = pace.times[1:3]
     # Many onsets at one time, such as those of a count that never fell, are a convention. They count once here.
     middle = np.median(np.unique(onsets))
-    is_faster, is_slower = middle * FAR < usual, middle > FAR * usual
+    is_faster = middle * FAR < usual
+    is_slower = middle > FAR * usual
     tails = [0]  # as places among PACE_QUANTILES, from either end
     if patients is not None:
-        rate = clock.is_after(early, onsets).sum() / (patients * pace.share * PACE_QUANTILES[1])  # 1 in training
-        is_faster, is_slower = is_faster and rate > FAR, is_slower and rate < 1 / FAR
+        rate = data.clock.is_after(early, onsets).sum() / (patients * pace.share * PACE_QUANTILES[1])  # 1 in training
+        is_faster &= rate > FAR
+        is_slower &= rate < 1 / FAR
         tails.append(1)
-    for tail in tails if is_faster or is_slower else ():
-        beyond = (
-            clock.is_after(pace.times[tail], onsets) if is_faster else clock.is_after(onsets, pace.times[-1 - tail])
-        )
+    if not (is_faster or is_slower):
+        return
+    for tail in tails:
+        if is_faster:
+            beyond = data.clock.is_after(pace.times[tail], onsets)
+        else:
+            beyond = data.clock.is_after(onsets, pace.times[-1 - tail])
         if beyond.mean() > MOST and bdtrc(beyond.sum() - 1, len(onsets), PACE_QUANTILES[tail]) < SIGNIFICANCE:
-            raise origin.refusal(
+            raise data.refusal(
                 column,
                 f"its times are not on the clock of the training table. Half of the events come by "
-                f"{np.median(onsets):.4g} here, and came by {pace.times[2]:g} there",
-                repair=f"Give the times from the transplant, in {follow_up.time_unit or 'the unit of training'}, and "
+                f"{np.median(onsets):.4g} here, and came by {usual:g} there",
+                repair=f"Give the times from the transplant, in {data.clock.unit or 'the unit of training'}, and "
                 "the flags with the codes of training.",
             )

@@ -1,7 +1,5 @@
 """The checks of a cohort whose outcomes are known, and those of a study that is being described."""
 
-import numpy as np
-
 from hct.checks.accounting import check_someone_is_free
 from hct.checks.clocks import check_follow_up_clock, pace_of
 from hct.checks.competing import check_nothing_competes
@@ -18,38 +16,37 @@ from hct.errors import setting
 def check_cohort(evidence: Evidence, cohort: Cohort, allowed: set[str]) -> None:
     """The cohort has the rows of the evidence. `allowed` are the keys of columns that are said to be baseline."""
     study = cohort.study
-    events = keys(name for one in study.history for name in one.columns)
-    features = keys(one.name for one in study.features)
+    events = study.history_columns
+    features = keys(feature.name for feature in study.features)
     for event in study.events_in_use:
-        check_someone_is_free(evidence.origin, evidence.history, event)
+        check_someone_is_free(evidence, event)
         check_onsets_only(evidence, event)
     check_one_row_each(evidence, cohort.patients.features, keys(study.columns) | events)
-    if evidence.origin.is_training:
+    if evidence.is_training:
         check_pairs(evidence)
         check_nothing_competes(evidence, features)
-    check_entry(evidence, study, events | (allowed if evidence.origin.is_training else features))
-    check_follow_up_clock(evidence.origin, study, evidence.outcomes)
-    if evidence.origin.is_training:
+    check_entry(evidence, study, events | (allowed if evidence.is_training else features))
+    check_follow_up_clock(evidence)
+    if evidence.is_training:
         _check_baseline(evidence, cohort, allowed)
 
 
 def with_paces(cohort: Cohort) -> Study:
     """The study of an accepted training cohort, with what the clocks of later tables are held against."""
-    study, events = cohort.study, cohort.patients.history.events
-    paces = {
-        one.name: pace_of(events[one.name].onset[events[one.name].is_dated], len(cohort))
-        for one in study.intermediate_events
-    }
-    history = tuple(one.model_copy(update={"pace": paces.get(one.name)}) for one in study.history)
+    history = []
+    for columns in cohort.study.history:
+        onsets = cohort.patients.history.events[columns.name].dated_onsets
+        pace = pace_of(onsets, len(cohort)) if columns in cohort.study.intermediate_events else None
+        history.append(columns.model_copy(update={"pace": pace}))
     pace = pace_of(cohort.outcomes.time[cohort.outcomes.cause == 1], len(cohort))
-    return study.model_copy(update={"history": history, "pace": pace})
+    return cohort.study.model_copy(update={"history": tuple(history), "pace": pace})
 
 
 def _check_baseline(evidence: Evidence, cohort: Cohort, allowed: set[str]) -> None:
     study = cohort.study
     for name, column in cohort.patients.features.items():
         if column.isna().all():
-            raise evidence.origin.refusal(
+            raise evidence.refusal(
                 str(name),
                 f"this feature is blank for all {len(cohort):,} patients who have an outcome",
                 repair=f"If its values stand in other rows, as in an export with a row for each form, give each "
@@ -57,10 +54,9 @@ def _check_baseline(evidence: Evidence, cohort: Cohort, allowed: set[str]) -> No
             )
     # An event that always comes by the entry is known from then on.
     for event in study.intermediate_events if study.entry else ():
-        own = evidence.history.events[event.name]
-        if study.clock.is_by(np.max(own.onset[own.is_dated], initial=0), study.start):
+        if study.clock.is_by(evidence.event(event).dated_onsets.max(initial=0), study.start):
             allowed = allowed | keys(event.columns[1:])
     values = cohort.patients.features.assign(**{str(name): column for name, column in cohort.established.items()})
-    names = [*map(str, values), *(one.name for one in study.subgroups), *filter(None, [study.group_column])]
+    names = [*map(str, values), *cohort.subgroups, *filter(None, [study.group_column])]
     leaks = column_leaks(evidence, (name for name in names if name_key(name) not in allowed), values)
-    refuse_leaks(evidence.origin.name, leaks)
+    refuse_leaks(evidence.name, leaks)

@@ -6,7 +6,7 @@ import re
 import numpy as np
 
 from hct.arrays import Bools
-from hct.checks.evidence import LEAST_PATIENTS, Evidence, Flag, ends_later
+from hct.checks.evidence import LEAST_PATIENTS, Column, Evidence, Flag, ends_later
 from hct.checks.origin import advice_on_death
 from hct.checks.pairing import marks_deaths
 from hct.cohort import Outcomes, conventions
@@ -30,8 +30,8 @@ def check_nothing_competes(evidence: Evidence, features: set[str]) -> None:
     if "causes" in follow_up.sources or name_key(follow_up.event_column) not in evidence.columns:
         return
     column = evidence.column(follow_up.event_column)
-    if sign := _in_words(evidence) or _by_values(evidence, features):
-        raise evidence.origin.refusal(
+    if sign := _in_words(evidence, column) or _by_values(evidence, column, features):
+        raise evidence.refusal(
             column.name,
             f"{sign}. Counting a competing event as censoring would overstate the risk",
             options=f"{advice_on_death(follow_up.outcome_events[0])} Otherwise name the competing event's flag with "
@@ -47,9 +47,9 @@ def check_nothing_competes(evidence: Evidence, features: set[str]) -> None:
         )
 
 
-def _in_words(evidence: Evidence) -> str | None:
-    event, column = evidence.outcomes.event, evidence.column(evidence.follow_up.event_column)
-    if any(_ANY_DEATH.search(_DENIED.sub("", one)) for one in column.meanings(~event)):
+def _in_words(evidence: Evidence, column: Column) -> str | None:
+    event = evidence.outcomes.event
+    if any(_ANY_DEATH.search(_DENIED.sub("", meaning)) for meaning in column.meanings(~event)):
         return "a code for death counts as censoring"
     event_name = evidence.follow_up.event_name or ""
     words = label_key(" ".join((event_name, column.name, column.description, *column.meanings(event))))
@@ -60,12 +60,12 @@ def _in_words(evidence: Evidence) -> str | None:
     return "follow-up can end in another way before this event, and no competing event is named" if competes else None
 
 
-def _by_values(evidence: Evidence, features: set[str]) -> str | None:
-    outcomes, event = evidence.outcomes, evidence.outcomes.event
+def _by_values(evidence: Evidence, column: Column, features: set[str]) -> str | None:
+    outcomes = evidence.outcomes
+    event = outcomes.event
     censored = ~event & (outcomes.time < outcomes.time.max())  # a death after a cut-off does not compete
     if evidence.follow_up.event_name in (DEATH, "death after GVHD") or censored.sum() < LEAST_PATIENTS:
         return None
-    column = evidence.column(evidence.follow_up.event_column)
     is_known = conventions.endpoint(column.name, column.description) is not None  # and so includes every death
     for other in evidence.times:
         if other.is_time and (other.later & event).sum() >= LEAST_PATIENTS:
@@ -73,8 +73,11 @@ def _by_values(evidence: Evidence, features: set[str]) -> str | None:
             if is_outlived and not is_known and not any(marks_deaths(flag, other, outcomes) for flag in evidence.flags):
                 return f"patients outlive this event: {other.later[event].sum():,} go on in {quoted(other.name)}"
             censored &= ~(other.later & other.is_often_same)
-    for flag in (one for one in evidence.flags if name_key(one.column.name) not in features):
-        count, name = (flag.has & censored).sum(), quoted(flag.column.name)
+    for flag in evidence.flags:
+        if name_key(flag.column.name) in features:
+            continue
+        name = quoted(flag.column.name)
+        count = (flag.has & censored).sum()
         is_many = count >= max(3, (0.25 if is_known else 0.02) * censored.sum())
         if is_many and _is_death(flag) and not flag.has[event | censored].all():
             return f"{count:,} patients are flagged in {name} at the time at which they are censored"
@@ -85,21 +88,23 @@ def _by_values(evidence: Evidence, features: set[str]) -> str | None:
 
 def _is_death(flag: Flag) -> bool:
     """By its name, and by its usual code. Without a label, 1 beside 2 may mean either."""
-    named, words = conventions.endpoint(flag.column.name, flag.column.description), flag.column.words
-    is_set = USUAL_CODES.get(words[flag.code]) == 1 and words.get("2") != "2"
+    named = conventions.endpoint(flag.column.name, flag.column.description)
+    is_set = USUAL_CODES.get(flag.column.words[flag.code]) == 1 and flag.column.words.get("2") != "2"
     return bool(named and named.event in (DEATH, "death without relapse") and is_set)
 
 
 def _ends_follow_up(outcomes: Outcomes, flag: Flag, censored: Bools) -> bool:
     """A recent era shortens follow-up too, but unlike death it has little to do with the early rate of the event."""
-    time, event = outcomes.time, outcomes.event
-    if (flag.has & censored).mean() < 0.1 or ends_later(
-        time, flag.lacks & censored, flag.has & censored
-    ) < CLEARLY_LATER:
+
+    def flagged_end_early(among: Bools) -> bool:
+        return ends_later(outcomes.time, flag.lacks & among, flag.has & among) >= CLEARLY_LATER
+
+    if (flag.has & censored).mean() < 0.1 or not flagged_end_early(censored):
         return False
-    if ends_later(time, flag.lacks & event, flag.has & event) >= CLEARLY_LATER:
+    if flagged_end_early(outcomes.event):
         return True
-    end = np.median(time[flag.has])
-    counts = np.array([(event & rows & (time <= end)).sum() + 0.5 for rows in (flag.has, flag.lacks)])
-    rates = counts / [np.minimum(time[rows], end).sum() + 1e-9 for rows in (flag.has, flag.lacks)]
-    return bool(abs(np.log(rates[0] / rates[1])) - 2 * np.sqrt((1 / counts).sum()) > np.log(2))
+    end = np.median(outcomes.time[flag.has])
+    counts = np.array([(outcomes.event & rows & (outcomes.time <= end)).sum() + 0.5 for rows in (flag.has, flag.lacks)])
+    rates = counts / [np.minimum(outcomes.time[rows], end).sum() + 1e-9 for rows in (flag.has, flag.lacks)]
+    standard_error = np.sqrt((1 / counts).sum())  # of the log of the rate ratio
+    return bool(abs(np.log(rates[0] / rates[1])) - 2 * standard_error > np.log(2))

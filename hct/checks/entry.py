@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hct.checks.evidence import Evidence, OtherTime, rank_correlation
+from hct.checks.evidence import Evidence, OtherTime, far_fewer, rank_correlation
 from hct.cohort import Outcomes, Study
 from hct.cohort.conventions import TIME_COLUMN
 from hct.cohort.spelling import name_key
@@ -23,7 +23,7 @@ def check_entry(evidence: Evidence, study: Study, explained: set[str]) -> None:
         if is_late and study.clock.is_after(np.nanmax(other.values), study.start):
             day = f"{study.start or np.nanquantile(other.values, 0.75):.3g}"
             selecting = setting("where", f"{other.name}<={'DATE' if study.dates else day}")
-            raise evidence.origin.refusal(
+            raise evidence.refusal(
                 other.name,
                 "every patient lived to reach its time, far beyond chance, so that seems to be when each entered the "
                 "study. Those who died earlier are missing",
@@ -31,7 +31,7 @@ def check_entry(evidence: Evidence, study: Study, explained: set[str]) -> None:
                 f"{setting('entry', day)} {selecting}. {as_it_is}",
             )
     start = _first_time_of_survivors(evidence.outcomes, study)
-    if start is None or (is_from_transplant and evidence.origin.is_training):
+    if start is None or (is_from_transplant and evidence.is_training):
         return
     if pace := study.pace:
         expected = len(evidence.outcomes) * pace.share * np.interp(start, pace.times, PACE_QUANTILES, left=0)
@@ -39,7 +39,7 @@ def check_entry(evidence: Evidence, study: Study, explained: set[str]) -> None:
             return
     digit = 10 ** np.floor(np.log10(start) - 1)
     entering = setting("entry", f"{start // digit * digit:g}")
-    raise evidence.origin.refusal(
+    raise evidence.refusal(
         study.time_column,
         f"hardly any follow-up ends before {start:.3g} {study.time_unit or 'units of time'}, and then events come at "
         "their full rate. These seem to be survivors, whose figures do not hold from the transplant",
@@ -57,12 +57,14 @@ def _is_entry(other: OtherTime, evidence: Evidence) -> bool:
         return False
     # Where just one arm of a study enters late, that singles the column out, and less evidence will do.
     is_of_one_arm = any((flag.has == (other.values > 0)).mean() >= 0.99 for flag in evidence.flags)
-    if not (other.is_never_later or (is_of_one_arm and other.later_by_chance > 5 and not other.later.any())):
+    is_never_later = far_fewer(other.later.sum(), other.later_by_chance)
+    if not (is_never_later or (is_of_one_arm and other.later_by_chance > 5 and not other.later.any())):
         return False
     is_first_to_end = outcomes.time <= np.nanmedian(other.values)
     if (~other.earlier & is_first_to_end).sum() > max(2, is_first_to_end.sum() / 4):
         return False
-    values, time = other.values[other.earlier], outcomes.time[other.earlier]
+    values = other.values[other.earlier]
+    time = outcomes.time[other.earlier]
     return bool((values / time).max() > 0.8 and rank_correlation(values, time) < 0.95)
 
 

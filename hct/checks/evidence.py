@@ -8,11 +8,10 @@ import pandas as pd
 from scipy.special import pdtr
 
 from hct.arrays import Bools, Floats, Ints
-from hct.checks.origin import Origin
+from hct.checks.origin import Dataset
 from hct.cohort import Outcomes
-from hct.cohort.history import History
 from hct.cohort.spelling import keys, name_key
-from hct.cohort.study import USUAL_UNKNOWN_CODES, FollowUp
+from hct.cohort.study import USUAL_UNKNOWN_CODES
 
 LEAST_PATIENTS = 10
 SIGNIFICANCE = 1e-6
@@ -52,17 +51,8 @@ class OtherTime:
     same: Bools
     later: Bools
     later_by_chance: float  # how many rows would be later, if the rows were shuffled
-    earlier_by_chance: float
     is_often_same: bool
-
-    @property
-    def is_never_later(self) -> bool:
-        return bool(far_fewer(self.later.sum(), self.later_by_chance))
-
-    @cached_property
-    def is_time(self) -> bool:
-        """No baseline value keeps to one side of follow-up, or often equals it."""
-        return self.is_never_later or self.is_often_same or bool(far_fewer(self.earlier.sum(), self.earlier_by_chance))
+    is_time: bool  # no baseline value keeps to one side of follow-up, or often equals it
 
     def goes_with(self, flag: Flag) -> bool:
         """An event's time is earlier than follow-up where its flag is set. Elsewhere it is the same, or blank."""
@@ -73,13 +63,10 @@ class OtherTime:
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """Rows of a table with their histories and outcomes."""
+class Evidence(Dataset):
+    """Patients with their outcomes, and with every column of their table."""
 
-    origin: Origin
-    follow_up: FollowUp
     columns: dict[str, Column]  # by `name_key`
-    history: History
     outcomes: Outcomes
 
     def column(self, name: str) -> Column:
@@ -88,8 +75,10 @@ class Evidence:
     @cached_property
     def others(self) -> list[Column]:
         """All columns but those that give the time of follow-up and its flags."""
-        own = self.follow_up.outcome_events
-        taken = keys(name for one in own for name in one.columns if len({one.time_column for one in own}) == 1)
+        events = self.follow_up.outcome_events
+        if len({event.time_column for event in events}) > 1:
+            return list(self.columns.values())
+        taken = keys(name for event in events for name in event.columns)
         return [column for key, column in self.columns.items() if key not in taken]
 
     @cached_property
@@ -108,16 +97,24 @@ class Evidence:
                     found.append(Flag(column, code, column.levels == level, column.levels == other))
         return found
 
+    def flags_of(self, name: str) -> list[Flag]:
+        return [flag for flag in self.flags if name_key(flag.column.name) == name_key(name)]
+
     def _as_time(self, column: Column) -> OtherTime:
-        clock, values, time = self.follow_up.clock, column.numbers, self.outcomes.time
-        known, ordered = values[~np.isnan(values)], np.sort(time)
-        later = ordered.searchsorted(known - clock.tolerance).sum() / len(time)
-        earlier = len(known) - ordered.searchsorted(known + clock.tolerance, side="right").sum() / len(time)
-        same = clock.is_same(values, time)
+        time = self.outcomes.time
+        ordered = np.sort(time)
+        known = column.numbers[~np.isnan(column.numbers)]
+        later_by_chance = ordered.searchsorted(known - self.clock.tolerance).sum() / len(time)
+        earlier_by_chance = len(known) - ordered.searchsorted(known + self.clock.tolerance, "right").sum() / len(time)
+        same_by_chance = len(known) - later_by_chance - earlier_by_chance
+        earlier = self.clock.is_after(time, column.numbers)
+        same = self.clock.is_same(column.numbers, time)
+        later = self.clock.is_after(column.numbers, time)
         is_often_same = len(np.unique(time[same])) >= LEAST_PATIENTS and same.sum() >= len(known) / 4
-        is_often_same &= same.sum() > 3 * (len(known) - later - earlier)
-        sides = clock.is_after(time, values), same, clock.is_after(values, time)
-        return OtherTime(column.name, values, *sides, later, earlier, bool(is_often_same))
+        is_often_same = bool(is_often_same and same.sum() > 3 * same_by_chance)
+        is_one_sided = far_fewer(later.sum(), later_by_chance) | far_fewer(earlier.sum(), earlier_by_chance)
+        is_time = is_often_same or bool(is_one_sided)
+        return OtherTime(column.name, column.numbers, earlier, same, later, later_by_chance, is_often_same, is_time)
 
 
 def far_fewer(observed: Floats | float, expected: Floats | float) -> Bools:
@@ -129,7 +126,12 @@ def ends_later(time: Floats, some: Bools, others: Bools) -> float:
     """The chance that one of some rows has a later time than one of the others, less about two standard errors."""
     if (fewer := min(some.sum(), others.sum())) < LEAST_PATIENTS:
         return 0.0
-    return float(auc(some[some | others], time[some | others]) - 0.5 / np.sqrt(fewer))
+    return lower_limit(auc(some[some | others], time[some | others]), fewer)
+
+
+def lower_limit(score: float, count: int) -> float:
+    """Of an AUC or a concordance. With `count` patients in the rarer class, its error is about 0.25 / sqrt(count)."""
+    return float(score - 0.5 / np.sqrt(max(count, 1)))
 
 
 def auc(flags: Bools, values: Floats) -> float:
@@ -138,6 +140,6 @@ def auc(flags: Bools, values: Floats) -> float:
     return float((ranks[flags].mean() - (flags.sum() + 1) / 2) / (~flags).sum())
 
 
-def rank_correlation(one: Floats, other: Floats) -> float:
+def rank_correlation(first: Floats, second: Floats) -> float:
     """Without its sign, and NaN if either does not vary."""
-    return abs(float(pd.DataFrame({"one": one, "other": other}).corr("spearman").to_numpy()[0, 1]))
+    return abs(float(pd.DataFrame({"first": first, "second": second}).corr("spearman").to_numpy()[0, 1]))

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from hct.arrays import Bools, Floats, Ints
-from hct.checks.evidence import auc
+from hct.checks.evidence import auc, lower_limit
 from hct.cohort import Outcomes
 from hct.cohort.features import FEW_VALUES
 from hct.metrics import concordance
@@ -20,25 +20,25 @@ def giveaway(column: pd.Series, outcomes: Outcomes, is_one_cause: bool = False) 
     `is_one_cause` says that the outcome leaves out other ways in which follow-up can end.
     """
     rows = np.random.default_rng(0).permutation(len(outcomes))[:SAMPLE]
-    column, outcomes = column.iloc[rows], outcomes.take(rows)
-    causes = range(1, outcomes.cause.max() + 1) if outcomes.cause.max() > 1 else ()
-    judged = [(outcomes, is_one_cause), *((outcomes.cause_specific(cause), True) for cause in causes)]
-    for place, (own, is_partial) in enumerate(judged):
-        able = _able(column, own.event) if is_partial else np.ones(len(own), dtype=bool)
-        if (not place or own.event.sum() >= LEAST_CAUSE_EVENTS) and (reason := _leak(column[able], own.take(able))):
-            return reason
-    return None
+    column = column.iloc[rows]
+    outcomes = outcomes.take(rows)
+    reason = _cause_leak(column, outcomes) if is_one_cause else _leak(column, outcomes)
+    if outcomes.cause.max() > 1:
+        for cause in range(1, outcomes.cause.max() + 1):
+            if not reason and (outcomes.cause == cause).sum() >= LEAST_CAUSE_EVENTS:
+                reason = _cause_leak(column, outcomes.cause_specific(cause))
+    return reason
 
 
-def _able(column: pd.Series, event: Bools) -> Bools:
-    """The rows of the levels that can have a cause, as only a malignant disease can relapse.
+def _cause_leak(column: pd.Series, outcomes: Outcomes) -> str | None:
+    """Among the levels that can have the cause, as only a malignant disease can relapse.
 
     If nearly all of those do have it, the levels are its consequence, and every row counts.
     """
     levels = pd.factorize(column, use_na_sentinel=False)[0]
-    able: Bools = (np.bincount(levels, event) > 0)[levels]
-    is_class = levels.max() < FEW_VALUES and able.any() and event[able].mean() < TOO_GOOD
-    return able if is_class else np.ones_like(able)
+    able = (np.bincount(levels, outcomes.event) > 0)[levels]
+    is_class = levels.max() < FEW_VALUES and able.any() and outcomes.event[able].mean() < TOO_GOOD
+    return _leak(column[able], outcomes.take(able)) if is_class else _leak(column, outcomes)
 
 
 def _leak(column: pd.Series, outcomes: Outcomes) -> str | None:
@@ -47,19 +47,16 @@ def _leak(column: pd.Series, outcomes: Outcomes) -> str | None:
     if not isinstance(column.dtype, pd.CategoricalDtype):
         known = column.notna().to_numpy()
         values = column.to_numpy(np.float64)
-        if reason := _number_leak(values[known], outcomes.take(known)):
+        score = concordance(outcomes.take(known), values[known])
+        if score is not None and (reason := _concordance_leak(max(score, 1 - score), outcomes.event[known])):
             return reason
         if levels.max() >= FEW_VALUES:
             levels = np.where(known, 1 + np.searchsorted(np.quantile(values[known], [0.2, 0.4, 0.6, 0.8]), values), 0)
     return _level_leak(levels, outcomes)
 
 
-def _number_leak(values: Floats, outcomes: Outcomes) -> str | None:
-    if (score := concordance(outcomes, values)) is not None:
-        score = max(score, 1 - score)
-        if _too_good(score, int(outcomes.event.sum())):
-            return f"alone has a concordance of {score:.2f}"
-    return None
+def _concordance_leak(score: float, event: Bools) -> str | None:
+    return f"alone has a concordance of {score:.2f}" if lower_limit(score, int(event.sum())) >= TOO_GOOD else None
 
 
 def _level_leak(levels: Ints, outcomes: Outcomes) -> str | None:
@@ -68,21 +65,13 @@ def _level_leak(levels: Ints, outcomes: Outcomes) -> str | None:
     rarer = min(int(event.sum()), int((~event).sum()))
     if rarer:
         area = auc(event, _held_out_means(levels, event.astype(np.float64)))
-        if _too_good(area, rarer):
+        if lower_limit(area, rarer) >= TOO_GOOD:
             return f"alone tells events from censoring with an AUC of {area:.2f}"
         if patients := _decisive_level(levels, event):
             return f"has one value that settles the outcome of {patients / len(event):.0%} of the patients"
-    score = concordance(
-        outcomes, _held_out_means(levels, -np.sort(outcomes.time).searchsorted(outcomes.time).astype(np.float64))
-    )
-    if score is not None and _too_good(score, int(event.sum())):
-        return f"alone has a concordance of {score:.2f}"
-    return None
-
-
-def _too_good(score: float, count: int) -> bool:
-    """With `count` patients in the rarer class, the standard error near TOO_GOOD is about 0.25 / sqrt(count)."""
-    return bool(score - 0.5 / np.sqrt(max(count, 1)) >= TOO_GOOD)
+    ranks = np.sort(outcomes.time).searchsorted(outcomes.time).astype(np.float64)
+    score = concordance(outcomes, _held_out_means(levels, -ranks))
+    return None if score is None else _concordance_leak(score, event)
 
 
 def _held_out_means(levels: Ints, target: Floats) -> Floats:
@@ -93,7 +82,8 @@ def _held_out_means(levels: Ints, target: Floats) -> Floats:
     centred = target - target.mean()
     half = np.arange(len(levels)) % 2
     size = 2 * (int(levels.max()) + 1)
-    sums, counts = np.bincount(2 * levels + half, centred, size), np.bincount(2 * levels + half, minlength=size)
+    sums = np.bincount(2 * levels + half, centred, size)
+    counts = np.bincount(2 * levels + half, minlength=size)
     means: Floats = (sums / (counts + 1))[2 * levels + 1 - half]
     return means
 

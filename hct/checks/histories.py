@@ -5,11 +5,11 @@ import numpy as np
 from hct.arrays import Bools
 from hct.checks.clocks import End, check_event_clocks
 from hct.checks.evidence import LEAST_PATIENTS, ends_later
-from hct.checks.origin import Origin
+from hct.checks.origin import Dataset
 from hct.cohort import conventions
-from hct.cohort.history import DEATH, History
+from hct.cohort.history import DEATH
 from hct.cohort.spelling import name_key, quoted
-from hct.cohort.study import EventColumns, FollowUp
+from hct.cohort.study import EventColumns
 from hct.errors import setting
 
 STRAYS = 0.01  # of an event's patients, whose event may be lost
@@ -38,92 +38,93 @@ def are_strays(negative: Bools, column: str) -> bool:
     return not is_too_many(negative.sum(), len(negative), share) and bool(negative.sum() <= len(negative) / 10)
 
 
-def check_history(origin: Origin, follow_up: FollowUp, history: History, only: str | None = None) -> None:
+def check_history(data: Dataset, only: str | None = None) -> None:
     """Every event that the patients have been read for, or `only` one."""
-    events = [one for one in follow_up.history if one.name in history.events and only in (None, one.name)]
-    end = _end_of(follow_up, history)
-    for event in events:
-        _check_direction(origin, follow_up, history, event, end)
-        _check_dates(origin, follow_up, history, event)
-    earlier = [one for one in events if one.name != DEATH]
-    check_event_clocks(origin, follow_up, history, earlier, end)
-    for event in earlier:
-        _check_order(origin, follow_up, history, event, end)
+    read = [columns for columns in data.follow_up.history if columns.name in data.history.events]
+    events = [columns for columns in read if only in (None, columns.name)]
+    end = _end_of(data)
+    for columns in events:
+        _check_direction(data, columns, end)
+        _check_dates(data, columns)
+    earlier = [columns for columns in events if columns.name != DEATH]
+    check_event_clocks(data, earlier, end)
+    for columns in earlier:
+        _check_order(data, columns, end)
 
 
-def _end_of(follow_up: FollowUp, history: History) -> End:
-    if (columns := follow_up.event(DEATH)) and (death := history.events.get(DEATH)):
-        column = columns.time_column if columns.flag_column else follow_up.time_column
+def _end_of(data: Dataset) -> End:
+    if (columns := data.follow_up.event(DEATH)) and (death := data.history.events.get(DEATH)):
+        column = columns.time_column if columns.flag_column else data.follow_up.time_column
         return End(column, death.until, death.is_dated, latest=death.until)
     # Patients may outlive the outcome, but not the longest follow-up.
-    time, cause = history.first_of(follow_up.cause_events, follow_up.clock)
+    time, cause = data.time_and_cause
     latest = np.where(cause > 0, np.nanmax(time, initial=0), time)
-    return End(follow_up.time_column, time, np.zeros(len(time), dtype=bool), latest)
+    return End(data.follow_up.time_column, time, np.zeros(len(time), dtype=bool), latest)
 
 
-def _check_direction(origin: Origin, follow_up: FollowUp, history: History, event: EventColumns, end: End) -> None:
+def _check_direction(data: Dataset, columns: EventColumns, end: End) -> None:
     """An event cuts follow-up short. So those who have it end early, unless its flag points the other way."""
-    if event.codes or not event.flag_column or follow_up.late_events:
+    if columns.codes or not columns.flag_column or data.follow_up.late_events:
         return
-    own = history.events[event.name]
-    is_free = np.isinf(own.onset) & np.isfinite(own.until) & ~end.is_death
-    if event in follow_up.outcome_events:
-        is_free &= ~np.any([history.events[one.name].is_dated for one in follow_up.outcome_events], axis=0)
-    elif DEATH not in history.events or event.no_later_onset:
+    event = data.event(columns)
+    is_free = event.is_free & np.isfinite(event.until) & ~end.is_death
+    if columns in data.follow_up.outcome_events:
+        is_free &= ~data.history.has_any(data.follow_up.events)
+    elif DEATH not in data.history.events or columns.no_later_onset:
         return
     # If most of those with an event go on to die, the sign is that the others have it on the day of the last contact.
-    at_end = follow_up.clock.is_same(own.onset, end.time)[own.is_dated & ~end.is_death]
-    before_end = follow_up.clock.is_after(end.time, own.until)[np.isinf(own.onset)]
+    at_end = data.clock.is_same(event.onset, end.time)[event.is_dated & ~end.is_death]
+    before_end = data.clock.is_after(end.time, event.until)[event.is_free]
     is_swapped = min(len(at_end), len(before_end)) >= LEAST_PATIENTS and min(at_end.mean(), before_end.mean()) > 0.8
-    if is_swapped or ends_later(own.until, own.is_dated, is_free) > INVERTED:
-        swapped = setting("history", f"{event.name}={event.time_column}:{event.flag_column}=0/1")
-        if "event_column" in follow_up.sources and event.name in follow_up.outcome:
+    if is_swapped or ends_later(event.until, event.is_dated, is_free) > INVERTED:
+        swapped = setting("history", f"{columns.name}={columns.time_column}:{columns.flag_column}=0/1")
+        if "event_column" in data.follow_up.sources and columns.name in data.follow_up.outcome:
             swapped = f"{setting('events', '0')} {setting('censored', '1')}"
-        raise origin.refusal(
-            event.flag_column,
+        raise data.refusal(
+            columns.flag_column,
             'the "censored" end early, and the "events" do not, as when the flag points the other way',
             options=f"If 0 is the event, give {swapped}. If the events really come later than censoring, state that "
             f"with {setting('late_events')}.",
         )
 
 
-def _check_dates(origin: Origin, follow_up: FollowUp, history: History, event: EventColumns) -> None:
+def _check_dates(data: Dataset, columns: EventColumns) -> None:
     """Patients whose event has no time cannot be counted, and without them there would seem to be fewer events."""
-    own = history.events[event.name]
-    events = int((own.is_dated | own.is_undated).sum())
+    event = data.event(columns)
+    events = int((event.is_dated | event.is_undated).sum())
     # If the same small share of the others is left out for lack of a time, that does no harm.
-    others_untimed = np.isinf(own.until).sum() / max(np.isinf(own.onset).sum(), 1)
-    excess = own.is_undated.sum() - (events * others_untimed if others_untimed < MOST_IN_REGISTRY else 0)
-    share = STRAYS if event.name == DEATH or own.written is None else tolerated(event, MOST_UNDATED)
-    if event.name in follow_up.competing and event.name != DEATH:
-        share *= 1 + history.events[follow_up.outcome[0]].is_dated.sum() / max(events, 1)
-    if not is_too_many(excess, events, share) or (not origin.is_training and excess < LEAST_PATIENTS):
+    others_untimed = np.isinf(event.until).sum() / max(event.is_free.sum(), 1)
+    excess = event.is_undated.sum() - (events * others_untimed if others_untimed < MOST_IN_REGISTRY else 0)
+    share = STRAYS if columns.name == DEATH or event.written is None else tolerated(columns, MOST_UNDATED)
+    if columns.name in data.follow_up.competing and columns.name != DEATH:
+        share *= 1 + data.history.events[data.follow_up.outcome[0]].is_dated.sum() / max(events, 1)
+    if not is_too_many(excess, events, share) or (not data.is_training and excess < LEAST_PATIENTS):
         return
-    counted = f"{own.is_undated.sum():,} of {events:,} patients"
-    if event.flag_column or own.written is not None:
-        raise origin.refusal(
-            event.time_column,
-            f"{counted} with {event.words} have no time for it, in {origin.listed(own.is_undated)}. Without them, the "
-            "risk would be too low",
+    counted = f"{event.is_undated.sum():,} of {events:,} patients"
+    if columns.flag_column or event.written is not None:
+        raise data.refusal(
+            columns.time_column,
+            f"{counted} with {columns.words} have no time for it, in {data.listed(event.is_undated)}. Without them, "
+            "the risk would be too low",
             repair="Fill in their times, if only roughly, or choose an outcome and a history that do not need them.",
         )
-    raise origin.refusal(
-        event.time_column,
-        f"{counted} have a word or a 0 in place of a time, in {origin.listed(own.is_undated)}. That could mean never, "
-        f"or {event.words} at an unknown time",
-        options=f"If it means never, state that with {setting('never', f'{event.time_column}=CODE')}.",
+    raise data.refusal(
+        columns.time_column,
+        f"{counted} have a word or a 0 in place of a time, in {data.listed(event.is_undated)}. That could mean never, "
+        f"or {columns.words} at an unknown time",
+        options=f"If it means never, state that with {setting('never', f'{columns.time_column}=CODE')}.",
         repair="Fill in the times, if only roughly, and leave the cell blank where it never happened.",
     )
 
 
-def _check_order(origin: Origin, follow_up: FollowUp, history: History, event: EventColumns, end: End) -> None:
-    own = history.events[event.name]
-    is_late = own.is_dated & follow_up.clock.is_after(own.onset, end.latest)
+def _check_order(data: Dataset, columns: EventColumns, end: End) -> None:
+    event = data.event(columns)
+    is_late = event.is_dated & data.clock.is_after(event.onset, end.latest)
     for rows, share, what in ((end.is_death, STRAYS, "death"), (~end.is_death, MOST_AFTER_CONTACT, "the last contact")):
-        if is_too_many((is_late & rows).sum(), own.is_dated.sum(), share):
-            raise origin.refusal(
-                event.time_column,
-                f"{event.words} comes after {what} in {origin.listed(is_late & rows)}",
+        if is_too_many((is_late & rows).sum(), event.is_dated.sum(), share):
+            raise data.refusal(
+                columns.time_column,
+                f"{columns.words} comes after {what} in {data.listed(is_late & rows)}",
                 repair=f"Correct its times or those of {quoted(end.column)}. Both must be in one unit, and "
                 "counted from the transplant.",
             )

@@ -28,7 +28,8 @@ class Leak:
 
 def column_leaks(evidence: Evidence, names: Iterable[str], values: pd.DataFrame) -> dict[str, Leak]:
     """Those of the columns that are not known at the transplant. `values` has some of them, for the same rows."""
-    follow_up, leaks = evidence.follow_up, {}
+    follow_up = evidence.follow_up
+    leaks = {}
     is_one_cause = "causes" in follow_up.sources and not follow_up.competing and DEATH not in follow_up.outcome
     for name in dict.fromkeys(names):
         column = evidence.column(name)
@@ -41,17 +42,17 @@ def column_leaks(evidence: Evidence, names: Iterable[str], values: pd.DataFrame)
 
 def later_column(evidence: Evidence, name: str, levels: Ints) -> Leak | None:
     """Why a column seems to come from after the transplant, if it does. `levels` divide the rows as it is used."""
-    follow_up, key, names = evidence.follow_up, name_key(name), evidence.columns.keys()
-    if event := next((one for one in follow_up.history if _belongs_to(evidence, key, one)), None):
-        is_intermediate = event in follow_up.intermediate_events
-        return Leak(
-            f"belongs to {event.words}, which comes after the transplant", event.name if is_intermediate else ""
-        )
-    if key == name_key(follow_up.time_column):
+    key = name_key(name)
+    for columns in evidence.follow_up.history:
+        is_intermediate = columns in evidence.follow_up.intermediate_events
+        if key in keys(columns.columns) or (is_intermediate and _marks_who_had(evidence, name, columns)):
+            reason = f"belongs to {columns.words}, which comes after the transplant"
+            return Leak(reason, event=columns.name if is_intermediate else "")
+    if key == name_key(evidence.follow_up.time_column):
         return Leak("is part of the outcome")
-    if found := _by_times(evidence, key):
+    if found := _by_times(evidence, name):
         return found
-    if conventions.is_named_as_later(key, names) or names & {f"intx{key}", f"dwo{key}"}:
+    if conventions.is_named_as_later(key, evidence.columns) or evidence.columns.keys() & {f"intx{key}", f"dwo{key}"}:
         return Leak("comes from after the transplant, by its name")
     if conventions.is_described_as_later(label_key(description := evidence.column(name).description)):
         return Leak(f"comes from after the transplant, by its description ({quoted(description)})")
@@ -63,7 +64,7 @@ def refuse_leaks(source: str, leaks: Mapping[str, Leak]) -> None:
         return
     listed = "; ".join(f"{quoted(name)} {leak.reason}" for name, leak in leaks.items())
     as_event = ""
-    if later := next((one for one in leaks.values() if one.event or one.columns), None):
+    if later := next((leak for leak in leaks.values() if leak.event or leak.columns), None):
         stating = "" if later.event else f"state it with {setting('history', f'NAME={later.columns}')} and "
         as_event = (
             f" For the hazard ratio of a later event, {stating}list {later.event or 'NAME'} in {setting('features')}. "
@@ -76,58 +77,59 @@ def refuse_leaks(source: str, leaks: Mapping[str, Leak]) -> None:
     )
 
 
-def _belongs_to(evidence: Evidence, key: str, event: EventColumns) -> bool:
-    """As one of its columns, or as a flag of who ever had it."""
-    own = evidence.history.events[event.name]
-    has, lacks = own.is_dated, np.isinf(own.onset)
-    is_testable = event in evidence.follow_up.intermediate_events and min(has.sum(), lacks.sum()) >= LEAST_PATIENTS
-    flags = (one for one in evidence.flags if is_testable and name_key(one.column.name) == key)
-    return key in keys(event.columns) or any(min(one.has[has].mean(), one.lacks[lacks].mean()) > 0.98 for one in flags)
+def _marks_who_had(evidence: Evidence, name: str, columns: EventColumns) -> bool:
+    """Whether a column is a flag of who ever had this event."""
+    event = evidence.event(columns)
+    if min(event.is_dated.sum(), event.is_free.sum()) < LEAST_PATIENTS:
+        return False
+    flags = evidence.flags_of(name)
+    return any(min(flag.has[event.is_dated].mean(), flag.lacks[event.is_free].mean()) > 0.98 for flag in flags)
 
 
-def _by_times(evidence: Evidence, key: str) -> Leak | None:
+def _by_times(evidence: Evidence, name: str) -> Leak | None:
     for other in evidence.times:
-        if key == name_key(other.name) and other.is_time:
-            flag = next((one.column.name for one in evidence.flags if other.goes_with(one)), None)
-            columns = f"{other.name}:{flag}" if flag else other.name if np.isnan(other.values).any() else ""
+        if name_key(name) == name_key(other.name) and other.is_time:
+            columns = other.name if np.isnan(other.values).any() else ""
+            if flag := next(filter(other.goes_with, evidence.flags), None):
+                columns = f"{other.name}:{flag.column.name}"
             how = "often equals" if other.is_often_same else "keeps to one side of"
             return Leak(f"is the time of another event: it {how} follow-up, far beyond chance", columns=columns)
-        for own in (one for one in evidence.flags if name_key(one.column.name) == key and other.goes_with(one)):
-            columns = f"{other.name}:{own.column.name}={own.code}".removesuffix("=1")
-            return Leak(
-                f"has a time of its own, {quoted(other.name)}, that patients must live to reach", columns=columns
-            )
+        if flag := next(filter(other.goes_with, evidence.flags_of(name)), None):
+            reason = f"has a time of its own, {quoted(other.name)}, that patients must live to reach"
+            return Leak(reason, columns=f"{other.name}:{flag.column.name}={flag.code}".removesuffix("=1"))
     return None
 
 
 def _deaths(evidence: Evidence) -> Outcomes:
     """What keeps patients from a later event. An outcome such as recovery is late for some grafts by nature."""
-    follow_up, outcomes = evidence.follow_up, evidence.outcomes
+    outcomes = evidence.outcomes
     if DEATH in evidence.history.events:
-        return evidence.history.outcomes([[DEATH]], follow_up.clock)[0]
-    may_be_death = outcomes.cause > 1 if follow_up.competing else outcomes.event
-    return Outcomes(outcomes.time, may_be_death & (outcomes.time > FIRST_DAYS * follow_up.clock.day))
+        return evidence.history.outcomes([[DEATH]], evidence.clock)[0]
+    may_be_death = outcomes.cause > 1 if evidence.follow_up.competing else outcomes.event
+    return Outcomes(outcomes.time, may_be_death & (outcomes.time > FIRST_DAYS * evidence.clock.day))
 
 
 def _lacks_early_events(levels: Ints, outcomes: Outcomes) -> Leak | None:
-    """Patients who died early cannot have had a later event. So its level has far fewer early events than its own
-    later hazard ratio predicts."""
+    """Those who died early had no later event, so its level has far fewer early deaths than its later rate says."""
     if outcomes.event.sum() < LEAST_PATIENTS:
         return None
     shares = (*EARLY_SHARES, *np.linspace(0.4, 1, 7))
     ends = np.unique(np.quantile(outcomes.time[outcomes.event], shares, method="inverted_cdf"))
     shape = (levels.max() + 1, len(ends) + 1)
     place = levels * shape[1] + ends.searchsorted(outcomes.time)
-    events, leaving = (np.bincount(place, own, shape[0] * shape[1]).reshape(shape) for own in (outcomes.event, None))
+    events = np.bincount(place, outcomes.event, shape[0] * shape[1]).reshape(shape)
+    leaving = np.bincount(place, minlength=shape[0] * shape[1]).reshape(shape)
     at_risk = leaving[:, ::-1].cumsum(axis=1)[:, ::-1] - leaving / 2  # [levels, spans of time]
-    others, all_events = at_risk.sum(axis=0) - at_risk, events.sum(axis=0)
+    others = at_risk.sum(axis=0) - at_risk
+    all_events = events.sum(axis=0)
     # Mantel and Haenszel's hazard ratio of each level against the others, over the spans after each early time.
     parts = np.array([events * others, (all_events - events) * at_risk]) / at_risk.sum(axis=0).clip(min=1)
     above, below = parts.sum(axis=2, keepdims=True) - parts.cumsum(axis=2)
     early = min(len(EARLY_SHARES), len(ends))
     weighted = (above / below.clip(min=1))[:, :early, None] * at_risk[:, None, :]  # [levels, early times, spans]
     by_span = all_events * weighted / (weighted + others[:, None, :]).clip(min=1e-9)
-    observed, expected = events.cumsum(axis=1)[:, :early], np.tril(by_span).sum(axis=2)
+    observed = events.cumsum(axis=1)[:, :early]
+    expected = np.tril(by_span).sum(axis=2)
     if not (is_lacking := far_fewer(observed, expected)).any():
         return None
     level, span = np.unravel_index(np.argmax(expected * is_lacking), expected.shape)

@@ -21,40 +21,42 @@ def check_pairs(evidence: Evidence) -> None:
     """Each time column of the outcome, with the events that share it. Death is judged by itself."""
     follow_up = evidence.follow_up
     sharing = defaultdict(list)
-    for event in (one for one in follow_up.outcome_events if one.flag_column):
-        sharing[event.time_column, event.name == DEATH].append(event)
-    for (time_column, _), events in sharing.items():
-        names = tuple(one.name for one in events)
-        time, cause = evidence.history.first_of([names], follow_up.clock)
-        own = replace(
+    for columns in follow_up.outcome_events:
+        if columns.flag_column:
+            sharing[columns.time_column, columns.name == DEATH].append(columns)
+    for events in sharing.values():
+        first = events[0]
+        names = tuple(columns.name for columns in events)
+        time, cause = evidence.history.first_of([names], evidence.clock)
+        as_outcome = replace(
             evidence,
             follow_up=follow_up.model_copy(update={"outcome": names, "competing": ()}),
             outcomes=Outcomes(np.where(np.isnan(time), evidence.outcomes.time, time), cause == 1),
         )
-        if found := _conventional_time(own, events[0]) or _time_by_values(own, events[0]):
+        if found := _conventional_time(as_outcome, first) or _time_by_values(as_outcome, first):
             right, reason = found
             option = setting("end_column" if follow_up.dates else "time_column", right)
             if "event_column" not in follow_up.sources:
-                option = setting("history", f"{events[0].name}={right}:{events[0].flag_column}")
-            raise evidence.origin.refusal(
-                events[0].columns[-1],
-                f"{quoted(time_column)} is the time of another event: {reason}",
+                option = setting("history", f"{first.name}={right}:{first.flag_column}")
+            raise evidence.refusal(
+                first.columns[-1],
+                f"{quoted(first.time_column)} is the time of another event: {reason}",
                 options=f"Give {option}." if right else "Give the flag's own time.",
             )
 
 
 def check_onsets_only(evidence: Evidence, event: EventColumns) -> None:
     """A date that a mild grade has too is an onset, and not the day up to which the event was looked for."""
-    own, death = evidence.history.events[event.name], evidence.history.events.get(DEATH)
+    death = evidence.history.events.get(DEATH)
     if not (death and event.flag_column and keys(event.columns) <= evidence.columns.keys()) or event.no_later_onset:
         return
-    is_free = np.isinf(own.onset)
+    is_free = evidence.event(event).is_free
     kinds = 2 * evidence.column(event.flag_column).levels + np.isnan(evidence.column(event.time_column).numbers)
-    is_short = pd.Series(evidence.follow_up.clock.is_after(death.until, own.until)[is_free])
+    is_short = pd.Series(evidence.clock.is_after(death.until, evidence.event(event).until)[is_free])
     by_kind = is_short.groupby(kinds[is_free]).agg(["mean", "size"])
     shares = by_kind["mean"][by_kind["size"] >= max(LEAST_PATIENTS, 0.02 * is_free.sum())]
     if shares.max() > 0.8 and shares.min() < 0.2 and event.name not in evidence.follow_up.competing:
-        raise evidence.origin.refusal(
+        raise evidence.refusal(
             event.time_column,
             f"some patients without {event.words} have an early time, unlike the others. That could be the onset of "
             "something else, such as a milder grade, or the day from which nothing is known",
@@ -66,16 +68,14 @@ def check_onsets_only(evidence: Evidence, event: EventColumns) -> None:
 
 def unlisted_events(evidence: Evidence) -> tuple[str, ...]:
     """Each pair of a time and a flag that looks like an event, and that the history lacks, as TIME:FLAG."""
-    listed = keys(name for one in evidence.follow_up.history for name in one.columns)
-    pairs = {}
+    pairs = []
     for time in evidence.times:
-        flags = [flag.column.name for flag in evidence.flags if time.goes_with(flag)]
-        named = [
-            flag.column.name for flag in evidence.flags if name_key(time.name) == f"intx{name_key(flag.column.name)}"
-        ]
-        if (named or flags) and name_key(time.name) not in listed:
-            pairs[time.name] = (named or flags)[0]
-    return tuple(f"{time}:{flag}" for time, flag in pairs.items())
+        key = name_key(time.name)
+        by_name = [flag for flag in evidence.flags if key == f"intx{name_key(flag.column.name)}"]
+        flags = by_name or list(filter(time.goes_with, evidence.flags))
+        if flags and key not in evidence.follow_up.history_columns:
+            pairs.append(f"{time.name}:{flags[0].column.name}")
+    return tuple(pairs)
 
 
 def marks_deaths(flag: Flag, longer: OtherTime, outcomes: Outcomes) -> bool:
@@ -90,26 +90,27 @@ def marks_deaths(flag: Flag, longer: OtherTime, outcomes: Outcomes) -> bool:
 
 
 def _conventional_time(evidence: Evidence, event: EventColumns) -> tuple[str, str] | None:
-    """The flag's own time column, if the table has it, and how that is known."""
-    flag, time = name_key(event.columns[-1]), name_key(event.time_column)
-    own = conventions.time_columns(flag)
-    if not (conventions.endpoint(flag) and conventions.is_interval(time)) or time.startswith(own):
+    """The time column that the flag goes with, if the table has it, and how that is known."""
+    flag = name_key(event.columns[-1])
+    time = name_key(event.time_column)
+    usual = conventions.time_columns(flag)
+    if not (conventions.endpoint(flag) and conventions.is_interval(time)) or time.startswith(usual):
         return None
-    reason = f"in CIBMTR's files this flag goes with {own[-1]}"
-    if right := next((evidence.columns[name] for name in own if name in evidence.columns), None):
-        is_same = evidence.follow_up.clock.is_same(right.numbers, evidence.outcomes.time)[evidence.outcomes.event]
+    reason = f"in CIBMTR's files this flag goes with {usual[-1]}"
+    if right := next((evidence.columns[name] for name in usual if name in evidence.columns), None):
+        is_same = evidence.clock.is_same(right.numbers, evidence.outcomes.time)[evidence.outcomes.event]
         return (right.name, reason) if is_same.mean() < NEARLY_ALL and not conventions.unit_in_name(time) else None
-    is_taken = any(time in one["times"] for one in conventions.REGISTRY_HISTORY.values())
+    is_taken = any(time in names["times"] for names in conventions.REGISTRY_HISTORY.values())
     return ("", reason) if is_taken else None
 
 
 def _time_by_values(evidence: Evidence, columns: EventColumns) -> tuple[str, str] | None:
     death = evidence.follow_up.event(DEATH)
     is_death = columns.words == DEATH
-    for other in sorted((one for one in evidence.times if one.is_time), key=lambda one: -one.later.sum()):
-        if (is_death or not death) and _is_longer_own(evidence, other, is_death):
+    for other in sorted((time for time in evidence.times if time.is_time), key=lambda time: -time.later.sum()):
+        if (is_death or not death) and _goes_with_longer(evidence, other, is_death):
             return other.name, f"{other.later.sum():,} patients go on in {quoted(other.name)}, which has no other flag"
-        if not is_death and _is_shorter_own(evidence, other):
+        if not is_death and _goes_with_shorter(evidence, other):
             return other.name, f"the flag is set wherever {quoted(other.name)} ends earlier ({other.earlier.sum():,})"
     if len(evidence.follow_up.outcome) > 1 and (flag := _flag_of_the_end(evidence, columns)):
         return "", f"where {quoted(flag.column.name)} marks no death, those with the event end as late as the censored"
@@ -117,32 +118,37 @@ def _time_by_values(evidence: Evidence, columns: EventColumns) -> tuple[str, str
 
 
 def _flag_of_the_end(evidence: Evidence, columns: EventColumns) -> Flag | None:
-    """A flag that marks the competing deaths and the events that end early. The time is that flag's own."""
-    time, has_event = evidence.outcomes.time, evidence.history.events[columns.name].is_dated
-    competing, censored = evidence.outcomes.event & ~has_event, ~evidence.outcomes.event
-    for flag in evidence.flags if min(competing.sum(), censored.sum()) >= LEAST_PATIENTS else ():
-        died, lived = has_event & flag.has, has_event & flag.lacks
+    """A flag that marks the competing deaths and the events that end early. The time goes with that flag."""
+    time = evidence.outcomes.time
+    has_event = evidence.event(columns).is_dated
+    competing = evidence.outcomes.event & ~has_event
+    censored = ~evidence.outcomes.event
+    if min(competing.sum(), censored.sum()) < LEAST_PATIENTS:
+        return None
+    for flag in evidence.flags:
+        died = has_event & flag.has
+        lived = has_event & flag.lacks
         is_death = flag.has[competing].mean() >= NEARLY_ALL and flag.lacks[censored].mean() > 0.5
         if is_death and ends_later(time, lived, died) > 0.65 and ends_later(time, lived, censored) > 0.45:
             return flag
     return None
 
 
-def _is_longer_own(evidence: Evidence, longer: OtherTime, is_death: bool) -> bool:
+def _goes_with_longer(evidence: Evidence, longer: OtherTime, is_death: bool) -> bool:
     """The time ends at another event, such as relapse: whether or not the flag's event follows."""
-    outcomes, event = evidence.outcomes, evidence.outcomes.event
+    event = evidence.outcomes.event
     fewest = max(FEW, (1 - NEARLY_ALL) * event.sum())
     if not longer.is_often_same or longer.earlier.sum() > longer.later.sum() / 10:
         return False
     if min((longer.later & event).sum(), (longer.same & event).sum()) < fewest:
         return False
     # The last assessment of a censored patient may be a little before the last contact, but not long before it.
-    ends_early = ~event & (longer.values > 1.5 * outcomes.time) & longer.later
-    has_own_flag = any(marks_deaths(flag, longer, outcomes) for flag in evidence.flags)
-    return bool((is_death or ends_early.sum() >= max(FEW, 0.02 * (~event).sum())) and not has_own_flag)
+    ends_early = ~event & (longer.values > 1.5 * evidence.outcomes.time) & longer.later
+    has_other_flag = any(marks_deaths(flag, longer, evidence.outcomes) for flag in evidence.flags)
+    return bool((is_death or ends_early.sum() >= max(FEW, 0.02 * (~event).sum())) and not has_other_flag)
 
 
-def _is_shorter_own(evidence: Evidence, shorter: OtherTime) -> bool:
+def _goes_with_shorter(evidence: Evidence, shorter: OtherTime) -> bool:
     event = evidence.outcomes.event
     if shorter.earlier.sum() < max(LEAST_PATIENTS, 0.05 * event.sum()) or event[shorter.earlier].mean() < NEARLY_ALL:
         return False

@@ -20,23 +20,25 @@ log = logging.getLogger(__name__)
 
 def check_one_row_each(evidence: Evidence, features: pd.DataFrame, explained: set[str]) -> None:
     """Look for the patients' IDs among the unexplained columns, and point out a column of counts."""
-    endings, profile = endings_of(evidence.outcomes), profiles(features)
+    endings = endings_of(evidence.outcomes)
+    profile = profiles(features)
     equal_by_chance = _pairs(profile) * _pairs(endings) / max(comb(len(profile), 2), 1)
     lacks_equal_rows = far_fewer(_pairs(profile, endings), equal_by_chance)
-    for column in (one for one in evidence.others if name_key(one.name) not in explained):
-        if column.levels.min() < 0 or (column.numbers % 1 > 0).any():  # neither IDs nor counts
+    for column in evidence.others:
+        has_blanks_or_fractions = column.levels.min() < 0 or (column.numbers % 1 > 0).any()  # neither IDs nor counts
+        if name_key(column.name) in explained or has_blanks_or_fractions:
             continue
         values = column.levels.max() + 1
         if lacks_equal_rows and column.numbers.min() >= 0 and values > 2:
             log.warning(
                 "%s: no two rows are equal, as in a table of counts. If %s counts patients, repeat each row that "
                 "often: every row is taken as one patient.",
-                evidence.origin.name,
+                evidence.name,
                 quoted(column.name),
             )
         may_be_id = values > len(profile) / MOST_ROWS and _pairs(column.levels) >= LEAST_PATIENTS
         if may_be_id and (sign := _sign(evidence, column, features, endings)):
-            raise evidence.origin.refusal(
+            raise evidence.refusal(
                 column.name,
                 f"a patient has several rows: those with the same value here {sign}",
                 options=_selection(evidence, column),
@@ -56,7 +58,8 @@ def keeps_every_patient(evidence: Evidence, kept: Bools) -> bool:
 
 def _sign(evidence: Evidence, patient: Column, features: pd.DataFrame, endings: Ints) -> str | None:
     """What shows that rows with the same value in this column are one patient's visits, intervals or endpoints."""
-    ids, outcomes = patient.levels, evidence.outcomes
+    ids = patient.levels
+    outcomes = evidence.outcomes
 
     def is_steady(values: Ints) -> bool:
         return _pairs(ids, values) >= NEARLY_ALL * _pairs(ids)
@@ -70,7 +73,7 @@ def _sign(evidence: Evidence, patient: Column, features: pd.DataFrame, endings: 
         are_visits = has_events and not is_steady(profiles(features)) and not follows_from_column(outcomes.time)
         return "have the same outcome, and other features" if are_visits else None
     ends = pd.MultiIndex.from_arrays([ids, outcomes.time])
-    for start in (one for one in evidence.times if one.earlier.mean() >= NEARLY_ALL):
+    for start in (time for time in evidence.times if time.earlier.mean() >= NEARLY_ALL):
         starts = pd.MultiIndex.from_arrays([ids, start.values])[start.earlier & (start.values > 0)]
         if len(starts) >= LEAST_PATIENTS and starts.isin(ends).mean() >= 0.9:
             return f"start in {quoted(start.name)} where another ended"
@@ -96,5 +99,7 @@ def _selection(evidence: Evidence, patient: Column) -> str:
 
 def _pairs(*values: Ints) -> int:
     """How many pairs of rows agree in all of these."""
-    sizes = np.unique(np.ravel_multi_index(values, [one.max(initial=0) + 1 for one in values]), return_counts=True)[1]
+    sizes = np.unique(
+        np.ravel_multi_index(values, [column.max(initial=0) + 1 for column in values]), return_counts=True
+    )[1]
     return int((sizes * (sizes - 1) // 2).sum())

@@ -7,6 +7,7 @@ from hct.options import TimeUnit
 from hct.record import Record
 
 DAYS: dict[TimeUnit, float] = {"days": 1, "weeks": 7, "months": 365.25 / 12, "years": 365.25}
+UNIT_LETTERS = {unit[0]: unit for unit in DAYS}  # as in 100d
 
 
 class Clock(Record):

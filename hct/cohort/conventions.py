@@ -14,7 +14,9 @@ from hct.cohort.spelling import name_key
 from hct.options import TimeUnit
 
 _NAMES = tomllib.loads(files(__package__).joinpath("conventions.toml").read_text(encoding="utf-8"))
-_COMPETITION, _REGISTRY, _LATER = _NAMES["competition"], _NAMES["registry"], _NAMES["later"]
+_COMPETITION = _NAMES["competition"]
+_REGISTRY = _NAMES["registry"]
+_LATER = _NAMES["later"]
 
 ID_COLUMN: str = _COMPETITION["id_column"]
 TIME_COLUMN: str = _COMPETITION["time_column"]
@@ -41,7 +43,7 @@ class Endpoint:
     median_days: Sequence[float] = (0, inf)
 
 
-_ENDPOINTS = tuple(Endpoint(**one) for one in _NAMES["endpoints"])
+_ENDPOINTS = tuple(Endpoint(**fields) for fields in _NAMES["endpoints"])
 
 
 def endpoint(name: str, description: str = "") -> Endpoint | None:
@@ -50,7 +52,7 @@ def endpoint(name: str, description: str = "") -> Endpoint | None:
     if name.startswith("dwo") and (other := name[3:].lstrip("_")):
         without = known.event if (known := endpoint(other)) else other
         return Endpoint(name, f"death without {without}", competes=True)
-    found = next((one for one in _ENDPOINTS if re.fullmatch(one.names, name)), None)
+    found = next((usual for usual in _ENDPOINTS if re.fullmatch(usual.names, name)), None)
     return found or (endpoint(description) if description else None)
 
 
@@ -75,15 +77,15 @@ def competitors(event: str) -> tuple[str, ...]:
 
 def time_columns(event: str) -> tuple[str, ...]:
     """The names that CIBMTR may give to the time of this event, the likeliest first."""
-    own = event.removeprefix("dwo").lstrip("_")
+    flag = event.removeprefix("dwo").lstrip("_")
     usual = known.time_column if (known := endpoint(event)) else None
-    suffix = re.sub(r"\D", "", own)
-    return (*(f"intx{name}" for name in _spellings(own)), *([usual + suffix, usual] if usual else []))
+    suffix = re.sub(r"\D", "", flag)
+    return (*(f"intx{name}" for name in _spellings(flag)), *([usual + suffix, usual] if usual else []))
 
 
 def _spellings(flag: str) -> tuple[str, ...]:
     """A flag's name, and the others that it goes by."""
-    same = (name for one in REGISTRY_HISTORY.values() if flag in one["flags"] for name in one["flags"])
+    same = (name for event in REGISTRY_HISTORY.values() if flag in event["flags"] for name in event["flags"])
     return tuple(dict.fromkeys((flag, *same)))
 
 
@@ -117,4 +119,4 @@ def is_described_as_later(description: str) -> bool:
 
 
 def _says(text: str, patterns: list[str]) -> bool:
-    return any(re.fullmatch(one, text) for one in patterns) and not re.fullmatch(_LATER["exceptions"], text)
+    return any(re.fullmatch(pattern, text) for pattern in patterns) and not re.fullmatch(_LATER["exceptions"], text)

@@ -37,7 +37,8 @@ class Columns:
 
     @staticmethod
     def of(features: pd.DataFrame) -> "Columns":
-        labels, numbers = {}, {}
+        labels = {}
+        numbers = {}
         for name, column in features.items():
             if isinstance(cells := column.array, pd.Categorical):
                 labels[str(name)] = Labels(cells.categories.array.tolist(), cells.codes)
@@ -56,7 +57,7 @@ def without_extremes(values: Floats) -> Floats:
         return known
     if is_few_valued(known):
         return known.clip(known[EXTREMES - 1], known[-EXTREMES])
-    # A bound halfway between two patients' values is neither patient's own.
+    # A bound halfway between two patients' values is the value of neither.
     return known.clip(known[EXTREMES - 1 : EXTREMES + 1].mean(), known[::-1][EXTREMES - 1 : EXTREMES + 1].mean())
 
 

@@ -1,6 +1,7 @@
 """From scikit-learn's X and y to a table and a history, which then go through the same door as the job's."""
 
 import logging
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -52,44 +53,25 @@ def as_cohort(
         raise InputError(
             "A `history` is learned from for later days or other outcomes. Give `landmarks` or `outcomes`."
         )
-    features, numbers = tuple(frame.columns), tuple(frame.select_dtypes("number").columns)
+    features = tuple(frame.columns)
+    numbers = tuple(frame.select_dtypes("number").columns)
     labels = tuple(name for name in features if name not in numbers)
     options = options.model_copy(update={"features": features, "as_number": numbers, "as_label": labels})
     taken = keys((*features, *events))
-    time, flag = _unused("duration", taken), _unused("event", taken)
-    causes = {f"cause{number}": number for number in range(1, int(cause.max(initial=1)) + 1)}
-    ending = [
-        EventColumns(name=f"{time}:{one}", time_column=time, flag_column=flag, words="the event") for one in causes
-    ]
-    follow_up = FollowUp(
-        history=(*map(_as_columns, events), *ending),
-        outcome=(ending[0].name,),
-        competing=tuple(one.name for one in ending[1:]),
-        time_column=time,
-        time_unit=options.time_unit,
-        late_events=options.late_events,
-        causes=tuple(causes) if len(causes) > 1 else (),
-        sources={"event_column": "convention"},
-    )
-    for columns, number in zip(ending, causes.values(), strict=True):
-        events[columns.name] = _as_ending(duration, cause == number)
-    if options.outcome:
-        follow_up = _with_outcomes(follow_up, options.outcome)
-        events[DEATH] = events.pop(ending[0].name)
+    follow_up = _follow_up(events, int(cause.max(initial=1)), taken, options)
+    for number, ending in enumerate(follow_up.history[len(events) :], 1):
+        events[ending.name] = _as_ending(duration, cause == number)
     group = None
     if groups is not None:
         values = _group_values(groups, len(frame))
         same = (name for name in features if _group_values(frame[name], len(frame)).equals(values))
         if (group := next(same, _unused("group", taken))) not in features:
             frame[group] = values
-    criteria = Criteria(
-        _unused("row", taken | keys(map(str, () if measurements is None else measurements))), (), (), {}, None
-    )
+    id_column = _unused("row", taken | keys(map(str, () if measurements is None else measurements)))
     table = Table.from_frame(frame, "`X`, `y` and `history`" if history is not None else "`X` and `y`")
-    rows = Selection.of(_with_measurements(table, X, measurements, criteria.id_column), criteria.id_column)
-    return training_cohort(
-        replace(rows, history=History(events), is_training=True), follow_up, criteria, group, options
-    )
+    rows = Selection.of(_with_measurements(table, X, measurements, id_column), id_column)
+    rows = replace(rows, history=History(events), is_training=True)
+    return training_cohort(rows, follow_up, Criteria(id_column), group, options)
 
 
 def as_patients(
@@ -100,7 +82,8 @@ def as_patients(
     measurements: pd.DataFrame | None = None,
 ) -> Patients:
     """Columns are found by name. An array's, and all columns for a model of an array, are found by position."""
-    names, frame = [feature.name for feature in study.features], _as_frame(X)
+    names = [feature.name for feature in study.features]
+    frame = _as_frame(X)
     by_position = names == [f"x{place}" for place in range(len(names))] and not set(names) <= set(frame.columns)
     if by_position or not isinstance(X, pd.DataFrame):
         if frame.shape[1] != len(names):
@@ -114,9 +97,10 @@ def as_patients(
     study = study.with_layout(MeasurementLayout(measurement_time="time"))
     if not study.has_course:
         return parse_patients(table, study, group_required=False)
-    events, known = _as_events(history, X), history_of(Table.from_frame(frame[[]]), study).events
+    events = _as_events(history, X)
+    known = history_of(Table.from_frame(frame[[]]), study).events
     if others := [name for name in events if name not in known]:
-        listed = ", ".join(one.name for one in study.intermediate_events)
+        listed = ", ".join(event.name for event in study.intermediate_events)
         raise InputError(f"`history` has the event {others[0]!r}, and the model knows {listed}.")
     return parse_patients(table, study, group_required=False, history=History({**known, **events}))
 
@@ -124,7 +108,8 @@ def as_patients(
 def as_main_outcome(y: Targets, X: Features, history: pd.DataFrame | None, study: Study) -> Outcomes:
     """`y`, unless it is death and the main outcome needs the history. Where unknown, that is censored at 0."""
     duration, cause = _duration_and_cause(y, X)
-    if not (needed := {one.name for one in study.outcome_events if one.name != DEATH and not one.flag_column}):
+    needed = {event.name for event in study.outcome_events if event.name != DEATH and not event.flag_column}
+    if not needed:
         cause = np.where(np.isnan(duration), 0, cause)
         return Outcomes(np.nan_to_num(duration), cause > 0, cause)
     if absent := needed - (events := _as_events(history, X)).keys():
@@ -183,19 +168,34 @@ def _with_measurements(table: Table, X: Features, measurements: pd.DataFrame | N
     others = -1 - pd.factorize(rows["label"])[0]
     ids = np.where(rows["number"].isna(), others, rows["number"]).astype(np.int64)
     frame = measurements.iloc[rows["row"]].reset_index(drop=True).assign(**{id_column: ids})
-    own = replace(Table.from_frame(frame, "`measurements`"), rows=rows["row"].to_numpy() + 1)
-    return with_measurements(Selection.of(table, id_column).table, own, id_column)
+    results = replace(Table.from_frame(frame, "`measurements`"), rows=rows["row"].to_numpy() + 1)
+    return with_measurements(Selection.of(table, id_column).table, results, id_column)
 
 
-def _with_outcomes(follow_up: FollowUp, asked: tuple[str, ...]) -> FollowUp:
-    """They are made of the history's events, and of death, which `y` gives."""
-    *earlier, ending = follow_up.history
-    if follow_up.competing or any(one.name == DEATH for one in earlier):
-        raise InputError("With `outcomes`, the one event of `y` is death, and `history` holds all the others.")
-    history = (*earlier, ending.model_copy(update={"name": DEATH, "words": DEATH}))
-    main, *others = describe_outcomes(asked, {one.name: one.words for one in history})
-    update = {"history": history, "outcomes": (main, *others) if others else ()}
-    return follow_up.model_copy(update=update).for_outcome(main).for_cohort
+def _follow_up(earlier: Collection[str], cause_count: int, taken: set[str], options: StudyOptions) -> FollowUp:
+    """The `earlier` events, which are those of `history`, and then an ending for each cause of `y`."""
+    time = _unused("duration", taken)
+    flag = _unused("event", taken)
+    causes = tuple(f"cause{number}" for number in range(1, cause_count + 1))
+    endings = {f"{time}:{cause}": "the event" for cause in causes}
+    if options.outcome:
+        if cause_count > 1 or DEATH in earlier:
+            raise InputError("With `outcomes`, the one event of `y` is death, and `history` holds all the others.")
+        endings = {DEATH: DEATH}
+    history = list(map(_as_columns, earlier))
+    history += [EventColumns(name=name, time_column=time, flag_column=flag, words=endings[name]) for name in endings]
+    first, *competing = endings
+    follow_up = FollowUp(
+        history=tuple(history),
+        outcome=(first,),
+        competing=tuple(competing),
+        time_column=time,
+        time_unit=options.time_unit,
+        late_events=options.late_events,
+        causes=causes if competing else (),
+        sources={"event_column": "convention"},
+    )
+    return follow_up.with_outcomes(describe_outcomes(options.outcome, history)) if options.outcome else follow_up
 
 
 def _without_strays(times: Floats, argument: str, column: str) -> Floats:

@@ -44,6 +44,15 @@ class Event:
         return np.isfinite(self.onset)
 
     @property
+    def is_free(self) -> Bools:
+        """Who had not had it when it was last looked for."""
+        return np.isinf(self.onset)
+
+    @property
+    def dated_onsets(self) -> Floats:
+        return self.onset[self.is_dated]
+
+    @property
     def is_unknown(self) -> Bools:
         """Whether it has come at all."""
         return np.isnan(self.onset) & ~self.is_undated
@@ -76,6 +85,10 @@ class History:
 
     def take(self, rows: Rows) -> "History":
         return History({name: event.take(rows) for name, event in self.events.items()})
+
+    def has_any(self, names: Sequence[str]) -> Bools:
+        """Who had one of these events at a known time."""
+        return np.asarray(np.any([self.events[name].is_dated for name in names], axis=0))
 
     def outcomes(self, causes: Sequence[Sequence[str]], clock: Clock) -> tuple[Outcomes, Bools]:
         """The first of these causes, and for whom it is known. The others are censored at once, and so say nothing."""

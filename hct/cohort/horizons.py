@@ -6,7 +6,7 @@ import numpy as np
 
 from hct.arrays import Floats
 from hct.cohort import Horizon, Outcomes
-from hct.cohort.clock import DAYS
+from hct.cohort.clock import DAYS, UNIT_LETTERS
 from hct.errors import InputError, setting
 from hct.options import TimeUnit
 
@@ -48,7 +48,7 @@ def choose_horizons(
     if asked is None:
         first = outcomes.time[outcomes.event].min(initial=np.inf)  # times in whole years say nothing of month 6
         months = DEFAULT_HORIZONS if unit in (None, "months") else tuple(f"{time:g}m" for time in DEFAULT_HORIZONS)
-        defaults = (_at_cut_off(horizon_of(one, unit), limit, unit) for one in months)
+        defaults = (_at_cut_off(horizon_of(time, unit), limit, unit) for time in months)
         after_entry = [horizon for horizon in defaults if horizon.time > entry * 1.01][:3]
         return tuple(horizon for horizon in after_entry if first <= horizon.time < limit)
     return horizons_within(asked, unit, entry, limit)
@@ -58,9 +58,10 @@ def horizons_within(
     asked: Iterable[float | str], unit: TimeUnit | None, entry: float, limit: float
 ) -> tuple[Horizon, ...]:
     """Ascending and distinct. Each must lie after the entry, and below a `follow_up_limit`."""
-    horizons = [_at_cut_off(horizon_of(one, unit), limit, unit) for one in asked]
+    horizons = [_at_cut_off(horizon_of(time, unit), limit, unit) for time in asked]
     check_times(np.array([horizon.time for horizon in horizons]), entry, limit)
-    return tuple(sorted({horizon.time: horizon for horizon in reversed(horizons)}.values(), key=lambda one: one.time))
+    by_time = {horizon.time: horizon for horizon in reversed(horizons)}
+    return tuple(by_time[time] for time in sorted(by_time))
 
 
 def _at_cut_off(horizon: Horizon, limit: float, unit: TimeUnit | None) -> Horizon:
@@ -71,7 +72,7 @@ def _at_cut_off(horizon: Horizon, limit: float, unit: TimeUnit | None) -> Horizo
 
 
 def horizon_of(asked: float | str, unit: TimeUnit | None) -> Horizon:
-    """From a bare number, or from a number with the first letter of its own unit, such as `100d`."""
+    """From a bare number, or from a number with the first letter of its unit, such as `100d`."""
     if not isinstance(asked, str):
         if not 0 < asked < np.inf:
             raise InputError(f"The horizon {asked:g} is not a finite time after 0. Give horizons such as 6,12,24.")
@@ -81,10 +82,15 @@ def horizon_of(asked: float | str, unit: TimeUnit | None) -> Horizon:
             f"The horizon {asked} needs the unit of the time column, which is not known. State it with "
             f"{setting('time_unit')}: days, weeks, months or years."
         )
-    days = next(days for name, days in DAYS.items() if name[0] == asked[-1])
+    days = DAYS[UNIT_LETTERS[asked[-1]]]
     return Horizon(time=round(float(asked[:-1]) * days / DAYS[unit], 10), name=asked)
 
 
+def entry_of(asked: float | str | None, unit: TimeUnit | None) -> Horizon | None:
+    """None if every patient is at risk from the transplant."""
+    return horizon_of(asked, unit) if asked else None
+
+
 def bare_horizon(time: float) -> Horizon:
-    """A horizon in the time column's own unit, which is named by its number: 12, or 1.5."""
+    """A horizon in the unit of the time column, which is named by its number: 12, or 1.5."""
     return Horizon(time=time, name=np.format_float_positional(float(time), trim="-"))

@@ -33,7 +33,8 @@ class Outcomes:
     cause: Ints
 
     def __init__(self, time: ArrayLike, event: ArrayLike, cause: ArrayLike | None = None) -> None:
-        times, flags = np.asarray(time, dtype=np.float64), np.asarray(event)
+        times = np.asarray(time, dtype=np.float64)
+        flags = np.asarray(event)
         if flags.dtype != bool and (other := flags[~np.isin(flags, (0, 1))]).size:
             raise InputError(
                 f"`event` holds {other.tolist()[0]!r}, and must be true or false. For competing events, write "

@@ -35,20 +35,23 @@ def stratified_folds(cohort: Cohort, count: int, seed: int) -> Ints:
 
 def _clustered_folds(clusters: Ints, event: Bools, count: int, seed: int) -> Ints:
     """Each cluster, from the largest down, joins the smallest fold. Clusters of one size are dealt by their events."""
-    cluster = pd.factorize(clusters)[0]
-    sizes, events = np.bincount(cluster), np.bincount(cluster, event)
+    numbers = pd.factorize(clusters)[0]
+    sizes = np.bincount(numbers)
+    events = np.bincount(numbers, event)
     shuffled = np.random.default_rng(seed).permutation(len(sizes))
-    totals, folds = np.zeros(min(count, len(sizes))), np.empty(len(sizes), dtype=np.int64)
-    for one in shuffled[np.lexsort((events[shuffled], -sizes[shuffled]))]:
-        folds[one] = totals.argmin()
-        totals[folds[one]] += sizes[one]
-    return folds[cluster]
+    fold_sizes = np.zeros(min(count, len(sizes)))
+    folds = np.empty(len(sizes), dtype=np.int64)
+    for cluster in shuffled[np.lexsort((events[shuffled], -sizes[shuffled]))]:
+        folds[cluster] = fold_sizes.argmin()
+        fold_sizes[folds[cluster]] += sizes[cluster]
+    return folds[numbers]
 
 
 def check_folds(cohort: Cohort, folds: Ints) -> None:
     """Refuse folds that leave too little to train on."""
     for fold in np.unique(folds):
-        rows, events = (folds != fold).sum(), (cohort.outcomes.cause[folds != fold] == 1).sum()
+        rows = (folds != fold).sum()
+        events = (cohort.outcomes.cause[folds != fold] == 1).sum()
         if rows < LEAST_ROWS or events < LEAST_EVENTS:
             raise InputError(
                 f"too few rows for the folds: fold {fold} leaves {rows} patients with {events} events "

@@ -8,10 +8,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from hct.arrays import Floats
-from hct.cohort.clock import DAYS, Clock
+from hct.cohort.clock import UNIT_LETTERS, Clock
 from hct.cohort.history import DEATH
 from hct.cohort.measurements import Measuring
-from hct.cohort.spelling import label_key, means_unknown
+from hct.cohort.spelling import capitalized, keys, label_key, means_unknown
 from hct.options import DateOrder, MeasurementLayout, TimeUnit
 from hct.record import Record
 
@@ -129,6 +129,15 @@ class Definition(Record):
         """As `History.first_of` takes them."""
         return (self.outcome, *((name,) for name in self.competing))
 
+    def with_causes(self, causes: dict[str, str], any_cause: str = "") -> Self:
+        """With the name and the words of each cause, and the words for the whole outcome that follow from them."""
+        *others, last = causes.values()
+        names = {
+            "outcome_name": capitalized(f"{', '.join(others)} and {last}"),
+            "event_name": any_cause or f"{', '.join(others)} or {last}",
+        }
+        return self.model_copy(update=names | {"causes": tuple(causes), "cause_descriptions": causes})
+
 
 class Outcome(Definition):
     """One of several outcomes of a study. Its name begins the names of its columns."""
@@ -170,6 +179,11 @@ class FollowUp(Definition):
         """The same, with this as its main outcome."""
         return self.model_copy(update={key: getattr(outcome, key) for key in Definition.model_fields})
 
+    def with_outcomes(self, outcomes: tuple[Outcome, ...]) -> Self:
+        """The same, with these outcomes. The first is the main one."""
+        several = outcomes if len(outcomes) > 1 else ()
+        return self.model_copy(update={"outcomes": several}).for_outcome(outcomes[0]).for_cohort
+
     @property
     def for_cohort(self) -> Self:
         """With several outcomes, a patient belongs to the cohort if their survival is known."""
@@ -183,21 +197,26 @@ class FollowUp(Definition):
     @property
     def outcome_events(self) -> tuple[EventColumns, ...]:
         """Those of every cause, in order."""
-        by_name = {one.name: one for one in self.history}
+        by_name = {event.name: event for event in self.history}
         return tuple(by_name[name] for name in self.events)
 
     @property
     def intermediate_events(self) -> tuple[EventColumns, ...]:
         """The events of the history that a patient can have had before any of the endings."""
-        ending = {one.columns[-1] for one in self.for_cohort.outcome_events}
-        return tuple(one for one in self.history if one.name != DEATH and one.columns[-1] not in ending)
+        ending = {event.columns[-1] for event in self.for_cohort.outcome_events}
+        return tuple(event for event in self.history if event.name != DEATH and event.columns[-1] not in ending)
 
     @property
     def outcome_columns(self) -> tuple[str, ...]:
         """The columns that a table needs for its outcomes to be read."""
         start = [self.dates.start_column] if self.dates else []
-        events = (name for one in self.outcome_events for name in one.columns)
+        events = (name for event in self.outcome_events for name in event.columns)
         return tuple(dict.fromkeys((*start, self.time_column, *events)))
+
+    @property
+    def history_columns(self) -> set[str]:
+        """The keys of the columns of all events."""
+        return keys(name for event in self.history for name in event.columns)
 
     @property
     def event_column(self) -> str:
@@ -209,7 +228,7 @@ class FollowUp(Definition):
         return "alive" if self.event_name == "death" else f"free of {self.event_name or 'the event'}"
 
     def event(self, name: str) -> EventColumns | None:
-        return next((one for one in self.history if one.name == name), None)
+        return next((event for event in self.history if event.name == name), None)
 
 
 class Study(FollowUp):
@@ -253,7 +272,7 @@ class Study(FollowUp):
     def events_in_use(self) -> tuple[EventColumns, ...]:
         """Those that a later table is read for."""
         needed = (DEATH, *self.events, *self.time_dependent)
-        return tuple(one for one in self.history if self.has_course or one.name in needed)
+        return tuple(event for event in self.history if self.has_course or event.name in needed)
 
     @property
     def later_terms(self) -> tuple[str, ...]:
@@ -269,8 +288,8 @@ class Study(FollowUp):
     def columns(self) -> tuple[str, ...]:
         """Every column that the study reads, apart from those that only select rows."""
         roles = (self.id_column, *self.outcome_columns, self.group_column, self.cluster_column)
-        events = (name for one in self.events_in_use for name in one.columns)
-        described = (one.name for one in (*self.features, *self.established, *self.subgroups))
+        events = (name for event in self.events_in_use for name in event.columns)
+        described = (feature.name for feature in (*self.features, *self.established, *self.subgroups))
         return (*filter(None, roles), *events, *described)
 
     @property
@@ -318,11 +337,13 @@ class Study(FollowUp):
         """For example "12 months", "1 year" for the horizon 1y, or "time 12" where the unit is not known."""
         if self.time_unit is None:
             return f"time {time:g}"
-        amount, unit = f"{time:g}", self.time_unit
+        amount = f"{time:g}"
+        unit = self.time_unit
         # A time is shown in the unit in which it was asked for.
         for horizon in (*self.landmarks, *filter(None, [self.entry]), *self.horizons):
             if horizon.time == time and horizon.name[-1].isalpha():
-                amount, unit = horizon.name[:-1], next(unit for unit in DAYS if unit[0] == horizon.name[-1])
+                amount = horizon.name[:-1]
+                unit = UNIT_LETTERS[horizon.name[-1]]
         return f"{amount} {unit.removesuffix('s') if amount == '1' else unit}"
 
     def is_unknown_group(self, name: str) -> bool:

@@ -32,7 +32,8 @@ def with_twins(cohort: Cohort) -> Cohort:
 
 def equal_rows(features: pd.DataFrame, outcomes: Outcomes) -> tuple[Ints, Floats]:
     """Each row's set of equal rows, and the twins that it would have if outcomes were dealt at random."""
-    profile, outcome = profiles(features), endings_of(outcomes)
+    profile = profiles(features)
+    outcome = endings_of(outcomes)
     equal = _joined(profile, outcome)
     size = np.bincount(equal)[equal]
     others = [np.bincount(values)[values] - size for values in (profile, outcome)]
@@ -52,7 +53,7 @@ def endings_of(outcomes: Outcomes) -> Ints:
     return _joined(pd.factorize(outcomes.time)[0], outcomes.cause)
 
 
-def _joined(one: Ints, other: Ints) -> Ints:
+def _joined(first: Ints, second: Ints) -> Ints:
     """A number for each distinct pair, from 0 in the order of their first rows."""
-    pairs: Ints = pd.factorize(one * (other.max() + 1) + other)[0]
+    pairs: Ints = pd.factorize(first * (second.max() + 1) + second)[0]
     return pairs

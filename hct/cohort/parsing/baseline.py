@@ -9,12 +9,11 @@ from hct.checks.leaks import column_leaks, later_column, refuse_leaks
 from hct.checks.rows import keeps_every_patient
 from hct.cohort import Outcomes
 from hct.cohort.features import FEW_VALUES
-from hct.cohort.horizons import horizon_of
+from hct.cohort.horizons import entry_of
 from hct.cohort.parsing.conditions import Condition
 from hct.cohort.parsing.evidence import drawn_rows, read_evidence
 from hct.cohort.parsing.features import describe_feature, read_feature
 from hct.cohort.parsing.history import read_history
-from hct.cohort.parsing.numbers import unknown
 from hct.cohort.parsing.selection import Criteria, Selection
 from hct.cohort.parsing.table import Table
 from hct.cohort.parsing.unknowns import codes_for, unknown_codes
@@ -28,8 +27,7 @@ NEGLIGIBLE = 0.01  # of the rows; a condition that removes no more selects nobod
 
 def check_conditions(table: Table, follow_up: FollowUp, criteria: Criteria, options: StudyOptions) -> None:
     """Refuse a condition that selects on a later event."""
-    entry = horizon_of(options.entry, follow_up.time_unit).time if options.entry else 0
-    conditions = [one for one in criteria.conditions if not _is_settled(one, follow_up, entry, options)]
+    conditions = [condition for condition in criteria.conditions if not _is_settled(condition, follow_up, options)]
     if not conditions:
         return
     # The evidence is in the rows that a condition removes. Where those cannot be read, the others must do.
@@ -41,12 +39,13 @@ def check_conditions(table: Table, follow_up: FollowUp, criteria: Criteria, opti
     outcomes, is_known = history.outcomes(follow_up.cause_events, follow_up.clock)
     if not (chosen := is_known & drawn_rows(len(table))).any():
         return
-    rows = Selection(table, (), history).take(chosen)
+    rows = Selection(table, history=history).take(chosen)
     evidence = read_evidence(rows, follow_up, outcomes.take(chosen))
     leaks = {}
     for condition in conditions:
-        cells, met = rows.table.cells(condition.column), criteria.met(rows.table, condition.text)
-        is_known = ~unknown(cells, (*codes_for(criteria.missing, cells.name), *USUAL_UNKNOWN_CODES))[cells.codes]
+        cells = rows.table.cells(condition.column)
+        met = criteria.met(rows.table, condition.text)
+        is_known = ~cells.is_blank((*codes_for(criteria.missing, cells.name), *USUAL_UNKNOWN_CODES))
         if keeps_every_patient(evidence, met):
             continue
         if found := later_column(evidence, condition.column, met.astype(np.int64)):
@@ -61,11 +60,12 @@ def no_features(
     rows: Selection, follow_up: FollowUp, outcomes: Outcomes, reserved: set[str], options: StudyOptions
 ) -> InputError:
     """It offers the columns that would be accepted."""
-    name, values = rows.table.name, {}
+    source = rows.table.name
     if options.features is not None:
-        return InputError(f"{name}: no feature is left to learn from. List some with {setting('features')}.")
+        return InputError(f"{source}: no feature is left to learn from. List some with {setting('features')}.")
     chosen = drawn_rows(len(outcomes))
     rows = rows.take(chosen)
+    values = {}
     for cells in rows.table.readable():
         with suppress(InputError):
             missing = unknown_codes(cells, options.missing)
@@ -75,13 +75,13 @@ def no_features(
                 values[cells.name] = column
     leaks = column_leaks(read_evidence(rows, follow_up, outcomes.take(chosen)), values, pd.DataFrame(values))
     return InputError(
-        f"{name} has none of the competition's features, so list yours. From the list below, delete the centre "
+        f"{source} has none of the competition's features, so list yours. From the list below, delete the centre "
         "and anything else that was not known of the patient on the day of the transplant.\n"
         f"{setting('features', ','.join(name for name in values if name not in leaks))}"
     )
 
 
-def _is_settled(condition: Condition, follow_up: FollowUp, entry: float, options: StudyOptions) -> bool:
+def _is_settled(condition: Condition, follow_up: FollowUp, options: StudyOptions) -> bool:
     """A least follow-up is left to the check of the entry, and a time before the entry is known by then."""
     if name_key(condition.column) in keys(options.allow_leaky):
         return True
@@ -89,4 +89,5 @@ def _is_settled(condition: Condition, follow_up: FollowUp, entry: float, options
         return False
     if name_key(condition.column) == name_key(follow_up.time_column):
         return condition.comparison.startswith(">")
-    return bool(entry) and (condition.is_on_dates or float(condition.value.strip("'\" ")) <= entry * 1.01)
+    entry = entry_of(options.entry, follow_up.time_unit)
+    return entry is not None and (condition.is_on_dates or float(condition.value.strip("'\" ")) <= entry.time * 1.01)

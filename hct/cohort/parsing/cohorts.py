@@ -17,11 +17,10 @@ from hct.checks.measurements import check_measurements, check_no_foresight, with
 from hct.checks.pairing import unlisted_events
 from hct.cohort import Cohort, Feature, Horizon, Outcomes, Patients, Study
 from hct.cohort.history import DEATH, History
-from hct.cohort.horizons import horizon_of
+from hct.cohort.horizons import entry_of
 from hct.cohort.measurements import Measurements, Tally
-from hct.cohort.parsing.baseline import check_conditions, no_features
-from hct.cohort.parsing.columns import choose_features, id_and_group, refuse_shared
-from hct.cohort.parsing.conditions import Condition, select
+from hct.cohort.parsing.baseline import check_conditions
+from hct.cohort.parsing.columns import id_and_group, refuse_shared
 from hct.cohort.parsing.evidence import drawn_rows, read_evidence
 from hct.cohort.parsing.features import read_feature
 from hct.cohort.parsing.follow_up import describe_follow_up
@@ -36,7 +35,7 @@ from hct.cohort.parsing.groupings import (
 from hct.cohort.parsing.history import leave_out, read_history
 from hct.cohort.parsing.measurements import describe_measuring, for_patients, read_measurements
 from hct.cohort.parsing.selection import Criteria, Selection, later_rows, meet_conditions, outside_cohort
-from hct.cohort.parsing.studies import describe_study, time_dependent_events
+from hct.cohort.parsing.studies import describe_study
 from hct.cohort.parsing.table import Table
 from hct.cohort.parsing.times import warn_of_negative_times
 from hct.cohort.parsing.unknowns import codes_for, suspect_codes
@@ -71,21 +70,15 @@ def training_cohort(
     rows: Selection, follow_up: FollowUp, criteria: Criteria, group: str | None, options: StudyOptions
 ) -> Cohort:
     """From rows whose history has been read."""
-    entry = horizon_of(options.entry, follow_up.time_unit) if options.entry else None
-    rows, outcomes = at_risk(rows, follow_up, entry)
-    require_events(rows.origin, follow_up, outcomes)
-    reserved = keys((criteria.id_column, *follow_up.outcome_columns))
-    names = choose_features(rows.table, options, reserved, group, time_dependent_events(follow_up, options))
-    if not names:
-        raise no_features(rows, follow_up, outcomes, reserved, options)
-    study = describe_study(rows.table, outcomes, follow_up, criteria, entry, names, group, reserved, options)
+    rows, outcomes = at_risk(rows, follow_up, entry_of(options.entry, follow_up.time_unit))
+    require_events(rows.dataset(follow_up), follow_up, outcomes)
+    study = describe_study(rows, outcomes, follow_up, criteria, group, options)
     cohort = (
         _cohort(rows, study, outcomes) if rows.table.measurements is None else _measured(rows, study, outcomes, options)
     )
-    study = cohort.study
     check_groupings(rows.table, cohort)
     unlisted = unlisted_events(_checked(rows, cohort, options.allow_leaky))
-    if unlisted and study.has_course:
+    if unlisted and cohort.study.has_course:
         log.warning(
             "These look like events, and the history lacks them: %s. The later prognosis ignores them, unless you "
             "state each as in %s.",
@@ -101,7 +94,7 @@ def parse_patients(table: Table, study: Study, group_required: bool = True, hist
     With a `history`, which `history_of` reads from the table, they can be predicted on a later day.
     """
     if history is not None:
-        check_history(Selection(table, ()).origin, study, history)
+        check_history(Selection(table, history=history).dataset(study))
     return _patients(table, study, group_required, history or History())[0]
 
 
@@ -112,7 +105,8 @@ def _patients(table: Table, study: Study, group_required: bool, history: History
     table.require(needed, "The model was trained with it; add it, with blanks where the value is unknown.")
     if not len(table):
         raise InputError(f"{table.name} has no patients.")
-    ids, features = read_ids(table, study.id_column), _read(table, study, study.features)
+    ids = read_ids(table, study.id_column)
+    features = _read(table, study, study.features)
     patients = Patients(ids, features, study_groups(table, study), outside_cohort(table, study), history)
     if table.measurements is None:
         none = Measurements.none(len(table), study.measuring) if study.measuring else None
@@ -126,7 +120,7 @@ def _patients(table: Table, study: Study, group_required: bool, history: History
 def history_of(table: Table, study: Study) -> History:
     """Of new patients. Those of whom the table does not say so have neither had the outcome nor died.
 
-    Rows that the study's conditions leave out may have codes of their own. Their history is then unknown.
+    Rows that the study's conditions leave out may have other codes. Their history is then unknown.
     """
     read = partial(read_history, follow_up=study, wanted=study.events_in_use, presumed_free=(DEATH, *study.endings))
     try:
@@ -135,7 +129,7 @@ def history_of(table: Table, study: Study) -> History:
         met = meet_conditions(table, study)
         if met.all() or not met.any():
             raise
-        history = read(select(table, met))
+        history = read(table.take(met))
         log.warning(
             "%d rows do not meet %s, so their history is not read. %s", (~met).sum(), " and ".join(study.where), error
         )
@@ -144,7 +138,8 @@ def history_of(table: Table, study: Study) -> History:
 
 def parse_external(table: Table, study: Study, rows: Selection | None = None) -> Cohort | None:
     """A later table's patients with known outcomes, or those of some of its `rows`. None if there are none."""
-    title, study = study.outcome_name, study.for_cohort
+    title = study.outcome_name
+    study = study.for_cohort
     if not (table.has(study.time_column) and table.has(study.event_column)):
         return None
     table.require(study.outcome_columns, "The outcome needs it, as in training.")
@@ -166,11 +161,12 @@ def parse_held_back(table: Table, study: Study) -> tuple[Patients, Cohort | None
 
 def at_risk(rows: Selection, follow_up: FollowUp, entry: Horizon | None) -> tuple[Selection, Outcomes]:
     """The rows whose outcome is known, and had not come by the entry."""
-    time, cause = rows.history.first_of(follow_up.cause_events, follow_up.clock)
-    check_lifetime(rows.origin, follow_up, time)
-    check_history(rows.origin, follow_up, rows.history)
+    data = rows.dataset(follow_up)
+    check_lifetime(data)
+    check_history(data)
     warn_of_negative_times(rows.table, follow_up)
-    steps = account(rows.origin, follow_up, rows.history, time, cause)
+    steps = account(data)
+    time, cause = data.time_and_cause
     known = ~np.isnan(cause)
     rows = rows.take(known)
     rows = replace(rows, flow=(*rows.flow, *steps, *_other_outcomes(rows, follow_up)))
@@ -183,11 +179,14 @@ def at_risk(rows: Selection, follow_up: FollowUp, entry: Horizon | None) -> tupl
 
 def _other_outcomes(rows: Selection, follow_up: FollowUp) -> Iterator[Step]:
     """What each of several outcomes does not count. Those patients still count for the others."""
-    for outcome in (one for one in follow_up.outcomes if one.events != follow_up.events):
-        time, cause = rows.history.first_of(outcome.cause_events, follow_up.clock)
-        if rows.origin.is_training and not (cause == 1).any():
+    for outcome in follow_up.outcomes:
+        if outcome.events == follow_up.events:
+            continue
+        data = rows.dataset(follow_up.for_outcome(outcome))
+        _, cause = data.time_and_cause
+        if rows.is_training and not (cause == 1).any():
             raise InputError(f"{rows.table.name}: no patient has the outcome {outcome.name}. Leave it out.")
-        for step in account(rows.origin, follow_up.for_outcome(outcome), rows.history, time, cause):
+        for step in account(data):
             if step.events:
                 yield Step(f"{step.reason}, for {outcome.name}", 0, len(rows.table), step.events)
 
@@ -205,19 +204,20 @@ def _with_main_outcome(cohort: Cohort, title: str | None) -> Cohort:
 def _with_history(rows: Selection, follow_up: FollowUp) -> tuple[Selection, FollowUp]:
     """An event that only a convention names is left out if it is faulty, unless the outcome needs it."""
     needed = {name for outcome in (follow_up, *follow_up.outcomes) for name in outcome.events}
-    sound = [one for one in follow_up.history if one.source != "convention" or one.name in needed]
-    history = read_history(rows.table, follow_up, sound)
-    for event in sorted((one for one in follow_up.history if one not in sound), key=lambda one: one.name != DEATH):
+    optional = [event for event in follow_up.history if event.source == "convention" and event.name not in needed]
+    sound = [event for event in follow_up.history if event not in optional]
+    rows = replace(rows, history=read_history(rows.table, follow_up, sound))
+    for event in sorted(optional, key=lambda event: event.name != DEATH):
         try:
-            more = read_history(rows.table, follow_up, [*sound, event])
-            check_history(rows.origin, follow_up, more, only=event.name)
+            with_event = replace(rows, history=read_history(rows.table, follow_up, [*sound, event]))
+            check_history(with_event.dataset(follow_up), only=event.name)
         except InputError as error:
-            leave_out(event.name, error, is_needed=False)
+            leave_out(event.name, error)
         else:
-            history = more
+            rows = with_event
             sound.append(event)
-    kept = tuple(one for one in follow_up.history if one in sound)
-    return replace(rows, history=history), follow_up.model_copy(update={"history": kept})
+    kept = tuple(event for event in follow_up.history if event in sound)
+    return rows, follow_up.model_copy(update={"history": kept})
 
 
 def _checked(rows: Selection, cohort: Cohort, allowed: Iterable[str] = ()) -> Evidence:
@@ -247,25 +247,26 @@ def _read(table: Table, study: Study, features: Iterable[Feature]) -> pd.DataFra
 def _cohort(rows: Selection, study: Study, outcomes: Outcomes) -> Cohort:
     """The patients of these rows, with whichever of the study's other columns the table has."""
     table = rows.table
-    used = keys((*study.columns, *(Condition.parse(text).column for text in study.where + study.test_where)))
+    selecting = [condition.column for condition in Criteria.of(study).conditions]
+    used = keys((*study.columns, *selecting))
+    subgroups = [subgroup for subgroup in study.subgroups if table.has(subgroup.name)]
     patients, tally = _patients(table, study, True, rows.history)
-    cohort = with_twins(
-        Cohort(
-            study,
-            patients,
-            outcomes,
-            left_out=sum(step.removed for step in rows.flow if step.reason == UNKNOWN_OUTCOME),
-            unused_columns=tuple(name for name in table.names if name and name_key(name) not in used),
-            clusters=read_clusters(table, study),
-            centres=read_centres(table, study),
-            established=_read(table, study, (one for one in study.established if table.has(one.name))),
-            subgroups={one.name: subgroup_names(table, study, one) for one in study.subgroups if table.has(one.name)},
-            years=read_years(table, study),
-            flow=rows.flow,
-            suspect_codes=_suspect_codes(table, study),
-            tally=tally,
-        )
+    cohort = Cohort(
+        study,
+        patients,
+        outcomes,
+        left_out=sum(step.removed for step in rows.flow if step.reason == UNKNOWN_OUTCOME),
+        unused_columns=tuple(name for name in table.names if name and name_key(name) not in used),
+        clusters=read_clusters(table, study),
+        centres=read_centres(table, study),
+        established=_read(table, study, (score for score in study.established if table.has(score.name))),
+        subgroups={subgroup.name: subgroup_names(table, study, subgroup) for subgroup in subgroups},
+        years=read_years(table, study),
+        flow=rows.flow,
+        suspect_codes=_suspect_codes(table, study, selecting),
+        tally=tally,
     )
+    cohort = with_twins(cohort)
     if cohort.copies:
         log.warning(
             "%s: %d rows repeat the features and outcome of another, far more than chance would give. All are kept, "
@@ -287,26 +288,21 @@ def _measured(rows: Selection, study: Study, outcomes: Outcomes, options: StudyO
     return replace(cohort, study=study, tally=replace(cohort.tally, left_out=left_out))
 
 
-def _suspect_codes(table: Table, study: Study) -> tuple[SuspectCode, ...]:
-    is_label = {
-        name_key(one.name): one.kind == "label" for one in (*study.subgroups, *study.established, *study.features)
-    }
-    others = (study.group_column, *(Condition.parse(text).column for text in study.where + study.test_where))
-    is_label = {name_key(name): False for name in others if name} | is_label
+def _suspect_codes(table: Table, study: Study, selecting: Iterable[str]) -> tuple[SuspectCode, ...]:
+    is_label = {name_key(name): False for name in (study.group_column, *selecting) if name}
+    for feature in (*study.subgroups, *study.established, *study.features):
+        is_label[name_key(feature.name)] = feature.kind == "label"
     if not study.dates:
         is_label[name_key(study.time_column)] = False
-    suspects = tuple(
-        suspect
-        for name, label in is_label.items()
-        if table.has(name)
-        for suspect in suspect_codes(table.cells(name), codes_for(study.missing, name), label)
-    )
+    suspects: tuple[SuspectCode, ...] = ()
+    for name in filter(table.has, is_label):
+        suspects += tuple(suspect_codes(table.cells(name), codes_for(study.missing, name), is_label[name]))
     if suspects:
         log.warning(
             "%s holds values that look like codes for unknown, and are read as they stand: %s. If they mean unknown, "
             "train with %s or %s.",
             table.name,
-            ", ".join(f"{one.code} in {quoted(one.column)}" for one in suspects),
+            ", ".join(f"{suspect.code} in {quoted(suspect.column)}" for suspect in suspects),
             setting("dictionary"),
             setting("missing", f"{suspects[0].column}={suspects[0].code}"),
         )

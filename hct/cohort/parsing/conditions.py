@@ -3,16 +3,15 @@
 import logging
 import operator
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from hct.arrays import Bools
 from hct.cohort.conventions import YEAR_COLUMNS
 from hct.cohort.parsing.dates import day_number, read_dates
-from hct.cohort.parsing.numbers import read_numbers, unknown
+from hct.cohort.parsing.numbers import read_numbers
 from hct.cohort.parsing.table import Cells, Table
-from hct.cohort.parsing.values import distinct_numbers, value_keys
 from hct.cohort.spelling import label_key, means_unknown, name_key, quoted
 from hct.errors import InputError
 from hct.options import DateOrder
@@ -57,17 +56,17 @@ class Condition:
         if self.comparison in _ORDERINGS:
             return self._ordered(cells, missing, order)
         values = self._values(cells)
-        listed = np.isin(value_keys(cells), values) | (unknown(cells, ()) & ("" in values))
-        met: Bools = (listed if self.comparison == "=" else ~listed & ~unknown(cells, missing))[cells.codes]
+        listed = np.isin(cells.keys, values) | (cells.unknown() & ("" in values))
+        met: Bools = (listed if self.comparison == "=" else ~listed & ~cells.unknown(missing))[cells.codes]
         return met
 
     def in_words(self, table: Table) -> str:
         """For example "year of transplant at least 2016"."""
-        entry, cells = table.entry(self.column), table.cells(self.column)
+        entry = table.entry(self.column)
         column = "year of transplant" if name_key(self.column) in YEAR_COLUMNS else entry.description or self.column
         if self.comparison in _ORDERINGS:
             return f"{column} {_WORDS[self.comparison]} {_unquoted(self.value)} {entry.unit}".strip()
-        values = [entry.labels.get(value, value) or "blank" for value in self._values(cells)]
+        values = [entry.labels.get(value, value) or "blank" for value in self._values(table.cells(self.column))]
         return f"{column} {_WORDS[self.comparison]} {' or '.join(values)}"
 
     def check_values(self, table: Table) -> None:
@@ -75,11 +74,11 @@ class Condition:
         if self.comparison in _ORDERINGS:
             return
         cells = table.cells(self.column)
-        has_numbers = np.isfinite(distinct_numbers(cells)).any()
+        has_numbers = np.isfinite(read_numbers(cells).distinct).any()
         for value in self._values(cells):
-            if not value or value in value_keys(cells) or means_unknown(value):
+            if not value or value in cells.keys or means_unknown(value):
                 continue
-            if value not in table.entry(cells.name).labels and not (has_numbers and re.fullmatch(_NUMBER, value)):
+            if value not in cells.entry.labels and not (has_numbers and re.fullmatch(_NUMBER, value)):
                 raise cells.error(
                     f"no row has {quoted(value)}, which is in {quoted(self.text)}. Check its spelling. A blank is "
                     "written as ''."
@@ -88,39 +87,30 @@ class Condition:
 
     def _values(self, cells: Cells) -> list[str]:
         """The listed values as the column holds them. The user may give a code by its label."""
-        present, labels = set(value_keys(cells)), cells.table.entry(cells.name).labels
-        by_words = {label_key(words): code for code, words in labels.items()}
+        by_words = {label_key(words): code for code, words in cells.entry.labels.items()}
         whole = label_key(_unquoted(self.value))
-        is_one_label = not re.fullmatch(r"[-\d, ]+", self.value) and (whole in present or whole in by_words)
+        is_one_label = not re.fullmatch(r"[-\d, ]+", self.value) and (whole in cells.keys or whole in by_words)
         values = [whole] if is_one_label else [label_key(_unquoted(part)) for part in self.value.split(",")]
-        return [value if value in present or value in labels else by_words.get(value, value) for value in values]
+        codes = {*cells.keys, *cells.entry.labels}
+        return [value if value in codes else by_words.get(value, value) for value in values]
 
     def _ordered(self, cells: Cells, missing: tuple[str, ...], order: DateOrder | None) -> Bools:
-        compare, value = _ORDERINGS[self.comparison], _unquoted(self.value)
-        met: Bools
+        compare = _ORDERINGS[self.comparison]
+        value = _unquoted(self.value)
         if self.is_on_dates and not np.isnan(day := day_number(value, "ymd")):
             dates = read_dates([(cells, missing)], order, insist=False)
             if dates.are_serial:
                 raise cells.error(f"{quoted(self.text)} needs dates, and these are serial numbers. Give a number.")
-            met = compare(dates.days[0], day)
-        elif re.fullmatch(_NUMBER, value):
-            reading = read_numbers(cells, missing)
-            advice = (
-                f"{quoted(self.text)} needs numbers. Compare dates with a date such as 2016-01-01, and labels with =."
-            )
-            cells.refuse(reading.is_word, "not a number", advice)
-            met = compare(reading.numbers(), float(value))
-        else:
+            return np.asarray(compare(dates.days[0], day))
+        if not re.fullmatch(_NUMBER, value):
             raise InputError(
                 f"In {quoted(self.text)}, {self.comparison} needs one number with a decimal point, or one date such as "
                 "2016-01-01. Give each condition by itself."
             )
-        return np.asarray(met, dtype=bool)
-
-
-def select(table: Table, chosen: Bools) -> Table:
-    """The chosen rows, which keep their numbers for messages."""
-    return table if chosen.all() else replace(table, data=table.data.filter(chosen), rows=table.rows[chosen])
+        reading = read_numbers(cells, missing)
+        advice = f"{quoted(self.text)} needs numbers. Compare dates with a date such as 2016-01-01, and labels with =."
+        cells.refuse(reading.is_word, "not a number", advice)
+        return np.asarray(compare(reading.numbers(), float(value)))
 
 
 def _unquoted(text: str) -> str:

@@ -1,15 +1,15 @@
 """Dates, in the spellings that people and their programs use."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import date
+from functools import partial
 from typing import get_args
 
 import numpy as np
 
 from hct.arrays import Floats
-from hct.cohort.parsing.numbers import unknown
 from hct.cohort.parsing.table import Cells
 from hct.cohort.spelling import label_key, means_unknown
 from hct.errors import setting
@@ -29,7 +29,7 @@ _EPOCH = date(1970, 1, 1).toordinal()
 class DateColumns:
     """Columns of dates that were read together."""
 
-    days: tuple[Floats, ...]  # for each column: days since 1970, or serial numbers; NaN where unknown
+    days: Floats  # [columns, rows]: days since 1970, or serial numbers; NaN where unknown
     order: DateOrder | None  # None if every date spells out its own order
     are_serial: bool  # so that only their differences have a meaning
 
@@ -41,33 +41,33 @@ def read_dates(
 
     Without `insist`, the order gives way to dates that only another order can explain.
     """
-    texts = [_known_texts(cells, missing) for cells, missing in columns]
-    if all(_serial(text) is not None for column in texts for text in column if text):
-        serials = [np.array([_serial(text) for text in column], dtype=np.float64) for column in texts]
-        return DateColumns(
-            tuple(days[cells.codes] for days, (cells, _) in zip(serials, columns, strict=True)), None, True
-        )
+    texts = [(cells, _known_texts(cells, missing)) for cells, missing in columns]
 
-    for (cells, _), column in zip(columns, texts, strict=True):
-        _refuse_half_converted(cells, column)
+    def by_row(parse: Callable[[str], float]) -> Floats:
+        return np.array([np.array(list(map(parse, distinct)))[cells.codes] for cells, distinct in texts])
+
+    if not any(np.isnan(_serial(text)) for _, distinct in texts for text in distinct if text):
+        return DateColumns(by_row(_serial), order=None, are_serial=True)
+    for cells, distinct in texts:
+        _refuse_half_converted(cells, distinct)
+
     orders: tuple[DateOrder, ...] = (order,) if order and insist else get_args(DateOrder)
-    readings = {one: [np.array([day_number(text, one) for text in column]) for column in texts] for one in orders}
-    known = [np.array(list(map(bool, column))) for column in texts]
-    faults = {one: [np.isnan(days) & has for days, has in zip(readings[one], known, strict=True)] for one in orders}
-    likeliest = min(orders, key=lambda one: sum(bad.sum() for bad in faults[one]))
-    for (cells, _), bad in zip(columns, faults[likeliest], strict=True):
-        like = f"in the order {order}" if len(orders) == 1 else "like the others"
-        cells.refuse(bad, f"not a date {like}", "Write whole dates in one way, such as 2020-01-31.")
+    readings = {tried: by_row(partial(day_number, order=tried)) for tried in orders}
+    is_written = by_row(len) > 0
+    faults = {tried: np.isnan(days) & is_written for tried, days in readings.items()}
 
-    possible = {
-        one: tuple(days[cells.codes] for days, (cells, _) in zip(readings[one], columns, strict=True))
-        for one in orders
-        if not any(bad.any() for bad in faults[one])
-    }
-    if len(possible) > 1 and all(
-        np.array_equal(days, possible[likeliest], equal_nan=True) for days in possible.values()
-    ):
-        return DateColumns(possible[likeliest], order, False)
+    def faulty_dates(tried: DateOrder) -> int:
+        return sum(len(set(cells.codes[bad])) for (cells, _), bad in zip(texts, faults[tried], strict=True))
+
+    likeliest = min(orders, key=faulty_dates)
+    like = f"in the order {order}" if len(orders) == 1 else "like the others"
+    for (cells, _), bad in zip(texts, faults[likeliest], strict=True):
+        cells.refuse_rows(bad, f"not a date {like}", "Write whole dates in one way, such as 2020-01-31.")
+
+    possible = {tried: days for tried, days in readings.items() if not faults[tried].any()}
+    all_agree = all(np.array_equal(days, possible[likeliest], equal_nan=True) for days in possible.values())
+    if len(possible) > 1 and all_agree:
+        return DateColumns(possible[likeliest], order, are_serial=False)
     # With two digits for the year, 31/01/12 could be in 2031, unless that puts ends before their starts.
     if len(possible) > 1 and "ymd" in possible and (possible["ymd"][-1] < possible["ymd"][0]).any():
         del possible["ymd"]
@@ -78,7 +78,7 @@ def read_dates(
             f"(or {setting('date_order', 'ymd')} for 20/01/31)."
         )
     chosen = order if order in possible else next(iter(possible))
-    return DateColumns(possible[chosen], chosen, False)
+    return DateColumns(possible[chosen], chosen, are_serial=False)
 
 
 def day_number(text: str, order: DateOrder) -> float:
@@ -125,11 +125,11 @@ def _refuse_half_converted(cells: Cells, texts: list[str]) -> None:
 
 
 def _known_texts(cells: Cells, missing: Collection[str]) -> list[str]:
-    blank = unknown(cells, (*missing, "n/a"))
+    blank = cells.unknown((*missing, "n/a"))
     texts = cells.values.to_pylist()
     return ["" if gone or means_unknown(text) else text for text, gone in zip(texts, blank, strict=True)]
 
 
-def _serial(text: str) -> float | None:
+def _serial(text: str) -> float:
     found = re.fullmatch(r"(\d{4,5})([.,]\d+)?", text)
-    return float(found[1]) if found and SERIALS[0] <= int(found[1]) <= SERIALS[1] else None
+    return float(found[1]) if found and SERIALS[0] <= int(found[1]) <= SERIALS[1] else np.nan

@@ -66,7 +66,7 @@ def _rows(table: Table) -> list[_Row]:
             "Type, Unit, and Value with Label."
         )
     if found["value"] is None and found["description"] is None:  # as SAS lists a data set: Label is the column's
-        found["description"], found["label"] = found["label"], None
+        found |= {"description": found["label"], "label": None}
     columns = [table.cells(heading).texts() if heading else [""] * len(table) for heading in found.values()]
     return [_Row(*cells) for cells in zip(*columns, strict=True)]
 
@@ -109,16 +109,19 @@ def describe_entry(
     for code, label in codes:
         if words := _without_code(code, label):
             meanings[label_key(code)].setdefault(label_key(words), words)
-    uses = Counter(key for own in meanings.values() for key in own)
+    uses = Counter(key for spellings in meanings.values() for key in spellings)
     certain = tuple(dict.fromkeys(map(label_key, missing)))
-    called_unknown, doubtful, labels = [], [], {}
-    for code, own in meanings.items():
+    called_unknown = []
+    doubtful = []
+    labels = {}
+    for code, spellings in meanings.items():
         if code in certain:
             continue
-        is_shared, words = any(uses[key] > 1 for key in own), " or ".join(own.values())
-        if not any(map(means_unknown, own)):
+        is_shared = any(uses[key] > 1 for key in spellings)
+        words = " or ".join(spellings.values())
+        if not any(map(means_unknown, spellings)):
             labels[code] = f"{words} (code {code})" if is_shared else words
-        elif re.fullmatch(_LOOKS_UNKNOWN, code) or (len(own) == 1 and not is_shared):
+        elif re.fullmatch(_LOOKS_UNKNOWN, code) or (len(spellings) == 1 and not is_shared):
             called_unknown.append(code)
         else:
             doubtful.append(code)
@@ -156,7 +159,8 @@ def _one_line(text: str) -> str:
 
 
 def time_unit_in(text: str) -> str:
-    """The unit that a text names as its own: "Follow-up (days)" or "Age in years", but not "Alive at 100 days"."""
-    before, after = r"(^|[,;:(\[] ?|\bin )", r"\.?($|[,;)\]]| \(| (from|since|to|until|after|between)\b)"
+    """A column's unit by its description: "Follow-up (days)" or "Age in years", but not "Alive at 100 days"."""
+    before = r"(^|[,;:(\[] ?|\bin )"
+    after = r"\.?($|[,;)\]]| \(| (from|since|to|until|after|between)\b)"
     named = [unit for unit, words in _TIME_UNITS.items() if re.search(f"{before}({words}){after}", label_key(text))]
     return named[0] if len(named) == 1 else ""

@@ -7,7 +7,6 @@ import numpy as np
 
 from hct.arrays import Floats
 from hct.cohort import conventions
-from hct.cohort.parsing.numbers import unknown
 from hct.cohort.parsing.table import Cells
 from hct.cohort.parsing.unknowns import Missing, codes_for, unknown_codes
 from hct.cohort.spelling import DEATH_WORDS, FLAG_CODES, USUAL_CODES, code_key, means_unknown, name_key, quoted
@@ -40,10 +39,10 @@ def describe_codes(
     return codes
 
 
-def read_flag(cells: Cells, missing: Missing, own_codes: Mapping[str, int], advice: str = "") -> Floats:
+def read_flag(cells: Cells, missing: Missing, described: Mapping[str, int], advice: str = "") -> Floats:
     """Each row's cause, or 0, or NaN where unknown. Without `advice`, this is a later table."""
-    codes = own_codes or USUAL_CODES
-    keys = _code_keys(cells, codes_for(missing, cells.name), own_codes)
+    codes = described or USUAL_CODES
+    keys = _code_keys(cells, codes_for(missing, cells.name), described)
     if (other := np.array([bool(key) and key not in codes for key in keys], dtype=bool)).any():
         if len(set(keys)) > MOST_CODES:
             raise cells.error(
@@ -57,14 +56,15 @@ def read_flag(cells: Cells, missing: Missing, own_codes: Mapping[str, int], advi
 
 def _code_keys(cells: Cells, missing: tuple[str, ...], stated: Collection[str] = ()) -> list[str]:
     """One for each distinct value; empty where unknown. A stated code, such as an unknown cause of death, counts."""
-    keys, blank = map(code_key, cells.values.to_pylist()), unknown(cells, (*missing, "n/a"))
+    keys = map(code_key, cells.values.to_pylist())
+    blank = cells.unknown((*missing, "n/a"))
     return [
         key if key in stated or not (gone or means_unknown(key)) else "" for key, gone in zip(keys, blank, strict=True)
     ]
 
 
 def _stated_codes(cells: Cells, present: set[str], stated: Sequence[tuple[str, int]]) -> dict[str, int]:
-    by_label = {code_key(label): code for code, label in cells.table.entry(cells.name).labels.items()}
+    by_label = {code_key(label): code for code, label in cells.entry.labels.items()}
     by_label = {str(FLAG_CODES[code]): code for code in sorted(present & FLAG_CODES.keys())} | by_label  # 0 for no
     codes: dict[str, int] = {}
     for code, cause in stated:
@@ -83,12 +83,10 @@ def _stated_codes(cells: Cells, present: set[str], stated: Sequence[tuple[str, i
 
 
 def _unstated_codes(cells: Cells, present: set[str], advice: str) -> dict[str, int]:
-    entry = cells.table.entry(cells.name)
-    labels = {code: code_key(label) for code, label in entry.labels.items() if code_key(label) != code}
-    is_inverted = re.fullmatch(_INVERTED_NAMES, name_key(cells.name)) or re.fullmatch(
-        _INVERTED_DESCRIPTIONS, code_key(entry.description)
-    )
-    if is_inverted and {labels.get(code, code) for code in present} & set(FLAG_CODES):
+    labels = {code: code_key(label) for code, label in cells.entry.labels.items() if code_key(label) != code}
+    by_name = re.fullmatch(_INVERTED_NAMES, name_key(cells.name))
+    by_description = re.fullmatch(_INVERTED_DESCRIPTIONS, code_key(cells.entry.description))
+    if (by_name or by_description) and {labels.get(code, code) for code in present} & set(FLAG_CODES):
         raise cells.error(f"by its name or description, 1 or yes may mean that there was no event. {advice}")
     if all(FLAG_CODES.get(label, -1) == FLAG_CODES.get(code) for code, label in labels.items() if code in present):
         return {}
@@ -108,7 +106,7 @@ def _meaning(label: str) -> int | None:
 
 def _labels_in_words(cells: Cells, present: Collection[str]) -> str:
     """A label that speaks of death raises a question. It settles nothing."""
-    labels = {code: label for code, label in cells.table.entry(cells.name).labels.items() if code in present}
+    labels = {code: label for code, label in cells.entry.labels.items() if code in present}
     if not labels:
         return ""
     listed = f" The column's labels are: {', '.join(f'{code}={label}' for code, label in labels.items())}."
@@ -122,6 +120,7 @@ def _labels_in_words(cells: Cells, present: Collection[str]) -> str:
 def _leaving_out(cells: Cells, keys: list[str], known: Collection[str]) -> str:
     """That is advised only for a code that usually means unknown, and with the number of patients."""
     if code := next((code for code in ("9", *USUAL_UNKNOWN_CODES) if code in keys and code not in known), None):
-        count, option = cells.counts[np.array(keys) == code].sum(), setting("missing", f"{cells.name}={code}")
+        count = cells.counts[np.array(keys) == code].sum()
+        option = setting("missing", f"{cells.name}={code}")
         return f"If {code} means unknown, {option} makes the event unknown for those patients ({count:,}). "
     return ""

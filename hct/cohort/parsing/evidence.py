@@ -10,11 +10,12 @@ from hct.cohort import Outcomes
 from hct.cohort.clock import DAYS
 from hct.cohort.features import FEW_VALUES
 from hct.cohort.parsing.dates import is_date
+from hct.cohort.parsing.numbers import read_numbers
 from hct.cohort.parsing.selection import Selection
 from hct.cohort.parsing.table import Cells
 from hct.cohort.parsing.times import read_with_start
 from hct.cohort.parsing.unknowns import codes_for
-from hct.cohort.parsing.values import read_labels, row_numbers
+from hct.cohort.parsing.values import read_labels
 from hct.cohort.spelling import code_key, name_key
 from hct.cohort.study import FollowUp
 from hct.errors import InputError
@@ -30,18 +31,18 @@ def drawn_rows(rows: int) -> Bools:
 
 def read_evidence(rows: Selection, follow_up: FollowUp, outcomes: Outcomes) -> Evidence:
     columns = {name_key(cells.name): _column(cells, follow_up) for cells in rows.table.readable()}
-    return Evidence(rows.origin, follow_up, columns, rows.history, outcomes)
+    return Evidence(rows.table.name, rows.table.rows, rows.is_training, follow_up, rows.history, columns, outcomes)
 
 
 def _column(cells: Cells, follow_up: FollowUp) -> Column:
-    missing, entry = codes_for(follow_up.missing, cells.name), cells.table.entry(cells.name)
-    numbers = row_numbers(cells, missing)
+    missing = codes_for(follow_up.missing, cells.name)
+    numbers = read_numbers(cells, missing).by_row
     if follow_up.dates and (any(map(is_date, cells.values[:3].to_pylist())) or not np.isnan(numbers).all()):
         with suppress(InputError):
             start, days = read_with_start(cells.table, follow_up, cells.name).days
             numbers = (days - start) / DAYS[follow_up.time_unit or "days"]
     if len(cells.values) > FEW_VALUES:
-        return Column(cells.name, entry.description, np.where(cells.is_blank(), -1, cells.codes), numbers, {})
+        return Column(cells.name, cells.entry.description, np.where(cells.is_blank(), -1, cells.codes), numbers, {})
     labels = read_labels(cells, (*missing, "unknown"))
-    words = {code: code_key(entry.labels.get(code, code)) for code in labels.categories}
-    return Column(cells.name, entry.description, labels.codes.astype(np.int64), numbers, words)
+    words = {code: code_key(cells.entry.labels.get(code, code)) for code in labels.categories}
+    return Column(cells.name, cells.entry.description, labels.codes.astype(np.int64), numbers, words)

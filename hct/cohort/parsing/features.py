@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Collection, Mapping
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from hct.cohort.features import FEW_VALUES, is_measured
 from hct.cohort.parsing.limits import MAX_LEVELS
 from hct.cohort.parsing.numbers import read_numbers
 from hct.cohort.parsing.table import Cells
-from hct.cohort.parsing.values import commonest_spellings, read_labels, value_keys, with_codes
+from hct.cohort.parsing.values import commonest_spellings, read_labels, with_codes
 from hct.cohort.spelling import keys, label_key, name_key, quoted
 from hct.cohort.study import YEARS, Source
 from hct.disclosure import FEWEST_SHOWN
@@ -33,12 +34,13 @@ log = logging.getLogger(__name__)
 
 def describe_feature(name: str, cells: Cells, missing: Collection[str], options: StudyOptions) -> Feature:
     """A column of the training table. This alone decides whether it holds a quantity, a category, or may be either."""
-    entry = cells.table.entry(name)
+    entry = cells.entry
     kind, source = _kind(cells, missing, options)
-    is_certain, labels = source != "values", dict(entry.labels)
+    is_certain = source != "values"
+    labels = dict(entry.labels)
     if kind == "number":
         advice = "" if source == "option" else f" If the column holds categories, pass {setting('as_label', name)}."
-        # Published dictionaries may list a quantity's groups under its name: 7 for "70+". Its own are "90 or older".
+        # A dictionary may list a quantity's groups under its name: 7 for "70+". True labels are like "90 or older".
         labels = {code: words for code, words in labels.items() if code in words or len(cells.values) <= FEW_VALUES}
         values = read_numbers(with_codes(cells, labels), missing).numbers(advice)
         known = values[~np.isnan(values)]
@@ -73,9 +75,8 @@ def stated_for(name: str, assignments: Mapping[str, str]) -> str | None:
 
 def read_feature(cells: Cells, feature: Feature, missing: Collection[str]) -> Values:
     """Read a column of a later table as the training table's was read."""
-    own = cells.table.entry(cells.name).labels
-    codes = {label_key(words): code for code, words in feature.labels.items()} if own else {}
-    for code, words in own.items():
+    codes = {label_key(words): code for code, words in feature.labels.items()} if cells.entry.labels else {}
+    for code, words in cells.entry.labels.items():
         if code in feature.labels and codes.get(label_key(words), code) != code:
             raise cells.error(
                 f"the code {code} is labelled {quoted(words)} here, and was {quoted(feature.in_words(code))} in "
@@ -97,9 +98,9 @@ def _kind(cells: Cells, missing: Collection[str], options: StudyOptions) -> tupl
         return "label", "option"
     if key in keys((*options.as_number, *options.cut)):
         return "number", "option"
-    entry = cells.table.entry(cells.name)
+    entry = cells.entry
     reading = read_numbers(with_codes(cells, entry.labels), missing)
-    values = set(value_keys(reading.cells, reading.is_number | reading.is_word) if entry.labels else ())
+    values = set(compress(reading.cells.keys, reading.is_number | reading.is_word) if entry.labels else ())
     if _is_scale(entry.labels) and not reading.is_word.any():
         return "number", "dictionary"
     if len(entry.labels) > 1 and values <= entry.labels.keys():  # named codes, whatever the type is called
@@ -128,32 +129,31 @@ def _is_scale(labels: Mapping[str, str]) -> bool:
 
 
 def _check_levels(cells: Cells, labels: pd.Categorical, source: Source) -> None:
-    levels, features = len(labels.categories), setting("features")
+    levels = len(labels.categories)
     if levels > MAX_LEVELS:
         raise cells.error(
             f"{levels:,} different labels, and the limit is {MAX_LEVELS:,}. Turn them into plain numbers or fewer "
-            f"labels, or leave the column out of {features}."
+            f"labels, or leave the column out of {setting('features')}."
         )
     if source == "option":
         return
-    as_label = setting("as_label", cells.name)
     if levels > max(FREE_TEXT_LEVELS, (labels.codes >= 0).sum() / 2):
         way_out = f"{setting('as_number', cells.name)} or " if source == "dictionary" else ""
         raise cells.error(
             f"most patients have a label of their own. The date of a later event belongs in {setting('history')}. "
-            f"Turn other dates or measurements into plain numbers, leave the column out of {features}, or pass "
-            f"{way_out}{as_label}."
+            f"Turn other dates or measurements into plain numbers, leave the column out of {setting('features')}, or "
+            f"pass {way_out}{setting('as_label', cells.name)}."
         )
 
 
 def _labels_for_dates(cells: Cells, labels: Mapping[str, str]) -> dict[str, str]:
-    """New labels for the codes whose own have become dates. Where the values themselves have, it refuses."""
+    """New labels for the codes whose labels have become dates. Where the values themselves have, it refuses."""
     dated = {code: words for code, words in labels.items() if re.fullmatch(f"{_STORED_DATE}|{_SERIAL_DATE}", words)}
     cause = "as when a spreadsheet has turned 8/8 or 1-2 into a date"
     way_out = f"Export the labels again as text or, if they are right, pass {setting('as_label', cells.name)}."
-    if any(value in dated.values() or re.fullmatch(_STORED_DATE, value) for value in value_keys(cells)):
+    if any(value in dated.values() or re.fullmatch(_STORED_DATE, value) for value in cells.keys):
         raise cells.error(f"some of its labels are dates or their serial numbers, {cause}. {way_out}")
-    for code in sorted(dated.keys() & value_keys(cells)):
+    for code in sorted(dated.keys() & cells.keys):
         log.warning(
             "%s, column %s: the code %s is shown in place of its label %s, which looks like a date, %s. %s",
             cells.table.name, quoted(cells.name), code, quoted(dated[code]), cause, way_out,

@@ -14,12 +14,12 @@ from hct.cohort.conventions import EVENT_COLUMN, TIME_COLUMN
 from hct.cohort.history import DEATH
 from hct.cohort.parsing.columns import refuse_shared, require_named
 from hct.cohort.parsing.events import describe_codes, unknown_flags
-from hct.cohort.parsing.history import describe_history, history_unknowns
+from hct.cohort.parsing.history import describe_history
 from hct.cohort.parsing.named_outcomes import describe_outcomes
+from hct.cohort.parsing.numbers import read_numbers
 from hct.cohort.parsing.table import Table
 from hct.cohort.parsing.times import describe_unit, read_times, read_with_start
 from hct.cohort.parsing.unknowns import unknown_codes
-from hct.cohort.parsing.values import row_numbers
 from hct.cohort.spelling import DEATH_WORDS, USUAL_CODES, capitalized, code_key, keys, name_key, quoted
 from hct.cohort.study import Dates, EventColumns, FollowUp, Source
 from hct.errors import InputError, setting
@@ -39,17 +39,21 @@ def describe_follow_up(table: Table, options: OutcomeOptions) -> FollowUp:
         )
     history = describe_history(table, options)
     follow_up = _from_history(table, history, options) if options.outcome else _from_columns(table, history, options)
-    times = filter(None, (follow_up.time_column, options.start_column))
-    missing = {name: unknown_codes(table.cells(name), options.missing, is_time=True) for name in times}
-    missing = history_unknowns(table, follow_up.history, options) | missing | follow_up.missing
+    missing = {}
+    for event in follow_up.history:
+        missing[event.time_column] = unknown_codes(table.cells(event.time_column), options.missing, is_time=True)
+        if flag := event.flag_column:
+            missing[flag] = unknown_flags(table.cells(flag), event.time_column, options.missing)
+    for time in filter(None, (follow_up.time_column, options.start_column)):
+        missing[time] = unknown_codes(table.cells(time), options.missing, is_time=True)
+    missing |= follow_up.missing
     follow_up = follow_up.model_copy(update={"missing": missing, "late_events": options.late_events})
     return _with_clock(table, follow_up, options)
 
 
 def _from_history(table: Table, history: Mapping[str, EventColumns], options: OutcomeOptions) -> FollowUp:
-    words = {name: event.words for name, event in history.items()}
-    main, *others = describe_outcomes(options.outcome, words, has_rival=not options.no_competing_event)
-    last = history.get(DEATH, history[main.outcome[0]])
+    outcomes = describe_outcomes(options.outcome, history.values(), death_competes=not options.no_competing_event)
+    last = history.get(DEATH, history[outcomes[0].outcome[0]])
     last_contact = options.time_column or options.end_column
     require_named(table, time_column=options.time_column)
     has_flags = options.event_column or options.events or options.censored or options.competing_column
@@ -57,19 +61,18 @@ def _from_history(table: Table, history: Mapping[str, EventColumns], options: Ou
         raise InputError(f"{setting('outcome')} takes the place of the time and event columns. Give one or the other.")
     follow_up = FollowUp(
         history=tuple(history.values()),
-        outcome=main.outcome,
-        outcomes=(main, *others) if others else (),
+        outcome=outcomes[0].outcome,
         time_column=last_contact or last.time_column,
         sources={"outcome_name": "option", "causes": "option"},
     )
-    return follow_up.for_outcome(main).for_cohort
+    return follow_up.with_outcomes(outcomes)
 
 
 def _from_columns(table: Table, history: dict[str, EventColumns], options: OutcomeOptions) -> FollowUp:
     time, flag = _time_and_flag(table, options)
     stated, named_causes = _stated_causes(options)
     competing, causes_source = _competing_columns(table, flag, options, len(named_causes))
-    # An event of the history that has no flag for the deaths without it has the history's own.
+    # An event of the history that has no flag for the deaths without it competes with the history's death.
     event = _event_in(history, time, flag) if DEATH in history else None
     if event and event.name != DEATH and causes_source == "convention" and not (competing or stated):
         as_outcome = {"outcome": (event.name,), "time_column": None, "end_column": None, "event_column": None}
@@ -94,7 +97,7 @@ def _from_columns(table: Table, history: dict[str, EventColumns], options: Outco
         causes = [causes[0].model_copy(update={"words": event_name or "the event"})]
     known = history if len(named_causes) < 2 else {}  # a column of several causes is no one event
     may_be_death = len(causes) == 1 and DEATH not in history
-    events = [_as_event(one, _event_in(known, *one.columns), may_be_death) for one in causes]
+    events = [_as_event(cause, _event_in(known, *cause.columns), may_be_death) for cause in causes]
     sources: dict[str, Source] = {
         "time_column": "option" if options.time_column or options.end_column else "convention",
         "event_column": "option" if options.event_column else "convention",
@@ -105,14 +108,16 @@ def _from_columns(table: Table, history: dict[str, EventColumns], options: Outco
     if len(causes) > 1 or title:
         sources["outcome_name"] = causes_source if len(causes) > 1 else name_source
     follow_up = FollowUp(
-        history=tuple((history | {one.name: one for one in events}).values()),
+        history=tuple((history | {event.name: event for event in events}).values()),
         outcome=(events[0].name,),
-        competing=tuple(one.name for one in events[1:]),
+        competing=tuple(event.name for event in events[1:]),
         time_column=time,
         missing=missing,
         sources=sources,
     )
-    return _with_causes(follow_up, _cause_words(causes)) if len(causes) > 1 else _named(follow_up, title, event_name)
+    if len(causes) > 1:
+        return follow_up.with_causes(_cause_words(causes))
+    return follow_up.model_copy(update={"outcome_name": capitalized(title) or None, "event_name": event_name or None})
 
 
 def _time_and_flag(table: Table, options: OutcomeOptions) -> tuple[str, str]:
@@ -127,7 +132,7 @@ def _time_and_flag(table: Table, options: OutcomeOptions) -> tuple[str, str]:
 
 
 def _event_in(history: Mapping[str, EventColumns], *columns: str) -> EventColumns | None:
-    return next((one for one in history.values() if keys(one.columns) == keys(columns)), None)
+    return next((event for event in history.values() if keys(event.columns) == keys(columns)), None)
 
 
 def _one_cause(coded: EventColumns, name: str, number: int) -> EventColumns:
@@ -152,15 +157,16 @@ def _as_event(cause: EventColumns, same: EventColumns | None, may_be_death: bool
 
 def _cause_words(causes: Sequence[EventColumns]) -> dict[str, str]:
     """By the names that the causes have in output columns."""
-    words = {re.sub(r"\W+", "_", one.name).strip("_"): one.words for one in causes}
+    words = {re.sub(r"\W+", "_", cause.name).strip("_"): cause.words for cause in causes}
     if "" in words or len(keys(words)) < len(causes):
-        names = ", ".join(one.name for one in causes)
+        names = ", ".join(cause.name for cause in causes)
         raise InputError(f"Causes need different names, of letters and digits: not {names}.")
     return words
 
 
 def _with_clock(table: Table, follow_up: FollowUp, options: OutcomeOptions) -> FollowUp:
-    time, unit = follow_up.time_column, options.time_unit if isinstance(options, StudyOptions) else None
+    time = follow_up.time_column
+    unit = options.time_unit if isinstance(options, StudyOptions) else None
     if options.start_column:
         dates = Dates(start_column=options.start_column, end_column=time, order=options.date_order)
         sources = {"dates": "option" if dates.order else "values", "time_unit": "option" if unit else "values"}
@@ -172,9 +178,9 @@ def _with_clock(table: Table, follow_up: FollowUp, options: OutcomeOptions) -> F
     if np.isnan(times).all() or not isinstance(options, StudyOptions):
         return follow_up
     unit, source = describe_unit(table.cells(time), times[~np.isnan(times)], options)
-    return follow_up.model_copy(
-        update={"time_unit": unit, "sources": follow_up.sources | ({"time_unit": source} if unit else {})}
-    )
+    if unit is None:
+        return follow_up
+    return follow_up.model_copy(update={"time_unit": unit, "sources": follow_up.sources | {"time_unit": source}})
 
 
 def _stated_causes(options: OutcomeOptions) -> tuple[list[tuple[str, int]], tuple[str, ...]]:
@@ -208,8 +214,8 @@ def _flag_in_words(table: Table, name: str) -> str:
     words = _in_words(name, table.entry(name).description)
     [dead] = conventions.REGISTRY_HISTORY[DEATH]["flags"]
     if words.startswith("death without") and table.has(dead):
-        flagged = row_numbers(table.cells(name)) == 1
-        if (row_numbers(table.cells(dead))[flagged] == 0).sum() > max(2, 0.05 * flagged.sum()):
+        flagged = read_numbers(table.cells(name)).by_row == 1
+        if (read_numbers(table.cells(dead)).by_row[flagged] == 0).sum() > max(2, 0.05 * flagged.sum()):
             return words.replace("death without", "another event before")
     return words
 
@@ -225,24 +231,15 @@ def _outcome_in_words(
     table: Table, flag: str, codes: Mapping[str, int], causes: tuple[str, ...]
 ) -> tuple[str, str, Source]:
     """A single outcome's title and its event, as far as anything says what they are; and what says so."""
-    cells, entry = table.cells(flag), table.entry(flag)
+    entry = table.entry(flag)
     if causes:
         event = _in_words(causes[0], "")
         return "Overall survival" if event == DEATH else event, event, "option"
     if known := conventions.endpoint(flag, entry.description):
         title = entry.description or known.outcome or known.event
         return title, known.event, "dictionary" if entry.description else "convention"
-    present = (code for code in map(code_key, cells.values.to_pylist()) if (codes or USUAL_CODES).get(code))
-    if (meanings := {code_key(entry.labels.get(code, code)) for code in present}) and meanings <= set(DEATH_WORDS):
+    present = map(code_key, table.cells(flag).values.to_pylist())
+    meanings = {code_key(entry.labels.get(code, code)) for code in present if (codes or USUAL_CODES).get(code)}
+    if meanings and meanings <= set(DEATH_WORDS):
         return "Overall survival", DEATH, "values"
     return entry.description, "", "dictionary"
-
-
-def _named(follow_up: FollowUp, title: str, event: str) -> FollowUp:
-    return follow_up.model_copy(update={"outcome_name": capitalized(title) or None, "event_name": event or None})
-
-
-def _with_causes(follow_up: FollowUp, words: dict[str, str]) -> FollowUp:
-    *others, last = words.values()
-    named = _named(follow_up, f"{', '.join(others)} and {last}", f"{', '.join(others)} or {last}")
-    return named.model_copy(update={"causes": tuple(words), "cause_descriptions": words})

@@ -11,20 +11,28 @@ from hct.cohort.conventions import YEAR_COLUMNS
 from hct.cohort.parsing.dates import calendar_years
 from hct.cohort.parsing.features import read_feature
 from hct.cohort.parsing.limits import MAX_GROUPS
+from hct.cohort.parsing.numbers import read_numbers
 from hct.cohort.parsing.table import Table
 from hct.cohort.parsing.times import read_with_start
 from hct.cohort.parsing.unknowns import Missing, codes_for
-from hct.cohort.parsing.values import read_groups, read_labels, row_numbers
+from hct.cohort.parsing.values import commonest_spellings, read_labels
 from hct.cohort.spelling import label_key, name_key
 from hct.cohort.study import EVERYONE, NOT_RECORDED, YEARS
 from hct.errors import setting
 
 
 def group_names(table: Table, column: str | None, missing: Missing, names: Mapping[str, str]) -> Texts:
-    """Each row's group, under the name that `names` gives to its code or label."""
+    """Each row's group under one name: that which `names` gives to its code or label, or its commonest spelling."""
     if column is None or not table.has(column):
         return np.full(len(table), EVERYONE, dtype=object)
-    return read_groups(table.cells(column), codes_for(missing, column), names)
+    cells = table.cells(column)
+    codes = codes_for(missing, column)
+    usual = {label_key(name): name for name in (NOT_RECORDED, *names.values())}
+    spelled = commonest_spellings(cells, codes) | usual | dict(names)
+    groups = [
+        NOT_RECORDED if gone else spelled[key] for key, gone in zip(cells.keys, cells.unknown(codes), strict=True)
+    ]
+    return np.array(groups, dtype=object)[cells.codes]
 
 
 def study_groups(table: Table, study: Study) -> Texts:
@@ -58,7 +66,7 @@ def read_years(table: Table, study: Study) -> Floats | None:
         return calendar_years(dates.days[0])
     described = (name for name in table.names if name_key(table.entry(name).description) in YEAR_COLUMNS)
     if name := next(filter(table.has, (*YEAR_COLUMNS, *described)), None):
-        years = row_numbers(table.cells(name))
+        years = read_numbers(table.cells(name)).by_row
         if (is_year := (years >= YEARS[0]) & (years <= YEARS[1])).any():
             return np.where(is_year, years, np.nan)
     return None

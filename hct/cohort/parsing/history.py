@@ -12,10 +12,9 @@ from hct.cohort import conventions
 from hct.cohort.history import DEATH, Event, History
 from hct.cohort.parsing.events import describe_codes, read_flag, unknown_flags
 from hct.cohort.parsing.named_outcomes import ALL, events_of
-from hct.cohort.parsing.numbers import unknown
 from hct.cohort.parsing.table import Table
 from hct.cohort.parsing.times import read_times, stated_unit
-from hct.cohort.parsing.unknowns import codes_for, unknown_codes
+from hct.cohort.parsing.unknowns import codes_for
 from hct.cohort.spelling import keys, name_key, quoted
 from hct.cohort.study import EventColumns, FollowUp, Study
 from hct.errors import InputError, setting
@@ -29,43 +28,25 @@ log = logging.getLogger(__name__)
 def describe_history(table: Table, options: OutcomeOptions) -> dict[str, EventColumns]:
     """The events by name. A conventional one that cannot be read is left out, unless the outcome needs it."""
     stated = {name_key(name): text for name, text in options.history.items()}
+    needed = {name for text in options.outcome for name in events_of("dfs" if name_key(text) == ALL else text)}
     events = {}
     for name, text in (_registry_events(table) | stated).items():
         try:
             event = _describe_event(table, name, text, options)
             events[name] = event if name in stated else event.model_copy(update={"source": "convention"})
         except InputError as error:
-            leave_out(name, error, is_needed=name in (*stated, *outcome_names(options)))
+            if name in stated or name in needed:
+                raise
+            leave_out(name, error)
     if others := keys(options.no_later_onset) - (events.keys() - {DEATH}):
         raise InputError(f"{setting('no_later_onset', min(others))} names no event of the history before death.")
-    if others := keys(options.never) - keys(one.time_column for one in events.values() if not one.flag_column):
+    if others := keys(options.never) - keys(event.time_column for event in events.values() if not event.flag_column):
         raise InputError(f"{setting('never')} names {quoted(min(others))}, which is no event's time without a flag.")
     return events
 
 
-def leave_out(name: str, error: InputError, is_needed: bool) -> None:
-    if is_needed:
-        raise error
+def leave_out(name: str, error: InputError) -> None:
     log.warning("The event %s is left out of the history. %s", quoted(name), error)
-
-
-def outcome_names(options: OutcomeOptions) -> tuple[str, ...]:
-    """The events that the outcomes need."""
-    return tuple(name for text in options.outcome for name in events_of("dfs" if name_key(text) == ALL else text))
-
-
-def history_unknowns(
-    table: Table, events: Iterable[EventColumns], options: OutcomeOptions
-) -> dict[str, tuple[str, ...]]:
-    """The codes for unknown of these events' columns."""
-    missing = {}
-    for event in events:
-        missing[event.time_column] = unknown_codes(table.cells(event.time_column), options.missing, is_time=True)
-        if event.flag_column:
-            missing[event.flag_column] = unknown_flags(
-                table.cells(event.flag_column), event.time_column, options.missing
-            )
-    return missing
 
 
 def read_history(
@@ -74,15 +55,16 @@ def read_history(
     """Where a table says nothing of an event, it is unknown; but those of `presumed_free` have then not come."""
     end = last_contact = read_times(table, follow_up, follow_up.time_column)
     events = {}
-    for columns in sorted(wanted, key=lambda one: one.name != DEATH):
+    for columns in sorted(wanted, key=lambda event: event.name != DEATH):
         _check_unit(table, follow_up, columns)
-        own_end = last_contact if columns.time_column == follow_up.time_column else end
-        events[columns.name] = _read_event(table, follow_up, columns, own_end, columns.name in presumed_free)
+        followed_to = last_contact if columns.time_column == follow_up.time_column else end
+        events[columns.name] = _read_event(table, follow_up, columns, followed_to, columns.name in presumed_free)
         if columns.name == DEATH:
             end = np.where(np.isfinite(events[DEATH].until), events[DEATH].until, end)
     # Flags that share a time say which event came first, so one that is set rules out the others.
     time_column = follow_up.outcome_events[0].time_column
-    rivals = [one.name for one in follow_up.outcome_events if one.time_column == time_column and one.name != DEATH]
+    sharing = [event.name for event in follow_up.outcome_events if event.time_column == time_column]
+    rivals = [name for name in sharing if name != DEATH]
     if follow_up.competing and len(rivals) > 1 and events.keys() >= set(rivals):
         first = np.fmin.reduce([events[name].onset for name in rivals])
         for name in rivals:
@@ -109,8 +91,8 @@ def _read_event(table: Table, follow_up: FollowUp, columns: EventColumns, end: F
     else:
         # Any other word, or a 0, may stand for an event without a date. Only a declared code is plainly unknown.
         cells = table.cells(columns.time_column)
-        is_never = unknown(cells, columns.never)[cells.codes]
-        is_unknown = unknown(cells, codes_for(follow_up.missing, cells.name))[cells.codes]
+        is_never = cells.is_blank(columns.never)
+        is_unknown = cells.is_blank(codes_for(follow_up.missing, cells.name))
         happened = np.select([is_never, is_unknown], [0.0, np.nan], 1.0)
         time = time if follow_up.dates else np.where(time == 0, np.nan, time)
     looked_for = np.where(np.isnan(time) | columns.no_later_onset, end, time)
@@ -134,7 +116,8 @@ def _registry_events(table: Table) -> dict[str, str]:
     """As the option would state them."""
     found = {}
     for name, usual in conventions.REGISTRY_HISTORY.items():
-        flag, time = (next(filter(table.has, usual[part]), None) for part in ("flags", "times"))
+        flag = next(filter(table.has, usual["flags"]), None)
+        time = next(filter(table.has, usual["times"]), None)
         if flag and time:
             found[name] = f"{table.cells(time).name}:{table.cells(flag).name}"
     return found
@@ -146,11 +129,13 @@ def _describe_event(table: Table, name: str, text: str, options: OutcomeOptions)
             f"{setting('history', f'{name}={text}')} is not an event. Give a name of letters and digits, the time "
             "column and any flag, as in death=srv:srvstat or relapse=rltime."
         )
-    time, flag = parts["time"].strip(), (parts["flag"] or "").strip() or None
+    time = parts["time"].strip()
+    flag = (parts["flag"] or "").strip() or None
     table.require([time, *filter(None, [flag])], f"Correct the columns given to {setting('history')}.")
     codes = {}
     if flag:
-        cells, stated = table.cells(flag), parts["codes"] or ""
+        cells = table.cells(flag)
+        stated = parts["codes"] or ""
         is_one_code = name_key(stated) in keys((*cells.values.to_pylist(), *table.entry(flag).labels.values()))
         sides = [stated] if is_one_code else stated.split("/", 1)
         listed = [(code, 1 - side) for side, text in enumerate(sides) for code in text.split(",") if code.strip()]

@@ -61,8 +61,8 @@ def parse_scored(solution: Table, submission: Table, columns: OutcomeOptions) ->
     follow_up = describe_follow_up(solution, columns)
     ids = read_ids(solution, id_column)
     history = read_history(solution, follow_up, follow_up.outcome_events)
-    known, outcomes = at_risk(Selection(solution, (), history, is_training=True), follow_up, None)
-    require_events(known.origin, follow_up, outcomes)
+    known, outcomes = at_risk(Selection(solution, history=history, is_training=True), follow_up, None)
+    require_events(known.dataset(follow_up), follow_up, outcomes)
     kept = np.isin(solution.rows, known.table.rows)
     missing = {group: unknown_codes(solution.cells(group), columns.missing)} if group else {}
     groups = group_names(solution, group, missing, solution.entry(group or "").labels)

@@ -2,12 +2,12 @@
 
 import logging
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain
 
 from hct.cohort.history import DEATH
 from hct.cohort.spelling import capitalized, name_key
-from hct.cohort.study import Outcome
+from hct.cohort.study import EventColumns, Outcome
 from hct.errors import InputError, setting
 
 ALL = "all"
@@ -33,21 +33,23 @@ def events_of(text: str, known: Sequence[str] = ()) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name_key(name) for name in definition.split("+") if name.strip()))
 
 
-def describe_outcomes(asked: Sequence[str], words: Mapping[str, str], has_rival: bool = True) -> tuple[Outcome, ...]:
-    """`words` has every event of the history. Without `has_rival`, death does not compete with the others."""
+def describe_outcomes(
+    asked: Sequence[str], history: Iterable[EventColumns], death_competes: bool = True
+) -> tuple[Outcome, ...]:
+    words = {event.name: event.words for event in history}
     by_name: dict[str, Outcome] = {}
     expanded = (_available(words) if name_key(text) == ALL else [text] for text in asked)
     for text in chain.from_iterable(expanded):
-        outcome = _describe(text, words, has_rival)
+        outcome = _describe(text, words, death_competes)
         given, is_defined, _ = text.partition("=")
-        if is_defined and outcome.name in by_name and sum(one.startswith(f"{given}=") for one in asked) > 1:
+        if is_defined and outcome.name in by_name and sum(other.startswith(f"{given}=") for other in asked) > 1:
             raise InputError(f"{setting('outcome')} gives {outcome.name} two definitions. Give each its own name.")
         # A definition of the user's takes the place of the usual one.
         if is_defined or outcome.name not in by_name:
             by_name[outcome.name] = outcome
     if len(by_name) > MOST_OUTCOMES:
         raise InputError(f"{setting('outcome')} takes at most {MOST_OUTCOMES} outcomes.")
-    if len(by_name) > 1 and not (has_rival and DEATH in words):
+    if len(by_name) > 1 and not (death_competes and DEATH in words):
         raise InputError(f"Several outcomes need death in the history, and no {setting('no_competing_event')}.")
     return tuple(by_name.values())
 
@@ -66,7 +68,7 @@ def _available(events: Collection[str]) -> list[str]:
     return names or ["os"]
 
 
-def _describe(text: str, words: Mapping[str, str], has_rival: bool) -> Outcome:
+def _describe(text: str, words: Mapping[str, str], death_competes: bool) -> Outcome:
     given, _, definition = text.rpartition("=")
     events = events_of(text, list(words))
     absent = [name for name in events if name not in words]
@@ -86,30 +88,18 @@ def _describe(text: str, words: Mapping[str, str], has_rival: bool) -> Outcome:
     first = " or ".join(others)
     if is_usual and name_key(definition) == NRM:
         causes = {NRM: f"death without {first}", events[1]: first}
-        return _competing(name, (DEATH,), events[1:], causes, f"{first} or death")
-    if DEATH in events:
+        outcome = Outcome(name=name, outcome=(DEATH,), competing=events[1:])
+    elif DEATH in events:
         title = f"Survival free of {' and '.join(others)}" if others else "Overall survival"
         return Outcome(name=name, outcome=events, outcome_name=title, event_name=" or ".join((*others, DEATH)))
-    if not has_rival:
+    elif not death_competes:
         return Outcome(name=name, outcome=events, outcome_name=capitalized(first), event_name=first)
-    if DEATH not in words:
+    elif DEATH in words:
+        causes = {"_or_".join(events): first, DEATH: f"death without {first}"}
+        outcome = Outcome(name=name, outcome=events, competing=(DEATH,))
+    else:
         raise InputError(
             f"A patient who dies can no longer have {first}. Add {setting('history', 'death=TIME:FLAG')} or, "
             f"only if nothing competes with the event, state that with {setting('no_competing_event')}."
         )
-    causes = {"_or_".join(events): first, DEATH: f"death without {first}"}
-    return _competing(name, events, (DEATH,), causes, f"{first} or death")
-
-
-def _competing(
-    name: str, events: tuple[str, ...], rivals: tuple[str, ...], causes: dict[str, str], either: str
-) -> Outcome:
-    return Outcome(
-        name=name,
-        outcome=events,
-        competing=rivals,
-        outcome_name=capitalized(" and ".join(causes.values())),
-        event_name=either,
-        causes=tuple(causes),
-        cause_descriptions=causes,
-    )
+    return outcome.with_causes(causes, any_cause=f"{first} or death")

@@ -1,8 +1,9 @@
-"""Which cells are unknown, which are numbers, and whether a column is one of numbers or of labels."""
+"""Which cells are numbers, and whether a column is one of numbers or of labels."""
 
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -10,8 +11,8 @@ import pyarrow.compute as pc
 
 from hct.arrays import Bools, Floats
 from hct.cohort.features import FEW_VALUES
-from hct.cohort.parsing.table import BLANKS, LARGEST, Cells, matches
-from hct.cohort.spelling import UNKNOWN_WORDS, label_key
+from hct.cohort.parsing.table import LARGEST, Cells, matches
+from hct.cohort.spelling import UNKNOWN_WORDS
 from hct.errors import setting
 
 # These are missing among numbers only. SAS and Stata write their special missing values as .A to .Z.
@@ -32,6 +33,19 @@ class Reading:
     text: pa.Array
     is_number: Bools
     is_word: Bools
+
+    @cached_property
+    def distinct(self) -> Floats:
+        """Each distinct value as a number; NaN if it is none, or is absurd."""
+        plain = pc.utf8_ltrim(pc.replace_substring(self.text.filter(self.is_number), ",", "."), "+")
+        values = np.full(len(self.text), np.nan)
+        values[self.is_number] = plain.cast(pa.float64()).to_numpy()
+        return np.where(np.abs(values) > LARGEST, np.nan, values)
+
+    @property
+    def by_row(self) -> Floats:
+        """For a look at a column that is not being read. Unlike `numbers`, it refuses nothing."""
+        return self.distinct[self.cells.codes]
 
     def is_numeric(self) -> bool:
         """Whether the column is meant as numbers. If so, `numbers` refuses its words rather than guess at them."""
@@ -54,19 +68,19 @@ class Reading:
             way_out = missing_option(cells, self.is_word)
             cells.refuse(self.is_word, "not a number", f"Correct it or, if it means unknown, {way_out}.{advice}")
         self._refuse_ambiguous()
-        plain = pc.utf8_ltrim(pc.replace_substring(self.text.filter(self.is_number), ",", "."), "+")
-        values = np.full(len(self.text), np.nan)
-        values[self.is_number] = plain.cast(pa.float64()).to_numpy()
-        cells.refuse(np.abs(values) > LARGEST, "an infinite or absurdly large number", "Correct it, or leave it blank.")
-        return values[cells.codes]
+        is_absurd = self.is_number & np.isnan(self.distinct)
+        cells.refuse(is_absurd, "an infinite or absurdly large number", "Correct it, or leave it blank.")
+        return self.by_row
 
     def _refuse_ambiguous(self) -> None:
         """1,234 and 1.234 are read as decimals only on good evidence, and no odd cell of another column is any."""
         table = self.cells.table
         if not (self.cells.from_text and (either := self.is_number & matches(self.text, _THOUSANDS)).any()):
             return
-        comma, point = (self.is_number & matches(self.text, mark) for mark in (",", r"\."))
-        clear_commas, clear_points = (comma & ~either).sum(), (point & ~either).sum()
+        comma = self.is_number & matches(self.text, ",")
+        point = self.is_number & matches(self.text, r"\.")
+        clear_commas = (comma & ~either).sum()
+        clear_points = (point & ~either).sum()
         # A column with thousands separators has plain numbers just below 1,000. One with three decimals rarely does.
         hundreds = (self.is_number & matches(self.text, r"^[+-]?[1-9]\d\d$")).sum()
         problem = "a mark that could be a decimal mark or a thousands separator"
@@ -82,25 +96,17 @@ class Reading:
 
 def read_numbers(cells: Cells, missing: Collection[str] = ()) -> Reading:
     text = pc.replace_substring(cells.values, "\N{MINUS SIGN}", "-")
-    known = ~unknown(cells, missing)
+    known = ~cells.unknown(missing)
     is_number = known & matches(text, _NUMBER)
     if (is_word := known & ~is_number).any():
         is_word &= ~matches(text, _NO_NUMBER) & ~matches(text, UNKNOWN_WORDS)
     return Reading(cells, text, is_number, is_word)
 
 
-def unknown(cells: Cells, missing: Collection[str]) -> Bools:
-    """Which of the distinct values are blank, or one of the user's codes for unknown."""
-    found: Bools = pc.is_in(pc.utf8_lower(cells.values), pa.array(BLANKS)).to_numpy(zero_copy_only=False)
-    if codes := set(map(label_key, missing)):
-        found = found | np.array([label_key(value) in codes for value in cells.values.to_pylist()], dtype=bool)
-    return found
-
-
 def missing_option(cells: Cells, chosen: Bools) -> str:
     """Advice to declare the first of the chosen values a code for unknown."""
     first = int(cells.codes[chosen[cells.codes].argmax()])
-    code = label_key(cells.values[first].as_py())[:60]
+    code = cells.keys[first][:60]
     if not cells.quotable(chosen)[first] or re.match(_NUMBER, code):  # that code would match real values too
         code = "CODE"
     return f"train with {setting('missing', f'{cells.name}={code}')}"

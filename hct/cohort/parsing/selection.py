@@ -1,23 +1,24 @@
 """The way from the rows of a table to a cohort."""
 
 import logging
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 
 from hct.arrays import Bools
-from hct.checks.origin import Origin
+from hct.checks.origin import Dataset
 from hct.cohort import Study
 from hct.cohort.conventions import YEAR_COLUMNS
 from hct.cohort.history import History
-from hct.cohort.parsing.conditions import Condition, select
-from hct.cohort.parsing.numbers import unknown
+from hct.cohort.parsing.conditions import Condition
 from hct.cohort.parsing.table import Table
 from hct.cohort.parsing.unknowns import Missing, codes_for, unknown_codes
 from hct.cohort.parsing.values import read_ids
 from hct.cohort.patients import Step
 from hct.cohort.spelling import keys, name_key, quoted
+from hct.cohort.study import FollowUp
 from hct.errors import InputError, setting
 from hct.options import DateOrder, StudyOptions
 
@@ -29,7 +30,7 @@ class Selection:
     """The rows that are left of a table, and the steps that removed the others."""
 
     table: Table
-    flow: tuple[Step, ...]
+    flow: tuple[Step, ...] = ()
     history: History = field(default_factory=History)
     is_training: bool = False
 
@@ -41,12 +42,12 @@ class Selection:
             table = replace(table, data=table.data.append_column(id_column, ids))
         return cls(table, (Step("Rows in the table", 0, len(table)),))
 
-    @property
-    def origin(self) -> Origin:
-        return Origin(self.table.name, self.table.rows, self.is_training)
+    def dataset(self, follow_up: FollowUp) -> Dataset:
+        """These rows as the checks see them."""
+        return Dataset(self.table.name, self.table.rows, self.is_training, follow_up, self.history)
 
     def take(self, chosen: Bools) -> "Selection":
-        return replace(self, table=select(self.table, chosen), history=self.history.take(chosen))
+        return replace(self, table=self.table.take(chosen), history=self.history.take(chosen))
 
     def keep(self, chosen: Bools, reason: str) -> "Selection":
         if chosen.all():
@@ -60,10 +61,10 @@ class Criteria:
     """The conditions that select a cohort, with what it takes to read their columns."""
 
     id_column: str
-    where: tuple[str, ...]
-    test_where: tuple[str, ...]
-    missing: Missing
-    order: DateOrder | None
+    where: tuple[str, ...] = ()
+    test_where: tuple[str, ...] = ()
+    missing: Missing = field(default_factory=dict)
+    order: DateOrder | None = None
 
     @staticmethod
     def of(study: Study) -> "Criteria":
@@ -115,16 +116,12 @@ def later_rows(table: Table, study: Study) -> Selection:
     """
     rows = Selection.of(table, study.id_column)
     for text in study.where:
-        if table.has(Condition.parse(text).column) and (met := Criteria.of(study).met(rows.table, text)).any():
-            if not met.all():
-                log.warning(
-                    "%s: %d rows are left out, since they do not meet %s.", table.name, (~met).sum(), quoted(text)
-                )
+        if not table.has(Condition.parse(text).column) or not (met := Criteria.of(study).met(rows.table, text)).any():
+            message = "The training patients met %s, and no row of %s is known to. All are used."
+            log.warning(message, quoted(text), table.name)
+        elif not met.all():
+            log.warning("%s: %d rows are left out, since they do not meet %s.", table.name, (~met).sum(), quoted(text))
             rows = rows.keep(met, f"Not meeting {text}")
-        else:
-            log.warning(
-                "The training patients met %s, and no row of %s is known to. All are used.", quoted(text), table.name
-            )
     return rows
 
 
@@ -133,8 +130,7 @@ def outside_cohort(table: Table, study: Study) -> Bools | None:
     outside = np.zeros(len(table), dtype=bool)
     for condition in _lasting_conditions(table, study):
         if name_key(condition.column) not in keys(study.outcome_columns):
-            cells = table.cells(condition.column)
-            is_known = ~unknown(cells, codes_for(study.missing, cells.name))[cells.codes]
+            is_known = ~table.cells(condition.column).is_blank(codes_for(study.missing, condition.column))
             outside |= is_known & ~Criteria.of(study).met(table, condition.text)
     return outside if study.where else None
 
@@ -147,8 +143,9 @@ def meet_conditions(table: Table, study: Study) -> Bools:
     return met
 
 
-def _lasting_conditions(table: Table, study: Study) -> list[Condition]:
+def _lasting_conditions(table: Table, study: Study) -> Iterator[Condition]:
     """Those that new patients can be held to. Other IDs and later years are expected."""
     exempt = keys((study.id_column, *YEAR_COLUMNS))
-    conditions = (one for one in map(Condition.parse, study.where) if table.has(one.column))
-    return [one for one in conditions if name_key(one.column) not in exempt and not one.is_on_dates]
+    for condition in map(Condition.parse, study.where):
+        if table.has(condition.column) and name_key(condition.column) not in exempt and not condition.is_on_dates:
+            yield condition

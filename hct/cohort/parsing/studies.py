@@ -8,11 +8,12 @@ import numpy as np
 
 from hct.arrays import Texts
 from hct.cohort import Feature, Horizon, Outcomes, Study
-from hct.cohort.horizons import choose_horizons, follow_up_limit, horizons_within
-from hct.cohort.parsing.columns import baseline_columns, require_named
+from hct.cohort.horizons import choose_horizons, entry_of, follow_up_limit, horizons_within
+from hct.cohort.parsing.baseline import no_features
+from hct.cohort.parsing.columns import baseline_columns, choose_features, require_named
 from hct.cohort.parsing.features import describe_feature, stated_for
 from hct.cohort.parsing.groupings import group_names
-from hct.cohort.parsing.selection import Criteria
+from hct.cohort.parsing.selection import Criteria, Selection
 from hct.cohort.parsing.table import Table
 from hct.cohort.parsing.unknowns import EVERY_COLUMN, Missing, codes_for, unknown_codes
 from hct.cohort.spelling import keys, label_key, name_key, quoted
@@ -25,17 +26,21 @@ log = logging.getLogger(__name__)
 
 
 def describe_study(
-    table: Table,
+    rows: Selection,
     outcomes: Outcomes,
     follow_up: FollowUp,
     criteria: Criteria,
-    entry: Horizon | None,
-    features: list[str],
     group: str | None,
-    reserved: set[str],
     options: StudyOptions,
 ) -> Study:
-    """The table has a row for each of the outcomes. `reserved` are the keys of the ID and of the outcome's columns."""
+    """There is a row for each of the outcomes."""
+    table = rows.table
+    reserved = keys((criteria.id_column, *follow_up.outcome_columns))
+    listed = keys(options.features or ()) - keys(options.allow_leaky)
+    time_dependent = tuple(event.name for event in follow_up.intermediate_events if event.name in listed)
+    features = choose_features(table, options, reserved, group, time_dependent)
+    if not features:
+        raise no_features(rows, follow_up, outcomes, reserved, options)
     established = baseline_columns(table, reserved, options.compare_with, "compare_with")
     subgroups = baseline_columns(table, reserved, options.subgroups, "subgroups")
     cluster = _cluster_column(table, features, options)
@@ -43,8 +48,8 @@ def describe_study(
         if others := [name for name in getattr(options, option) if name_key(name) not in keys(usable)]:
             raise InputError(f"{setting(option)} names {quoted(others[0])}, which is not among {', '.join(usable)}.")
     used = filter(None, (group, *features, *established, *subgroups, cluster))
-    own = {name: unknown_codes(table.cells(name), options.missing) for name in used}
-    missing = _merged(follow_up.missing, criteria.missing, own)
+    unknowns = {name: unknown_codes(table.cells(name), options.missing) for name in used}
+    missing = _merged(follow_up.missing, criteria.missing, unknowns)
 
     def described(names: Iterable[str]) -> tuple[Feature, ...]:
         return tuple(describe_feature(name, table.cells(name), codes_for(missing, name), options) for name in names)
@@ -56,14 +61,18 @@ def describe_study(
         return Feature(name=name, kind="label", description=about.description, labels=dict(about.labels))
 
     about = table.entry(group or "")
+    entry = entry_of(options.entry, follow_up.time_unit)
     horizons = _horizons(outcomes, follow_up, entry, options)
-    return Study(
-        **dict(follow_up)
-        | {
-            "missing": missing,
-            "outcome_name": options.outcome_name or follow_up.outcome_name,
-            "sources": follow_up.sources | _sources(table, missing, options),
-        },
+    words = {condition.text: condition.in_words(table) for condition in criteria.conditions}
+    if cluster and table.entry(cluster).description:
+        words[cluster] = table.entry(cluster).description
+    revised = {
+        "missing": missing,
+        "outcome_name": options.outcome_name or follow_up.outcome_name,
+        "sources": follow_up.sources | _sources(table, missing, options),
+    }
+    study = Study(
+        **dict(follow_up) | revised,
         id_column=criteria.id_column,
         group_column=group,
         group_labels=dict(about.labels),
@@ -79,12 +88,11 @@ def describe_study(
         test_where=criteria.test_where,
         entry=entry,
         horizons=horizons,
-        landmarks=_landmarks(table, outcomes, follow_up, entry, horizons, options),
-        time_dependent=time_dependent_events(follow_up, options),
+        time_dependent=time_dependent,
         exact_counts=options.exact_counts,
-        words={one.text: one.in_words(table) for one in criteria.conditions}
-        | {name: table.entry(name).description for name in filter(None, [cluster]) if table.entry(name).description},
+        words=words,
     )
+    return study.model_copy(update={"landmarks": _landmarks(table, outcomes, study, options)})
 
 
 def shown_groups(groups: Texts, labels: Collection[str] = (), order: Iterable[str] = ()) -> tuple[str, ...]:
@@ -95,30 +103,17 @@ def shown_groups(groups: Texts, labels: Collection[str] = (), order: Iterable[st
     return tuple(sorted(names, key=lambda name: places.get(label_key(name), len(places))))
 
 
-def time_dependent_events(follow_up: FollowUp, options: StudyOptions) -> tuple[str, ...]:
-    """The events of the history that are listed among the features."""
-    listed = keys(options.features or ()) - keys(options.allow_leaky)
-    return tuple(one.name for one in follow_up.intermediate_events if one.name in listed)
-
-
-def _landmarks(
-    table: Table,
-    outcomes: Outcomes,
-    follow_up: FollowUp,
-    entry: Horizon | None,
-    horizons: tuple[Horizon, ...],
-    options: StudyOptions,
-) -> tuple[Horizon, ...]:
+def _landmarks(table: Table, outcomes: Outcomes, study: Study, options: StudyOptions) -> tuple[Horizon, ...]:
     """Measurements are validated on later days unasked: at the first horizons that enough events follow."""
 
     def events_after(day: Horizon) -> int:
         return int((outcomes.cause[outcomes.time > day.time] == 1).sum())
 
     if table.measurements is not None and not options.landmarks:
-        return tuple(day for day in horizons[:-1][:2] if events_after(day) >= FEWEST_SHOWN)
-    start = np.nextafter(entry.time, 0) if entry else 0  # the entry itself may be a landmark
-    landmarks = horizons_within(options.landmarks, follow_up.time_unit, start, follow_up_limit(outcomes))
-    if landmarks and not follow_up.intermediate_events and table.measurements is None:
+        return tuple(day for day in study.horizons[:-1][:2] if events_after(day) >= FEWEST_SHOWN)
+    start = np.nextafter(study.start, 0)  # the entry itself may be a landmark
+    landmarks = horizons_within(options.landmarks, study.time_unit, start, follow_up_limit(outcomes))
+    if landmarks and not study.intermediate_events and table.measurements is None:
         raise InputError(
             f"{setting('landmarks')} needs events that can come before the outcome, or measurements. State them with "
             f"{setting('history', 'gvhd=TIME:FLAG')} or {setting('measurements')}."
@@ -157,7 +152,8 @@ def check_centre(table: Table, centre: str, features: Iterable[str]) -> str:
 
 
 def _cluster_column(table: Table, features: list[str], options: StudyOptions) -> str | None:
-    centre, cluster = options.centre_column, options.fold_by
+    centre = options.centre_column
+    cluster = options.fold_by
     require_named(table, fold_by=cluster)
     if centre and cluster and name_key(centre) != name_key(cluster):
         raise InputError(f"{setting('centre_column')} sets the folds, and so does {setting('fold_by')}. Give one.")
@@ -178,7 +174,8 @@ def _sources(table: Table, missing: Mapping[str, tuple[str, ...]], options: Stud
     if options.outcome_name:
         sources["outcome_name"] = "option"
     for name, codes in missing.items():
-        entry, stated = table.entry(name), {*codes_for(options.missing, name), *options.missing.get(EVERY_COLUMN, ())}
+        entry = table.entry(name)
+        stated = {*codes_for(options.missing, name), *options.missing.get(EVERY_COLUMN, ())}
         is_described = {*entry.unknown, *entry.perhaps_unknown} & set(codes)
         key = f"missing.{name_key(name)}"
         sources[key] = "option" if stated & set(codes) else "dictionary" if is_described else "convention"

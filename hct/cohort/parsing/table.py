@@ -1,7 +1,7 @@
 """A table before any meaning is given to it. Every format ends up as text, so that one set of rules reads them all."""
 
 import difflib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from hct.arrays import Bools, Floats, Ints
 from hct.cohort.dictionary import Dictionary, Entry
-from hct.cohort.spelling import ROWS_SHOWN, is_value, name_key, quoted
+from hct.cohort.spelling import ROWS_SHOWN, is_value, label_key, name_key, quoted
 from hct.disclosure import FEWEST_SHOWN
 from hct.errors import InputError
 
@@ -57,6 +57,10 @@ class Table:
         for start in range(0, max(len(self), 1), rows):
             part = slice(start, start + rows)
             yield replace(self, data=self.data[part], rows=self.rows[part], start=self.start + start)
+
+    def take(self, chosen: Bools) -> "Table":
+        """The chosen rows, which keep their numbers for messages."""
+        return self if chosen.all() else replace(self, data=self.data.filter(chosen), rows=self.rows[chosen])
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -175,10 +179,25 @@ class Cells:
         """One for each row."""
         return list(self.values.take(self.codes).to_pylist())
 
-    def is_blank(self) -> Bools:
-        """One for each row."""
-        blank: Bools = pc.is_in(pc.utf8_lower(self.values), pa.array(BLANKS)).to_numpy(zero_copy_only=False)
-        return blank[self.codes]
+    @property
+    def entry(self) -> Entry:
+        return self.table.entry(self.name)
+
+    @cached_property
+    def keys(self) -> list[str]:
+        """The distinct values, as labels are compared."""
+        return list(map(label_key, self.values.to_pylist()))
+
+    def unknown(self, missing: Collection[str] = ()) -> Bools:
+        """Which of the distinct values are blank, or one of these codes for unknown."""
+        found: Bools = pc.is_in(pc.utf8_lower(self.values), pa.array(BLANKS)).to_numpy(zero_copy_only=False)
+        if codes := set(map(label_key, missing)):
+            found = found | np.array([key in codes for key in self.keys], dtype=bool)
+        return found
+
+    def is_blank(self, missing: Collection[str] = ()) -> Bools:
+        """The same for each row."""
+        return self.unknown(missing)[self.codes]
 
     def quotable(self, bad: Bools) -> Bools:
         """Which distinct values a message about the `bad` ones may quote. Logs are shared, and must show no patient.

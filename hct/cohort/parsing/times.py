@@ -13,11 +13,10 @@ from hct.cohort.parsing.dates import DateColumns, is_date, read_dates
 from hct.cohort.parsing.numbers import Reading, read_numbers
 from hct.cohort.parsing.table import Cells, Table
 from hct.cohort.parsing.unknowns import codes_for, is_no_measurement
-from hct.cohort.parsing.values import row_numbers
 from hct.cohort.spelling import name_key, quoted, rows_in_words
 from hct.cohort.study import FollowUp, Source
 from hct.disclosure import FEWEST_SHOWN
-from hct.errors import InputError, setting
+from hct.errors import setting
 from hct.options import StudyOptions, TimeUnit
 
 EARLIEST_SERIAL = 7_000  # 1979 in SAS, and 19 years as a duration in days
@@ -44,7 +43,7 @@ def read_times(table: Table, follow_up: FollowUp, name: str, never: tuple[str, .
     if not dates.are_serial:
         advice = "If it stands for an unknown date or an open end, give the real date or leave it blank."
         cells.refuse_rows(end > time.time() / 86_400 + 1, "a date in the future", advice)
-    return (end - start) / DAYS[follow_up.time_unit or "days"]
+    return np.asarray(end - start) / DAYS[follow_up.time_unit or "days"]
 
 
 def read_with_start(table: Table, follow_up: FollowUp, name: str, never: tuple[str, ...] = ()) -> DateColumns:
@@ -52,9 +51,9 @@ def read_with_start(table: Table, follow_up: FollowUp, name: str, never: tuple[s
     assert follow_up.dates is not None
     start = follow_up.dates.start_column
     table.require([start], "Times are counted from it.")
-    columns = [(table.cells(one), (*codes_for(follow_up.missing, one), *never)) for one in (start, name)]
+    columns = [(table.cells(column), (*codes_for(follow_up.missing, column), *never)) for column in (start, name)]
     # Several columns are read one at a time, and must not be read in different orders.
-    has_several = len({follow_up.time_column, *(one.time_column for one in follow_up.history)}) > 1
+    has_several = len({follow_up.time_column, *(event.time_column for event in follow_up.history)}) > 1
     return read_dates(columns, follow_up.dates.order, has_several or follow_up.sources.get("dates") == "option")
 
 
@@ -74,7 +73,11 @@ def durations_unless_dates(reading: Reading, advice: str = "") -> Floats | None:
 def _durations(cells: Cells, missing: tuple[str, ...]) -> Floats:
     times = durations_unless_dates(read_numbers(cells, missing), " Patients whose time is unknown are left out.")
     if times is None:
-        raise _dates_as_time(cells)
+        raise cells.error(
+            "these are dates, and follow-up is the time since the transplant, not a date. Name the date of the "
+            f"transplant with {setting('start_column')} and this one with {setting('end_column')}, in place of "
+            f"{setting('time_column')}."
+        )
     known = times[~np.isnan(times)]
     if len(known) > FEWEST_SHOWN and known[-1] > 0 and np.isclose(known[-1], known[:-1].sum(), rtol=1e-3):
         cells.refuse_rows(times == known[-1], "a total, not a patient,", "Remove that row.")
@@ -85,15 +88,19 @@ def _durations(cells: Cells, missing: tuple[str, ...]) -> Floats:
         cells.refuse_rows(negative, "a negative time", f"{advice} ({negative.sum():,}).")
     times = np.where(negative, np.nan, times)
     for code in (999, 9999, 99999):
-        is_last = (times == code).sum() > 1 and code > 1.5 * known[known != code].max(initial=0)
+        is_code = times == code
+        is_last = is_code.sum() > 1 and code > 1.5 * known[known != code].max(initial=0)
         if is_last and is_no_measurement(cells, str(code), missing):
-            cells.refuse_rows(times == code, "a time far beyond all others", _leave_out(cells, times, code))
+            option = setting("missing", f"{cells.name}={code}")
+            advice = f"If it means unknown, training with {option} leaves those patients out ({is_code.sum():,})."
+            cells.refuse_rows(is_code, "a time far beyond all others", advice)
     return times
 
 
 def warn_of_negative_times(table: Table, follow_up: FollowUp) -> None:
-    for name in filter(table.has, dict.fromkeys(one.time_column for one in follow_up.outcome_events)):
-        if len(rows := table.rows[row_numbers(table.cells(name), codes_for(follow_up.missing, name)) < 0]):
+    for name in filter(table.has, dict.fromkeys(event.time_column for event in follow_up.outcome_events)):
+        times = read_numbers(table.cells(name), codes_for(follow_up.missing, name)).by_row
+        if len(rows := table.rows[times < 0]):
             where = f"{table.name}, column {quoted(name)}"
             log.warning("%s: the time is negative in %s, and is read as unknown.", where, rows_in_words(rows))
 
@@ -150,16 +157,3 @@ def _are_dates(times: Floats) -> bool:
     """Durations start near 0. Serial numbers, numbers such as 20200131 and calendar years all lie far from it."""
     low, high = np.quantile(times, [0.05, 0.95])
     return bool((low >= EARLIEST_SERIAL and low >= high / 4) or (len(times) >= 10 and 1960 <= low <= high <= 2100))
-
-
-def _dates_as_time(cells: Cells) -> InputError:
-    return cells.error(
-        "these are dates, and follow-up is the time since the transplant, not a date. Name the date of the transplant "
-        f"with {setting('start_column')} and this one with {setting('end_column')}, in place of "
-        f"{setting('time_column')}."
-    )
-
-
-def _leave_out(cells: Cells, times: Floats, code: int) -> str:
-    option = setting("missing", f"{cells.name}={code}")
-    return f"If it means unknown, training with {option} leaves those patients out ({(times == code).sum():,})."

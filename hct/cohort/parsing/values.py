@@ -1,4 +1,4 @@
-"""Reading one column as IDs, labels or groups."""
+"""Reading one column as IDs or labels."""
 
 import re
 from collections import Counter
@@ -11,12 +11,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hct.arrays import Bools, Floats, Texts
+from hct.arrays import Texts
 from hct.cohort.parsing.limits import MAX_GROUPS
-from hct.cohort.parsing.numbers import unknown
 from hct.cohort.parsing.table import Cells, Table, matches
 from hct.cohort.spelling import label_key, tidy
-from hct.cohort.study import NOT_RECORDED
 
 
 def read_ids(table: Table, name: str) -> Texts:
@@ -24,37 +22,15 @@ def read_ids(table: Table, name: str) -> Texts:
     if not table.has(name):
         return np.arange(table.start + 1, table.start + len(table) + 1).astype(str).astype(object)
     cells = table.cells(name)
-    cells.refuse(
-        matches(cells.values, "^(NA)?$"), "no ID", "Give every patient one, and remove rows of notes or totals."
-    )
-    cells.refuse(
-        matches(cells.values, "(?i)^((grand|sub) ?)?totals?:?$"), "a total, not a patient,", "Remove that row."
-    )
     values = cells.values
+    cells.refuse(matches(values, "^(NA)?$"), "no ID", "Give every patient one, and remove rows of notes or totals.")
+    cells.refuse(matches(values, "(?i)^((grand|sub) ?)?totals?:?$"), "a total, not a patient,", "Remove that row.")
     if matches(values, r"^\d+[.,]0$").all():  # whole numbers that passed through a decimal column
         values = pc.utf8_slice_codeunits(values, 0, -2)
     distinct = pc.dictionary_encode(values).indices.to_numpy()[cells.codes]
     cells.refuse_rows(np.bincount(distinct)[distinct] > 1, "a repeated ID", "Each patient must have one row.")
     ids: Texts = values.to_numpy(zero_copy_only=False)[cells.codes]
     return ids
-
-
-def value_keys(cells: Cells, chosen: Bools | None = None) -> list[str]:
-    """The distinct values, or the chosen ones, as labels are compared."""
-    return list(map(label_key, (cells.values if chosen is None else cells.values.filter(chosen)).to_pylist()))
-
-
-def distinct_numbers(cells: Cells, missing: Collection[str] = ()) -> Floats:
-    """For looking at a column that is not being read: each distinct value as a number, or NaN if it is none."""
-    text = pc.replace_substring(cells.values, ",", ".")
-    plain = pc.if_else(matches(text, r"^-?\d+(\.\d*)?([eE][+-]?\d\d?)?$") & ~unknown(cells, missing), text, "nan")
-    numbers: Floats = plain.cast("float64").to_numpy()
-    return numbers
-
-
-def row_numbers(cells: Cells, missing: Collection[str] = ()) -> Floats:
-    """As `distinct_numbers`, with one for each row."""
-    return distinct_numbers(cells, missing)[cells.codes]
 
 
 def with_codes(cells: Cells, labels: Mapping[str, str]) -> Cells:
@@ -72,8 +48,7 @@ def with_codes(cells: Cells, labels: Mapping[str, str]) -> Cells:
 
 
 def read_labels(cells: Cells, missing: Collection[str] = ()) -> pd.Categorical:
-    keys = value_keys(cells)
-    known = [None if gone else key for key, gone in zip(keys, unknown(cells, missing), strict=True)]
+    known = [None if gone else key for key, gone in zip(cells.keys, cells.unknown(missing), strict=True)]
     places = {key: place for place, key in enumerate(sorted({key for key in known if key is not None}))}
     codes = np.array([-1 if key is None else places[key] for key in known], dtype=np.int32)[cells.codes]
     make_type = _label_type if len(places) <= MAX_GROUPS else _label_type.__wrapped__  # long lists are not kept
@@ -89,7 +64,7 @@ def _label_type(categories: tuple[str, ...]) -> pd.CategoricalDtype:
 def commonest_spellings(cells: Cells, missing: Collection[str], least: int = 1) -> dict[str, str]:
     """Each label that at least `least` rows have, and the way in which most of them spell it."""
     uses: Counter[str] = Counter()
-    for value, count, gone in zip(cells.values.to_pylist(), cells.counts, unknown(cells, missing), strict=True):
+    for value, count, gone in zip(cells.values.to_pylist(), cells.counts, cells.unknown(missing), strict=True):
         if not gone:
             uses[tidy(value)] += int(count)
     spellings: dict[str, str] = {}
@@ -98,12 +73,3 @@ def commonest_spellings(cells: Cells, missing: Collection[str], least: int = 1) 
         spellings.setdefault(label_key(text), text)
         rows[label_key(text)] += uses[text]
     return {key: spellings[key] for key in sorted(spellings) if rows[key] >= least}
-
-
-def read_groups(cells: Cells, missing: Collection[str], names: Mapping[str, str]) -> Texts:
-    """Each group under one name: the one that `names` gives to its code, or else its commonest spelling here."""
-    usual = {label_key(name): name for name in (NOT_RECORDED, *names.values())}
-    spelled = commonest_spellings(cells, missing) | usual | dict(names)
-    blank = unknown(cells, missing)
-    groups = [NOT_RECORDED if gone else spelled[key] for key, gone in zip(value_keys(cells), blank, strict=True)]
-    return np.array(groups, dtype=object)[cells.codes]
