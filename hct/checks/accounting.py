@@ -48,7 +48,7 @@ def check_someone_is_free(data: Dataset, columns: EventColumns) -> None:
         return
     if not columns.flag_column or np.isnan(event.onset).sum() >= max(LEAST_PATIENTS, len(event.onset) / 10):
         raise data.refusal(
-            columns.columns[-1],
+            columns.status_column,
             f"nobody is known to be free of {columns.words}",
             repair="Mark those who never had it. In a table, their flag is 0, or their time is blank if there is no "
             "flag. In an estimator's `history`, their time is inf.",
@@ -108,7 +108,7 @@ def _check_known_of_the_dead(data: Dataset) -> None:
         of_living = is_unknown[death.is_free]
         if of_dead.sum() >= LEAST_PATIENTS and len(of_living) and of_dead.mean() > of_living.mean() + LOST_UNEVENLY:
             raise data.refusal(
-                columns.columns[-1],
+                columns.status_column,
                 f"{columns.words} is unknown for {of_dead.mean():.0%} of those who died, and {of_living.mean():.0%} of "
                 "the others. Those left out would differ in outcome from those kept",
                 repair="Mark those who died without it as free of it until their death.",
@@ -140,17 +140,17 @@ def _check_exclusive(data: Dataset) -> None:
     first = data.follow_up.outcome_events[0]
     for other in data.follow_up.outcome_events[len(data.follow_up.outcome) :]:
         is_shared = other.time_column == first.time_column and other.flag_column != first.flag_column
-        if not is_shared or name_key(other.columns[-1]).startswith("dwo"):
+        if not is_shared or name_key(other.status_column).startswith("dwo"):
             continue
         has_other = data.event(other).is_dated
         both = data.event(first).is_dated & has_other
         if is_too_many(both.sum(), has_other.sum()):
             advice = f"Give it its own time, as in {setting('history', f'{first.name}=TIME:{first.flag_column}')}."
             raise data.refusal(
-                first.columns[-1],
-                f"it is flagged together with {quoted(other.columns[-1])} in {data.listed(both)}, and one time "
+                first.status_column,
+                f"it is flagged together with {quoted(other.status_column)} in {data.listed(both)}, and one time "
                 "cannot say which came first",
-                options=advice_on_death(first) if "event_column" in data.follow_up.sources else advice,
+                options=advice_on_death(first) if data.follow_up.has_event_column else advice,
                 repair="Flag only the event that came first.",
             )
 

@@ -53,8 +53,8 @@ def _check_baseline(evidence: Evidence, cohort: Cohort, allowed: set[str]) -> No
                 f"patient one row. Otherwise leave it out of {setting('features')}.",
             )
     # An event that always comes by the entry is known from then on.
-    for event in study.intermediate_events if study.entry else ():
-        if study.clock.is_by(evidence.event(event).dated_onsets.max(initial=0), study.start):
+    for event in study.intermediate_events:
+        if study.entry and study.clock.is_by(evidence.event(event).dated_onsets.max(initial=0), study.start):
             allowed = allowed | keys(event.columns[1:])
     values = cohort.patients.features.assign(**{str(name): column for name, column in cohort.established.items()})
     names = [*map(str, values), *cohort.subgroups, *filter(None, [study.group_column])]

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 def check_nothing_competes(evidence: Evidence, features: set[str]) -> None:
     """For a study that has not said whether anything does. `features` are the keys of the baseline columns."""
     follow_up = evidence.follow_up
-    if "causes" in follow_up.sources or name_key(follow_up.event_column) not in evidence.columns:
+    if follow_up.states_causes or name_key(follow_up.event_column) not in evidence.columns:
         return
     column = evidence.column(follow_up.event_column)
     if sign := _in_words(evidence, column) or _by_values(evidence, column, features):

@@ -18,7 +18,14 @@ def check_entry(evidence: Evidence, study: Study, explained: set[str]) -> None:
     """`explained` are the keys of the columns whose part is known."""
     is_from_transplant = study.entry is None and study.sources.get("entry") == "option"
     as_it_is = f"If every patient was followed from the transplant, state that with {setting('entry', '0')}."
-    for other in () if is_from_transplant else evidence.times:
+    if not is_from_transplant:
+        _check_late_entry(evidence, study, explained, as_it_is)
+    if not (is_from_transplant and evidence.is_training):
+        _check_survivors(evidence, study, as_it_is)
+
+
+def _check_late_entry(evidence: Evidence, study: Study, explained: set[str], as_it_is: str) -> None:
+    for other in evidence.times:
         is_late = name_key(other.name) not in explained and _is_entry(other, evidence)
         if is_late and study.clock.is_after(np.nanmax(other.values), study.start):
             day = f"{study.start or np.nanquantile(other.values, 0.75):.3g}"
@@ -30,8 +37,11 @@ def check_entry(evidence: Evidence, study: Study, explained: set[str]) -> None:
                 options=f"Count from one time, and leave out those who had died or not yet entered by then, as with "
                 f"{setting('entry', day)} {selecting}. {as_it_is}",
             )
+
+
+def _check_survivors(evidence: Evidence, study: Study, as_it_is: str) -> None:
     start = _first_time_of_survivors(evidence.outcomes, study)
-    if start is None or (is_from_transplant and evidence.is_training):
+    if start is None:
         return
     if pace := study.pace:
         expected = len(evidence.outcomes) * pace.share * np.interp(start, pace.times, PACE_QUANTILES, left=0)

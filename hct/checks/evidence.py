@@ -92,9 +92,9 @@ class Evidence(Dataset):
         for column in self.others:
             known = {code: level for level, code in enumerate(column.words) if code not in USUAL_UNKNOWN_CODES}
             if len(known) == 2:
-                for code, level in reversed(known.items()):
-                    other = sum(known.values()) - level
-                    found.append(Flag(column, code, column.levels == level, column.levels == other))
+                first, second = known
+                for code, other in ((second, first), (first, second)):
+                    found.append(Flag(column, code, column.levels == known[code], column.levels == known[other]))
         return found
 
     def flags_of(self, name: str) -> list[Flag]:

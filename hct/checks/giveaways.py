@@ -77,7 +77,7 @@ def _level_leak(levels: Ints, outcomes: Outcomes) -> str | None:
 def _held_out_means(levels: Ints, target: Floats) -> Floats:
     """Score each category on half of the rows, and give that score to its rows in the other half.
 
-    Scored on its own rows, a column with many small categories would look perfect.
+    Scored on the same rows, a column with many small categories would look perfect.
     """
     centred = target - target.mean()
     half = np.arange(len(levels)) % 2

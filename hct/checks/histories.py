@@ -78,7 +78,7 @@ def _check_direction(data: Dataset, columns: EventColumns, end: End) -> None:
     is_swapped = min(len(at_end), len(before_end)) >= LEAST_PATIENTS and min(at_end.mean(), before_end.mean()) > 0.8
     if is_swapped or ends_later(event.until, event.is_dated, is_free) > INVERTED:
         swapped = setting("history", f"{columns.name}={columns.time_column}:{columns.flag_column}=0/1")
-        if "event_column" in data.follow_up.sources and columns.name in data.follow_up.outcome:
+        if data.follow_up.has_event_column and columns.name in data.follow_up.outcome:
             swapped = f"{setting('events', '0')} {setting('censored', '1')}"
         raise data.refusal(
             columns.flag_column,

@@ -30,10 +30,11 @@ def column_leaks(evidence: Evidence, names: Iterable[str], values: pd.DataFrame)
     """Those of the columns that are not known at the transplant. `values` has some of them, for the same rows."""
     follow_up = evidence.follow_up
     leaks = {}
-    is_one_cause = "causes" in follow_up.sources and not follow_up.competing and DEATH not in follow_up.outcome
+    is_one_cause = follow_up.states_causes and not follow_up.competing and DEATH not in follow_up.outcome
     for name in dict.fromkeys(names):
         column = evidence.column(name)
-        if found := later_column(evidence, name, column.levels + 1 if column.words else np.sign(column.levels + 1)):
+        levels = column.levels + 1 if column.words else np.sign(column.levels + 1)  # many values: known, or blank
+        if found := later_column(evidence, name, levels):
             leaks[name] = found
         elif name in values and (reason := giveaway(values[name], evidence.outcomes, is_one_cause)):
             leaks[name] = Leak(reason)
@@ -123,10 +124,11 @@ def _lacks_early_events(levels: Ints, outcomes: Outcomes) -> Leak | None:
     others = at_risk.sum(axis=0) - at_risk
     all_events = events.sum(axis=0)
     # Mantel and Haenszel's hazard ratio of each level against the others, over the spans after each early time.
-    parts = np.array([events * others, (all_events - events) * at_risk]) / at_risk.sum(axis=0).clip(min=1)
-    above, below = parts.sum(axis=2, keepdims=True) - parts.cumsum(axis=2)
+    terms = np.array([events * others, (all_events - events) * at_risk]) / at_risk.sum(axis=0).clip(min=1)
+    numerator, denominator = terms.sum(axis=2, keepdims=True) - terms.cumsum(axis=2)
+    hazard_ratio = numerator / denominator.clip(min=1)
     early = min(len(EARLY_SHARES), len(ends))
-    weighted = (above / below.clip(min=1))[:, :early, None] * at_risk[:, None, :]  # [levels, early times, spans]
+    weighted = hazard_ratio[:, :early, None] * at_risk[:, None, :]  # [levels, early times, spans]
     by_span = all_events * weighted / (weighted + others[:, None, :]).clip(min=1e-9)
     observed = events.cumsum(axis=1)[:, :early]
     expected = np.tril(by_span).sum(axis=2)

@@ -36,10 +36,10 @@ def check_pairs(evidence: Evidence) -> None:
         if found := _conventional_time(as_outcome, first) or _time_by_values(as_outcome, first):
             right, reason = found
             option = setting("end_column" if follow_up.dates else "time_column", right)
-            if "event_column" not in follow_up.sources:
+            if not follow_up.has_event_column:
                 option = setting("history", f"{first.name}={right}:{first.flag_column}")
             raise evidence.refusal(
-                first.columns[-1],
+                first.status_column,
                 f"{quoted(first.time_column)} is the time of another event: {reason}",
                 options=f"Give {option}." if right else "Give the flag's own time.",
             )
@@ -91,7 +91,7 @@ def marks_deaths(flag: Flag, longer: OtherTime, outcomes: Outcomes) -> bool:
 
 def _conventional_time(evidence: Evidence, event: EventColumns) -> tuple[str, str] | None:
     """The time column that the flag goes with, if the table has it, and how that is known."""
-    flag = name_key(event.columns[-1])
+    flag = name_key(event.status_column)
     time = name_key(event.time_column)
     usual = conventions.time_columns(flag)
     if not (conventions.endpoint(flag) and conventions.is_interval(time)) or time.startswith(usual):

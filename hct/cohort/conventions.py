@@ -60,7 +60,7 @@ def trait(name: str, description: str = "") -> str | None:
     """Whether a column holds the patient's "age", "disease" or "period", by its name or its description."""
     keys = (name_key(name), name_key(description))
     return next(
-        (kind for kind, names in _NAMES["traits"].items() if any(re.fullmatch(names, one) for one in keys)), None
+        (kind for kind, names in _NAMES["traits"].items() if any(re.fullmatch(names, key) for key in keys)), None
     )
 
 

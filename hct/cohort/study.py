@@ -109,6 +109,11 @@ class EventColumns(Record):
     def columns(self) -> tuple[str, ...]:
         return (self.time_column, *filter(None, [self.flag_column]))
 
+    @property
+    def status_column(self) -> str:
+        """The column that says whether it happened."""
+        return self.flag_column or self.time_column
+
 
 class Definition(Record):
     """Which events of the history make up an outcome, and the words for it."""
@@ -175,6 +180,16 @@ class FollowUp(Definition):
     def clock(self) -> Clock:
         return Clock(unit=self.time_unit)
 
+    @property
+    def has_event_column(self) -> bool:
+        """Whether the outcome was given as a time with an event column, and not as events of the history."""
+        return "event_column" in self.sources
+
+    @property
+    def states_causes(self) -> bool:
+        """Whether it is settled which events compete with the outcome, if any."""
+        return "causes" in self.sources
+
     def for_outcome(self, outcome: Definition) -> Self:
         """The same, with this as its main outcome."""
         return self.model_copy(update={key: getattr(outcome, key) for key in Definition.model_fields})
@@ -203,8 +218,8 @@ class FollowUp(Definition):
     @property
     def intermediate_events(self) -> tuple[EventColumns, ...]:
         """The events of the history that a patient can have had before any of the endings."""
-        ending = {event.columns[-1] for event in self.for_cohort.outcome_events}
-        return tuple(event for event in self.history if event.name != DEATH and event.columns[-1] not in ending)
+        ending = {event.status_column for event in self.for_cohort.outcome_events}
+        return tuple(event for event in self.history if event.name != DEATH and event.status_column not in ending)
 
     @property
     def outcome_columns(self) -> tuple[str, ...]:
@@ -221,7 +236,7 @@ class FollowUp(Definition):
     @property
     def event_column(self) -> str:
         """The column by which messages name the outcome."""
-        return self.outcome_events[0].columns[-1]
+        return self.outcome_events[0].status_column
 
     @property
     def at_risk_in_words(self) -> str:

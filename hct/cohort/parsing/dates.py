@@ -30,7 +30,7 @@ class DateColumns:
     """Columns of dates that were read together."""
 
     days: Floats  # [columns, rows]: days since 1970, or serial numbers; NaN where unknown
-    order: DateOrder | None  # None if every date spells out its own order
+    order: DateOrder | None  # None if every date spells out its order
     are_serial: bool  # so that only their differences have a meaning
 
 
@@ -97,7 +97,9 @@ def day_number(text: str, order: DateOrder) -> float:
     year, month, day = (parts[order.index(letter)] for letter in "ymd")
     named = [number for number, name in enumerate(_MONTHS, 1) if len(month) >= 3 and name.startswith(month)]
     try:
-        full_year = int(year) + (0 if len(year) != 2 else 1900 if int(year) >= 69 else 2000)  # as POSIX reads %y
+        full_year = int(year)
+        if len(year) == 2:
+            full_year += 1900 if full_year >= 69 else 2000  # as POSIX reads %y
         found = date(full_year, named[0] if named else int(month), int(day))
     except (ValueError, OverflowError):
         return np.nan

@@ -113,7 +113,7 @@ def _kind(cells: Cells, missing: Collection[str], options: StudyOptions) -> tupl
     if entry.kind:
         return entry.kind, "dictionary"
     is_numeric = reading.is_numeric()
-    # Another table may use one of the competition's names in its own way, so the values must agree with the name.
+    # Another table may use one of the competition's names in another way, so the values must agree with the name.
     if key in (*KNOWN_QUANTITIES, *YEAR_COLUMNS):
         return ("number", "convention") if is_numeric else ("label", "values")
     if key in KNOWN_FEATURES and np.count_nonzero(reading.is_number) <= FEW_VALUES:
@@ -122,7 +122,7 @@ def _kind(cells: Cells, missing: Collection[str], options: StudyOptions) -> tupl
 
 
 def _is_scale(labels: Mapping[str, str]) -> bool:
-    """Whether categories are labelled with their own numbers, as in 0, 1, 2 and 3+."""
+    """Whether categories are labelled with their codes, as in 0, 1, 2 and 3+."""
     return len(labels) > 2 and all(
         re.fullmatch(rf"(>= ?|≥ ?)?{re.escape(code)}( ?\+| or (more|higher))?", words) for code, words in labels.items()
     )

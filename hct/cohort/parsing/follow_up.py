@@ -21,7 +21,7 @@ from hct.cohort.parsing.table import Table
 from hct.cohort.parsing.times import describe_unit, read_times, read_with_start
 from hct.cohort.parsing.unknowns import unknown_codes
 from hct.cohort.spelling import DEATH_WORDS, USUAL_CODES, capitalized, code_key, keys, name_key, quoted
-from hct.cohort.study import Dates, EventColumns, FollowUp, Source
+from hct.cohort.study import Dates, Definition, EventColumns, FollowUp, Source
 from hct.errors import InputError, setting
 from hct.options import OutcomeOptions, StudyOptions
 
@@ -91,13 +91,6 @@ def _from_columns(table: Table, history: dict[str, EventColumns], options: Outco
     main = EventColumns(name=flag, time_column=time, flag_column=flag, codes=codes, words=_flag_in_words(table, flag))
     causes = [_one_cause(main, name, number) for number, name in enumerate(named_causes, 1)] or [main]
     causes += [_competing_cause(table, time, name, missing[name], causes_source) for name in competing]
-
-    title, event_name, name_source = _outcome_in_words(table, flag, codes, named_causes)
-    if len(causes) == 1:
-        causes = [causes[0].model_copy(update={"words": event_name or "the event"})]
-    known = history if len(named_causes) < 2 else {}  # a column of several causes is no one event
-    may_be_death = len(causes) == 1 and DEATH not in history
-    events = [_as_event(cause, _event_in(known, *cause.columns), may_be_death) for cause in causes]
     sources: dict[str, Source] = {
         "time_column": "option" if options.time_column or options.end_column else "convention",
         "event_column": "option" if options.event_column else "convention",
@@ -105,19 +98,23 @@ def _from_columns(table: Table, history: dict[str, EventColumns], options: Outco
     }
     if len(causes) > 1 or options.no_competing_event:
         sources["causes"] = causes_source
-    if len(causes) > 1 or title:
-        sources["outcome_name"] = causes_source if len(causes) > 1 else name_source
-    follow_up = FollowUp(
-        history=tuple((history | {event.name: event for event in events}).values()),
-        outcome=(events[0].name,),
-        competing=tuple(event.name for event in events[1:]),
-        time_column=time,
-        missing=missing,
-        sources=sources,
-    )
+
     if len(causes) > 1:
-        return follow_up.with_causes(_cause_words(causes))
-    return follow_up.model_copy(update={"outcome_name": capitalized(title) or None, "event_name": event_name or None})
+        known = history if len(named_causes) < 2 else {}  # a column of several causes is no one event
+        events = [_as_event(cause, known, may_be_death=False) for cause in causes]
+        definition = Definition(outcome=(events[0].name,), competing=tuple(event.name for event in events[1:]))
+        definition = definition.with_causes(_cause_words(causes))
+        sources["outcome_name"] = causes_source
+    else:
+        title, words, title_source = _outcome_in_words(table, flag, codes, named_causes)
+        cause = causes[0].model_copy(update={"words": words or "the event"})
+        events = [_as_event(cause, history, may_be_death=DEATH not in history)]
+        outcome = (events[0].name,)
+        definition = Definition(outcome=outcome, outcome_name=capitalized(title) or None, event_name=words or None)
+        if title:
+            sources["outcome_name"] = title_source
+    all_events = tuple((history | {event.name: event for event in events}).values())
+    return FollowUp(**dict(definition), history=all_events, time_column=time, missing=missing, sources=sources)
 
 
 def _time_and_flag(table: Table, options: OutcomeOptions) -> tuple[str, str]:
@@ -147,9 +144,9 @@ def _competing_cause(table: Table, time: str, flag: str, missing: tuple[str, ...
     return EventColumns(name=flag, time_column=time, flag_column=flag, codes=codes, words=words, source=source)
 
 
-def _as_event(cause: EventColumns, same: EventColumns | None, may_be_death: bool) -> EventColumns:
-    """A cause under its name in the history, which may have the `same` columns already."""
-    if same:
+def _as_event(cause: EventColumns, history: Mapping[str, EventColumns], may_be_death: bool) -> EventColumns:
+    """A cause under its name in the history, which may have the same columns already."""
+    if same := _event_in(history, *cause.columns):
         return cause.model_copy(update={"name": same.name, "words": same.words})
     name = DEATH if may_be_death and cause.words == DEATH else f"{cause.time_column}:{cause.name}"
     return cause.model_copy(update={"name": name})

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -53,7 +53,8 @@ def read_history(
     table: Table, follow_up: FollowUp, wanted: Iterable[EventColumns], presumed_free: Collection[str] = ()
 ) -> History:
     """Where a table says nothing of an event, it is unknown; but those of `presumed_free` have then not come."""
-    end = last_contact = read_times(table, follow_up, follow_up.time_column)
+    last_contact = read_times(table, follow_up, follow_up.time_column)
+    end = last_contact  # until death has been read, which comes first
     events = {}
     for columns in sorted(wanted, key=lambda event: event.name != DEATH):
         _check_unit(table, follow_up, columns)
@@ -61,24 +62,31 @@ def read_history(
         events[columns.name] = _read_event(table, follow_up, columns, followed_to, columns.name in presumed_free)
         if columns.name == DEATH:
             end = np.where(np.isfinite(events[DEATH].until), events[DEATH].until, end)
-    # Flags that share a time say which event came first, so one that is set rules out the others.
+    return History(events | _rivals_settled(follow_up, events))
+
+
+def _rivals_settled(follow_up: FollowUp, events: Mapping[str, Event]) -> dict[str, Event]:
+    """Flags that share a time say which event came first, so one that is set rules out the others."""
     time_column = follow_up.outcome_events[0].time_column
     sharing = [event.name for event in follow_up.outcome_events if event.time_column == time_column]
     rivals = [name for name in sharing if name != DEATH]
-    if follow_up.competing and len(rivals) > 1 and events.keys() >= set(rivals):
-        first = np.fmin.reduce([events[name].onset for name in rivals])
-        for name in rivals:
-            is_settled = np.isfinite(first) & np.isnan(events[name].onset)
-            onset = np.where(is_settled, np.inf, events[name].onset)
-            events[name] = replace(events[name], onset=onset, until=np.where(is_settled, first, events[name].until))
-    return History(events)
+    if not follow_up.competing or len(rivals) < 2 or not events.keys() >= set(rivals):
+        return {}
+    first = np.fmin.reduce([events[name].onset for name in rivals])
+    settled = {}
+    for name in rivals:
+        is_ruled_out = np.isfinite(first) & np.isnan(events[name].onset)
+        onset = np.where(is_ruled_out, np.inf, events[name].onset)
+        until = np.where(is_ruled_out, first, events[name].until)
+        settled[name] = replace(events[name], onset=onset, until=until)
+    return settled
 
 
 def _read_event(table: Table, follow_up: FollowUp, columns: EventColumns, end: Floats, is_presumed_free: bool) -> Event:
     """`end` is that of each patient's follow-up, or NaN."""
     time = read_times(table, follow_up, columns.time_column, columns.never)
     written = None
-    if not table.has(columns.columns[-1]):
+    if not table.has(columns.status_column):
         happened = np.full(len(table), 0.0 if is_presumed_free else np.nan)
     elif columns.flag_column:
         flags = table.cells(columns.flag_column)
@@ -138,7 +146,7 @@ def _describe_event(table: Table, name: str, text: str, options: OutcomeOptions)
         stated = parts["codes"] or ""
         is_one_code = name_key(stated) in keys((*cells.values.to_pylist(), *table.entry(flag).labels.values()))
         sides = [stated] if is_one_code else stated.split("/", 1)
-        listed = [(code, 1 - side) for side, text in enumerate(sides) for code in text.split(",") if code.strip()]
+        listed = [(code, 1 - side) for side, part in enumerate(sides) for code in part.split(",") if code.strip()]
         example = setting("history", f"{name}={time}:{flag}=YES/NO")
         advice = f"State the codes for the event and for none, as in {example}, with commas between several."
         codes = describe_codes(cells, unknown_flags(cells, time, options.missing), listed, advice)

@@ -43,7 +43,7 @@ def read_times(table: Table, follow_up: FollowUp, name: str, never: tuple[str, .
     if not dates.are_serial:
         advice = "If it stands for an unknown date or an open end, give the real date or leave it blank."
         cells.refuse_rows(end > time.time() / 86_400 + 1, "a date in the future", advice)
-    return np.asarray(end - start) / DAYS[follow_up.time_unit or "days"]
+    return np.asarray((end - start) / DAYS[follow_up.time_unit or "days"])
 
 
 def read_with_start(table: Table, follow_up: FollowUp, name: str, never: tuple[str, ...] = ()) -> DateColumns:

@@ -68,3 +68,9 @@ def test_scores_and_subgroups_must_be_known_at_the_transplant_too(option):
 )
 def test_prophylaxis_and_history_pass(name, description, columns):
     check(name, description, **columns)
+
+
+def test_the_checks_read_every_number_that_a_feature_can_hold():
+    signed = [f"+{time}" for time in ONSET]
+    with pytest.raises(InputError, match="'ae_status'"):
+        check("ae_status", t2=signed)
