@@ -1,7 +1,8 @@
 """What a patient's measurements say on a day: each value's level, trend and age, as the terms of a regression.
 
 A result's age weakens its effect, and is a term itself where the next result is overdue: that may be news, as the day
-of a planned visit is not. Whether and how often a value was measured is no term, since another hospital has other habits.
+of a planned visit is not. Whether and how often a value was measured is no term, since another hospital has other
+habits.
 """
 
 import math

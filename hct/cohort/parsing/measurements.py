@@ -1,6 +1,7 @@
 """The values of a table of measurements: which a study uses, and what each cell of one means.
 
-`<0.1` and `>500` count as their limits, "not detected" as 0, results of one day as their mean, and a blank as not measured.
+`<0.1` and `>500` count as their limits, "not detected" as 0, results of one day as their mean, and a
+blank as not measured.
 """
 
 import logging
@@ -17,7 +18,7 @@ from hct.cohort import Study
 from hct.cohort.measurements import MeasuredValue, Measurements, Measuring, Series, Tally, ValueTally
 from hct.cohort.parsing.laboratory import Laboratory
 from hct.cohort.parsing.limits import MAX_MEASURED_LABELS, MAX_MEASURED_VALUES
-from hct.cohort.parsing.numbers import Reading, read_numbers, unknown
+from hct.cohort.parsing.numbers import Reading, read_numbers
 from hct.cohort.parsing.table import Cells, Table, matches
 from hct.cohort.parsing.times import holds_written_dates
 from hct.cohort.parsing.unknowns import EVERY_COLUMN, suspect_codes, unknown_codes
@@ -203,7 +204,7 @@ def _as_numbers(cells: Cells, missing: Collection[str], none_found: str = "0") -
     """A code for unknown stays one, even if it looks like a limit."""
     texts = pc.replace_substring_regex(cells.values, _LIMIT, r"\2")
     texts = pc.replace_substring_regex(texts, _NONE_FOUND, none_found)
-    return read_numbers(replace(cells, values=pc.if_else(unknown(cells, missing), "", texts)))
+    return read_numbers(replace(cells, values=pc.if_else(cells.unknown(missing), "", texts)))
 
 
 def _series(cells: Cells, value: MeasuredValue) -> Floats:
