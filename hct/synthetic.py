@@ -160,7 +160,7 @@ def measurement_table(rows: int, seed: int, first_id: int = 0) -> pd.DataFrame:
     """ID, `time` and the values of `MEASURED`, for the patients of `history_table` with the same arguments."""
     frame, headed_for = _history(rows, seed, first_id)
     rng = np.random.default_rng([seed, 1])
-    time = (np.array(_VISITS) * rng.uniform(0.8, 1.2, (rows, len(_VISITS)))).round(3)
+    time = np.sort(np.array(_VISITS) * rng.uniform(0.8, 1.2, (rows, len(_VISITS)))).round(3)
     is_kept = (rng.random(time.shape) < 0.9) | (time < 0)
     is_seen = is_kept & (time < frame["intxsurv"].to_numpy()[:, None])
     columns = {ID_COLUMN: frame[ID_COLUMN].to_numpy()[np.nonzero(is_seen)[0]], "time": time[is_seen]}

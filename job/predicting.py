@@ -12,7 +12,7 @@ import pandas as pd
 
 from hct.arrays import Floats
 from hct.bundle import Answers, Bundle
-from hct.cohort import Patients
+from hct.cohort import Patients, Study
 from hct.cohort.parsing import Table, parse_patients, with_measurements
 from hct.cohort.parsing.cohorts import history_of
 from hct.cohort.parsing.times import read_times
@@ -256,8 +256,7 @@ class Model:
         else:
             table = read_table(os.fspath(source), columns, self.encoding)
         patients = self.read(self.measured(table))
-        assert patients.measurements is not None
-        if patients.day is None and (patients.measurements.time > self.bundle.study.start).any():
+        if has_later_measurements(patients, self.bundle.study):
             log.warning(
                 "The prognosis is that at the start, so later measurements are ignored. Give a day with %s or %s.",
                 setting("at"),
@@ -283,6 +282,13 @@ class Model:
             elif not table.start:
                 log.warning("%s has no column %r, so its patients are numbered from 1.", table.name, study.id_column)
             yield patients
+
+
+def has_later_measurements(patients: Patients, study: Study) -> bool:
+    """Whether some would be ignored, only because no day was given."""
+    if patients.day is not None or patients.measurements is None:
+        return False
+    return bool(study.clock.is_after(patients.measurements.last_time, study.start).any())
 
 
 class Novelty:

@@ -58,7 +58,7 @@ def check_stated_units(name: str, value: MeasuredValue, results: Floats, units: 
 
 def with_usual_results(value: MeasuredValue, series: Series, patients: int) -> MeasuredValue:
     """What the training patients' results were like: to three digits, and without the extreme patients."""
-    value = value.model_copy(update={"share": round(series.patients / patients, 2)})
+    value = value.model_copy(update={"results_each": float(f"{len(series.results) / patients:.2g}")})
     by_patient = pd.Series(series.results).groupby(series.patient).agg(["min", "max"])
     lowest = without_extremes(by_patient["min"].to_numpy())
     highest = without_extremes(by_patient["max"].to_numpy())

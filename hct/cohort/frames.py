@@ -162,6 +162,17 @@ def _with_measurements(table: Table, X: Features, measurements: pd.DataFrame | N
         return table
     if not (isinstance(X, pd.DataFrame) and isinstance(measurements, pd.DataFrame)):
         raise InputError("`X` and `measurements` must be DataFrames, since the index says whose each measurement is.")
+    labels = measurements.index.unique()
+    # Row numbers on either side would match the wrong patients, and still match.
+    is_numbered = isinstance(measurements.index, pd.RangeIndex) and len(measurements) > len(X)
+    is_shifted = (
+        X.index.equals(pd.RangeIndex(len(X))) and 0 not in labels and len(X) in labels and len(labels) <= len(X)
+    )
+    if is_numbered or is_shifted:
+        raise InputError(
+            "The index of `X` or of `measurements` seems to number the rows. Both must hold the patients' IDs: use "
+            "`set_index`."
+        )
     patients = pd.DataFrame({"label": X.index.to_flat_index().astype(object), "number": np.arange(1, len(X) + 1)})
     rows = pd.DataFrame({"label": measurements.index.to_flat_index().astype(object), "row": range(len(measurements))})
     rows = rows.merge(patients, on="label", how="left")

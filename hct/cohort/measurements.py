@@ -20,7 +20,7 @@ class MeasuredValue(Record):
     unit: str = ""
     labels: tuple[str, ...] = ()  # if its results are not numbers
     missing: tuple[str, ...] = ()  # its codes for unknown
-    share: float = 0.0  # of the patients, who had a result
+    results_each: float = 0.0  # for a patient, on average
     span: tuple[float, ...] = ()  # the lowest and the highest result of a number, without the extreme patients
     usual_times: tuple[float, ...] = ()
     usual_results: tuple[float, ...] = ()  # the median around each of those times
@@ -55,7 +55,7 @@ class Measuring(Record):
     values: tuple[MeasuredValue, ...] = ()
     longest_follow_up: float = 0.0  # that the training patients support. It tells a later table on another clock
     first_time: float = 0.0  # of the usual patient's first result after the transplant
-    other_columns: tuple[str, ...] = ()  # of the table, which are not used
+    unused: tuple[str, ...] = ()  # the other columns of the table, and the other values that it names
 
     @property
     def columns(self) -> tuple[str, ...]:

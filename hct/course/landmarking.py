@@ -148,13 +148,16 @@ def _fit(
         return _Regression(x, patient, groups, day, landmark, later)
 
     # Once the measurements are known, the features may matter less: each one, and all together.
-    together = TOGETHER * np.array(hazard.coefficients[0])
+    together = TOGETHER * hazard.arrays.coefficients[0]
     features = np.column_stack([design[patient], design[patient] @ together])
-    discoveries = scipy.stats.false_discovery_control(regression(value_of_series >= 0, features[:, -1:]).p_values())
+    tested = regression(value_of_series >= 0, features[:, -1:])
+    discoveries = scipy.stats.false_discovery_control(tested.p_values())
     if discoveries.min() > SIGNIFICANCE:
         return None
     is_used = discoveries[value_of_series] < FALSE_DISCOVERIES
     beta, of_time, strength = regression(is_used, features).solve()
+    # An export may cover the sick, or even the dead. So to have been measured at all must say nothing.
+    of_time -= tested.level_alone()
     of_used, of_features, of_together = np.split(beta, [is_used.sum() * len(spreads), -1])
     of_summaries = np.zeros(terms.shape[1:])
     of_summaries[is_used] = of_used.reshape(-1, len(spreads)) * spreads
@@ -184,6 +187,11 @@ class _Regression:
         """[pieces, time terms]."""
         return np.column_stack(time_terms(self.day, self.later.lead))
 
+    @cached_property
+    def weight(self) -> float:
+        """Of each piece."""
+        return float(EVENT_WEIGHT * self.later.events / self.later.is_event.sum())
+
     def p_values(self) -> Floats:
         """For each value, of the global score test that none of its terms matters (Goeman, JRSS B, 2006)."""
         strengths = self._strengths(Strength())
@@ -201,7 +209,7 @@ class _Regression:
 
     def solve(self) -> tuple[Floats, Floats, Strength]:
         """By Newton's method. The priors and the strength are chosen anew after each of the first few steps."""
-        weight = EVENT_WEIGHT * self.later.events / self.later.is_event.sum()
+        weight = self.weight
         variances = np.append(np.full(self.groups[-1], SUMMARY_SD**2), FEATURE_SD**2)
         strength = Strength()
         coefficients = np.zeros(self.x.shape[1] + self.in_time.shape[1])
@@ -231,6 +239,20 @@ class _Regression:
                 break
         beta, gamma = np.split(coefficients, [self.x.shape[1]])
         return beta, gamma, strength
+
+    def level_alone(self) -> Floats:
+        """The coefficients of the time terms, without any other."""
+        gamma = np.zeros(len(TIME_SDS))
+        precision = np.power(TIME_SDS, -2.0)
+        for _ in range(MOST_ROUNDS):
+            expected = self.weight * self.later.expected * np.exp(self.in_time @ gamma)
+            gradient = (self.weight * self.later.is_event - expected) @ self.in_time - precision * gamma
+            information = self.in_time.T @ (self.in_time * expected[:, None])
+            step = scipy.linalg.solve(information + np.diag(precision), gradient)
+            gamma += step / max(1, np.abs(step).max())
+            if np.abs(step).max() < 1e-3:
+                break
+        return gamma
 
     def _precision(self, variances: Floats) -> Floats:
         return 1 / np.append(variances[self.groups], np.square(TIME_SDS))

@@ -16,6 +16,7 @@ from hct.cohort.twins import DEPENDENCE, equal_rows, profiles
 from hct.disclosure import FEWEST_SHOWN
 
 ID, TIME, CAUSE = "(id)", "(time)", "(cause)"
+RESULTS = "the number of measurements"
 OUTCOME = ""  # the main outcome's name among the events. A name and TIME or CAUSE make a column's name
 ROUNDING = 0.005  # by which a time may differ between two exports, if one writes only two decimals
 TRAINED_ON = "In the training table too"
@@ -49,7 +50,24 @@ def ledger(cohort: Cohort) -> pd.DataFrame:
             name = f"the event {one.name}".casefold()
             events[name + TIME] = np.where(np.isfinite(event.until), event.until, np.nan)
             events[name + CAUSE] = np.where(event.is_unknown, np.nan, event.is_dated | event.is_undated)
-    return pd.DataFrame(events | columns, index=pd.Index(patients.ids, dtype="str", name=ID))
+    return pd.DataFrame(events | columns | _of_measurements(cohort), index=pd.Index(patients.ids, dtype="str", name=ID))
+
+
+def _of_measurements(cohort: Cohort) -> dict[str, np.typing.NDArray[np.uint64]]:
+    """Each patient's number of results, and a digest of each value's first. They do not tell who a patient is."""
+    measuring, measurements = cohort.study.measuring, cohort.patients.measurements
+    if measuring is None or measurements is None:
+        return {}
+    counts = np.zeros(len(cohort), dtype=np.uint64)
+    firsts = {}
+    for place, series in zip(measuring.value_of_series, measurements.series(), strict=True):
+        if (name := f"the first result of {measuring.names[place]}".casefold()) in firsts:
+            continue
+        first = series.take(np.diff(series.patient, prepend=-1) != 0)
+        firsts[name] = np.zeros(len(cohort), dtype=np.uint64)
+        firsts[name][first.patient] = pd.util.hash_array(first.results.astype(np.float32)) % 2**16 + 1
+        counts += np.bincount(series.patient, minlength=len(cohort)).astype(np.uint64)
+    return firsts | {RESULTS: counts}
 
 
 def group_codes(study: Study, names: Iterable[str]) -> pd.Series:

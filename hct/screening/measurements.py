@@ -1,4 +1,4 @@
-"""Where a patient's measurements are missing, old, or far from those of training."""
+"""Where measurements are missing, old, or far from those of training."""
 
 from collections.abc import Iterator
 from itertools import compress
@@ -9,11 +9,13 @@ from hct.arrays import Bools, Floats
 from hct.cohort import Patients, Study
 from hct.cohort.history import DEATH
 from hct.cohort.measurements import MeasuredValue, Measuring
+from hct.cohort.spelling import name_key
 from hct.course.summaries import Summaries
 from hct.screening.cautions import Concern, Finding
 
 FAR = 0.5  # training ranges. Results have long tails, and a new patient's often lie a little beyond the old ones
 LATE = 3  # times the usual time of a first result
+CHANGE = 1.5  # a ratio between two training tables that is not put down to other patients
 FAR_BELOW = 3  # times less than the lowest, which a range from near 0 would not show
 
 
@@ -50,6 +52,22 @@ def measurement_findings(study: Study, summaries: Summaries, patients: Patients)
             f"{name} has a result far outside the training patients' range, which counts as the nearest seen. Check "
             "the number and its unit.",
         )
+
+
+def changed_measuring(before: Measuring, now: Measuring, unit_ratio: float) -> Iterator[str]:
+    """How a later training table's values differ from an earlier one's as a whole. The ratio is that of the clocks."""
+    earlier = {name_key(value.name): value for value in before.values}
+    for value in now.values:
+        if (old := earlier.get(name_key(value.name))) is None:
+            continue
+        if value.results_each < old.results_each / CHANGE:
+            yield f"A patient has {value.results_each:g} results of {value.name}, and had {old.results_each:g}."
+        elif min(value.usual_results, default=0) > 0 and min(old.usual_results, default=0) > 0:
+            then = np.interp(value.usual_times, np.multiply(old.usual_times, unit_ratio), old.usual_results)
+            if not 1 / CHANGE < (ratio := np.median(value.usual_results / then)) < CHANGE:
+                yield f"The results of {value.name} are {ratio:.2g} times what they were. Check its unit."
+    if before.first_time and not 1 / LATE < now.first_time / (before.first_time * unit_ratio) < LATE:
+        yield f"The measurements begin at {now.first_time:g}, and began at {before.first_time:g}. Check their times."
 
 
 def _seem_on_another_clock(study: Study, measuring: Measuring, patients: Patients, day: Floats) -> Bools:

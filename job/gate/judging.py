@@ -15,6 +15,7 @@ from hct.errors import FitError, InputError
 from hct.formats.runs import counts_without_ledger, current_ledger
 from hct.results.scores import Scores
 from hct.screening.ledger import TIME, are_same_patients, decode_ledger, ledger, recorded_events
+from hct.screening.measurements import changed_measuring
 from job.config.plan import Plan
 from job.gate import margins
 from job.gate.anchor import Anchor, Totals
@@ -59,7 +60,7 @@ def judge(plan: Plan, scores: Scores, history: History) -> Judged:
     """A latest run that cannot be read holds the new one, since nothing then shows that it is sound."""
     live, damage, compared, reasons = history.live, history.damage, False, list[str]()
     own, anchor = ledger(plan.inputs.cohort), None
-    is_retrained = [move.run.table == plan.inputs.hashes["train"] for move in history.moves[-1:]]
+    is_retrained = [move.run.table == runs.training_checksum(plan.inputs.hashes) for move in history.moves[-1:]]
     if plan.inputs.cohort.synthetic or (history.pointer == plan.run_id and all(is_retrained)) or any(is_retrained):
         damage = None
     if live and not (live.manifest.synthetic or plan.inputs.cohort.synthetic or history.pointer == plan.run_id):
@@ -115,6 +116,8 @@ def _compare(
     if anchor and not reasons:
         since = f"the first run{' with these IDs' if by_patient else ''}, or the last that was promoted"
         reasons += _changes(Change(anchor, own, study, since, leeway=2), plan, asked, by_patient)
+    if asked.same_selection and bundle.study.measuring and study.measuring:
+        reasons += changed_measuring(bundle.study.measuring, study.measuring, ratio)
     if asked.same_outcome:
         check = margins.Check(baseline, cohort, asked.same_features, asked.same_table)
         if asked.same_selection and not by_patient:
@@ -124,7 +127,7 @@ def _compare(
             may_rise = by_patient or asked.same_table or not asked.same_features
             reasons += check.of_score(scores.cross_validation, may_rise)
     # After an upgrade, or with other settings, a rejected table gives a run of another name.
-    table = plan.inputs.hashes["train"]
+    table = runs.training_checksum(plan.inputs.hashes)
     rejected = [run.run_id for run in history.rolled_back() if run.table == table and not asked.same_table]
     reasons += [f"The run {name} had this training table, and was rolled back." for name in rejected[-1:]]
     if not (asked.same_outcome and asked.same_selection):
@@ -139,6 +142,7 @@ def _changes(change: Change, plan: Plan, asked: _Asked, by_patient: bool) -> Ite
         # With another selection, a patient has vanished only if the table has lost them.
         yield from change.vanished(None if is_same_cohort else plan.inputs.table_ids)
         yield from change.values()
+        yield from change.measurements()
         yield from change.events_of_known_patients(asked.same_outcome)
     if is_same_cohort:
         yield from change.events_of_added_patients() if by_patient else change.margins()
@@ -154,13 +158,14 @@ def _asked(plan: Plan, live: Live, before: Study) -> _Asked:
         return tuple(map(name_key, (study.time_column, study.event_column, *study.causes, *study.outcome[1:])))
 
     return _Asked(
-        same_table=plan.inputs.hashes["train"] == live.run.table,
+        same_table=runs.training_checksum(plan.inputs.hashes) == live.run.table,
         same_outcome=unchanged(*_OUTCOME_SETTINGS) or outcome(before) == outcome(now),
         same_selection=unchanged(*_SELECTION_SETTINGS),
         same_features=unchanged("features", "group_as_feature"),
         same_columns=unchanged(
-            "features", "group_as_feature", "group_column", "history", "landmarks", *_OUTCOME_SETTINGS
-        ),
+            "features", "group_as_feature", "group_column", "history", "landmarks", "measured", *_OUTCOME_SETTINGS
+        )
+        and bool(before.measuring) == bool(now.measuring),
     )
 
 

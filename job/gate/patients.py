@@ -7,13 +7,14 @@ totals and each event's hazard are compared. The reasons go into the report, so 
 from collections import Counter
 from collections.abc import Collection, Iterator
 
+import numpy as np
 import pandas as pd
 
 from hct.arrays import Bools, Ints
 from hct.cohort import Study
 from hct.disclosure import FEWEST_SHOWN
 from hct.formats.runs import comparable_ledger
-from hct.screening.ledger import CAUSE, OUTCOME, TIME, digested, recorded_events
+from hct.screening.ledger import CAUSE, OUTCOME, RESULTS, TIME, digested, recorded_events
 from job.gate.anchor import Anchor
 from job.gate.events import contradictions
 from job.gate.margins import CHANCE, HAZARD_RATIO
@@ -59,6 +60,15 @@ class Change:
                 if share := self._suspect(rows, CHANGED_VALUES, old):
                     yield f"Since {self._since}, {name} {what} for {share} who had a value. Check its codes."
                     break
+
+    def measurements(self) -> Iterator[str]:
+        """Results are added to, so each value's first stays as it is, and a patient's number of them never falls."""
+        before, now = self._before.loc[self._shared], self._now.loc[self._shared]
+        for name in before.select_dtypes(np.uint64).columns.intersection(now.columns):
+            old, new = before[name].to_numpy(), now[name].to_numpy()
+            what, rows = ("has fallen", new < old) if name == RESULTS else ("has changed or gone", new != old)
+            if share := self._suspect(rows[old > 0], CHANGED_VALUES):
+                yield f"Since {self._since}, {name} {what} for {share} who had one. Check the table of measurements."
 
     def events_of_known_patients(self, same_outcome: bool) -> Iterator[str]:
         before = recorded_events(self._before.loc[self._shared])

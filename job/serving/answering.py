@@ -9,11 +9,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from hct.cohort import Patients
 from hct.cohort.horizons import DEFAULT_HORIZONS, horizon_of
+from hct.errors import InputError
 from hct.inspection.explain import DRIVERS
 from hct.report.words import capital
 from hct.screening.cautions import Finding
 from hct.screening.varying import unsupported
-from job.predicting import Model
+from job.predicting import Model, has_later_measurements
 from job.serving import wording
 from job.serving.about import about
 from job.serving.chart import stack_of
@@ -60,6 +61,8 @@ class Calculator:
         """The rows of `hct-job predict`."""
         rows, at = read_request(request, self._study)
         patients = self._model.told(at=at).read(rows)
+        if has_later_measurements(patients, self._study):
+            raise InputError('Measurements after the start need the day of the prediction. Give it as "at".')
         table = self._bundle.predict(patients).astype(object)
         return [
             {str(name): value for name, value in row.items()}

@@ -56,7 +56,7 @@ def _measured(table: Table, by_patient: list[list[Row]], study: Study) -> Table:
     ids = read_ids(table, study.id_column)
     frame = _frame([row | {study.id_column: own} for own, rows in zip(ids, by_patient, strict=True) for row in rows])
     measuring = study.measuring
-    known = keys((study.id_column, *measuring.columns, *measuring.other_columns))
+    known = keys((study.id_column, *measuring.columns, *measuring.unused))
     names = [*frame.columns, *frame.get(measuring.name_column or "", pd.Series()).dropna().astype(str)]
     if others := [name for name in names if name_key(name) not in known]:
         raise InputError(f"The measurements have {quoted(others[0])}. The model knows {', '.join(measuring.columns)}.")

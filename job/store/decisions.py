@@ -34,7 +34,7 @@ class RunRef(Record):
 
     run_id: str  # the name of its folder
     fingerprint: str  # of its identity
-    table: str | None  # the SHA-256 of its training table
+    table: str | None  # see `runs.training_checksum`
     finished_at: datetime
 
     @staticmethod
@@ -42,7 +42,7 @@ class RunRef(Record):
         return RunRef(
             run_id=run_id,
             fingerprint=runs.fingerprint(manifest.identity),
-            table=manifest.input_hashes.get("train"),
+            table=runs.training_checksum(manifest.input_hashes),
             finished_at=manifest.finished_at,
         )
 

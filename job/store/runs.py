@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from typing import TypeVar
 
 from pydantic import JsonValue
@@ -117,6 +118,15 @@ def fit_paths(manifest: Manifest) -> list[str]:
 
 def checksum(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
+
+
+def training_checksum(hashes: Mapping[str, str]) -> str | None:
+    """Of the training table, together with its measurements if it has any."""
+    return (
+        checksum((hashes["train"] + hashes["measurements"]).encode())
+        if "measurements" in hashes
+        else hashes.get("train")
+    )
 
 
 def fingerprint(identity: dict[str, JsonValue]) -> str:

@@ -16,7 +16,7 @@ from hct.cohort.measurements import Measuring
 from hct.cohort.parsing.dates import TIME_OF_DAY, read_dates
 from hct.cohort.parsing.numbers import read_numbers
 from hct.cohort.parsing.table import Cells, Table
-from hct.cohort.parsing.times import durations_unless_dates
+from hct.cohort.parsing.times import durations_unless_dates, holds_written_dates
 from hct.cohort.parsing.unknowns import codes_for
 from hct.cohort.parsing.values import read_ids
 from hct.cohort.spelling import id_key, name_key, quoted, tidy
@@ -28,9 +28,8 @@ def with_measurements(table: Table, measurements: Table | None, id_column: str) 
     """A table of patients together with that of their measurements, if the two belong together."""
     if measurements is None:
         return table
-    advice = f"Measurements are matched to patients by it. Name it with {setting('id_column')} in training."
-    for one in (table, measurements):
-        one.require([id_column], advice)
+    table.require([id_column], f"Measurements are matched by it. In training, {setting('id_column')} names it.")
+    measurements.require([id_column], "Give its column of IDs the name that the patients' has.")
     ids = _keys(read_ids(table, id_column))
     check_ids_match(measurements.name, table.name, _keys(_distinct(measurements.cells(id_column))), ids)
     return replace(table, measurements=measurements)
@@ -56,7 +55,7 @@ class Laboratory:
         assert table is not None
         for option in ("time", "name", "value"):
             if column := getattr(measuring, f"{option}_column"):
-                table.require([column], f"Name the right one with {setting(f'measurement_{option}')}.")
+                table.require([column], f"Rename the right one, or name it with {setting(f'measurement_{option}')}.")
         id_cells = table.cells(study.id_column)
         ids = pd.Index(_keys(read_ids(patients, study.id_column)))
         patient = ids.get_indexer(pd.Index(_keys(_distinct(id_cells))))[id_cells.codes]
@@ -126,8 +125,10 @@ def _times(
     cells: Cells, patients: Table, patient: Ints, study: Study, measuring: Measuring
 ) -> tuple[Floats, DateOrder | None]:
     """Each row's time from the transplant, and the order of its dates if they have one."""
-    missing = codes_for(study.missing, cells.name)
-    if (durations := durations_unless_dates(read_numbers(cells, missing))) is not None:
+    reading = read_numbers(cells)
+    if not holds_written_dates(reading):
+        cells.refuse(reading.is_word, "neither a number nor a date", "Write a time as in -7 or 3.5, or leave it blank.")
+    if (durations := durations_unless_dates(reading)) is not None:
         return durations, None
     if study.dates is None:
         raise cells.error(
@@ -138,7 +139,7 @@ def _times(
     patients.require([start_column], "The dates of the measurements are counted from it.")
     start = read_dates([(patients.cells(start_column), codes_for(study.missing, start_column))], study.dates.order)
     is_stated = bool(measuring.date_order) or study.sources.get("dates") == "option"
-    taken = read_dates([(_without_time_of_day(cells), missing)], measuring.date_order or study.dates.order, is_stated)
+    taken = read_dates([(_without_time_of_day(cells), ())], measuring.date_order or study.dates.order, is_stated)
     if taken.are_serial != start.are_serial:
         raise InputError(
             f"Of {quoted(cells.name)} in {cells.table.name} and {quoted(start_column)} in {patients.name}, one holds "

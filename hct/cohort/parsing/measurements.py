@@ -5,8 +5,10 @@ blank as not measured.
 """
 
 import logging
+import re
 from collections.abc import Collection
 from dataclasses import replace
+from difflib import get_close_matches
 
 import numpy as np
 import pandas as pd
@@ -28,8 +30,10 @@ from hct.disclosure import FEWEST_SHOWN
 from hct.errors import InputError, setting
 from hct.options import MeasurementLayout, StudyOptions
 
-UNIT_COLUMNS = ("unit", "units")
+UNIT_COLUMNS = ("unit", "units", "uom")
 _NONE_FOUND = r"(?i)^(not detect(ed|able)|undetect(ed|able)|none detected|neg(ative)?\.?)$"
+_MARKED = r"^([<>≤≥=\s]*-?[\d.,]+) ?(%|[HL]{1,2}|\*|!)$"  # a percentage, or a result that is flagged as high or low
+_WITH_UNIT = r"^[<>≤≥=\s]*-?\d[\d.,]* ?[^\d.,\s]"
 _LIMIT = r"^(<|>|≤|≥)=? ?(-?[\d.,]+(?:[eE][+-]?\d+)?)$"
 
 log = logging.getLogger(__name__)
@@ -77,8 +81,10 @@ def describe_measuring(table: Table, study: Study, options: StudyOptions) -> tup
         raise InputError(f"{source} has no value to learn from for these patients.{reasons}")
     measuring = measuring.model_copy(update={"values": tuple(values), "date_order": laboratory.date_order})
     used = keys((study.id_column, *measuring.columns))
-    others = tuple(name for name in laboratory.table.names if name and name_key(name) not in used)
-    return measuring.model_copy(update={"other_columns": others}), left_out
+    unused = (name for name in (*laboratory.table.names, *names.values()) if name and name_key(name) not in used)
+    if left_out:
+        log.info("%s: these are not used as measured values, and `check` says why: %s.", source, ", ".join(left_out))
+    return measuring.model_copy(update={"unused": tuple(dict.fromkeys(unused))}), left_out
 
 
 def read_measurements(table: Table, study: Study) -> tuple[Measurements, Tally]:
@@ -92,6 +98,8 @@ def read_measurements(table: Table, study: Study) -> tuple[Measurements, Tally]:
     laboratory = Laboratory.of(table, study, measuring)
     if not measuring.name_column:
         laboratory.table.require(measuring.names, "The model was trained with it; add it, with blanks if need be.")
+    else:
+        _refuse_other_spellings(laboratory)
     day, firsts = laboratory.days
     results = np.empty((len(measuring.value_of_series), len(firsts)), dtype=np.float32)
     tallies = {}
@@ -137,7 +145,7 @@ def _describe(laboratory: Laboratory, name: str, options: StudyOptions) -> Measu
     cells, rows = laboratory.cells(name)
     missing = unknown_codes(cells, options.missing, is_time=True)  # the codes for every feature are not for results
     reading = _as_numbers(cells, missing, none_found="")
-    is_numeric = reading.is_numeric()
+    is_numeric = reading.is_numeric() or matches(reading.text, _WITH_UNIT).sum() > 2 * MAX_MEASURED_LABELS
     is_known = (reading.is_number | reading.is_word | matches(cells.values, _NONE_FOUND))[cells.codes]
     patient = laboratory.patient[rows[is_known]]
     if len(np.unique(patient)) < FEWEST_SHOWN:
@@ -164,7 +172,8 @@ def _describe(laboratory: Laboratory, name: str, options: StudyOptions) -> Measu
         labels = read_labels(cells, missing)[is_known]
         if len(labels.categories) > MAX_MEASURED_LABELS:
             return f"it holds more than {MAX_MEASURED_LABELS} different labels"
-        _refuse_names_of_values(cells, labels, laboratory.days[0][rows[is_known]])
+        if is_known.all() and not laboratory.measuring.name_column:
+            _refuse_names_of_values(cells, labels, laboratory.days[0][rows])
         patients = pd.Series(patient).groupby(pd.Series(labels), observed=True).nunique()
         value = value.model_copy(update={"labels": tuple(patients.index[patients >= FEWEST_SHOWN])})
         if len(value.labels) < 2:
@@ -195,6 +204,8 @@ def _why_no_measurement(series: Series, is_asked: bool) -> str | None:
 
 def _warn_of_codes(cells: Cells, missing: tuple[str, ...]) -> None:
     for suspect in suspect_codes(cells, missing, is_label=False):
+        if 0 <= float(suspect.code) <= 100:  # as a chimerism often is
+            continue
         advice = setting("missing", f"{cells.name}={suspect.code}")
         found = f"{suspect.code} in {quoted(cells.name)}"
         log.warning("%s: %s is read as a result. If it means unknown, give %s.", cells.table.name, found, advice)
@@ -202,7 +213,8 @@ def _warn_of_codes(cells: Cells, missing: tuple[str, ...]) -> None:
 
 def _as_numbers(cells: Cells, missing: Collection[str], none_found: str = "0") -> Reading:
     """A code for unknown stays one, even if it looks like a limit."""
-    texts = pc.replace_substring_regex(cells.values, _LIMIT, r"\2")
+    texts = pc.replace_substring_regex(cells.values, _MARKED, r"\1")
+    texts = pc.replace_substring_regex(texts, _LIMIT, r"\2")
     texts = pc.replace_substring_regex(texts, _NONE_FOUND, none_found)
     return read_numbers(replace(cells, values=pc.if_else(cells.unknown(missing), "", texts)))
 
@@ -210,7 +222,10 @@ def _as_numbers(cells: Cells, missing: Collection[str], none_found: str = "0") -
 def _series(cells: Cells, value: MeasuredValue) -> Floats:
     """[series, rows]. A label that few or no training patients had is a result with none of the known labels."""
     if not value.labels:
-        return _as_numbers(cells, value.missing).numbers()[None]
+        reading = _as_numbers(cells, value.missing)
+        has_unit = reading.is_word & matches(reading.text, _WITH_UNIT)
+        cells.refuse(has_unit, "a number with other text", "Write the number alone, and any unit in a column `unit`.")
+        return reading.numbers()[None]
     labels = read_labels(cells, value.missing)
     place = labels.set_categories(value.labels).codes
     return np.where(labels.codes < 0, np.nan, place == np.arange(len(value.labels))[:, None])
@@ -224,6 +239,19 @@ def _refuse_names_of_values(cells: Cells, labels: pd.Categorical, day: Ints) -> 
             f"{setting('measurement_name', cells.name)} and {setting('measurement_value')}. Otherwise leave it out "
             f"of {setting('measured')}."
         )
+
+
+def _refuse_other_spellings(laboratory: Laboratory) -> None:
+    """A later table may have any other value. One whose name is nearly that of a known one may be that one."""
+    measuring = laboratory.measuring
+    for key in sorted(laboratory.names.keys() - keys((*measuring.names, *measuring.unused))):
+        for name in measuring.names:
+            is_part = name_key(name) in re.split(r"[\W_]+", key) or key.startswith(f"{name_key(name)}_")
+            if is_part or sorted(key) == sorted(name_key(name)) or get_close_matches(key, [name_key(name)], cutoff=0.8):
+                raise InputError(
+                    f"{laboratory.table.name} has the value {quoted(laboratory.names[key])}, which training did not. "
+                    f"If it is {quoted(name)}, give it that name. Otherwise remove its rows."
+                )
 
 
 def _stated_units(laboratory: Laboratory, name: str) -> pd.Categorical | None:

@@ -122,6 +122,8 @@ REFUSED = {
     "two stated units": (
         WIDE.assign(ldh=WIDE.ldh / (1 + WIDE.ID % 2), ldh_unit=np.where(WIDE.ID % 2, "a", "b")), "two units"
     ),
+    "units beside the numbers": (WIDE.assign(ldh=WIDE.ldh.astype(str) + " U/L"), "a number with other text"),
+    "words for times": (WIDE.assign(time="D" + (WIDE.time * 30).round().astype(str)), "neither a number nor a date"),
     "one result in a row, unsaid": (one_result_in_a_row(WIDE), "measurement_name='test'"),
     "too many values": (
         WIDE.join(pd.DataFrame({f"v{n}": WIDE.ldh for n in range(limits.MAX_MEASURED_VALUES)})), "which is the limit"
@@ -238,6 +240,22 @@ def test_not_detected_is_the_lowest_result_among_numbers_and_a_label_among_label
     values = {value.name: value for value in cohort.study.measuring.values}
     assert values["cmv"].span[0] == 0 and values["mrd"].labels == ("neg", "pos") and "ebv" in values
     assert cohort.tally.values["cmv"].limits == (~is_positive).sum()
+
+
+def test_percent_signs_and_flags_are_no_part_of_a_result():
+    marked = WIDE.assign(
+        ldh=WIDE.ldh.astype(str) + np.where(WIDE.ldh > 250, " H", ""), albumin=WIDE.albumin.astype(str) + "%"
+    )
+    assert contents(read(marked)) == pytest.approx(contents(CLEAN))
+
+
+@pytest.mark.parametrize("name", ["LDH (IFCC)", "lhd", "albumine"])
+def test_a_later_table_may_have_other_values_but_not_other_spellings(name):
+    long = one_result_in_a_row(WIDE)
+    study = read(long, **LONG).study
+    assert later(PATIENTS, long.replace({"sodium": "ferritin"}), study).measurements.counts.any()
+    with pytest.raises(InputError, match="which training did not"):
+        later(PATIENTS, pd.concat([long, long[:3].assign(test=name)]), study)
 
 
 def test_too_many_rows_are_refused(monkeypatch):

@@ -111,6 +111,17 @@ def test_nothing_is_learned_from_the_fold_that_is_predicted():
     assert (first[is_other_fold] != second[is_other_fold]).mean() > 0.5
 
 
+def with_other_measurements(model, measurements):
+    """The same course, with the effects that these measurements of the training patients show."""
+    cohort = cohort_of(TRAIN, "all", measurements, landmarks="100d")
+    course = model.bundle.recipe.course
+    members = model.bundle.answer(replace(cohort.patients, measurements=None)).forecast.members
+    scores = scores_of(course.combiners, members, cohort.patients.groups)
+    course = course.model_copy(update={"measured": fit_measured_effects(cohort, scores, course.hazards)})
+    recipe = model.bundle.recipe.model_copy(update={"course": course, "study": cohort.study})
+    return Model("", replace(model.bundle, recipe=recipe))
+
+
 def test_values_that_are_pure_noise_cost_next_to_nothing(model):
     """Alone, and beside values that matter. New patients show it more exactly than a cross-validation."""
 
@@ -125,13 +136,14 @@ def test_values_that_are_pure_noise_cost_next_to_nothing(model):
         return concordance(Outcomes(alive.intxsurv, alive.dead), predict(fitted, measurements, alive).prediction)
 
     for left_out, expected in (([], score(model, RESULTS)), (list(MEASURED), score(model, None))):
-        cohort = cohort_of(TRAIN, "all", noise(TRAIN_RESULTS, 0).drop(columns=left_out), landmarks="100d")
-        course = model.bundle.recipe.course
-        members = model.bundle.answer(replace(cohort.patients, measurements=None)).members
-        scores = scores_of(course.combiners, members, cohort.patients.groups)
-        course = course.model_copy(update={"measured": fit_measured_effects(cohort, scores, course.hazards)})
-        recipe = model.bundle.recipe.model_copy(update={"course": course, "study": cohort.study})
-        assert score(Model("", replace(model.bundle, recipe=recipe)), noise(RESULTS, 1)) > expected - 0.005
+        noisy = with_other_measurements(model, noise(TRAIN_RESULTS, 0).drop(columns=left_out))
+        assert score(noisy, noise(RESULTS, 1)) > expected - 0.005
+
+
+def test_an_export_that_covers_mostly_the_dead_does_not_raise_every_risk(model):
+    covered = TRAIN.ID[(TRAIN.dead == 1) | (TRAIN.ID % 4 == 0)]
+    found = predict(with_other_measurements(model, TRAIN_RESULTS[TRAIN_RESULTS.ID.isin(covered)]))
+    assert found.os_24.mean() == pytest.approx(predict(model).os_24.mean(), abs=0.03)
 
 
 def test_a_patient_with_none_gets_the_prognosis_without_measurements_and_a_caution(model):
@@ -242,6 +254,10 @@ class TestEstimator:
             fitted.predict(X, at=5, measurements=M.to_numpy())
         with pytest.raises(InputError, match="mostly do not match"):
             fitted.predict(X.reset_index(drop=True), at=5, measurements=M)
+        from_one = M[M.index.isin(X.index)].rename(index=lambda label: int(label[1:]) + 1)
+        for numbered in (from_one, M.reset_index(drop=True)):
+            with pytest.raises(InputError, match="number the rows"):
+                fitted.predict(X.reset_index(drop=True), at=5, measurements=numbered)
 
     def test_scikit_learn_routes_the_measurements(self):
         with config_context(enable_metadata_routing=True):

@@ -54,6 +54,11 @@ def test_a_new_label_does_not_leave_the_last_known_one_standing(calculator):
     assert "has not learned" in found["caution"]
 
 
+def test_later_measurements_need_a_day(calculator):
+    with pytest.raises(InputError, match='"at"'):
+        calculator.predictions({"patients": [PATIENT | {"measurements": SAMPLES}]})
+
+
 def test_a_second_scenario_may_change_a_result(calculator):
     ldh = next(field.name for field in calculator.form.samples[0].results if field.column == "ldh")
     reply = calculator.answer(entered(calculator) | {"compare": "on", f"second-{ldh}": "200"})
