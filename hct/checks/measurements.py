@@ -143,12 +143,13 @@ def _foretold(series: Series, cohort: Cohort) -> Iterator[str]:
         is_ahead = cohort.study.clock.is_after(onset, series.time)
         if _tells(series, np.where(is_ahead & np.isfinite(onset), onset - series.time, np.nan)):
             yield f"when {columns.words} will come"
-        for extreme in (series.results.min(), series.results.max()):
-            marked = np.unique(series.patient[is_ahead & (series.results == extreme)])
+        # The sign may be the lowest result, the highest, or to have one at all.
+        for is_sign in (series.results == series.results.min(), series.results == series.results.max(), is_ahead):
+            marked = np.unique(series.patient[is_ahead & is_sign])
             had_it = event.is_dated[marked].sum()
             surest = max(SUREST_SIGN, event.is_dated.mean())
             if had_it > 0.98 * len(marked) and bdtrc(had_it - 1, len(marked), surest) < 0.01:
-                yield f"who will come to {columns.words}"
+                yield f"who will come to {columns.words}, by its results or by who has any"
 
 
 def _tells(series: Series, future: Floats) -> bool:

@@ -1,8 +1,8 @@
 """What a patient's measurements say on a day: each value's level, trend and age, as the terms of a regression.
 
 A result's age weakens its effect, and is a term itself where the next result is overdue: that may be news, as the day
-of a planned visit is not. Whether and how often a value was measured is no term, since another hospital has other
-habits.
+of a planned visit is not. So may be that a value was never measured. How often it was is no term, since another
+hospital has other habits.
 """
 
 import math
@@ -32,7 +32,9 @@ SUMMARIES = {
     "far above": 1.0,
     "far below": 1.0,
     "overdue": 3.0,
+    "measured": 4.0,
 }
+MEASURED = list(SUMMARIES).index("measured")
 # These times are in units of the time scale.
 RECENT = 0.1  # in which a result's weight in the recent mean falls to 1/e
 LONG = 0.5  # the same for the long mean and the trend
@@ -97,7 +99,7 @@ class Schedule(Record):
 class Summarised:
     """Some patients on their days."""
 
-    terms: Floats  # [patients, series, summaries]. They are 0 for a series without a result
+    terms: Floats  # [patients, series, summaries]. Without a result, all but "measured" are 0
     ages: Floats  # [patients, series]: the time since the last result, or NaN
 
 
@@ -140,6 +142,7 @@ class Summaries(Record):
         raw = summaries._uncentred(known, day)
         counts = (~np.isnan(raw.ages)).sum(axis=0).clip(min=1)
         means = raw.terms.sum(axis=0) / counts[:, None]
+        means[:, MEASURED] = raw.terms[:, :, MEASURED].mean(axis=0)
         summaries = summaries.model_copy(update={"means": tuple(map(tuple, means.tolist()))})
         return summaries, summaries._centred(raw)
 
@@ -169,8 +172,9 @@ class Summaries(Record):
         return self.by_value(is_old | (np.column_stack(missed) > np.array(self.most_missed) + 1)) > 0
 
     def _centred(self, raw: Summarised) -> Summarised:
-        has_result = ~np.isnan(raw.ages)
-        return replace(raw, terms=(raw.terms - np.array(self.means)) * has_result[:, :, None])
+        terms = raw.terms - np.array(self.means)
+        terms[:, :, :MEASURED] *= raw.terms[:, :, [MEASURED]]
+        return replace(raw, terms=terms)
 
     def _uncentred(self, known: Measurements, day: Floats) -> Summarised:
         terms = np.zeros((len(known), len(self.scores), len(SUMMARIES)))
@@ -190,12 +194,14 @@ class Summaries(Record):
                     self.scores[place].of(series.results), series.time / self.time_scale, series.patient
                 )
                 overdue = np.log1p(self.schedules[place].results_between(last.time, today[patient]))
-                terms[patient, place] = np.column_stack([freshness[:, None] * of_results, overdue])
+                terms[patient, place] = np.column_stack(
+                    [freshness[:, None] * of_results, overdue, np.ones(len(patient))]
+                )
         return Summarised(terms, ages)
 
 
 def _summarise(scores: Floats, times: Floats, patient: Ints) -> Floats:
-    """[patients, summaries]: all but the last of SUMMARIES, for one series."""
+    """[patients, summaries]: all but the last two of SUMMARIES, for one series."""
     starts = np.flatnonzero(np.diff(patient, prepend=-1))
     counts = np.diff(starts, append=len(scores))
     last = scores[starts + counts - 1]

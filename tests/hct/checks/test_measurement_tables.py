@@ -199,6 +199,7 @@ FORESIGHT = {
     "death in each interval": IS_LAST * DEAD,
     "relapse in each interval": 1 * ((WIDE.time < RELAPSE) & (RELAPSE <= NEXT)),
     "death within six months": DEAD * (END - WIDE.time < 6),
+    "a value that only the dead have": WIDE.ldh.where(DEAD == 1),
     "the status, once for each patient": np.where(IS_LAST, DEAD, np.nan),
 }
 
