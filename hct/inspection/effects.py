@@ -15,7 +15,7 @@ import pandas as pd
 
 from hct.arrays import Floats, Ints
 from hct.cohort import Cohort, Feature, Patients
-from hct.disclosure import FEWEST_SHOWN
+from hct.disclosure import FEWEST_SHOWN, Disclosure
 from hct.evaluation import Estimate
 from hct.evaluation.observed import observed_risks
 from hct.members.averaging import replaced
@@ -146,8 +146,18 @@ def _effect(cohort: Cohort, grid: _Grid, levels: Floats, mean: Floats) -> Effect
 
 
 def _reaches(cohort: Cohort, rows: Ints) -> tuple[tuple[float | None, ...], ...]:
-    def reach(risk: Estimate | None) -> float | None:
-        return None if risk is None or risk.low is None or risk.high is None else (risk.high - risk.low) / 2
+    """A width tells of the observed risk, so it is withheld where that would be."""
+    rule = Disclosure(cohort.study.exact_counts)
+    outcomes = cohort.outcomes.take(rows)
+    horizons = cohort.study.horizon_times
 
-    causes, horizons = range(1, cohort.study.cause_count + 1), cohort.study.horizon_times
-    return tuple(tuple(map(reach, observed_risks(cohort, horizons, cause, rows))) for cause in causes)
+    def reach(cause: int, horizon: float, risk: Estimate | None) -> float | None:
+        events = int(((outcomes.cause == cause) & (outcomes.time <= horizon)).sum())
+        if risk is None or risk.low is None or risk.high is None or not rule.shows_risk(events, len(rows)):
+            return None
+        return (risk.high - risk.low) / 2
+
+    return tuple(
+        tuple(reach(cause, *pair) for pair in zip(horizons, observed_risks(cohort, horizons, cause, rows), strict=True))
+        for cause in range(1, cohort.study.cause_count + 1)
+    )

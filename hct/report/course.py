@@ -13,7 +13,7 @@ from hct.report.charts import Axis, Chart, Series
 from hct.report.layout import Part
 from hct.report.tables import WITHHELD, Column, Row, Table, count_cell, estimate_cell, estimate_column, number_cell
 from hct.report.views import View
-from hct.report.words import capital, outcome_title
+from hct.report.words import capital, outcome_title, start_in_words
 from hct.results import OnDay
 
 
@@ -34,7 +34,7 @@ def course_details(view: View, days: Sequence[OnDay]) -> list[Part]:
     """Every outcome at every horizon, predicted on each day."""
     parts = []
     for day in days if view.study.outcomes else ():
-        when = view.when(day.day.time) if day.day else "the transplant"
+        when = view.when(day.day.time) if day.day else start_in_words(view.study)
         tables = [
             Table(
                 f"{view.prefix}all_outcomes",

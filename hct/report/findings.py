@@ -15,7 +15,7 @@ from hct.report.layout import Finding, sentences
 from hct.report.performance import listed_groups
 from hct.report.predictors import largest_contrasts
 from hct.report.views import View
-from hct.report.words import feature_title, listed, number, with_interval
+from hct.report.words import feature_title, listed, number, start_in_words, with_interval
 from hct.results import Validation
 
 MAX_CAUSES = 3  # on the first screen
@@ -54,7 +54,7 @@ def ranking(views: Sequence[View], internal: Sequence[View] = (), landmarks: Seq
         before and f"Cross-validation gave {before.value:.2f}.",
         _against_cox(view),
         *later,
-        bool(others) and f"At the transplant it gets {listed(others)}.",
+        bool(others) and f"At {start_in_words(view.study)} it gets {listed(others)}.",
     )
     return Finding(question, f"{verdict}{f', for {view.event}' * bool(view.about)}.", detail)
 

@@ -224,10 +224,10 @@ def _level_in_words(feature: Feature, level: str) -> str:
 
 
 def _risk(view: View, point: EffectPoint) -> Estimate:
-    """At the main horizon. A width that rests on too few events is not shown."""
+    """At the main horizon."""
     place = view.study.horizon_times.index(view.horizon or 0)
     risk, reach = point.risks[view.cause - 1][place], point.reaches[view.cause - 1][place]
-    if reach is None or not view.rule.shows(risk * point.patients):
+    if reach is None:
         return Estimate(value=risk, low=None, high=None)
     return Estimate(value=risk, low=max(0, risk - round(reach, 2)), high=min(1, risk + round(reach, 2)))
 

@@ -69,6 +69,11 @@ def outcome_title(study: Study, outcome: Outcome) -> str:
     return capital(outcome.outcome_name or "" if outcome.is_survival else study.for_outcome(outcome).cause_in_words(1))
 
 
+def start_in_words(study: Study) -> str:
+    """When the first prediction is made, as in "at the transplant" or, for a cohort of survivors, "at 12 months"."""
+    return study.time_in_words(study.start) if study.start else "the transplant"
+
+
 def survivors(study: Study) -> str:
     """What the patients on a Kaplan-Meier curve are."""
     return study.at_risk_in_words

@@ -12,8 +12,9 @@ from hct.cohort.spelling import name_key
 from hct.cohort.study import YEARS
 from hct.disclosure import Disclosure
 from hct.errors import InputError
-from hct.evaluation.records import Performance
+from hct.evaluation.records import AtHorizon, Performance
 from hct.report.patients import is_competition
+from hct.report.words import start_in_words
 from hct.results.scores import Scores
 from job.predicting import Model
 from job.serving.form import horizon_in_words
@@ -102,7 +103,7 @@ def _beats_chance(scores: Scores) -> bool:
 
 
 def _trials(study: Study, scores: Scores) -> Iterator[Trial]:
-    start = study.time_in_words(study.start) if study.start else "the transplant"
+    start = start_in_words(study)
     yield _trial(study, f"At {start}", scores.cross_validation.overall)
     for one in scores.landmarks:
         yield _trial(study, f"At {study.time_in_words(one.landmark.time)}", one.updated.overall)
@@ -114,10 +115,18 @@ def _trial(study: Study, when: str, found: Performance) -> Trial:
     rule, concordance = Disclosure(), "too few patients"
     if (estimate := found.concordance) and estimate.low is not None and rule.shows(found.events):
         concordance = f"{estimate.value:.2f} ({estimate.low:.2f} to {estimate.high:.2f})"
-    compared = []
-    for at in found.horizons:
-        seen = at.observed
-        # The count of events by a horizon is not stored, so the interval must keep clear of a small one.
-        if seen and seen.low and seen.high and rule.shows(min(seen.low, 1 - seen.high) * found.patients):
-            compared.append(f"{at.expected.value:.0%} and {seen.value:.0%} by {horizon_in_words(study, at.horizon)}")
+    compared = [
+        f"{at.expected.value:.0%} and {at.observed.value:.0%} by {horizon_in_words(study, at.horizon)}"
+        for at in found.horizons
+        if at.observed and _shows_observed(at, found.patients)
+    ]
     return Trial(when, concordance, "; ".join(compared[:HORIZONS_SHOWN]) or "not known")
+
+
+def _shows_observed(at: AtHorizon, patients: int) -> bool:
+    rule = Disclosure()
+    if at.events is not None:
+        return rule.shows_risk(at.events, patients)
+    # Formats 1 to 3 lack the count, so the interval must keep clear of a small one.
+    risk = at.observed
+    return bool(risk and risk.low and risk.high and rule.shows(min(risk.low, 1 - risk.high) * patients))

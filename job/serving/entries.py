@@ -155,11 +155,17 @@ def _faults(form: Form, scenario: Scenario, day: float | None) -> Iterator[Messa
         elif text and not field.choices and np.isnan(float(text)):
             yield field.name, "Enter a plain number, such as 54 or 0.5, or leave it empty if you do not know."
     today = day or form.first_day
+    day_above = np.inf
     for sample in scenario.filled(form.samples):
+        taken = scenario.day_of(sample, today)
         if sample.day.name not in scenario.results and sample is not form.samples[0]:
             yield sample.day.name, f"Enter the {form.unit} of this sample."
-        elif scenario.day_of(sample, today) > today:
+        elif taken > today:
             yield sample.day.name, f"It cannot be after today, which is {form.unit} {today:g}."
+        elif taken >= day_above:
+            yield sample.day.name, f"It must be before the sample above, which is of {form.unit} {day_above:g}."
+        else:
+            day_above = taken
     for event in form.events:
         onset = scenario.onsets.get(event.event, NOT_SO_FAR)
         if day is None or onset == NOT_SO_FAR:

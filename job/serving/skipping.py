@@ -14,6 +14,7 @@ import numpy as np
 from hct.arrays import Floats
 from hct.bundle import Answers, Bundle
 from hct.cohort import Patients
+from hct.cohort.spelling import means_unknown
 from hct.inspection.explain import explain
 from hct.members.averaging import Unknown, replaced
 from hct.screening.cautions import Concern
@@ -22,10 +23,12 @@ from hct.screening.cautions import Concern
 def answer_skipping(bundle: Bundle, patients: Patients, times: Floats) -> Answers:
     """As `Bundle.answer`, but every blank is averaged over, and no patient is refused for having many."""
     screening = bundle.screen(patients)
-    unknown = {one.column: one for one in _skipped(bundle, patients)}
-    for one in screening.unknown:
-        rows = one.rows | unknown[one.column].rows if one.column in unknown else one.rows
-        unknown[one.column] = replace(one, rows=rows)
+    unknown = {unusable.column: unusable for unusable in screening.unknown}
+    for skipped in _skipped(bundle, patients):
+        rows = skipped.rows
+        if skipped.column in unknown:
+            rows = rows | unknown[skipped.column].rows
+        unknown[skipped.column] = replace(skipped, rows=rows)
     findings = tuple(one for one in screening.findings if one.concern is not Concern.BLANK)
     screening = replace(screening, unknown=tuple(unknown.values()), findings=findings)
     return Answers(bundle.recipe, patients.ids, screening, bundle.forecast(patients, times, screening))
@@ -57,10 +60,15 @@ def effects_skipping(bundle: Bundle, patient: Patients, events: Collection[str])
 
 
 def _skipped(bundle: Bundle, patients: Patients) -> list[Unknown]:
+    """A level such as "Not reported" is the registry's blank by another name, and gets no weight."""
     skipped = []
-    for marginal in bundle.profile.marginals:
+    for feature, marginal in zip(bundle.study.features, bundle.profile.marginals, strict=True):
         is_blank = marginal.cells(patients.columns) == len(marginal.shares) - 1
-        shares = np.array(marginal.shares[:-2])
-        if is_blank.any() and shares.any():
-            skipped.append(Unknown(marginal.name, is_blank, marginal.labels or marginal.numbers, shares / shares.sum()))
+        if not is_blank.any():
+            continue
+        values = marginal.labels or marginal.numbers
+        is_known = [not means_unknown(feature.in_words(value)) for value in values]
+        shares = np.where(is_known, marginal.shares[:-2], 0)
+        if shares.any():
+            skipped.append(Unknown(marginal.name, is_blank, values, shares / shares.sum()))
     return skipped

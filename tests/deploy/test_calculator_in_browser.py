@@ -108,14 +108,11 @@ def test_the_chart_and_table_are_those_of_predict_and_labels_stay_text(tab, serv
     tab.fill(ENTERED | {"explain": True})
     table, states = figures(tab), texts(tab, "#figures thead .state")
     competing = ["Alive without relapse", "Relapse", "Death without relapse"]
-    assert (
-        states
-        == texts(tab, ".legend span")
-        == {"every": FOUR_STATES, "competing": competing}.get(name, ["Alive", "Dead"])
-    )
+    expected = {"every": FOUR_STATES, "measured": FOUR_STATES, "competing": competing}.get(name, ["Alive", "Dead"])
+    assert states == texts(tab, ".legend span") == expected
     assert (table[states].sum(axis="columns") == 100).all() and len(table) == len(model.bundle.study.horizons)
-    assert table["Alive (total)" if name == "every" else states[0]].tolist() == rounded(predicted(model))
-    if name == "every":
+    assert table["Alive (total)" if states == FOUR_STATES else states[0]].tolist() == rounded(predicted(model))
+    if states == FOUR_STATES:
         assert table["Alive without relapse"].tolist() == rounded(predicted(model, "dfs"))
         assert table["Dead without relapse"].tolist() == rounded(predicted(model, "nrm"))
         assert table["Relapse (total)"].tolist() == pytest.approx(predicted(model, "relapse"), abs=1)
@@ -186,6 +183,37 @@ def test_a_second_scenario_is_the_first_with_changes_that_are_marked_and_named(t
     assert shown(tab, "form .changed") == ["second-a3", "second-had0"]
     assert [one.partition(":")[0] for one in texts(tab, "#changes li")] == ["Conditioning intensity", "Relapse"]
     assert tab.value("document.documentElement.scrollWidth") <= width and box(tab, "#figures")["right"] <= width
+
+
+def test_measurements_change_the_answer_and_are_printed_with_their_names_and_days(tab, served, width):
+    url, model = served("measured")
+    tab.show(url, width)
+    names = model.bundle.study.measuring.names
+    ldh, albumin, labelled = (names.index(name) for name in ("ldh", "albumin", MARKUP))
+    tab.fill(ENTERED | {"day": "100"} | events(model))
+    without = figures(tab)["Alive (total)"]
+    assert shown(tab, "[id^=taken][name]") == ["taken0"] and MARKUP in texts(tab, "#unmeasured")[0]
+
+    tab.value("document.querySelector('#samples summary').click()")
+    latest = {f"m0-{ldh}": "600", f"m0-{albumin}": "36", f"m0-{labelled}": "normal"}
+    tab.fill(latest | {"taken1": "30", f"m1-{ldh}": "250", "compare": True, f"second-m0-{ldh}": "200"})
+    alive = figures(tab)["Alive (total)"]
+    patient = pd.DataFrame([PATIENT | history(100) | {"ID": 7}])
+    for scenario, result in enumerate((600, 200)):
+        samples = [
+            {"time": 100 / MONTH, "ldh": result, "albumin": 36, MARKUP: "normal"},
+            {"time": 30 / MONTH, "ldh": 250},
+        ]
+        row = model.predict(patient, at="100d", measurements=pd.DataFrame(samples).assign(ID=7)).iloc[0]
+        assert alive[scenario::2].tolist() == rounded([100 * row[f"os_{months}"] for months in (6, 12, 24)])
+    assert alive.iloc[-2] < without.iloc[-1] - 5
+    assert shown(tab, "form .changed") == [f"second-m0-{ldh}"] and not texts(tab, "#unmeasured")
+    assert tab.value("document.documentElement.scrollWidth") <= width and tab.seen(*COMPLAINTS) == []
+
+    assert len(re.findall(rb"/Type /Page\b", tab.printout())) == 1
+    [printed] = texts(tab, "body")
+    expected = ["on day 100: ", f"{MARKUP} Normal", "albumin 36", "ldh 600", "on day 30: ldh 250", "200 instead of 600"]
+    assert [words for words in expected if words not in printed] == []
 
 
 def test_a_new_patient_keeps_nothing_of_the_last(tab, served, width):

@@ -21,4 +21,4 @@ def test_a_value_is_put_only_on_patients_who_could_have_it():
     assert np.ptp([point.risks[0][0] for point in years.points]) == pytest.approx(0)
     by_donor = pd.Series({point.label: point.risks[0][0] for point in donors.points})
     assert by_donor[["sibling", "haplo"]].tolist() == pytest.approx([0.2, 0.3])
-    assert all(0 < point.reaches[0][0] < 0.2 for point in years.points)
+    assert all(0 < point.reaches[0][0] < 0.2 for point in donors.points)

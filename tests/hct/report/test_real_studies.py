@@ -1,12 +1,15 @@
 """Every risk of three real studies' reports, computed again from the rows of the table and of the predictions."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.optimize import brentq
+from scipy.special import expit, logit
 
+from hct.cohort.history import Event, History
 from hct.cohort.parsing import Table, parse_cohort
 from hct.cohort.splits import stratified_folds
 from hct.options import StudyOptions
@@ -171,6 +174,59 @@ def test_the_centres_risks_agree_with_their_verdicts(report):
     funnel = re.search(r'(?s)<svg class="chart".*?</svg>', section(report.page, "centres"))[0]
     assert funnel.count("<use") == judged
     assert f"{judged} have a verdict, and {len(by_centre) - judged} have none" in text(section(report.page, "centres"))
+
+
+def test_the_centres_expected_risks_are_their_patients_at_the_cohorts_level(report):
+    cause = report.table("outcomes")[0]["cause"]
+    centres = report.rows[report.study.centre_column].astype(str)
+    checked = 0
+    for horizon in report.study.horizons:
+        log_odds = logit(report.predicted(report.rows, cause, horizon.name))
+        level = observed(report.rows, cause, horizon.time)[0]
+        shift = brentq(lambda by, log_odds=log_odds, level=level: expit(log_odds + by).mean() - level, -5, 5)
+        expected = expit(log_odds + shift).groupby(centres).mean()
+        for row in report.table("centres"):
+            if row["horizon"] == horizon.name and row["expected"]:
+                assert float(row["expected"]) == pytest.approx(expected[row["centre"]], abs=POINT)
+                checked += 1
+    assert checked > 20
+
+
+def test_the_effects_are_the_mean_change_from_the_commonest_level(report):
+    patients = report.results.cross_validation.cohort.patients
+    causes = report.study.causes or [report.study.event_column]
+    as_they_are = report.results.bundle.probabilities(patients, report.study.horizon_times)
+    for feature in ("agegp", "donorgp"):
+        levels = patients.features[feature]
+        commonest = pd.Series(levels.mode()[0], levels.index, levels.dtype)
+        changed = replace(patients, features=patients.features.assign(**{feature: commonest}))
+        changes = as_they_are - report.results.bundle.probabilities(changed, report.study.horizon_times)
+        rows = [row for row in report.table("effects") if row["feature"] == feature]
+        assert len(rows) > 1
+        for row in rows:
+            for place, horizon in enumerate(report.study.horizons):
+                change = changes[:, 1 + causes.index(row["cause"]), place]
+                mean = report.predicted(report.rows, row["cause"], horizon.name).mean()
+                expected = mean + change[levels == row["level"]].mean() - change.mean()
+                assert float(row[f"risk_{horizon.name}"]) == pytest.approx(expected, abs=POINT)
+
+
+@pytest.mark.parametrize("report", ["CK1803"], indirect=True)
+def test_what_each_event_does(report):
+    patients = report.results.cross_validation.cohort.patients
+    rows = report.rows.set_index(report.study.id_column).loc[patients.ids]
+    removed = {"rel": ["relapse"], "agvhd24": ["agvhd24", "agvhd34"], "agvhd34": ["agvhd34"], "cgvhd": ["cgvhd"]}
+    shown = [row for row in report.table("events") if row["event"] in EVENTS]
+    assert len(shown) >= 3
+    for row in shown:
+        flag, time = EVENTS[row["event"]]
+        has_had = (rows[flag] == 1) & (rows[time] <= DAY_100 + 0.005) & (rows["intxsurv"] > DAY_100)
+        with_it = patients.take(has_had.to_numpy()).on(DAY_100)
+        never = dict.fromkeys(removed[flag], Event.at(np.full(len(with_it), np.inf)))
+        without = replace(with_it, history=History({**with_it.history.events, **never}))
+        for field, some in (("with", with_it), ("without", without)):
+            alive = report.results.bundle.answer(some, [24.0]).outcomes()["os"]
+            assert float(row[field]) == pytest.approx(np.nanmean(alive), abs=POINT)
 
 
 @pytest.mark.parametrize("report", ["CK1803"], indirect=True)

@@ -408,3 +408,22 @@ def test_the_competitions_patients_are_called_generated(rows, is_generated):
     features = (Feature(name="donor_age", kind="number"),)
     words = described(features, {"donor_age": np.ones(100)}, rows, time_column="efs_time")
     assert ("generated" in words) == is_generated
+
+
+@pytest.mark.parametrize(("deaths", "is_shown"), [(5, False), (20, True), (35, False)])
+def test_an_effects_interval_is_withheld_with_the_risk_whose_width_it_has(deaths, is_shown):
+    cohort = make_cohort({"A": 400})
+    cohort.patients.features["donor"] = pd.Categorical(["twin"] * 40 + ["b"] * 360)
+    time = np.append(np.where(np.arange(40) < deaths, 3.0, 50), cohort.outcomes.time[40:])
+    cohort = with_outcomes(cohort, Outcomes(time, np.append(time[:40] < 50, cohort.outcomes.event[40:])))
+    files = report_files(make_results(cohort, (COX,)), PROVENANCE)
+    [row] = (row for row in csv_rows(files, "effects") if row["level"] == "twin")
+    assert bool(row["low"]) == is_shown
+
+
+def test_a_cohort_of_survivors_is_predicted_at_its_entry():
+    cohort = make_cohort({"A": 600}, study=COMPETING)
+    validation = make_results(cohort, (COX,)).cross_validation
+    study = cohort.study.model_copy(update={"entry": Horizon(time=3, name="3")})
+    detail = findings.ranking(views_of(replace(validation, cohort=replace(cohort, study=study)))).detail
+    assert "3 months" in detail and "transplant" not in detail

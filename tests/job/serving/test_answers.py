@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,13 +12,15 @@ import pytest
 from hct.cohort.parsing import Table, parse_cohort, parse_patients
 from hct.members import Member
 from hct.options import StudyOptions
+from hct.results.scores import Scores
 from hct.screening.cautions import Concern
 from job import load_model
-from job.serving import wording
+from job.serving import about, wording
 from job.serving.answering import Calculator
 from job.serving.entries import FieldErrors, read_entry
 from job.serving.skipping import answer_skipping, effects_skipping
 from job.serving.states import Band
+from job.store import runs
 from tests.releases.frozen import frozen
 from tests.runs import stored_run
 from tests.training import train_on
@@ -25,16 +28,20 @@ from tests.training import train_on
 YEAR = np.array([12.0])
 
 
-@pytest.fixture(scope="module")
-def bundle():
-    """Of a registry whose patients without a Karnofsky score fare worst."""
+def registry_bundle(unknown):
+    """Of a registry whose patients without a Karnofsky score fare worst. It writes `unknown` for them."""
     rng = np.random.default_rng(0)
-    score = rng.choice(["high", "low", ""], 900, p=[0.6, 0.2, 0.2])
-    time = rng.exponential(pd.Series(score).map({"high": 50, "low": 25, "": 8}))
+    score = rng.choice(["high", "low", unknown], 900, p=[0.6, 0.2, 0.2])
+    time = rng.exponential(pd.Series(score).map({"high": 50, "low": 25, unknown: 8}))
     table = pd.DataFrame({"score": score, "age": rng.uniform(20, 70, 900), "efs_time": time.clip(max=30)})
     table = Table.from_frame(table.assign(efs=(time < 30).astype(int)))
     cohort = parse_cohort(table, StudyOptions(features=("score", "age")))
     return train_on(cohort, [Member(name="cox", learner="cox", target="cox")]).bundle
+
+
+@pytest.fixture(scope="module")
+def bundle():
+    return registry_bundle("")
 
 
 def patients(bundle, scores, age=50.0):
@@ -46,10 +53,11 @@ def calculator():
     return Calculator(load_model(stored_run("updated")))
 
 
-def test_a_skipped_field_is_averaged_over_its_known_values_and_a_blank_stays_a_blank(bundle):
-    three = patients(bundle, ["high", "low", ""])
-    high, low, blank = bundle.probabilities(three, YEAR)[:, 0, 0]
-    skipping = answer_skipping(bundle, three, YEAR).shown_probabilities[:, 0, 0]
+@pytest.mark.parametrize("unknown", ["", "Unknown", "Not reported"])
+def test_a_skipped_field_is_averaged_over_its_known_values_and_a_blank_stays_a_blank(unknown):
+    bundle = registry_bundle(unknown)
+    high, low, blank = bundle.probabilities(patients(bundle, ["high", "low", unknown]), YEAR)[:, 0, 0]
+    skipping = answer_skipping(bundle, patients(bundle, ["high", "low", ""]), YEAR).shown_probabilities[:, 0, 0]
     shares = bundle.profile.marginals[0].shares[:2]
     assert skipping == pytest.approx([high, low, np.average([high, low], weights=shares)])
     assert blank < low - 0.2
@@ -79,6 +87,16 @@ def test_the_drivers_are_those_of_explain_and_none_is_skipped(bundle):
 def test_the_states_make_100_and_only_the_history_is_certain(tops, expected):
     edges = np.array([0, *tops]).reshape(-1, 1, 1)
     assert [Band("", low, high).percent(0, 0) for low, high in pairwise(edges)] == expected
+
+
+@pytest.mark.parametrize(("events", "is_shown"), [(10, False), (11, True), (1_490, False)])
+def test_the_models_observed_risk_follows_the_rule_for_small_counts(events, is_shown):
+    """With heavy censoring, ten events can be a risk of 30%."""
+    model = load_model(stored_run("updated"))
+    overall = Scores.model_validate_json(Path(model.run, runs.SCORES).read_text()).cross_validation.overall
+    at_a_year = overall.horizons[1].model_copy(update={"events": events})
+    trial = about._trial(model.bundle.study, "", overall.model_copy(update={"horizons": (at_a_year,)}))
+    assert (f"{at_a_year.observed.value:.0%}" in trial.calibration) == is_shown
 
 
 def test_every_concern_has_words_for_the_page():

@@ -56,7 +56,10 @@ def test_a_second_scenario_may_change_a_result(calculator):
     assert "ldh" in calculator.drivers(entered(calculator)).html
 
 
-@pytest.mark.parametrize("change", [{"taken0": "101"}, {"taken1": ""}, {"taken0": "soon"}, {"m0-1": "high"}])
+@pytest.mark.parametrize(
+    "change",
+    [{"taken0": "101"}, {"taken1": ""}, {"taken1": "90"}, {"taken1": "95"}, {"taken0": "soon"}, {"m0-1": "high"}],
+)
 def test_a_sample_that_cannot_be_gets_a_message_at_its_field(calculator, change):
     assert calculator.answer(entered(calculator) | change).errors.keys() == change.keys()
 
