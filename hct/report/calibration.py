@@ -20,15 +20,20 @@ THRESHOLDS = 19
 def calibration_chart(sets: Sequence[tuple[str, View, Subset]], horizon: float, title: str) -> Chart:
     """A series of points for each named set of patients."""
     series = []
+    highest = 0.05
     for style, (label, view, subset) in enumerate(sets):
-        cohort, risk = view.cohort.take(subset.rows), view.risk(horizon)[subset.rows]
+        cohort = view.cohort.take(subset.rows)
+        risk = view.risk(horizon)[subset.rows]
         count = int(np.clip(risk.sum() // EVENTS_PER_POINT, 1, 10))
         bins = calibration_bins(cohort.outcomes, 1 - risk, horizon, count, cause=view.cause, clusters=cohort.clusters)
-        shown = [(one.expected, own) for one in bins if (own := view.shown(one.observed, one.events, one.patients))]
-        reaches = tuple((x, y.low, y.high) for x, y in shown if y.low is not None and y.high is not None)
+        points = [(point.expected, view.shown(point.observed, point.events, point.patients)) for point in bins]
+        shown = [(expected, observed) for expected, observed in points if observed]
+        if not shown:
+            continue
+        intervals = tuple((x, y.low, y.high) for x, y in shown if y.low is not None and y.high is not None)
         x, y = np.array([(x, y.value) for x, y in shown]).reshape(-1, 2).T
-        series += [Series("points", x, y, label, style, reaches)] if shown else []
-    highest = max([0.05, *(end for one in series for end in (*one.x, *one.y, *(high for *_, high in one.intervals)))])
+        series.append(Series("points", x, y, label, style, intervals))
+        highest = max(highest, *x, *y, *(high for *_, high in intervals))
     across, up = (Axis.over(0, highest, label, percent=True) for label in ("Predicted risk", "Observed risk"))
     diagonal = np.array([0, across.high])
     return Chart(title, across, up, [Series("guide", diagonal, diagonal), *series])
@@ -38,19 +43,19 @@ def calibration_parts(views: Sequence[View]) -> list[Part]:
     parts = []
     for view in views:
         if view.horizon is not None:
-            charts = [calibration_chart([("", view, one)], view.horizon, one.name) for one in view.charted_groups]
+            charts = [calibration_chart([("", view, group)], view.horizon, group.name) for group in view.charted_groups]
             lead = (
                 f"Predicted against observed risk of {view.by(view.horizon)}. Observed over expected is above 1 where "
                 "the model is too hopeful. The slope is below 1 where its risks are too extreme."
             )
-            title = view.titled("Calibration") + ", in external validation" * bool(view.prefix)
+            title = view.placed(view.titled("Calibration"))
             parts.append(Part(title, lead, charts=charts, tables=[_table(view, time) for time in view.horizons]))
     return parts
 
 
 def decision_parts(views: Sequence[View]) -> list[Part]:
     charts = [_decision_chart(view, view.horizon) for view in views if view.horizon is not None]
-    charts = [one for one in charts if not one.is_empty]
+    charts = [chart for chart in charts if not chart.is_empty]
     lead = (
         "The net benefit of acting on the patients whose predicted risk reaches a threshold: the share of all patients "
         "who are rightly picked, less those wrongly picked, weighted by the threshold's odds. Acting on nobody gives 0."
@@ -86,7 +91,9 @@ def _table(view: View, horizon: float) -> Table:
 
 
 def _decision_chart(view: View, horizon: float) -> Chart:
-    risk, patients, place = view.risk(horizon), len(view.cohort), view.horizons.index(horizon)
+    risk = view.risk(horizon)
+    patients = len(view.cohort)
+    place = view.horizons.index(horizon)
     across = Axis.over(0, min(0.8, max(0.05, float(np.quantile(risk, 0.99)))), "Threshold of risk", percent=True)
     thresholds = np.linspace(0, min(across.high, 0.95), THRESHOLDS + 1)[1:]
     digits = 3 if view.rule.exact or patients >= FINE_DIGITS else 2
@@ -96,15 +103,15 @@ def _decision_chart(view: View, horizon: float) -> Chart:
         points = decision_curve(view.cohort.outcomes, 1 - risk, horizon, thresholds, cause=view.cause)
         picked = (np.flatnonzero(risk >= threshold) for threshold in thresholds)
         is_shown = [view.rule.shows_risk(view.events(rows, horizon), len(rows)) for rows in picked]
-        return np.where(is_shown, np.array([one.model for one in points], dtype=np.float64).round(digits), np.nan)
+        return np.where(is_shown, np.array([point.model for point in points], dtype=np.float64).round(digits), np.nan)
 
     scores = list(view.validation.established.items())[: STYLES - 2]
     risks = {"This model": risk, "Acting on everyone": np.ones(patients)}
-    risks |= {established_title(view.study, name): own[:, view.cause, place] for name, own in scores}
+    risks |= {established_title(view.study, name): forecast[:, view.cause, place] for name, forecast in scores}
     series = []
-    for style, (label, own) in enumerate(risks.items()):
-        values = benefit(own)
+    for style, (label, predicted) in enumerate(risks.items()):
+        values = benefit(predicted)
         if (is_drawn := values >= 0).any():
             series.append(Series("line", thresholds[is_drawn], values[is_drawn], label, style))
-    highest = max([0.01, *(one.y.max() for one in series)])
+    highest = max([0.01, *(line.y.max() for line in series)])
     return Chart(capital(view.by(horizon)), across, Axis.over(0, highest, "Net benefit"), series)

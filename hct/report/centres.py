@@ -28,13 +28,14 @@ _OF_SURVIVAL: dict[Verdict, str] = {
 
 
 def centre_parts(view: View) -> list[Part]:
-    found = next((one for one in view.validation.centres if one.horizon == view.horizon), None)
+    found = next((comparison for comparison in view.validation.centres if comparison.horizon == view.horizon), None)
     if found is None:
         return []
-    judged = [one for one in found.centres if _is_judged(view, one, one)]
-    unjudged = [one for one in found.centres if not _is_judged(view, one, one)]
+    judged = [centre for centre in found.centres if _is_judged(view, centre, centre)]
+    unjudged = [centre for centre in found.centres if not _is_judged(view, centre, centre)]
     overall = view.calibration(view.evaluation.overall, found.horizon)
     ratio = overall and overall.observed_over_expected
+    outside = sum(centre.is_flagged for centre in judged)
     lead = sentences(
         f"The centres are compared with each other on the risk of {view.by(found.horizon)}, allowing for their "
         "patients' features.",
@@ -43,13 +44,14 @@ def centre_parts(view: View) -> list[Part]:
         "is expected of each allows for that.",
         f"Of {len(found.centres):,} centres, {len(judged):,} have a verdict, and {len(unjudged):,} have none.",
         bool(judged)
-        and f"Outside their limits: {sum(one.is_flagged for one in judged):,}, where chance alone would put about "
-        f"{FALSE_ALARMS * len(judged):.1f}.",
+        and f"Outside their limits: {outside:,}, where chance alone would put about {FALSE_ALARMS * len(judged):.1f}.",
     )
-    flagged = sorted((one for one in found.centres if _is_flagged(view, one)), key=lambda one: -one.patients)
-    reasons = Counter(one.note or _TOO_FEW for one in unjudged)
+    flagged = sorted(
+        (centre for centre in found.centres if _is_flagged(view, centre)), key=lambda centre: -centre.patients
+    )
+    reasons = Counter(centre.note or _TOO_FEW for centre in unjudged)
     items = [f"{count:,} without a verdict. {reason}" for reason, count in reasons.most_common()]
-    if withheld := sum(one.is_flagged for one in unjudged):
+    if withheld := sum(centre.is_flagged for centre in unjudged):
         items.append(f"Among the withheld, {withheld:,} outside the limits. A report with exact counts names them.")
     note = sentences(
         len(flagged) > MOST_NAMED and f"The table has the {MOST_NAMED} largest of {len(flagged)} outside a limit.",
@@ -62,12 +64,15 @@ def centre_parts(view: View) -> list[Part]:
 
 def centre_details(main: View, day: OnDay) -> list[Part]:
     """For the main outcome, and then for each other."""
-    others = [(f"{main.prefix}{name}_centres", View(own, 1)) for name, own in day.outcomes.items()][1:]
+    views = {f"{main.prefix}centres": main}
+    for name, validation in list(day.outcomes.items())[1:]:
+        views[f"{main.prefix}{name}_centres"] = View(validation, 1)
     parts = []
-    for file, view in [(f"{main.prefix}centres", main), *others]:
-        title = sentences(f"Risk of {view.event}", main.prefix and "in external validation")
-        tables = [_table(view, one, one.centres, file) for one in view.validation.centres]
-        parts += [Part(title, tables=tables)] if tables else []
+    for file, view in views.items():
+        title = sentences(f"Risk of {view.event}", main.is_external and "in external validation")
+        tables = [_table(view, comparison, comparison.centres, file) for comparison in view.validation.centres]
+        if tables:
+            parts.append(Part(title, tables=tables))
     return parts
 
 
@@ -77,7 +82,10 @@ def _is_judged(view: View, centre: Centre, standing: Standing) -> bool:
 
 
 def _is_flagged(view: View, centre: Centre) -> bool:
-    return any(one and one.is_flagged and _is_judged(view, centre, one) for one in (centre, centre.any_event))
+    return any(
+        standing and standing.is_flagged and _is_judged(view, centre, standing)
+        for standing in (centre, centre.any_event)
+    )
 
 
 def _cells(view: View, centre: Centre, standing: Standing, as_survival: bool = False) -> list[Cell]:
@@ -108,31 +116,35 @@ def _table(view: View, found: CentreComparison, centres: Sequence[Centre], file:
             Column("Expected (limits)", ("survival_expected", "survival_low", "survival_high")),
             Column("Verdict", ("survival_verdict",)),
         ]
-    horizon, rows = text_cell(view.name_of(found.horizon)), []
-    for one in (one for one in centres if view.rule.shows(one.patients)):
-        cells = [count_cell(view.rule, one.patients), horizon, *_cells(view, one, one)]
-        cells += _cells(view, one, one.any_event, as_survival=True) if one.any_event else []
-        rows.append(Row(one.name, cells, remark=one.note or ("" if _is_judged(view, one, one) else _TOO_FEW)))
-    if small := sum(one.patients for one in centres if not view.rule.shows(one.patients)):
+    horizon = text_cell(view.name_of(found.horizon))
+    rows = []
+    for centre in (centre for centre in centres if view.rule.shows(centre.patients)):
+        cells = [count_cell(view.rule, centre.patients), horizon, *_cells(view, centre, centre)]
+        if centre.any_event:
+            cells += _cells(view, centre, centre.any_event, as_survival=True)
+        rows.append(
+            Row(centre.name, cells, remark=centre.note or ("" if _is_judged(view, centre, centre) else _TOO_FEW))
+        )
+    if small := sum(centre.patients for centre in centres if not view.rule.shows(centre.patients)):
         rows.append(Row(_SMALL_CENTRES, [count_cell(view.rule, small), horizon, *[Cell()] * (len(columns) - 2)]))
     return Table(file, Column(f"Centre, at {view.when(found.horizon)}", ("centre",)), columns, rows)
 
 
 def _funnel(view: View, judged: Sequence[Centre]) -> Chart:
     """Each centre has its own limits, since its patients' risks and follow-up are its own."""
-    judged = sorted(judged, key=lambda one: one.effective_patients)
-    sizes = view.rule.rounded([max(one.effective_patients, FEWEST_SHOWN) for one in judged]).astype(np.float64)
+    judged = sorted(judged, key=lambda centre: centre.effective_patients)
+    sizes = view.rule.rounded([max(centre.effective_patients, FEWEST_SHOWN) for centre in judged]).astype(np.float64)
 
     def above_expected(risks: Sequence[float | None]) -> Floats:
         shown = view.rule.rounded_risk
-        return np.array([shown(risk or 0) - shown(one.expected) for one, risk in zip(judged, risks, strict=True)])
+        return np.array([shown(risk or 0) - shown(centre.expected) for centre, risk in zip(judged, risks, strict=True)])
 
-    observed = above_expected([one.observed for one in judged])
-    low = above_expected([one.low for one in judged])
-    high = above_expected([one.high for one in judged])
+    observed = above_expected([centre.observed for centre in judged])
+    low = above_expected([centre.low for centre in judged])
+    high = above_expected([centre.high for centre in judged])
     series = [Series("guide", sizes, low, "95% limits"), Series("guide", sizes, high)]
     for style, verdict in enumerate(_OF_SURVIVAL):
-        if (rows := np.array([one.verdict == verdict for one in judged], dtype=bool)).any():
+        if (rows := np.array([centre.verdict == verdict for centre in judged], dtype=bool)).any():
             series.append(Series("points", sizes[rows], observed[rows], capital(verdict), style))
     reach = float(np.abs([0.05, *observed, *low, *high]).max())
     across = Axis.over(0, sizes.max(initial=10), "Patients, allowing for censoring")

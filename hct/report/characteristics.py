@@ -21,15 +21,17 @@ FEW_VALUES = 10  # a quantity with no more values than this is shown value by va
 
 def table_one(view: View, ranked: Sequence[str]) -> Table:
     """The established scores, and the most important features, in the study's order."""
-    cohort, study, shown = view.cohort, view.study, [view.everyone, *view.charted_groups]
-    rows = [_row("Patients", "", "", [count_cell(view.rule, len(one)) for one in shown])]
+    cohort = view.cohort
+    study = view.study
+    shown = [view.everyone, *view.charted_groups]
+    rows = [_row("Patients", "", "", [count_cell(view.rule, len(group)) for group in shown])]
     if cohort.years is not None:
-        years = [text_cell(years_covered(view, cohort.years[one.rows]) or WITHHELD) for one in shown]
+        years = [text_cell(years_covered(view, cohort.years[group.rows]) or WITHHELD) for group in shown]
         rows.append(_row("Years of transplant", "", "", years))
-    follow_up = [text_cell(_median_follow_up(view, cohort.outcomes.take(one.rows))) for one in shown]
+    follow_up = [text_cell(_median_follow_up(view, cohort.outcomes.take(group.rows))) for group in shown]
     rows.append(_row(f"Median follow-up{f', {study.time_unit}' if study.time_unit else ''}", "", "", follow_up))
-    features = {one.name: one for one in study.features if one.name in ranked[:MAX_FEATURES]}
-    features |= {one.name: one for one in study.established if one.name in cohort.established}
+    features = {feature.name: feature for feature in study.features if feature.name in ranked[:MAX_FEATURES]}
+    features |= {score.name: score for score in study.established if score.name in cohort.established}
     for name, feature in features.items():
         column = (cohort.patients.features if name in cohort.patients.features else cohort.established)[name]
         rows += [
@@ -37,7 +39,7 @@ def table_one(view: View, ranked: Sequence[str]) -> Table:
         ]
     corner = Column("Characteristic", ("feature", "description", "level"))
     return Table(
-        f"{view.prefix}cohort", corner, [Column(one.name, (one.name,)) for one in shown], rows, has_notes=False
+        f"{view.prefix}cohort", corner, [Column(group.name, (group.name,)) for group in shown], rows, has_notes=False
     )
 
 
@@ -47,17 +49,18 @@ def years_covered(view: View, years: Floats) -> str | None:
     named = counts[counts.map(view.rule.shows).astype(bool)]
     if 2 * named.sum() <= counts.sum():
         return None
-    first, last = int(named.index.min()), int(named.index.max())
+    first = int(named.index.min())
+    last = int(named.index.max())
     span = f"{first}" if first == last else f"{first} to {last}"
     return span if (first, last) == (counts.index.min(), counts.index.max()) else f"mostly {span}"
 
 
 def quartiles(view: View, values: Floats) -> tuple[str, ...]:
     """The median, then the quartiles. Each needs enough patients on either side, or it is left out."""
-    shares = (
-        (0.5, 0.25, 0.75) if view.rule.shows(len(values) / 4) else (0.5,) if view.rule.shows(len(values) / 2) else ()
-    )
-    return tuple(_rounded(view, np.quantile(values, share)) for share in shares if len(values))
+    if not len(values) or not view.rule.shows(len(values) / 2):
+        return ()
+    shares = [0.5, 0.25, 0.75] if view.rule.shows(len(values) / 4) else [0.5]
+    return tuple(_rounded(view, np.quantile(values, share)) for share in shares)
 
 
 def is_continuous(feature: Feature, column: pd.Series) -> bool:
@@ -78,12 +81,11 @@ def _describe(
     view: View, feature: Feature, column: pd.Series, shown: Sequence[Subset]
 ) -> Iterator[tuple[str, list[Cell]]]:
     counted: list[tuple[str, Bools]] = []  # each row's name, and its patients
-    suspects = {one.code for one in view.cohort.suspect_codes if one.column == feature.name}
+    suspects = {suspect.code for suspect in view.cohort.suspect_codes if suspect.column == feature.name}
     if is_continuous(feature, column):
         is_suspect = column.isin([float(code) for code in suspects]).to_numpy()
         numbers = column.mask(is_suspect).to_numpy()
-        found = (quartiles(view, own[~np.isnan(own)]) for own in (numbers[one.rows] for one in shown))
-        yield "Median (quartiles)", [_cell(one[0] if one else WITHHELD, " to ".join(one[1:])) for one in found]
+        yield "Median (quartiles)", [_median_cell(view, numbers[group.rows]) for group in shown]
         if is_suspect.any():
             counted.append((f"{', '.join(sorted(suspects))} (may mean unknown)", is_suspect))
     if feature.cuts or not is_continuous(feature, column):
@@ -91,19 +93,27 @@ def _describe(
         named = _named_levels(view, feature, values)
         for value in named:
             words = feature.in_words(value)
-            counted.append((words + " (may mean unknown)" * (words in suspects), (values == value).to_numpy()))
+            if words in suspects:
+                words += " (may mean unknown)"
+            counted.append((words, (values == value).to_numpy()))
         if (others := (values.notna() & ~values.isin(named)).to_numpy()).any():
             counted.append(("Rarer values, pooled", others))
     if column.isna().any():
         counted.append(("Missing", column.isna().to_numpy()))
-    by_group = [_shares(view, [int(rows[one.rows].sum()) for _, rows in counted], len(one)) for one in shown]
+    by_group = [_shares(view, [int(rows[group.rows].sum()) for _, rows in counted], len(group)) for group in shown]
     for place, (level, _) in enumerate(counted):
         yield level, [cells[place] for cells in by_group]
 
 
+def _median_cell(view: View, numbers: Floats) -> Cell:
+    median, *others = quartiles(view, numbers[~np.isnan(numbers)]) or (WITHHELD,)
+    return _cell(median, " to ".join(others))
+
+
 def _named_levels(view: View, feature: Feature, column: pd.Series) -> list[str | float]:
     """A rare value could identify a patient, unless a dictionary lists it. They come in the labels' order."""
-    sizes, places = column.value_counts(), {key: place for place, key in enumerate(feature.labels)}
+    sizes = column.value_counts()
+    places = {key: place for place, key in enumerate(feature.labels)}
     common = sizes[sizes >= (1 if view.rule.exact else FEWEST_SHOWN)].index.tolist()
     listed = [value for value in sizes[sizes > 0].index.tolist() if value in places and value not in common]
 

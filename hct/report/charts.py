@@ -99,7 +99,7 @@ class Chart:
     @property
     def is_empty(self) -> bool:
         """Whether all that it would show is withheld."""
-        return not any(len(one.y) for one in self.series if one.kind != "guide")
+        return not any(len(series.y) for series in self.series if series.kind != "guide")
 
     def across(self, value: float) -> float:
         return round(self.left + (self.right - self.left) * self.x.place(value), 1)

@@ -46,26 +46,29 @@ def course_details(view: View, days: Sequence[OnDay]) -> list[Part]:
             for horizon in view.study.horizons
             if (rows := _rows(view.study, day, horizon.time))
         ]
-        parts.append(Part(f"Predicted at {when}{', in external validation' if view.prefix else ''}", tables=tables))
+        parts.append(Part(view.placed(f"Predicted at {when}"), tables=tables))
     return [part for part in parts if part.tables]
 
 
 def event_parts(view: View, effects: Sequence[EventEffect]) -> list[Part]:
     if not effects:
         return []
-    study, day, horizon = view.study, view.when(effects[0].day), view.when(effects[0].horizon)
-    words = {one.name: one.words for one in study.history}
-    has_survival = any(one.events == study.endings for one in study.outcomes)
+    study = view.study
+    day = view.when(effects[0].day)
+    horizon = view.when(effects[0].horizon)
+    words = {event.name: event.words for event in study.history}
+    has_survival = any(outcome.events == study.endings for outcome in study.outcomes)
     free = "alive" if has_survival else study.at_risk_in_words
     rows = [
         Row(
-            capital(words[one.name]),
+            capital(words[effect.name]),
             [
-                count_cell(view.rule, one.patients),
-                *(number_cell(own, view.percent) for own in (one.with_event, one.without_event)),
+                count_cell(view.rule, effect.patients),
+                number_cell(effect.with_event, view.percent),
+                number_cell(effect.without_event, view.percent),
             ],
         )
-        for one in effects
+        for effect in effects
     ]
     columns = (Column("Patients", ("patients",)), Column("As they are", ("with",)), Column("Without it", ("without",)))
     lead = (
@@ -96,12 +99,17 @@ def _rows(study: Study, day: OnDay, horizon: float, under: str = "") -> list[Row
         if (validation := day.outcomes.get(outcome.name)) is None or horizon not in validation.horizons:
             continue
         view = View(validation, 1)
-        overall, over_cox = view.evaluation.overall, view.evaluation.gain_over_cox
-        observed, predicted = view.observed(view.everyone, horizon), float(view.risk(horizon).mean())
+        overall = view.evaluation.overall
+        over_cox = view.evaluation.gain_over_cox
+        observed = view.observed(view.everyone, horizon)
+        predicted = float(view.risk(horizon).mean())
         if outcome.is_survival:
-            observed, predicted = observed and observed.complement, 1 - predicted
+            observed = observed and observed.complement
+            predicted = 1 - predicted
         cox = validation.scores[0].cox if validation.scores else None
-        gain = cox.concordance_gain if cox else over_cox.concordance if over_cox else None
+        gain = over_cox.concordance if over_cox else None
+        if cox:
+            gain = cox.concordance_gain
         concordance = view.concordance(overall)
         cells = [
             count_cell(view.rule, overall.patients),
@@ -116,28 +124,29 @@ def _rows(study: Study, day: OnDay, horizon: float, under: str = "") -> list[Row
 
 def _states_chart(view: View, day: OnDay) -> list[Chart]:
     """The bands lie between the outcomes that include death, as far as each of those includes the one before it."""
-    study, chain = view.study, list[Outcome]()
-    for outcome in sorted((one for one in study.outcomes if one.is_survival), key=lambda one: len(one.events)):
+    study = view.study
+    chain = list[Outcome]()
+    for outcome in sorted(
+        (outcome for outcome in study.outcomes if outcome.is_survival), key=lambda outcome: len(outcome.events)
+    ):
         if not chain or set(outcome.events) > set(chain[-1].events):
             chain.append(outcome)
     if not chain or not len(day.grid):
         return []
-    words = {one.name: one.words for one in study.history}
+    words = {event.name: event.words for event in study.history}
 
     def either(events: Sequence[str], without: Sequence[str] = (DEATH,)) -> str:
         return " or ".join(words[name] for name in events if name not in without)
 
     chain.reverse()
-    tops = {
-        f"Alive without {either(chain[0].events)}" if len(chain[0].events) > 1 else "Alive": day.mean_curves[
-            chain[0].name
-        ]
-    }
+    widest = chain[0]
+    first = f"Alive without {either(widest.events)}" if len(widest.events) > 1 else "Alive"
+    tops = {first: day.mean_curves[widest.name]}
     for wider, narrower in pairwise(chain):
         rest = f", without {either(narrower.events)}" if len(narrower.events) > 1 else ""
         tops[f"Alive after {either(wider.events, narrower.events)}{rest}"] = day.mean_curves[narrower.name]
     last = capital(either(chain[-1].events, ())) if len(chain[-1].events) > 1 else "Dead"
-    without = next((one for one in study.outcomes if one.outcome == (DEATH,) and one.competing), None)
+    without = next((outcome for outcome in study.outcomes if outcome.outcome == (DEATH,) and outcome.competing), None)
     if without and len(chain[-1].events) == 1:
         tops[f"Dead after {either(without.competing)}"] = 1 - day.mean_curves[without.name]
         last = f"Dead without {either(without.competing)}"

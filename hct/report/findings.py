@@ -31,37 +31,34 @@ Answer = tuple[str, str]  # a verdict, and its detail
 
 def ranking(views: Sequence[View], internal: Sequence[View] = (), landmarks: Sequence[Validation] = ()) -> Finding:
     """`internal` is the cross-validation, if `views` are of an external validation."""
-    question, view = f"How well does it rank {_who(internal)}?", views[0]
+    question = f"How well does it rank {_who(internal)}?"
+    view = views[0]
     if (found := view.concordance(view.evaluation.overall)) is None or found.low is None:
         return Finding(question, _TOO_FEW)
     grade = next(word for bound, word in _GRADES if found.value < bound).capitalize()
     verdict = "Not clearly better than chance" if found.low <= 0.5 else grade
     before = internal[0].concordance(internal[0].evaluation.overall) if internal else None
     others = [
-        f"{own.value:.2f} for {one.event}"
-        for one in views[1:MAX_CAUSES]
-        if (own := one.concordance(one.evaluation.overall))
-    ]
-    known = "what is known by then" if view.study.measuring else "the history"
-    later = [
-        f"At {view.when(one.landmark.time)} it gets {own.value:.2f} with {known}, and {old.value:.2f} without."
-        for one in landmarks[:1]
-        if (own := view.concordance(one.scores[0].updated.overall))
-        and (old := view.concordance(one.scores[0].day_0.evaluation.overall))
+        f"{concordance.value:.2f} for {other.event}"
+        for other in views[1:MAX_CAUSES]
+        if (concordance := other.concordance(other.evaluation.overall))
     ]
     detail = sentences(
         f"Concordance {with_interval(found, '.2f')}, where 0.5 is chance.",
         before and f"Cross-validation gave {before.value:.2f}.",
         _against_cox(view),
-        *later,
+        bool(landmarks) and _at_landmark(view, landmarks[0]),
         bool(others) and f"At {start_in_words(view.study)} it gets {listed(others)}.",
     )
-    return Finding(question, f"{verdict}{f', for {view.event}' * bool(view.about)}.", detail)
+    if view.about:
+        verdict += f", for {view.event}"
+    return Finding(question, f"{verdict}.", detail)
 
 
 def worst_group(view: View, internal: View | None = None) -> Finding:
     """A cross-validation speaks where the new patients are too few to compare groups, or miss a gap that it shows."""
-    question, gap = "For which group is it worst?", view.evaluation.gap
+    question = "For which group is it worst?"
+    gap = view.evaluation.gap
     if internal and internal.evaluation.gap and (gap is None or _is_real(internal) > _is_real(view)):
         found = worst_group(internal)
         return Finding(question, found.verdict, f"This is from cross-validation. {found.detail}")
@@ -86,20 +83,21 @@ def worst_group(view: View, internal: View | None = None) -> Finding:
 
 def probabilities(views: Sequence[View], is_external: bool = False, others: Sequence[View] = ()) -> Finding:
     """A clear error speaks, wherever it is. `others` are the further outcomes of a study with several."""
-    question = f"Are its probabilities right{' for new patients' * is_external}?"
+    question = "Are its probabilities right for new patients?" if is_external else "Are its probabilities right?"
     errors = [*(_error(view) for view in views[:MAX_CAUSES]), _error_elsewhere([*views, *others])]
-    return Finding(question, *(next(filter(None, errors), None) or _without_error(views[0], bool(views[1:] or others))))
+    first_error = next(filter(None, errors), None)
+    verdict, detail = first_error or _without_error(views[0], has_others=bool(views[1:] or others))
+    return Finding(question, verdict, detail)
 
 
 def raises_risk(view: View, effects: Sequence[Effect]) -> Finding:
-    question, contrasts = "What matters most?", largest_contrasts(view, effects)
+    question = "What matters most?"
+    contrasts = largest_contrasts(view, effects)
     if view.horizon is None or not contrasts or contrasts[0].beyond_noise <= 0:
         return Finding(question, "No single feature stands out from noise.")
     first = contrasts[0]
-    (high, low), names = (
-        (number(risk, view.percent) for risk in first.risks),
-        [feature_title(one.feature) for one in contrasts[:3] if one.beyond_noise > 0],
-    )
+    high, low = (number(risk, view.percent) for risk in first.risks)
+    names = [feature_title(contrast.feature) for contrast in contrasts[:3] if contrast.beyond_noise > 0]
     detail = sentences(
         f"Predicted risk of {view.by(view.horizon)}: {high} {first.levels[0]}, against {low} {first.levels[1]}.",
         len(names) > 1 and f"Next: {'; '.join(names[1:])}.",
@@ -115,6 +113,17 @@ def _is_real(view: View) -> bool:
     return any(gap and gap.beyond_noise for gap in (view.evaluation.gap, view.evaluation.clearest_gap))
 
 
+def _at_landmark(view: View, validation: Validation) -> str | None:
+    scores = validation.scores[0]
+    updated = view.concordance(scores.updated.overall)
+    day_0 = view.concordance(scores.day_0.evaluation.overall)
+    if updated is None or day_0 is None:
+        return None
+    when = view.when(validation.landmark.time)
+    known = "what is known by then" if view.study.measuring else "the history"
+    return f"At {when} it gets {updated.value:.2f} with {known}, and {day_0.value:.2f} without."
+
+
 def _against_cox(view: View) -> str | None:
     found = view.evaluation.gain_over_cox
     if found is None or found.baseline_concordance is None or (gain := found.concordance) is None:
@@ -128,7 +137,7 @@ def _against_cox(view: View) -> str | None:
 
 def _risks(view: View, at: AtHorizon) -> str:
     assert at.observed is not None
-    predicted, observed = (number(one.value, view.percent) for one in (at.expected, at.observed))
+    predicted, observed = (number(risk.value, view.percent) for risk in (at.expected, at.observed))
     return f"Risk of {view.by(at.horizon)}: {predicted} predicted, {observed} observed."
 
 
@@ -143,8 +152,8 @@ def _error(view: View) -> Answer | None:
         return None
     if _is_off(at.observed_over_expected, 1):
         return f"No: they are {_direction(at)}.", _risks(view, at)
-    groups = [(name, view.calibration(one, view.horizon)) for name, one in listed_groups(view)[1:]]
-    if names := [f"“{name}”" for name, own in groups if own and _is_off(own.observed_over_expected, len(groups))]:
+    groups = [(name, view.calibration(performance, view.horizon)) for name, performance in listed_groups(view)[1:]]
+    if names := [f"“{name}”" for name, found in groups if found and _is_off(found.observed_over_expected, len(groups))]:
         return "Not in every group.", f"{_risks(view, at)} They are over a tenth off for {listed(names, 2)}."
     slope = at.calibration_slope
     if slope and ((slope.high or math.inf) < _SLOPES[0] or (slope.low or 0) > _SLOPES[1]):
@@ -170,7 +179,11 @@ def _without_error(view: View, has_others: bool) -> Answer:
         return _TOO_FEW, ""
     if ratio.low is None or ratio.high is None:
         return _TOO_FEW, _risks(view, at)
-    others = [*["horizon"] * (len(view.horizons) > 1), *["outcome"] * has_others]
+    others = []
+    if len(view.horizons) > 1:
+        others.append("horizon")
+    if has_others:
+        others.append("outcome")
     detail = sentences(_risks(view, at), bool(others) and f"No other {' or '.join(others)} is clearly off.")
     if ratio.low >= 1 - _CLOSE and ratio.high <= 1 + _CLOSE:
         return "On average, they are close.", detail

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from hct.evaluation import Estimate, Performance
+from hct.evaluation import Evaluation, Performance
 from hct.report.layout import Part, sentences
 from hct.report.measurements import value_details, values_in_words
 from hct.report.performance import brier_cell, named_groups
@@ -20,7 +20,7 @@ from hct.report.tables import (
 from hct.report.views import View
 from hct.report.words import capital
 from hct.results import Validation
-from hct.results.scores import LandmarkScores
+from hct.results.scores import LandmarkScores, Rival
 
 LANDMARKS_IN_BRIEF = 2
 
@@ -29,10 +29,11 @@ def landmark_parts(view: View, found: Sequence[Validation], outside: Sequence[Va
     """The short section, for the first cause."""
     if not found:
         return []
+    by_heading = {"External validation": outside, "Cross-validation": found} if outside else {"": found}
     rows = [
-        Row(capital(view.when(one.landmark.time)), _gains(view, one.scores[0]), under=where * bool(outside))
-        for where, some in (("External validation", outside), ("Cross-validation", found))
-        for one in some
+        Row(capital(view.when(validation.landmark.time)), _gains(view, validation.scores[0]), under=heading)
+        for heading, validations in by_heading.items()
+        for validation in validations
     ]
     headings = ["Patients", "Concordance", "Gain over the day-0 model", "Gain over landmark Cox"]
     if view.study.measuring:
@@ -43,46 +44,52 @@ def landmark_parts(view: View, found: Sequence[Validation], outside: Sequence[Va
         f"{'happened and been measured' if view.study.measuring else 'happened'} by then. The risks are those of "
         f"{view.event}, and times count from the transplant."
     )
-    has_events = any(one.name not in view.study.events for one in view.study.intermediate_events)
+    has_events = any(event.name not in view.study.events for event in view.study.intermediate_events)
     lead = sentences(
         lead,
         has_events and "A patient who has had several events is in the row of each.",
         view.study.measuring and "Landmark Cox has each value's last result.",
         values_in_words(view, found),
     )
-    is_graded = any(one.name.startswith("agvhd") and one.name[-1].isdigit() for one in view.study.history)
+    is_graded = any(event.name.startswith("agvhd") and event.name[-1].isdigit() for event in view.study.history)
     note = "Acute GVHD is dated by its onset, and graded by its later maximum, which flatters the first weeks."
     tables = [
         gains,
-        *(_histories(view, one, brief=True) for one in found[:LANDMARKS_IN_BRIEF] if one.horizons and has_events),
+        *(
+            _histories(view, validation, brief=True)
+            for validation in found[:LANDMARKS_IN_BRIEF]
+            if validation.horizons and has_events
+        ),
     ]
     return [Part(lead=lead, tables=tables, note=note if is_graded else "")]
 
 
 def landmark_details(views: Sequence[View], found: Sequence[Validation]) -> list[Part]:
-    return value_details(views[0], found) + [
-        Part(
-            view.titled(f"At {view.when(one.landmark.time)}") + ", in external validation" * bool(view.prefix),
-            tables=[_models(view, one), *([_histories(view, one, brief=False)] if one.horizons else [])],
-        )
-        for view in views
-        for one in found
-    ]
+    parts = value_details(views[0], found)
+    for view in views:
+        for validation in found:
+            tables = [_models(view, validation)]
+            if validation.horizons:
+                tables.append(_histories(view, validation, brief=False))
+            title = view.titled(f"At {view.when(validation.landmark.time)}")
+            parts.append(Part(view.placed(title), tables=tables))
+    return parts
 
 
 def _gains(view: View, scores: LandmarkScores) -> list[Cell]:
-    own = view.concordance(scores.updated.overall)
+    concordance = view.concordance(scores.updated.overall)
     rivals = [scores.day_0, scores.cox, scores.unmeasured] if view.study.measuring else [scores.day_0, scores.cox]
-    gains = (rival.concordance_gain if own and rival else None for rival in rivals)
+    gains = (rival.concordance_gain if concordance and rival else None for rival in rivals)
     return [
         count_cell(view.rule, scores.updated.overall.patients),
-        estimate_cell(own),
-        *(estimate_cell(one, "+.3f") for one in gains),
+        estimate_cell(concordance),
+        *(estimate_cell(gain, "+.3f") for gain in gains),
     ]
 
 
 def _histories(view: View, found: Validation, brief: bool) -> Table:
-    horizon, rows = found.horizons[-1], []
+    horizon = found.horizons[-1]
+    rows = []
     for history in found.scores[view.cause - 1].histories:
         predicted = next((at.expected.value for at in history.horizons if at.horizon == horizon), None)
         at = view.calibration(history, horizon)
@@ -95,38 +102,42 @@ def _histories(view: View, found: Validation, brief: bool) -> Table:
         Column(f"Predicted risk by {when}", ("predicted",)),
         estimate_column("Observed", "observed"),
     )
-    corner, context = Column(f"History at {view.when(found.landmark.time)}", ("history",)), view.context(horizon)
+    corner = Column(f"History at {view.when(found.landmark.time)}", ("history",))
+    context = view.context(horizon)
     file = "" if brief else f"{view.prefix}histories"
     return Table(file, corner, columns, rows, context=(*context, ("landmark", found.landmark.name)))
 
 
 def _models(view: View, found: Validation) -> Table:
-    scores, horizon = found.scores[view.cause - 1], max(found.horizons, default=None)
+    scores = found.scores[view.cause - 1]
+    horizon = max(found.horizons, default=None)
 
-    def row(model: str, name: str, own: Performance, gains: Sequence[Estimate | None] = ()) -> Row:
-        at, concordance = view.calibration(own, horizon), view.concordance(own)
+    def row(model: str, name: str, performance: Performance, rival: Rival | None = None) -> Row:
+        at = view.calibration(performance, horizon)
+        concordance = view.concordance(performance)
         cells = [
-            count_cell(view.rule, own.patients),
+            count_cell(view.rule, performance.patients),
             estimate_cell(concordance, ".3f", WITHHELD),
-            brier_cell(view, concordance and own.integrated_brier, own.patients),
+            brier_cell(view, concordance and performance.integrated_brier, performance.patients),
             estimate_cell(at.observed_over_expected if at else None, ".2f", WITHHELD),
-            *(estimate_cell(concordance and gain, "+.3f") for gain in gains),
         ]
-        return Row(name, [*cells, Cell(), Cell()][:6], (model, name), model)
+        if rival:
+            cells += [
+                estimate_cell(concordance and gain, "+.3f") for gain in (rival.concordance_gain, rival.brier_gain)
+            ]
+        else:
+            cells += [Cell(), Cell()]
+        return Row(name, cells, (model, name), model)
 
-    rows = []
+    def rows_of(model: str, evaluation: Evaluation, rival: Rival | None = None) -> list[Row]:
+        groups = named_groups(View(found, view.cause).groups, evaluation.groups)
+        return [row(model, view.everyone.name, evaluation.overall, rival), *(row(model, *group) for group in groups)]
+
+    rows = rows_of("Updated", scores.updated)
     rivals = {"Day-0 model": scores.day_0, "Landmark Cox": scores.cox, "Without measurements": scores.unmeasured}
-    for model, rival in (("Updated", None), *rivals.items()):
-        if evaluation := rival.evaluation if rival else scores.updated if model == "Updated" else None:
-            rows.append(
-                row(
-                    model,
-                    view.everyone.name,
-                    evaluation.overall,
-                    (rival.concordance_gain, rival.brier_gain) if rival else (),
-                )
-            )
-            rows += [row(model, *pair) for pair in named_groups(View(found, view.cause).groups, evaluation.groups)]
+    for model, rival in rivals.items():
+        if rival:
+            rows += rows_of(model, rival.evaluation, rival)
     columns = (
         Column("Patients", ("patients",)),
         estimate_column("Concordance", "concordance"),

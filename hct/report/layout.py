@@ -39,4 +39,4 @@ def tables_of(parts: Iterable[Part]) -> Iterator[Table]:
 
 def sentences(*some: object) -> str:
     """Join the sentences that apply, so that a caller can write `condition and "A sentence."`."""
-    return " ".join(one for one in some if isinstance(one, str) and one)
+    return " ".join(sentence for sentence in some if isinstance(sentence, str) and sentence)

@@ -19,7 +19,7 @@ def values_in_words(view: View, landmarks: Sequence[Validation]) -> str:
     if view.study.measuring is None:
         return ""
     changes: dict[str, list[float]] = {}
-    for importance in (one for found in landmarks for one in found.scores[0].values):
+    for importance in (importance for found in landmarks for importance in found.scores[0].values):
         changes.setdefault(importance.feature, []).append(importance.risk_change)
     means = {name: float(np.mean(found)) for name, found in changes.items()}
     titles = {value.name: value.title for value in view.study.measuring.values}
@@ -42,11 +42,11 @@ def value_details(view: View, landmarks: Sequence[Validation]) -> list[Part]:
             continue
         rows = [
             Row(
-                titles[one.feature],
-                (number_cell(one.risk_change, ".2f"), number_cell(one.concordance_drop, ".3f")),
-                (one.feature,),
+                titles[importance.feature],
+                (number_cell(importance.risk_change, ".2f"), number_cell(importance.concordance_drop, ".3f")),
+                (importance.feature,),
             )
-            for one in sorted(found.scores[0].values, key=lambda one: -one.risk_change)
+            for importance in sorted(found.scores[0].values, key=lambda importance: -importance.risk_change)
         ]
         corner = Column(f"At {view.when(found.landmark.time)}", ("value",))
         context = (*view.context(), ("landmark", found.landmark.name))
@@ -56,5 +56,4 @@ def value_details(view: View, landmarks: Sequence[Validation]) -> list[Part]:
         "for a patient, as a share of the spread between patients. Related values stand in for each other, so each "
         "looks small."
     )
-    title = "Measured values, in external validation" if view.prefix else "Measured values"
-    return [Part(title, lead, tables=tables)] if tables else []
+    return [Part(view.placed("Measured values"), lead, tables=tables)] if tables else []

@@ -19,8 +19,10 @@ MAX_FITS = 15  # drawn per network
 
 
 def model_parts(view: View, results: Results) -> list[Part]:
-    scores, cohort = results.scores, results.cross_validation.cohort
-    study, names = cohort.study, [feature.name for feature in cohort.study.features]
+    scores = results.scores
+    cohort = results.cross_validation.cohort
+    study = cohort.study
+    names = [feature.name for feature in cohort.study.features]
     joined = "a stacker fitted to the concordance" if scores.combiner == "stacker" else "the risk formula"
     lead = sentences(
         "Each member is one library trained on one target. Event members learn whether an event comes, timing members "
@@ -47,7 +49,9 @@ def model_parts(view: View, results: Results) -> list[Part]:
     parts = [Part("Members", lead, tables=[_members_table(scores)], note=note), Part("Columns", columns)]
     if networks := training_charts(results.histories):
         parts.append(Part("Training of the networks", charts=networks))
-    targets = dict.fromkeys(one.target for one in scores.members.values() if one.target not in ("cox", "event"))
+    targets = dict.fromkeys(
+        member.target for member in scores.members.values() if member.target not in ("cox", "event")
+    )
     if charts := [_histogram(view, target) for target in targets if not study.causes]:
         lead = "What members learn in place of the raw times. In training, each fold computes them from its own rows."
         parts.append(Part("Transformed targets", lead, charts=charts))
@@ -55,20 +59,20 @@ def model_parts(view: View, results: Results) -> list[Part]:
 
 
 def _members_table(scores: Scores) -> Table:
-    headings = ("Score alone", "Weight", "Library", "Target", "Role", "Size", "Fits", "Seconds")
     rows = [
         Row(
             name,
             [
-                number_cell(one.score, ".4f"),
-                number_cell(one.weight, ".2f"),
-                *map(text_cell, (one.learner, one.target, one.role, one.size, one.fits)),
-                number_cell(one.seconds, ",.1f"),
+                number_cell(member.score, ".4f"),
+                number_cell(member.weight, ".2f"),
+                *map(text_cell, (member.learner, member.target, member.role, member.size, member.fits)),
+                number_cell(member.seconds, ",.1f"),
             ],
         )
-        for name, one in scores.members.items()
+        for name, member in scores.members.items()
     ]
-    columns = [Column(heading, (heading.split()[0].lower(),)) for heading in headings]
+    fields = ("weight", "library", "target", "role", "size", "fits", "seconds")
+    columns = [Column("Score alone", ("score",)), *(Column(field.capitalize(), (field,)) for field in fields)]
     return Table("members", Column("Member", ("member",)), columns, rows, has_notes=False)
 
 

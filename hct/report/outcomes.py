@@ -23,7 +23,7 @@ from hct.report.tables import (
     p_cell,
 )
 from hct.report.views import Subset, View
-from hct.report.words import capital, number, survivors
+from hct.report.words import capital, number
 
 MAX_CAUSES = 4  # with a chart in the short report
 
@@ -32,56 +32,63 @@ def outcome_parts(views: Sequence[View]) -> list[Part]:
     """The groups' curves are in the short report if one chart holds them."""
     view = views[0]
     groups = view.charted_groups if len(view.charted_groups) <= STYLES else []
-    charts = [curve_chart(one, groups or [one.everyone], _title(one)) for one in views[:MAX_CAUSES]]
+    charts = [curve_chart(cause, groups or [cause.everyone], _title(cause)) for cause in views[:MAX_CAUSES]]
     tables = [
         replace(table, rows=table.rows[: 1 + STYLES] if groups else table.rows[:1], file="")
         for table in map(_outcome_table, views[:MAX_CAUSES])
     ]
-    tests = (_test_in_words(one) for one in views[:MAX_CAUSES])
+    tests = (_test_in_words(cause) for cause in views[:MAX_CAUSES])
     note = sentences(*tests, len(view.charted_groups) > STYLES and "The appendix has each group.", _rounding(view))
     return [Part(charts=charts, tables=tables, note=note)]
 
 
 def outcome_details(views: Sequence[View]) -> list[Part]:
-    view, parts = views[0], []
+    view = views[0]
+    parts = []
     groups = view.charted_groups
-    for one in views:
-        some = (
-            [groups[start : start + STYLES] for start in range(0, len(groups), STYLES)] if len(groups) > STYLES else []
+    batches = []  # of groups, which one chart of the short report could not hold
+    if len(groups) > STYLES:
+        batches = [groups[start : start + STYLES] for start in range(0, len(groups), STYLES)]
+    for cause in views:
+        charts = [curve_chart(cause, subsets, _title(cause)) for subsets in ([cause.everyone], *batches)]
+        parts.append(
+            Part(_title(cause), charts=charts, tables=[_outcome_table(cause)], note=_test_in_words(cause) or "")
         )
-        charts = [curve_chart(one, subsets, _title(one)) for subsets in ([one.everyone], *some)]
-        parts.append(Part(_title(one), charts=charts, tables=[_outcome_table(one)], note=_test_in_words(one) or ""))
     tests = [
         Row(
             capital(test.name),
             [number_cell(test.chi_squared, ".2f"), number_cell(test.degrees_of_freedom, ".0f"), p_cell(test.p)],
-            (one.context()[0][1], test.name),
-            one.about,
+            (cause.cause_name, test.name),
+            cause.about,
         )
-        for one in views
-        if (test := _test(one))
+        for cause in views
+        if (test := _test(cause))
     ]
     columns = (Column("Chi-squared", ("chi_squared",)), Column("Degrees of freedom", ("df",)), Column("p", ("p",)))
-    table = Table("group_tests", Column("Test", ("cause", "test")), columns, tests)
-    return [*parts, Part("Patients at risk", tables=[_at_risk_table(view), *[table] * bool(tests)])]
+    tables = [_at_risk_table(view)]
+    if tests:
+        tables.append(Table("group_tests", Column("Test", ("cause", "test")), columns, tests))
+    return [*parts, Part("Patients at risk", tables=tables)]
 
 
 def risk_group_parts(views: Sequence[View]) -> list[Part]:
     """One set of groups, by the first cause, with every outcome of those same patients."""
-    view, groups = views[0], views[0].risk_groups
+    view = views[0]
+    groups = views[0].risk_groups
     if not groups:
         return [Part(lead="There are too few events, or too few different predictions, to form risk groups.")]
-    horizon, tables = view.horizon, []
+    horizon = view.horizon
+    tables = []
     if horizon is not None:
         headings = [
-            f"{one.about or 'Risk'}, {what}" for one in views[:MAX_CAUSES] for what in ("predicted", "observed")
+            f"{cause.about or 'Risk'}, {what}" for cause in views[:MAX_CAUSES] for what in ("predicted", "observed")
         ]
         rows = [
             Row(
                 group.name,
                 [
                     count_cell(view.rule, len(group)),
-                    *(cell for one in views[:MAX_CAUSES] for cell in _risks(one, group, horizon)),
+                    *(cell for cause in views[:MAX_CAUSES] for cell in _risks(cause, group, horizon)),
                 ],
             )
             for group in groups
@@ -92,7 +99,7 @@ def risk_group_parts(views: Sequence[View]) -> list[Part]:
         f"The patients are divided by their predicted risk of {view.event if horizon is None else view.by(horizon)}.",
         len(views) > 1 and "Every outcome is given for these same patients.",
     )
-    charts = [curve_chart(one, groups, _title(one)) for one in views[:2]]
+    charts = [curve_chart(cause, groups, _title(cause)) for cause in views[:2]]
     return [Part(lead=lead, charts=charts, tables=tables, note=_rounding(view))]
 
 
@@ -111,21 +118,22 @@ def risk_group_details(views: Sequence[View]) -> list[Part]:
                 Column(f"By {view.when(horizon)}", ("risk_group",)),
                 columns,
                 [
-                    Row(one.name, (*_risks(view, one, horizon), count_cell(view.rule, len(one))))
-                    for one in view.risk_groups
+                    Row(group.name, (*_risks(view, group, horizon), count_cell(view.rule, len(group))))
+                    for group in view.risk_groups
                 ],
                 context=view.context(horizon),
             )
             for horizon in view.horizons
         ]
-        title = f"By the predicted risk of {view.event}{', in external validation' * bool(view.prefix)}"
+        title = view.placed(f"By the predicted risk of {view.event}")
         parts.append(Part(title, tables=tables))
     return parts
 
 
 def curve_chart(view: View, subsets: Sequence[Subset], title: str) -> Chart:
     """Steps on the grid. A curve runs from where its events may be shown, for as long as its patients may."""
-    grid, series = view.grid, []
+    grid = view.grid
+    series = []
     for style, subset in enumerate(subsets):
         outcomes = view.cohort.outcomes.take(subset.rows)
         estimates = zip(grid, aalen_johansen(outcomes, view.cause)(grid), strict=True)
@@ -134,9 +142,10 @@ def curve_chart(view: View, subsets: Sequence[Subset], title: str) -> Chart:
         is_shown = ~np.isnan(risks) & (view.rule.rounded(_at_risk(view, subset, grid)) > 0)
         values = risks if view.study.causes else 1 - risks
         if is_shown.any():
-            series.append(Series("steps", grid[is_shown], values[is_shown], subset.name * (len(subsets) > 1), style))
-    highest = max((one.y.max() for one in series), default=0) if view.study.causes else 1.0
-    label = "Cumulative incidence" if view.study.causes else capital(survivors(view.study))
+            name = subset.name if len(subsets) > 1 else ""
+            series.append(Series("steps", grid[is_shown], values[is_shown], name, style))
+    highest = max((curve.y.max() for curve in series), default=0) if view.study.causes else 1.0
+    label = "Cumulative incidence" if view.study.causes else capital(view.study.at_risk_in_words)
     unit = view.study.time_unit
     times = Axis.of_time(grid[-1], f"{unit.capitalize()} from the transplant" if unit else "Time", unit == "months")
     return Chart(title, times, Axis.over(0, max(highest, 0.05), label, percent=True), series)
@@ -161,10 +170,14 @@ def _outcome_table(view: View) -> Table:
         risk = view.observed(subset, horizon)
         return estimate_cell(risk.complement if risk and not view.study.causes else risk, view.percent, WITHHELD)
 
-    what, field = (view.about, "incidence") if view.study.causes else (capital(survivors(view.study)), "event_free")
+    what = view.about if view.study.causes else capital(view.study.at_risk_in_words)
+    field = "incidence" if view.study.causes else "event_free"
     columns = [estimate_column(view.when(time), f"{field}_{view.name_of(time)}") for time in view.horizons]
     subsets = (view.everyone, *view.charted_groups) if columns else ()
-    rows = [Row(one.name, [cell(one, time) for time in view.horizons], total=one is view.everyone) for one in subsets]
+    rows = [
+        Row(subset.name, [cell(subset, time) for time in view.horizons], total=subset is view.everyone)
+        for subset in subsets
+    ]
     return Table("outcomes", Column(what, ("group",)), columns, rows, context=view.context())
 
 
@@ -179,8 +192,8 @@ def _at_risk_table(view: View) -> Table:
         for time in times
     ]
     rows = [
-        Row(one.name, [count_cell(view.rule, int(count)) for count in _at_risk(view, one, times)])
-        for one in (view.everyone, *view.charted_groups)
+        Row(subset.name, [count_cell(view.rule, int(count)) for count in _at_risk(view, subset, times)])
+        for subset in (view.everyone, *view.charted_groups)
     ]
     return Table("at_risk", Column("Group", ("group",)), columns, rows, has_notes=False)
 
@@ -189,9 +202,9 @@ def _test(view: View) -> GroupTest | None:
     """Among the known groups whose events may be shown."""
     causes = view.cohort.outcomes.cause
     known = [
-        one.rows
-        for name, one in view.groups.items()
-        if not view.study.is_unknown_group(name) and view.rule.shows((causes[one.rows] == view.cause).sum())
+        group.rows
+        for name, group in view.groups.items()
+        if not view.study.is_unknown_group(name) and view.rule.shows((causes[group.rows] == view.cause).sum())
     ]
     if len(known) < 2:
         return None

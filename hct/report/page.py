@@ -15,7 +15,7 @@ from hct.report.model import model_parts
 from hct.report.performance import comparison_table, ranking_parts, side_by_side
 from hct.report.tables import csv_files
 from hct.report.views import View, views_of
-from hct.report.words import capital, listed, number, outcome_title, survivors
+from hct.report.words import capital, listed, number, outcome_title
 from hct.results import OnDay, Results, Validation
 from hct.results.validation import later_validations, main_validation
 
@@ -87,8 +87,10 @@ def report_files(results: Results, provenance: Provenance, hold: Hold | None = N
     """
     views = views_of(results.cross_validation)
     external = views_of(results.external, "external_") if results.external else []
-    view, study, scores = views[0], views[0].study, results.scores
-    ranked = [one.feature for one in scores.importances] or [feature.name for feature in study.features]
+    view = views[0]
+    study = views[0].study
+    scores = results.scores
+    ranked = [importance.feature for importance in scores.importances] or [feature.name for feature in study.features]
     leading = external or views
     found = [
         findings.ranking(leading, views if external else (), results.outside_landmarks or results.landmarks),
@@ -114,25 +116,30 @@ def report_files(results: Results, provenance: Provenance, hold: Hold | None = N
         Section("validation", "Validation", _validation_parts(validations)),
         Section("centres", "Centres", centres.centre_parts(view)),
     ]
-    effects = [predictors.effect_part(one, results.effects) for one in views]
+    effects = [predictors.effect_part(cause, results.effects) for cause in views]
     ratios = [
         part for pair in zip(views, results.hazard_ratios, strict=True) for part in predictors.hazard_ratio_parts(*pair)
     ]
-    for name, own in results.outcome_ratios.items():
-        ratios += predictors.hazard_ratio_parts(View(results.days[0].outcomes[name], 1, outcome=name), own)
-    importances = [one.importances for one in scores.causes.values()] or [scores.importances]
-    effects += [predictors.importance_part(one, own) for one, own in zip(views, importances, strict=True) if own]
+    for name, cox in results.outcome_ratios.items():
+        ratios += predictors.hazard_ratio_parts(View(results.days[0].outcomes[name], 1, outcome=name), cox)
+    importances = [cause.importances for cause in scores.causes.values()] or [scores.importances]
+    for cause, of_features in zip(views, importances, strict=True):
+        if of_features:
+            effects.append(predictors.importance_part(cause, of_features))
+    detailed = [(views, results.days)]
+    if external:
+        detailed.append((external, results.outside_days))
     appendix = [
-        *_details([(views, results.days), *[(external, results.outside_days)] * bool(external)], ranked),
+        *_details(detailed, ranked),
         Section("hazard-ratios", "Hazard ratios", ratios),
         Section("effects", "Effects and importance", effects),
         Section("model", "The model", model_parts(view, results)),
         _limits(study),
     ]
-    new = listed([study.in_words(one) for one in study.test_where]) or "the test file"
+    new = listed([study.in_words(condition) for condition in study.test_where]) or "the test file"
+    apart = f", each {study.cluster_in_words} kept apart" if study.cluster_column else ""
     tested = sentences(
-        f"By {scores.folds}-fold "
-        f"cross-validation{f', each {study.cluster_in_words} kept apart' * bool(study.cluster_column)}.",
+        f"By {scores.folds}-fold cross-validation{apart}.",
         external and f"Then on {view.rule.in_words(len(external[0].cohort))} new patients: {new}.",
     )
     synthetic = "patients" if scores.synthetic else None
@@ -151,11 +158,13 @@ def external_report_files(
     The first day is that of the transplant. For a recalibration it is cross-fitted, and `before` is the original
     model's validation.
     """
-    views, landmarks = views_of(main_validation(days)), later_validations(days)
-    view, study = views[0], views[0].study
+    views = views_of(main_validation(days))
+    landmarks = later_validations(days)
+    view = views[0]
+    study = views[0].study
     compared = {"After": views, "Before": views_of(before)} if before else {"Validation": views}
     sections = [
-        Section("validation", "Validation", _validation_parts(compared, "recalibration" * bool(before))),
+        Section("validation", "Validation", _validation_parts(compared, "recalibration" if before else "")),
         Section("course", "Every outcome", course.course_parts(view, days)),
         Section("updated", "Updated prognosis", later.landmark_parts(view, landmarks)),
         Section("centres", "Centres", centres.centre_parts(view)),
@@ -177,11 +186,12 @@ def external_report_files(
 
 
 def _files(page: _Page) -> dict[str, bytes]:
-    sections, appendix = ([one for one in some if one.parts] for some in (page.sections, page.appendix))
-    page, mark = replace(page, sections=sections, appendix=appendix), NOT_FOR_SHARING * page.view.rule.exact
+    sections, appendix = ([section for section in some if section.parts] for some in (page.sections, page.appendix))
+    page = replace(page, sections=sections, appendix=appendix)
+    mark = NOT_FOR_SHARING if page.view.rule.exact else ""
     tables = tables_of(part for section in (*sections, *appendix) for part in section.parts)
     lines = [f"{name}: {fact}" for name, fact in page.facts]
-    lines += [sentences(one.question, one.verdict, one.detail) for one in page.findings]
+    lines += [sentences(finding.question, finding.verdict, finding.detail) for finding in page.findings]
     return {
         "report.html": _TEMPLATES.get_template("report.html").render(page=page, mark=mark).encode(),
         SUMMARY: "".join(f"{' '.join(line.split())}\n" for line in filter(None, (mark, *lines))).encode(),
@@ -198,7 +208,7 @@ def _outcome(study: Study) -> str:
 
 def _other_outcomes(days: Sequence[OnDay]) -> list[View]:
     """Those of several but the main one, at the transplant."""
-    return [View(one, 1) for one in days[0].outcomes.values() if one is not days[0].main]
+    return [View(validation, 1) for validation in days[0].outcomes.values() if validation is not days[0].main]
 
 
 def _facts(views: Sequence[View], tested: str) -> list[tuple[str, str]]:
@@ -207,28 +217,35 @@ def _facts(views: Sequence[View], tested: str) -> list[tuple[str, str]]:
 
 
 def _predicted(views: Sequence[View]) -> str:
-    view, study = views[0], views[0].study
+    view = views[0]
+    study = views[0].study
     horizons = listed([view.when(time) for time in view.horizons], 4)
-    when = f"{f' by {horizons}' if horizons else ''}{f', {study.condition}' if study.entry else ''}"
+    when = f" by {horizons}" if horizons else ""
+    if study.entry:
+        when += f", {study.condition}"
     no_unit = study.time_unit is None and f"The unit of “{study.time_column}” was not stated."
     if not study.outcomes:
-        return sentences(f"The risk {listed([f'of {one.event}' for one in views], 4)}{when}.", no_unit)
-    events = "; ".join(study.for_outcome(one).cause_in_words(1) for one in study.outcomes)
+        return sentences(f"The risk {listed([f'of {cause.event}' for cause in views], 4)}{when}.", no_unit)
+    events = "; ".join(study.for_outcome(outcome).cause_in_words(1) for outcome in study.outcomes)
     return sentences(f"The risk{when} of: {events}. The answers below are for the first.", no_unit)
 
 
 def _observed(views: Sequence[View]) -> str | None:
     """What happened to the patients by the main horizon."""
-    view, study, horizon = views[0], views[0].study, views[0].horizon
+    view = views[0]
+    study = views[0].study
+    horizon = views[0].horizon
     if horizon is None:
         return None
-    risks = [(one, own) for one in views[:CAUSES_IN_BRIEF] if (own := one.observed(one.everyone, horizon))]
+    risks = [(cause, risk) for cause in views[:CAUSES_IN_BRIEF] if (risk := cause.observed(cause.everyone, horizon))]
     if not risks:
         return None
     if study.causes:
-        found = "the risk was " + listed([f"{number(own.value, view.percent)} for {one.event}" for one, own in risks])
+        found = "the risk was " + listed(
+            [f"{number(risk.value, view.percent)} for {cause.event}" for cause, risk in risks]
+        )
     else:
-        found = f"{number(risks[0][1].complement.value, view.percent)} were {survivors(study)}"
+        found = f"{number(risks[0][1].complement.value, view.percent)} were {study.at_risk_in_words}"
     when = view.when(horizon)
     return f"{capital(study.condition)}, {found} at {when}." if study.entry else f"At {when}, {found}."
 
@@ -236,12 +253,18 @@ def _observed(views: Sequence[View]) -> str | None:
 def _validation_parts(validations: dict[str, list[View]], file: str = "") -> list[Part]:
     """The validations that there are, side by side."""
     validations = {name: views for name, views in validations.items() if views}
-    first, tables, charts = next(iter(validations.values())), [], []
+    first = next(iter(validations.values()))
+    tables = []
+    charts = []
     for place, view in enumerate(first[: None if file else CAUSES_IN_BRIEF]):
-        own = {name: views[place] for name, views in validations.items()}
-        tables.append(side_by_side(own, file))
+        compared = {name: views[place] for name, views in validations.items()}
+        tables.append(side_by_side(compared, file))
         if (horizon := view.horizon) is not None:
-            sets = [(name * (len(own) > 1), one, one.everyone) for name, one in own.items() if horizon in one.horizons]
+            sets = [
+                (name if len(compared) > 1 else "", compared_view, compared_view.everyone)
+                for name, compared_view in compared.items()
+                if horizon in compared_view.horizons
+            ]
             charts.append(calibration_chart(sets, horizon, capital(view.by(horizon))))
     lead = sentences(
         "Concordance is how often, of two patients, the one with the higher predicted risk has the event first.",
@@ -257,7 +280,7 @@ def _details(validations: Sequence[tuple[Sequence[View], Sequence[OnDay]]], rank
     both = [views for views, _ in validations]
     who = [
         Part(
-            "In external validation" * bool(views[0].prefix),
+            "In external validation" if views[0].is_external else "",
             tables=[patients.flow_table(views[0]), table_one(views[0], ranked)],
         )
         for views in both

@@ -12,7 +12,9 @@ from hct.report.words import listed, number
 
 
 def patients_in_words(view: View) -> str:
-    cohort, study, rule = view.cohort, view.study, view.rule
+    cohort = view.cohort
+    study = view.study
+    rule = view.rule
     count = rule.in_words(len(cohort))
     count = f"About {count}" if rule.shows(len(cohort)) and not rule.exact else count
     kind = "patients"
@@ -24,7 +26,7 @@ def patients_in_words(view: View) -> str:
     return sentences(
         description and (f"{description}." if description[-1].isalnum() else description),
         ", ".join([f"{count} {kind}", *_traits(view)]) + ".",
-        bool(study.where) and f"Selected by: {listed([study.in_words(one) for one in study.where])}.",
+        bool(study.where) and f"Selected by: {listed([study.in_words(condition) for condition in study.where])}.",
     )
 
 
@@ -34,14 +36,14 @@ def rows_in_table(view: View) -> int:
 
 def is_competition(study: Study, rows: int) -> bool:
     """Whether the table has the columns and the size of the competition's."""
-    has_columns = study.time_column == TIME_COLUMN and all(one.name in KNOWN_FEATURES for one in study.features)
+    has_columns = study.time_column == TIME_COLUMN and all(feature.name in KNOWN_FEATURES for feature in study.features)
     return has_columns and rows == COMPETITION_ROWS
 
 
 def suspects_in_words(view: View) -> str | None:
     if not (codes := view.cohort.suspect_codes):
         return None
-    found = listed([f"{one.code} in “{one.column}”" for one in codes], 3)
+    found = listed([f"{suspect.code} in “{suspect.column}”" for suspect in codes], 3)
     return f"Values that may mean unknown were read as they stand: {found}."
 
 
@@ -49,12 +51,16 @@ def flow_table(view: View) -> Table:
     def row(name: str, rows: int, total: bool = False) -> Row:
         return Row(name, [count_cell(view.rule, rows)], total=total)
 
-    flow, validation, rows = view.cohort.flow, view.validation, []
+    flow = view.cohort.flow
+    validation = view.validation
+    rows = []
     rows += [row(step.reason, step.remaining) for step in flow[:1]]
     rows += [row(f"Left out: {_in_words(view, step.reason)}", step.removed) for step in flow[1:] if step.removed]
-    rows += [row("Left out: the model has no answer for them", validation.unanswered)] * bool(validation.unanswered)
+    if validation.unanswered:
+        rows.append(row("Left out: the model has no answer for them", validation.unanswered))
     rows.append(row("Patients", len(view.cohort), total=True))
-    rows += [row("Of them, copies of another row", view.cohort.copies)] * bool(view.cohort.copies)
+    if view.cohort.copies:
+        rows.append(row("Of them, copies of another row", view.cohort.copies))
     rows += [row(f"Events not counted: {_in_words(view, step.reason)}", step.events) for step in flow if step.events]
     return Table(f"{view.prefix}flow", Column("Step", ("step",)), [Column("Rows", ("rows",))], rows, has_notes=False)
 
@@ -67,12 +73,14 @@ def _in_words(view: View, reason: str) -> str:
 
 def _traits(view: View) -> list[str]:
     """The years, the age and the diseases, each from the first column that tells it in words."""
-    cohort, traits = view.cohort, dict.fromkeys(("period", "age", "disease"), "")
+    cohort = view.cohort
+    traits = dict.fromkeys(("period", "age", "disease"), "")
     if cohort.years is not None and (years := years_covered(view, cohort.years)):
         traits["period"] = f"transplanted {years}"
     # A number says more than its bands.
-    for feature in sorted(view.study.features, key=lambda one: one.kind != "number"):
-        kind, column = trait(feature.name, feature.description), cohort.patients.features[feature.name]
+    for feature in sorted(view.study.features, key=lambda feature: feature.kind != "number"):
+        kind = trait(feature.name, feature.description)
+        column = cohort.patients.features[feature.name]
         if kind is None or traits[kind]:
             continue
         if kind == "age" and feature.kind == "number" and not feature.labels and column.nunique() > FEW_VALUES:
@@ -86,7 +94,8 @@ def _traits(view: View) -> list[str]:
 
 def _commonest(view: View, feature: Feature, column: pd.Series) -> str:
     """The two commonest levels with their shares. A bare code would tell nothing."""
-    counts, found = column.value_counts(), []
+    counts = column.value_counts()
+    found = []
     for value, count in zip(counts.index[:2], counts.tolist(), strict=False):
         name = feature.in_words(value)
         share = view.rule.risk(count / len(column), count, len(column))

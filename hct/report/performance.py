@@ -21,7 +21,7 @@ from hct.report.tables import (
     number_cell,
 )
 from hct.report.views import Subset, View
-from hct.report.words import feature_title, number, with_interval
+from hct.report.words import capital, feature_title, number, with_interval
 
 COX = "Penalized Cox model"
 MAX_SUBGROUPS = 30
@@ -45,34 +45,41 @@ def brier_cell(view: View, brier: Estimate | None, patients: int) -> Cell:
 
 def side_by_side(views: Mapping[str, View], file: str = "") -> Table:
     """One cause's concordance and calibration for each group, in several validations."""
-    first, found = next(iter(views.values())), [dict(listed_groups(view)) for view in views.values()]
+    first = next(iter(views.values()))
+    found = [dict(listed_groups(view)) for view in views.values()]
     largest = sorted(found[0], key=lambda name: -found[0][name].patients)[: None if file else 1 + GROUPS_IN_BRIEF]
     worst = first.evaluation.gap and first.groups[first.evaluation.gap.worst].name
-    columns, rows = [], []
+    columns = []
+    rows = []
     for heading in views:
-        key, where = heading.lower().replace("-", "_"), f"{heading}: " * (len(views) > 1)
+        key = heading.lower().replace("-", "_")
+        patients, concordance, ratio = (
+            f"{heading}: {measure}" if len(views) > 1 else capital(measure)
+            for measure in ("patients", "concordance", "observed over expected")
+        )
         columns += [
-            Column(f"{where}{'patients' if where else 'Patients'}", (f"{key}_patients",)),
-            estimate_column(f"{where}{'concordance' if where else 'Concordance'}", f"{key}_concordance"),
-            estimate_column(
-                f"{where}{'observed' if where else 'Observed'} over expected", f"{key}_observed_over_expected"
-            ),
+            Column(patients, (f"{key}_patients",)),
+            estimate_column(concordance, f"{key}_concordance"),
+            estimate_column(ratio, f"{key}_observed_over_expected"),
         ]
     for name in (name for name in found[0] if name in largest or name == worst):
         cells = []
         for view, groups in zip(views.values(), found, strict=True):
-            own = groups.get(name)
-            cells += _in_brief(view, own, first.horizon) if own else [count_cell(view.rule, 0), Cell(), Cell()]
-        rows.append(Row(name, cells, tag="lowest" * (name == worst), total=name == first.everyone.name))
+            if name in groups:
+                cells += _in_brief(view, groups[name], first.horizon)
+            else:
+                cells += [count_cell(view.rule, 0), Cell(), Cell()]
+        rows.append(Row(name, cells, tag="lowest" if name == worst else "", total=name == first.everyone.name))
     return Table(file, Column(first.about or "Group", ("group",)), columns, rows, context=first.context())
 
 
 def ranking_parts(views: Sequence[View]) -> list[Part]:
     parts = []
     for view in views:
-        where = ", in external validation" * bool(view.prefix)
         tables = [_ranking_table(view, listed_groups(view), "performance"), *_subgroup_tables(view)]
-        parts.append(Part(view.titled("Concordance") + where, _equity(view), tables=tables, note=_ranking_note(view)))
+        parts.append(
+            Part(view.placed(view.titled("Concordance")), _equity(view), tables=tables, note=_ranking_note(view))
+        )
     return parts
 
 
@@ -83,14 +90,14 @@ def comparison_table(views: Sequence[View]) -> Table:
         Column("Patients without the score", ("without_score",)),
         estimate_column("Gain among the others", "gain_where_known"),
     )
-    has_unknown = any(one.unknown for view in views for one in view.evaluation.comparisons.values())
+    has_unknown = any(comparison.unknown for view in views for comparison in view.evaluation.comparisons.values())
     shown = [replace(column, on_page=has_unknown or at < 2) for at, column in enumerate(columns)]
-    corner = Column("In external validation, against" if views[0].prefix else "Compared with", ("cause", "other"))
+    corner = Column("In external validation, against" if views[0].is_external else "Compared with", ("cause", "other"))
     return Table(f"{views[0].prefix}comparisons", corner, shown, [row for view in views for row in _comparisons(view)])
 
 
 def named_groups(subsets: Mapping[str, Subset], found: Sequence[GroupPerformance]) -> list[Named]:
-    by_name = {one.name: one for one in found}
+    by_name = {group.name: group for group in found}
     return [(subset.name, by_name[name]) for name, subset in subsets.items() if name in by_name]
 
 
@@ -106,7 +113,8 @@ def _in_brief(view: View, performance: Performance, horizon: float | None) -> li
 def _comparisons(view: View) -> list[Row]:
     if view.concordance(view.evaluation.overall) is None:
         return []
-    rows, cause = [], view.context()[0][1]
+    rows = []
+    cause = view.cause_name
     for name, found in view.evaluation.comparisons.items():
         is_shown = view.rule.shows(len(view.cohort) - found.unknown)
         cells = [
@@ -138,7 +146,9 @@ def _subgroup_tables(view: View) -> list[Table]:
         if found := view.evaluation.subgroups.get(feature.name):
             order = feature.band_names or tuple(feature.labels.values())
             subsets = view.split(view.cohort.subgroups[feature.name], feature.title, order)
-            largest = sorted((one for one in found if view.rule.shows(one.patients)), key=lambda one: -one.patients)
+            largest = sorted(
+                (group for group in found if view.rule.shows(group.patients)), key=lambda group: -group.patients
+            )
             table = _ranking_table(view, named_groups(subsets, largest[:MAX_SUBGROUPS]), "subgroups")
             tables.append(
                 replace(table, caption=feature_title(feature), context=(*table.context, ("column", feature.name)))
@@ -147,24 +157,29 @@ def _subgroup_tables(view: View) -> list[Table]:
 
 
 def _ranking_table(view: View, found: Sequence[Named], file: str) -> Table:
-    estimates = [own for _, one in found if (own := view.concordance(one))]
-    ends = [0.5, 0.6, *(end for one in estimates for end in (one.value, one.low, one.high) if end is not None)]
-    axis, overall = Axis.over(min(ends), max(ends), least_step=0.1), view.concordance(view.evaluation.overall)
+    estimates = [estimate for _, performance in found if (estimate := view.concordance(performance))]
+    ends = [
+        0.5,
+        0.6,
+        *(end for estimate in estimates for end in (estimate.value, estimate.low, estimate.high) if end is not None),
+    ]
+    axis = Axis.over(min(ends), max(ends), least_step=0.1)
+    overall = view.concordance(view.evaluation.overall)
 
     def row(name: str, performance: Performance) -> Row:
         patients, concordance, ratio = _in_brief(view, performance, view.horizon)
-        own, is_few = view.concordance(performance), performance.events < MIN_EVENTS
+        estimate = view.concordance(performance)
+        is_few = performance.events < MIN_EVENTS
+        strip = None
+        if estimate:
+            strip = Strip(axis, estimate, overall.value if overall else None, "hollow" if is_few else "point")
         cells = (
-            Cell(
-                strip=Strip(axis, own, overall.value if overall else None, "hollow" if is_few else "point")
-                if own
-                else None
-            ),
+            Cell(strip=strip),
             concordance,
             patients,
             count_cell(view.rule, performance.events),
-            estimate_cell(performance.uno_concordance) if own else absent(WITHHELD),
-            brier_cell(view, performance.integrated_brier, performance.patients) if own else absent(WITHHELD),
+            estimate_cell(performance.uno_concordance) if estimate else absent(WITHHELD),
+            brier_cell(view, performance.integrated_brier, performance.patients) if estimate else absent(WITHHELD),
             ratio,
         )
         return Row(name, cells, total=performance is view.evaluation.overall)
@@ -184,7 +199,8 @@ def _ranking_table(view: View, found: Sequence[Named], file: str) -> Table:
 
 
 def _equity(view: View) -> str:
-    found, cox = view.evaluation, view.evaluation.gain_over_cox
+    found = view.evaluation
+    cox = view.evaluation.gain_over_cox
     if found.score is None or found.stratum_count < 2:
         return ""
     return sentences(

@@ -48,18 +48,19 @@ def largest_contrasts(view: View, effects: Sequence[Effect]) -> list[Contrast]:
     for effect in effects if view.horizon is not None else ():
         feature = feature_named(view, effect.feature)
         known = [
-            (_level_in_words(feature, one.label), own)
-            for one in effect.points
-            if (own := _risk(view, one)).low is not None
-            and not (means_unknown(one.label) or _marked(view, feature.name, one.label) != one.label)
+            (_level_in_words(feature, point.label), risk)
+            for point in effect.points
+            if (risk := _risk(view, point)).low is not None
+            and not (means_unknown(point.label) or _is_suspect(view, feature.name, point.label))
         ]
         pairs = [
             Contrast(feature, (first, second), (high.value, low.value), high.value - low.value - _noise(high, low))
             for (first, high), (second, low) in permutations(known, 2)
             if high.value > low.value
         ]
-        found += [max(pairs, key=lambda one: one.rank)] if pairs else []
-    return sorted(found, key=lambda one: -one.rank)
+        if pairs:
+            found.append(max(pairs, key=lambda contrast: contrast.rank))
+    return sorted(found, key=lambda contrast: -contrast.rank)
 
 
 def contrast_parts(views: Sequence[View], effects: Sequence[Effect]) -> list[Part]:
@@ -67,11 +68,14 @@ def contrast_parts(views: Sequence[View], effects: Sequence[Effect]) -> list[Par
     for view in views[:2]:
         rows = [
             Row(
-                feature_title(one.feature),
-                [Cell(number(risk, view.percent), level) for risk, level in zip(one.risks, one.levels, strict=True)],
-                tag="could be noise" * (one.beyond_noise <= 0),
+                feature_title(contrast.feature),
+                [
+                    Cell(number(risk, view.percent), level)
+                    for risk, level in zip(contrast.risks, contrast.levels, strict=True)
+                ],
+                tag="could be noise" if contrast.beyond_noise <= 0 else "",
             )
-            for one in largest_contrasts(view, effects)[:FEATURES_IN_BRIEF]
+            for contrast in largest_contrasts(view, effects)[:FEATURES_IN_BRIEF]
         ]
         if rows and view.horizon is not None:
             tables.append(
@@ -86,18 +90,26 @@ def contrast_parts(views: Sequence[View], effects: Sequence[Effect]) -> list[Par
 
 
 def effect_part(view: View, effects: Sequence[Effect]) -> Part:
-    study, rows = view.study, []
-    columns = [Column(f"Risk by {view.when(one.time)}", (f"risk_{one.name}",)) for one in study.horizons]
-    ends = [own.high or own.value for effect in effects for own in (_risk(view, one) for one in effect.points)]
+    study = view.study
+    rows = []
+    columns = [Column(f"Risk by {view.when(horizon.time)}", (f"risk_{horizon.name}",)) for horizon in study.horizons]
+    estimates = [_risk(view, point) for effect in effects for point in effect.points]
+    ends = [estimate.high or estimate.value for estimate in estimates]
     axis = Axis.over(0, max(ends, default=1), percent=True)
-    places = {one.feature.name: place for place, one in enumerate(largest_contrasts(view, effects))}
-    effects = sorted(effects, key=lambda one: places.get(one.feature, len(places)))
+    places = {contrast.feature.name: place for place, contrast in enumerate(largest_contrasts(view, effects))}
+    effects = sorted(effects, key=lambda effect: places.get(effect.feature, len(places)))
     for effect in effects:
         name = feature_title(feature_named(view, effect.feature))
         for point in effect.points:
-            own, level = _risk(view, point), _marked(view, effect.feature, point.label)
-            cells = [Cell(strip=Strip(axis, own)), *(number_cell(risk, ".1%") for risk in point.risks[view.cause - 1])]
-            ends_shown = Cell(fields=tuple("" if end is None else f"{end:.2f}" for end in (own.low, own.high)))
+            estimate = _risk(view, point)
+            level = _marked(view, effect.feature, point.label)
+            cells = [
+                Cell(strip=Strip(axis, estimate)),
+                *(number_cell(risk, ".1%") for risk in point.risks[view.cause - 1]),
+            ]
+            ends_shown = Cell(
+                fields=tuple("" if end is None else f"{end:.2f}" for end in (estimate.low, estimate.high))
+            )
             rows.append(
                 Row(
                     level,
@@ -127,34 +139,35 @@ def effect_part(view: View, effects: Sequence[Effect]) -> Part:
         rows,
         context=view.context(),
         has_notes=False,
-        rows_on_page=sum(len(one.points) for one in effects[:CHARTED_FEATURES]),
+        rows_on_page=sum(len(effect.points) for effect in effects[:CHARTED_FEATURES]),
     )
     return Part(view.titled("Effects on the predicted risk"), lead, tables=[table])
 
 
 def hazard_ratio_parts(view: View, model: HazardRatios) -> list[Part]:
-    shown = [ratio for one in model.features for ratio in one.ratios if view.rule.shows(ratio.events)]
+    shown = [ratio for factor in model.features for ratio in factor.ratios if view.rule.shows(ratio.events)]
     axis = Axis.of_ratios(ratio.hazard_ratio for ratio in shown if ratio.hazard_ratio)
-    rows, tests = [], [Row("The whole model", (Cell(), p_cell(model.proportional_p)), ("", "All"), total=True)]
+    rows = []
+    tests = [Row("The whole model", (Cell(), p_cell(model.proportional_p)), ("", "All"), total=True)]
     features = {feature.name: feature for feature in view.study.features}
     titles = {
-        one.feature: feature_title(features[one.feature]) if one.feature in features else capital(one.title)
-        for one in model.features
+        factor.feature: feature_title(features[factor.feature]) if factor.feature in features else capital(factor.title)
+        for factor in model.features
     }
-    for one in model.features:
-        name, labels = titles[one.feature], features[one.feature].labels.values() if one.feature in features else None
-        for ratio in one.ratios:
+    for factor in model.features:
+        name = titles[factor.feature]
+        labels = features[factor.feature].labels.values() if factor.feature in features else None
+        for ratio in factor.ratios:
             # A rare value could identify a patient, unless a dictionary lists it.
             is_named = (
                 view.rule.shows(ratio.patients) or labels is None or ratio.level in labels or means_unknown(ratio.level)
             )
-            level = _marked(view, one.feature, ratio.level) if is_named else "A rare value"
+            level = _marked(view, factor.feature, ratio.level) if is_named else "A rare value"
             counts = (count_cell(view.rule, count) for count in (ratio.patients, ratio.events))
             cells = (*_ratio_cells(view, ratio, axis), Cell(fields=(name,)), *counts)
-            rows.append(
-                Row(level, cells, (one.feature, level), name, remark=ratio.note * view.rule.shows(ratio.events))
-            )
-        tests.append(Row(name, (p_cell(one.p), p_cell(one.proportional_p)), (one.feature, name)))
+            remark = ratio.note if view.rule.shows(ratio.events) else ""
+            rows.append(Row(level, cells, (factor.feature, level), name, remark=remark))
+        tests.append(Row(name, (p_cell(factor.p), p_cell(factor.proportional_p)), (factor.feature, name)))
     columns = (
         Column("", axis=axis),
         Column("Hazard ratio", ("hazard_ratio", "low", "high")),
@@ -190,12 +203,13 @@ def hazard_ratio_parts(view: View, model: HazardRatios) -> list[Part]:
 
 
 def importance_part(view: View, importances: Sequence[Importance]) -> Part:
-    drops = [one.concordance_drop or 0.0 for one in importances]
-    axis, rows = Axis(min([0, *drops]), max([1e-3, *drops]), 0), []
-    for one, drop in zip(importances, drops, strict=True):
-        name = feature_title(feature_named(view, one.feature))
+    drops = [importance.concordance_drop or 0.0 for importance in importances]
+    axis = Axis(min([0, *drops]), max([1e-3, *drops]), 0)
+    rows = []
+    for importance, drop in zip(importances, drops, strict=True):
+        name = feature_title(feature_named(view, importance.feature))
         bar = Cell(strip=Strip(axis, Estimate(value=drop, low=None, high=None), 0, "bar"))
-        rows.append(Row(name, (bar, number_cell(one.concordance_drop, ".4f")), (one.feature, name)))
+        rows.append(Row(name, (bar, number_cell(importance.concordance_drop, ".4f")), (importance.feature, name)))
     lead = sentences(
         "The concordance that the model loses when one feature is shuffled among held-out patients. It shows what the "
         "model leans on, and not what causes an event. Related features share their credit, and values near 0 are "
@@ -226,39 +240,45 @@ def _level_in_words(feature: Feature, level: str) -> str:
 def _risk(view: View, point: EffectPoint) -> Estimate:
     """At the main horizon."""
     place = view.study.horizon_times.index(view.horizon or 0)
-    risk, reach = point.risks[view.cause - 1][place], point.reaches[view.cause - 1][place]
+    risk = point.risks[view.cause - 1][place]
+    reach = point.reaches[view.cause - 1][place]
     if reach is None:
         return Estimate(value=risk, low=None, high=None)
     return Estimate(value=risk, low=max(0, risk - round(reach, 2)), high=min(1, risk + round(reach, 2)))
 
 
 def _noise(*risks: Estimate) -> float:
-    return math.hypot(*(((one.high or 1) - (one.low or 0)) / 2 for one in risks))
+    return math.hypot(*(((risk.high or 1) - (risk.low or 0)) / 2 for risk in risks))
+
+
+def _is_suspect(view: View, feature: str, level: str) -> bool:
+    return any((suspect.column, suspect.code) == (feature, level) for suspect in view.cohort.suspect_codes)
 
 
 def _marked(view: View, feature: str, level: str) -> str:
-    is_suspect = any((one.column, one.code) == (feature, level) for one in view.cohort.suspect_codes)
-    return f"{level} (may mean unknown)" if is_suspect else level
+    return f"{level} (may mean unknown)" if _is_suspect(view, feature, level) else level
 
 
 def _ratio_cells(view: View, ratio: HazardRatio, axis: Axis) -> tuple[Cell, Cell, Cell]:
     if ratio.reference:
         strip = Strip(axis, Estimate(value=1, low=None, high=None), 1, "hollow")
         return Cell(strip=strip), Cell("1", "(reference)", ("1",), reason="reference"), Cell()
-    value, low, high = ratio.hazard_ratio, ratio.low, ratio.high
+    value = ratio.hazard_ratio
+    low = ratio.low
+    high = ratio.high
     if not view.rule.shows(ratio.events):
         return Cell(), absent(WITHHELD), Cell()
     if value is None or low is None or high is None:
         return Cell(), absent("not estimated"), Cell()
     decimals = 2 if high - low >= 0.03 else 3  # a quantity's ratio for one unit can be very near 1
-    texts = [number(one, f".{decimals}f" if one >= 0.1 else ".2g") for one in (value, low, high)]
-    cell = Cell(texts[0], f"({texts[1]} to {texts[2]})", tuple(f"{one:.6g}" for one in (value, low, high)))
+    texts = [number(figure, f".{decimals}f" if figure >= 0.1 else ".2g") for figure in (value, low, high)]
+    cell = Cell(texts[0], f"({texts[1]} to {texts[2]})", tuple(f"{figure:.6g}" for figure in (value, low, high)))
     return Cell(strip=Strip(axis, Estimate(value=value, low=low, high=high), 1)), cell, p_cell(ratio.p)
 
 
 def _proportionality(model: HazardRatios, titles: dict[str, str]) -> str:
     """A feature is named only if its test stands out among so many (Bonferroni)."""
-    tested = {one.feature: one.proportional_p for one in model.features if one.proportional_p is not None}
+    tested = {factor.feature: factor.proportional_p for factor in model.features if factor.proportional_p is not None}
     varying = [titles[name] for name, p in tested.items() if p < 0.05 / len(tested)]
     if varying:
         verdict = f"The effect changes over time for: {listed(varying, 10)}. Read those ratios as averages."

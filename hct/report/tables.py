@@ -16,7 +16,8 @@ from hct.evaluation import Estimate
 from hct.report.charts import Axis, Strip
 from hct.report.words import PERCENT, WHOLE_PERCENT, number, percent_decimals
 
-UNDEFINED, WITHHELD = "n/a", "withheld"
+UNDEFINED = "n/a"
+WITHHELD = "withheld"
 COLUMNS_ON_A_SHEET = 8  # a wider table is shown in pieces, so that each fits a printed page
 
 _FORMULA = re.compile(rf"^(?={FORMULA_START})(?!-\d+(\.\d+)?$)")  # a negative number is harmless
@@ -86,14 +87,18 @@ class Table:
 
     def header(self) -> list[str]:
         fields = [field for column in (self.corner, *self.columns) for field in column.fields]
-        return [*(name for name, _ in self.context), *fields, *["note"] * self.has_notes]
+        if self.has_notes:
+            fields.append("note")
+        return [*(name for name, _ in self.context), *fields]
 
     def line(self, row: Row) -> list[str]:
         line = [*(value for _, value in self.context), *(row.keys or (row.name,))]
         for column, cell in zip(self.columns, row.cells, strict=True):
             line += [*cell.fields, *[""] * (len(column.fields) - len(cell.fields))]
-        reasons = dict.fromkeys(filter(None, (row.remark, *(cell.reason for cell in row.cells))))
-        return line + ["; ".join(reasons)] * self.has_notes
+        if self.has_notes:
+            reasons = filter(None, (row.remark, *(cell.reason for cell in row.cells)))
+            line.append("; ".join(dict.fromkeys(reasons)))
+        return line
 
 
 def text_cell(text: object) -> Cell:
@@ -120,8 +125,10 @@ def number_cell(value: float | None, spec: str = ".3f", reason: str = UNDEFINED)
 def estimate_cell(estimate: Estimate | None, spec: str = ".3f", reason: str = UNDEFINED) -> Cell:
     if estimate is None or estimate.low is None or estimate.high is None:
         return number_cell(None if estimate is None else estimate.value, spec, reason)
-    value, low, high = estimate.value, estimate.low, estimate.high
-    fields = tuple(_field(one, spec) for one in (value, low, high))
+    value = estimate.value
+    low = estimate.low
+    high = estimate.high
+    fields = tuple(_field(figure, spec) for figure in (value, low, high))
     return Cell(number(value, spec), f"({number(low, spec)} to {number(high, spec)})", fields)
 
 
@@ -135,9 +142,11 @@ def csv_files(tables: Iterable[Table], mark: str = "") -> dict[str, bytes]:
     A `mark` goes on every row, in a last column.
     """
     lines: dict[str, list[Sequence[str]]] = {}
+    last_column = {"disclosure": mark} if mark else {}
     for table in filter(lambda table: table.file, tables):
-        own = lines.setdefault(table.file, [table.header() + ["disclosure"] * bool(mark)])
-        own.extend(table.line(row) + [mark] * bool(mark) for row in table.rows)
+        if table.file not in lines:
+            lines[table.file] = [[*table.header(), *last_column]]
+        lines[table.file] += [[*table.line(row), *last_column.values()] for row in table.rows]
     files = {}
     for name, rows in lines.items():
         text = io.StringIO()

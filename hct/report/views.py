@@ -54,6 +54,15 @@ class View:
         return Disclosure(self.study.exact_counts)
 
     @property
+    def is_external(self) -> bool:
+        return bool(self.prefix)
+
+    @property
+    def cause_name(self) -> str:
+        """As the other outputs name it."""
+        return self.outcome or (self.study.causes[self.cause - 1] if self.study.causes else self.study.event_column)
+
+    @property
     def percent(self) -> str:
         return ".1%" if self.rule.exact else WHOLE_PERCENT
 
@@ -87,7 +96,8 @@ class View:
     @cached_property
     def grid(self) -> Floats:
         """The times of all charts and tables: even steps to the end of the time axis, and the horizons."""
-        start, end = self.study.start, max(self.horizons, default=float(np.quantile(self.cohort.outcomes.time, 0.8)))
+        start = self.study.start
+        end = max(self.horizons, default=float(np.quantile(self.cohort.outcomes.time, 0.8)))
         end = float(f"{start + 1.5 * (end - start):.2g}") or 1.0
         steps = np.linspace(start, end, GRID_STEPS + 1)
         distances = np.abs(steps[:, None] - np.array([np.inf, *self.horizons])).min(axis=1)
@@ -103,8 +113,8 @@ class View:
         groups = self.split(self.cohort.patients.groups, self.study.group_title, self.study.groups)
         rare = [
             name
-            for name, one in groups.items()
-            if not (self.rule.shows(len(one)) or name in self.study.groups or self.study.is_unknown_group(name))
+            for name, group in groups.items()
+            if not (self.rule.shows(len(group)) or name in self.study.groups or self.study.is_unknown_group(name))
         ]
         groups |= {name: replace(groups[name], name=f"Small group {place}") for place, name in enumerate(rare, start=1)}
         return groups if len(groups) > 1 else {}
@@ -112,7 +122,7 @@ class View:
     @property
     def charted_groups(self) -> list[Subset]:
         largest = sorted(self.groups, key=lambda name: -len(self.groups[name]))[:MAX_GROUPS]
-        return [one for name, one in self.groups.items() if name in largest and self.rule.shows(len(one))]
+        return [group for name, group in self.groups.items() if name in largest and self.rule.shows(len(group))]
 
     @cached_property
     def risk_groups(self) -> list[Subset]:
@@ -136,6 +146,10 @@ class View:
     def titled(self, title: str) -> str:
         return f"{self.about}: {title[0].lower()}{title[1:]}" if self.about else title
 
+    def placed(self, title: str) -> str:
+        """Tells a part of the external validation from its twin of the cross-validation."""
+        return f"{title}, in external validation" if self.is_external else title
+
     def when(self, time: float) -> str:
         return self.study.time_in_words(time)
 
@@ -144,17 +158,16 @@ class View:
         return f"{self.event} by {self.when(horizon)}"
 
     def name_of(self, horizon: float) -> str:
-        return next(one.name for one in self.study.horizons if one.time == horizon)
+        return next(stated.name for stated in self.study.horizons if stated.time == horizon)
 
     def context(self, horizon: float | None = None) -> tuple[tuple[str, str], ...]:
-        """The first columns of a CSV file. The cause has the name that the other outputs use."""
-        cause = self.study.causes[self.cause - 1] if self.study.causes else self.study.event_column
-        condition = [("condition", self.study.condition)] if self.study.entry else []
-        return (
-            ("cause", self.outcome or cause),
-            *condition,
-            *([] if horizon is None else [("horizon", self.name_of(horizon))]),
-        )
+        """The first columns of a CSV file."""
+        columns = [("cause", self.cause_name)]
+        if self.study.entry:
+            columns.append(("condition", self.study.condition))
+        if horizon is not None:
+            columns.append(("horizon", self.name_of(horizon)))
+        return tuple(columns)
 
     def risk(self, horizon: float) -> Floats:
         """Each patient's predicted risk of this cause."""
@@ -179,7 +192,7 @@ class View:
 
     def calibration(self, performance: Performance, horizon: float | None) -> AtHorizon | None:
         """The figures at a horizon. None if the observed risk is withheld, since they would tell it."""
-        at = next((one for one in performance.horizons if one.horizon == horizon), None)
+        at = next((at for at in performance.horizons if at.horizon == horizon), None)
         if at is None or (observed := self.shown(at.observed, at.events or 0, performance.patients)) is None:
             return None
         return at.model_copy(update={"observed": observed})

@@ -18,7 +18,9 @@ def number(value: float, spec: str = ".3f") -> str:
         return f"{value:z.{percent_decimals(value)}%}"
     if spec == WHOLE_PERCENT:
         percent = round(100 * value)
-        return "<1%" if percent < 1 else ">99%" if percent > 99 else f"{percent}%"
+        if percent < 1:
+            return "<1%"
+        return ">99%" if percent > 99 else f"{percent}%"
     text = format(value, spec)
     return text.lstrip("+-") if float(text.replace(",", "").rstrip("%")) == 0 else text
 
@@ -66,14 +68,11 @@ def feature_title(feature: Feature) -> str:
 
 def outcome_title(study: Study, outcome: Outcome) -> str:
     """One of several outcomes, as its column gives it."""
-    return capital(outcome.outcome_name or "" if outcome.is_survival else study.for_outcome(outcome).cause_in_words(1))
+    if outcome.is_survival:
+        return capital(outcome.outcome_name or "")
+    return capital(study.for_outcome(outcome).cause_in_words(1))
 
 
 def start_in_words(study: Study) -> str:
     """When the first prediction is made, as in "at the transplant" or, for a cohort of survivors, "at 12 months"."""
     return study.time_in_words(study.start) if study.start else "the transplant"
-
-
-def survivors(study: Study) -> str:
-    """What the patients on a Kaplan-Meier curve are."""
-    return study.at_risk_in_words

@@ -52,7 +52,8 @@ def edition_of(manifest: Manifest) -> str:
 
 
 def about(model: Model) -> About:
-    manifest, bundle = runs.read_manifest(model.run), model.bundle
+    manifest = runs.read_manifest(model.run)
+    bundle = model.bundle
     try:
         scores = Scores.model_validate_json(runs.read_output(model.run, manifest, runs.SCORES))
     except InputError:  # a run that was shared may lack them
@@ -65,7 +66,7 @@ def about(model: Model) -> About:
         cohort=" ".join(_cohort(bundle, scores)),
         trials=list(_trials(bundle.study, scores)) if scores else [],
         is_no_better_than_chance=scores is not None and not _beats_chance(scores),
-        ranking=[one.feature for one in scores.importances] if scores else [],
+        ranking=[importance.feature for importance in scores.importances] if scores else [],
     )
 
 
@@ -82,8 +83,8 @@ def _cohort(bundle: Bundle, scores: Scores | None) -> Iterator[str]:
         yield "They are the competition's rows, which were generated from registry data. None is a real patient."
     for feature, marginal in zip(study.features, bundle.profile.marginals, strict=True):
         is_year = not {name_key(feature.name), name_key(feature.title)}.isdisjoint(YEAR_COLUMNS)
-        values = [feature.in_words(one) for one in (*marginal.labels, *np.rint(marginal.span or ()))]
-        if is_year and values and all(one.isdecimal() and YEARS[0] <= int(one) <= YEARS[1] for one in values):
+        values = [feature.in_words(value) for value in (*marginal.labels, *np.rint(marginal.span or ()))]
+        if is_year and values and all(year.isdecimal() and YEARS[0] <= int(year) <= YEARS[1] for year in values):
             yield f"They were transplanted from {min(values)} to {max(values)}."
     if study.where:
         yield f"They were selected by: {selection_in_words(study)}."
@@ -98,21 +99,24 @@ def _cohort(bundle: Bundle, scores: Scores | None) -> Iterator[str]:
 
 
 def _beats_chance(scores: Scores) -> bool:
-    evaluations = (scores.cross_validation, *(one.updated for one in scores.landmarks))
-    return any((found := one.overall.concordance) and found.low and found.low > 0.5 for one in evaluations)
+    evaluations = (scores.cross_validation, *(landmark.updated for landmark in scores.landmarks))
+    return any(
+        (found := evaluation.overall.concordance) and found.low and found.low > 0.5 for evaluation in evaluations
+    )
 
 
 def _trials(study: Study, scores: Scores) -> Iterator[Trial]:
     start = start_in_words(study)
     yield _trial(study, f"At {start}", scores.cross_validation.overall)
-    for one in scores.landmarks:
-        yield _trial(study, f"At {study.time_in_words(one.landmark.time)}", one.updated.overall)
+    for landmark in scores.landmarks:
+        yield _trial(study, f"At {study.time_in_words(landmark.landmark.time)}", landmark.updated.overall)
     if scores.outside_validation:
         yield _trial(study, f"At {start}, in a separate cohort", scores.outside_validation.overall)
 
 
 def _trial(study: Study, when: str, found: Performance) -> Trial:
-    rule, concordance = Disclosure(), "too few patients"
+    rule = Disclosure()
+    concordance = "too few patients"
     if (estimate := found.concordance) and estimate.low is not None and rule.shows(found.events):
         concordance = f"{estimate.value:.2f} ({estimate.low:.2f} to {estimate.high:.2f})"
     compared = [

@@ -46,7 +46,9 @@ class Reply:
 
 class Calculator:
     def __init__(self, model: Model) -> None:
-        self._model, self._bundle, self._study = model, model.bundle, model.bundle.study
+        self._model = model
+        self._bundle = model.bundle
+        self._study = model.bundle.study
         self.about = about(model)
         self.form = Form(model.bundle, self.about.ranking)
         self.answer({})  # so that the first answer loads no model
@@ -79,9 +81,10 @@ class Calculator:
         answers = answer_skipping(self._bundle, patients, times)
         findings = answers.screening.reasons
         if not answers.answered.all():
-            reasons = wording.cautions(form, (one for one in findings if one.refuses))
+            reasons = wording.cautions(form, (finding for finding in findings if finding.refuses))
             return _refusal(reasons, dict(wording.refusals(form, entry, findings)))
-        prognosis, changes = prognosis_of(self._study, answers.forecast), wording.changes(form, entry)
+        prognosis = prognosis_of(self._study, answers.forecast)
+        changes = wording.changes(form, entry)
         html = PAGES.get_template("answer.html").render(
             heading=wording.heading(form, entry),
             history=wording.history(form, entry),
@@ -93,9 +96,9 @@ class Calculator:
             inputs=wording.inputs(form, replace(entry.first, onsets={}, results={})).values(),
             samples=wording.samples(form, entry),
             unmeasured=wording.unmeasured(form, entry.first),
-            skipped=[one.title for one in form.fields if one.column not in entry.first.values],
+            skipped=[field.title for field in form.fields if field.column not in entry.first.values],
         )
-        return Reply(html, changed=[one.name for one in changes])
+        return Reply(html, changed=[change.name for change in changes])
 
     def drivers(self, entered: Mapping[str, str]) -> Reply:
         """Of the first scenario. They take longer than the answer, so the page asks for them after it."""
@@ -114,14 +117,16 @@ class Calculator:
 
     def _marks(self, entry: Entry) -> list[tuple[float, str]]:
         """Today and each horizon after it, as a time and in words. Past the run's own horizons, later ones serve."""
-        study, form, limit = self._study, self.form, self._bundle.limit
+        study = self._study
+        form = self.form
+        limit = self._bundle.limit
         today = max((entry.day or 0) * form.day_length, float(np.nextafter(study.start, np.inf)))
         start = study.time_in_words(study.start) if study.start else "Transplant"
         marks = [(today, start if entry.day is None else f"{capital(form.unit)} {entry.day:g}")]
-        own = [(one.time, horizon_in_words(study, one.time)) for one in study.horizons]
+        stated = [(horizon.time, horizon_in_words(study, horizon.time)) for horizon in study.horizons]
         months = DEFAULT_HORIZONS if study.time_unit else ()
-        usual = [(horizon_of(f"{one:g}m", study.time_unit).time, f"{one:g} months") for one in months]
-        for horizons, most in ((own, len(own)), (usual, LATER_HORIZONS)):
+        usual = [(horizon_of(f"{month:g}m", study.time_unit).time, f"{month:g} months") for month in months]
+        for horizons, most in ((stated, len(stated)), (usual, LATER_HORIZONS)):
             if ahead := [
                 (time, words) for time, words in horizons if study.clock.is_after(time, today) and time < limit
             ]:
@@ -132,12 +137,13 @@ class Calculator:
 
     def _unsupported(self, entry: Entry, patients: Patients) -> Iterator[Finding]:
         """Where a comparison rests on patients whom the model has hardly seen. A skipped field gives no such sign."""
-        profile, gaps = self._bundle.profile, self._bundle.recipe.gaps
+        profile = self._bundle.profile
+        gaps = self._bundle.recipe.gaps
         for marginal in profile.marginals:
-            if marginal.binned or len({one.values.get(marginal.name) for one in entry.scenarios}) == 1:
+            if marginal.binned or len({scenario.values.get(marginal.name) for scenario in entry.scenarios}) == 1:
                 continue
             for finding in unsupported(patients.columns, marginal.name, profile, gaps):
-                rows = finding.rows & [one.values.keys() >= set(finding.columns) for one in entry.scenarios]
+                rows = finding.rows & [scenario.values.keys() >= set(finding.columns) for scenario in entry.scenarios]
                 if rows.any():
                     yield replace(finding, rows=rows)
 

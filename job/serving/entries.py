@@ -48,8 +48,8 @@ class Entry:
 
     def name_of(self, field: Field, scenario: int) -> str:
         """Of the field in which this scenario's value stands."""
-        is_own = self.scenarios[scenario].values.get(field.column) != self.first.values.get(field.column)
-        return SECOND + field.name if is_own else field.name
+        is_changed = self.scenarios[scenario].values.get(field.column) != self.first.values.get(field.column)
+        return SECOND + field.name if is_changed else field.name
 
 
 class FieldErrors(Exception):
@@ -78,8 +78,8 @@ def read_entry(form: Form, entered: Mapping[str, str]) -> Entry:
 def patients_of(form: Form, entry: Entry) -> Patients:
     """A skipped field is blank here. Raises FieldErrors."""
     study = form.study
-    columns = dict.fromkeys([*(one.name for one in study.features), *(one.column for one in form.fields)])
-    table = _table({column: [one.values.get(column, "") for one in entry.scenarios] for column in columns})
+    columns = dict.fromkeys([*(feature.name for feature in study.features), *(field.column for field in form.fields)])
+    table = _table({column: [scenario.values.get(column, "") for scenario in entry.scenarios] for column in columns})
     if any(scenario.filled(form.samples) for scenario in entry.scenarios):
         table = _with_samples(form, entry, table)
     if entry.day is None:
@@ -87,14 +87,14 @@ def patients_of(form: Form, entry: Entry) -> Patients:
     else:
         events = dict(history_of(table, study).events)
         for field in form.events:
-            onsets = np.array([one.onsets.get(field.event, np.nan) for one in entry.scenarios])
+            onsets = np.array([scenario.onsets.get(field.event, np.nan) for scenario in entry.scenarios])
             events[field.event] = Event.at(onsets * form.day_length)
         patients = parse_patients(table, study, False, History(events))
         patients = patients.on(max(entry.day * form.day_length, study.start))
     if errors := dict(_codes_for_unknown(form, entry, patients)):
         raise FieldErrors(errors)
     # A group without a name is taken for the whole cohort, and not for those whose group was not recorded.
-    has_group = [study.group_column in one.values for one in entry.scenarios]
+    has_group = [study.group_column in scenario.values for scenario in entry.scenarios]
     patients = replace(patients, groups=np.where(has_group, patients.groups, ""))
     if study.measuring is None or patients.measurements is None:
         return patients
@@ -177,7 +177,7 @@ def _faults(form: Form, scenario: Scenario, day: float | None) -> Iterator[Messa
 
 
 def _impossible(form: Form, event: EventField, onsets: Mapping[str, float]) -> Iterator[Message]:
-    for implied in (one for one in form.events if one.event in event.implies and one.event in onsets):
+    for implied in (other for other in form.events if other.event in event.implies and other.event in onsets):
         if onsets[implied.event] == NOT_SO_FAR:
             yield event.name, f"A patient cannot have had it without {implied.words}."
         elif onsets[implied.event] > onsets[event.event]:

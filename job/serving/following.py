@@ -13,7 +13,8 @@ log = logging.getLogger(__name__)
 
 class Served:
     def __init__(self, url: str, load: Callable[[str], Model]) -> None:
-        self._url, self._load = url, load
+        self._url = url
+        self._load = load
         self._is_output_folder = runs.find_manifest(url) is None
         self._calculator = Calculator(load(url))
 

@@ -65,10 +65,10 @@ class Form:
         """`ranking` has the features that matter most first."""
         study = self.study = bundle.study
         ranks = {column: rank for rank, column in enumerate(ranking)}
-        self.fields = sorted(_fields(bundle), key=lambda one: ranks.get(one.column, len(ranks)))
+        self.fields = sorted(_fields(bundle), key=lambda field: ranks.get(field.column, len(ranks)))
         leading = LEADING if len(self.fields) >= LEADING + FEWEST_FOLDED else len(self.fields)
         self.leading = self.fields[:leading]
-        self.folded = sorted(self.fields[leading:], key=lambda one: one.title.casefold())
+        self.folded = sorted(self.fields[leading:], key=lambda field: field.title.casefold())
         self.events = _event_fields(bundle) if study.has_course else []
         self.unit = "day" if study.time_unit else "time"
         self.samples = _samples(study, self.unit)
@@ -101,23 +101,27 @@ def _fields(bundle: Bundle) -> list[Field]:
     study = bundle.study
     pairs = enumerate(zip(study.features, bundle.profile.marginals, strict=True))
     fields = [_field(f"a{place}", feature, marginal, bundle) for place, (feature, marginal) in pairs]
-    if bundle.uses_groups and study.group_column and study.group_column not in (one.column for one in fields):
+    if bundle.uses_groups and study.group_column and study.group_column not in (field.column for field in fields):
         groups = {name: name for name in study.groups if not study.is_unknown_group(name)}
         title = feature_title(Feature(name=study.group_column, kind="label", description=study.group_description))
         fields.append(Field(f"a{len(fields)}", study.group_column, title, groups))
-    return [one for one in fields if one.choices or one.span]
+    return [field for field in fields if field.choices or field.span]
 
 
 def _field(name: str, feature: Feature, marginal: Marginal, bundle: Bundle) -> Field:
     title = feature_title(feature)
     if feature.kind == "label":
-        columns = (column for one in bundle.recipe.encoders for column in one.labels if column.name == feature.name)
+        columns = (
+            column for encoder in bundle.recipe.encoders for column in encoder.labels if column.name == feature.name
+        )
         learned = {level for column in columns for level in column.levels}
         places = {label: place for place, label in enumerate(feature.labels)}
-        levels = sorted(learned, key=lambda one: (places.get(one, len(places)), len(one) if one.isdigit() else 0, one))
+        levels = sorted(
+            learned, key=lambda level: (places.get(level, len(places)), len(level) if level.isdigit() else 0, level)
+        )
         return Field(name, feature.name, title, {level: feature.in_words(level) for level in levels})
     if marginal.seen and (feature.labels or not feature.is_quantity):
-        return Field(name, feature.name, title, {f"{one:.10g}": feature.in_words(one) for one in marginal.seen})
+        return Field(name, feature.name, title, {f"{value:.10g}": feature.in_words(value) for value in marginal.seen})
     ends = [f"{end:.0f}" if abs(end) >= 10 else f"{end:.2g}" for end in marginal.span or ()]
     return Field(name, feature.name, title, {}, " to ".join(ends))
 
@@ -143,8 +147,8 @@ def _samples(study: Study, unit: str) -> list[Sample]:
 
 
 def _event_fields(bundle: Bundle) -> list[EventField]:
-    learned = {one.name: one.implies for one in bundle.events}
-    names = [one.name for one in bundle.study.intermediate_events]
+    learned = {event.name: event.implies for event in bundle.events}
+    names = [event.name for event in bundle.study.intermediate_events]
     fields = []
     for place, event in enumerate(bundle.study.intermediate_events):
         implied = {*learned.get(event.name, ()), *IMPLIED.get(event.name, ())}

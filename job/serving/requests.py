@@ -54,7 +54,9 @@ def _measured(table: Table, by_patient: list[list[Row]], study: Study) -> Table:
         raise InputError(f'Give "{MEASUREMENTS}" as a list, as in [{{"{study.measuring.time_column}": 1, ...}}].')
     table = Selection.of(table, study.id_column).table
     ids = read_ids(table, study.id_column)
-    frame = _frame([row | {study.id_column: own} for own, rows in zip(ids, by_patient, strict=True) for row in rows])
+    frame = _frame(
+        [row | {study.id_column: patient} for patient, rows in zip(ids, by_patient, strict=True) for row in rows]
+    )
     if keys(frame.columns) <= keys((study.id_column, *study.measuring.columns)):
         frame = frame.assign(
             **{name: None for name in study.measuring.names if not keys([name]) <= keys(frame.columns)}

@@ -19,7 +19,7 @@ from job.serving.following import Served
 
 HOST = "127.0.0.1"
 MAX_BYTES = 2 * 2**20  # of a request
-_OWN_NAMES = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?")  # on any port, since a tunnel has its own
+_LOCAL_HOSTS = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?")  # on any port, since a tunnel has its own
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'unsafe-inline'; "
     "img-src data:; frame-ancestors 'none'; form-action 'none'",
@@ -79,8 +79,9 @@ def _application(served: Served, worker: ThreadPoolExecutor) -> web.Application:
 @web.middleware
 async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
     """Another site's page can make the browser call this port, under its own name or from its own origin."""
-    origin, host = request.headers.get("Origin"), request.headers.get("Host", "").lower()
-    if not _OWN_NAMES.fullmatch(host) or origin not in (None, f"http://{host}"):
+    origin = request.headers.get("Origin")
+    host = request.headers.get("Host", "").lower()
+    if not _LOCAL_HOSTS.fullmatch(host) or origin not in (None, f"http://{host}"):
         return _refusal(403, "The calculator answers only its own page, and programs on this machine.")
     if (request.content_length or 0) > MAX_BYTES:
         return _refusal(413, f"A request may hold {MAX_BYTES // 2**20} MiB. Use `hct-job predict` for a large table.")

@@ -29,7 +29,7 @@ def answer_skipping(bundle: Bundle, patients: Patients, times: Floats) -> Answer
         if skipped.column in unknown:
             rows = rows | unknown[skipped.column].rows
         unknown[skipped.column] = replace(skipped, rows=rows)
-    findings = tuple(one for one in screening.findings if one.concern is not Concern.BLANK)
+    findings = tuple(finding for finding in screening.findings if finding.concern is not Concern.BLANK)
     screening = replace(screening, unknown=tuple(unknown.values()), findings=findings)
     return Answers(bundle.recipe, patients.ids, screening, bundle.forecast(patients, times, screening))
 
@@ -40,12 +40,14 @@ def effects_skipping(bundle: Bundle, patient: Patients, events: Collection[str])
     A skipped field is held at its commonest value, so it has no effect of its own.
     """
     skipped = _skipped(bundle, patient)
-    followed = tuple(one.name for one in bundle.events) if patient.day is not None else ()
+    followed = tuple(event.name for event in bundle.events) if patient.day is not None else ()
 
     def risks(mixed: Patients) -> Floats:
         held = {
-            one.column: replaced(mixed.features[one.column], one.values, np.full(len(mixed), one.shares.argmax()))
-            for one in skipped
+            unknown.column: replaced(
+                mixed.features[unknown.column], unknown.values, np.full(len(mixed), unknown.shares.argmax())
+            )
+            for unknown in skipped
         }
         return bundle.forecast(replace(mixed, features=mixed.features.assign(**held)), np.empty(0)).risks
 

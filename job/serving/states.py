@@ -15,7 +15,10 @@ from hct.report.words import capital
 
 # The endpoints that include death, by their usual column, and what else a patient who is free of them has been spared.
 _SPARED = {"dead": (), "dfs": ("relapse",), "trm": ("relapse",), "pfs": ("progression",), "grfs": ("GVHD", "relapse")}
-_FREE, _AFTER, _DEAD_AFTER, _DEAD = "#2a7f74", "#f0c35f", "#b9683a", "#474c57"  # they differ in grey too
+_FREE = "#2a7f74"
+_AFTER = "#f0c35f"
+_DEAD_AFTER = "#b9683a"
+_DEAD = "#474c57"
 _CAUSES = (_DEAD_AFTER, _DEAD, _AFTER, "#7a6fb0", "#9fb4c7", "#8a2f4f", "#b5c96a")
 
 
@@ -47,18 +50,18 @@ class Prognosis:
 
 def prognosis_of(study: Study, forecast: Forecast) -> Prognosis:
     """Where survival is one of several outcomes, another one splits the living and the dead."""
-    survival = next((one for one in study.outcomes if one.events == (DEATH,)), None)
+    survival = next((outcome for outcome in study.outcomes if outcome.events == (DEATH,)), None)
     if survival is None:
         states = _by_cause(study, forecast.probabilities)
-        rest = [one for one in study.outcomes[1:] if not _is_a_state(one, study)]
-        return Prognosis(states, [_outcome(study, one, forecast) for one in rest], states[0])
+        rest = [outcome for outcome in study.outcomes[1:] if not _is_a_state(outcome, study)]
+        return Prognosis(states, [_outcome(study, outcome, forecast) for outcome in rest], states[0])
     alive = _outcome(study, survival, forecast)
-    splits = [one for one in study.outcomes if one.events != (DEATH,)]
+    splits = [outcome for outcome in study.outcomes if outcome.events != (DEATH,)]
     if not splits:
         states = _by_cause(study, forecast.probabilities)
         return Prognosis(states, [], states[0])
-    split = next((one for one in splits if one.competing), splits[0])
-    event = _either([one.words for one in study.for_outcome(split).outcome_events if one.name != DEATH])
+    split = next((outcome for outcome in splits if outcome.competing), splits[0])
+    event = _either([event.words for event in study.for_outcome(split).outcome_events if event.name != DEATH])
     curves = forecast.outcomes[split.name].probabilities
     free = curves[:, 0]
     states = [Band(f"Alive without {event}", alive.low, free, _FREE)]
@@ -71,7 +74,7 @@ def prognosis_of(study: Study, forecast: Forecast) -> Prognosis:
         totals += [Band(f"{capital(event)} (total)", free, all_but_dead_without)]
     else:
         states += [Band("Dead", alive.high, np.ones_like(free), _DEAD)]
-    others = [_outcome(study, one, forecast) for one in splits if set(one.events) != set(split.events)]
+    others = [_outcome(study, outcome, forecast) for outcome in splits if set(outcome.events) != set(split.events)]
     return Prognosis(states, totals + others, alive)
 
 
@@ -114,16 +117,16 @@ def _ended_in_words(study: Study) -> str:
 
 
 def _outcome(study: Study, outcome: Outcome, forecast: Forecast) -> Band:
-    own = study.for_outcome(outcome)
+    alone = study.for_outcome(outcome)
     chances = forecast.outcomes[outcome.name].probabilities[:, 0 if outcome.is_survival else 1]
-    title = free_in_words(own) if outcome.is_survival else own.cause_in_words(1)
+    title = free_in_words(alone) if outcome.is_survival else alone.cause_in_words(1)
     return Band(capital(title), np.zeros_like(chances), chances)
 
 
 def _spared(study: Study) -> list[str] | None:
     """The events of the main outcome other than death. None unless it is known to include every death."""
     if DEATH in study.events:
-        return [one.words for one in study.outcome_events if one.name != DEATH]
+        return [event.words for event in study.outcome_events if event.name != DEATH]
     if study.event_name is None and study.outcome_name:
         return None  # the user's own name for the outcome overrules that of its column
     spared: list[str] = []

@@ -47,16 +47,16 @@ def history(form: Form, entry: Entry) -> list[tuple[str, str]]:
     if entry.day is None:
         return []
     onsets = entry.first.onsets
-    came = [one for one in form.events if onsets.get(one.event, NOT_SO_FAR) != NOT_SO_FAR]
-    came.sort(key=lambda one: onsets[one.event])
-    absent = {event for event, onset in onsets.items() if onset == NOT_SO_FAR}
-    absent |= {one.event for one in form.events if absent.intersection(one.implies)}
-    implied = {event for one in came for event in one.implies}
+    came = [event for event in form.events if onsets.get(event.event, NOT_SO_FAR) != NOT_SO_FAR]
+    came.sort(key=lambda event: onsets[event.event])
+    absent = {name for name, onset in onsets.items() if onset == NOT_SO_FAR}
+    absent |= {event.event for event in form.events if absent.intersection(event.implies)}
+    implied = {name for event in came for name in event.implies}
     kinds = {
-        "Has had": [f"{one.words} {form.day_in_words(onsets[one.event])}" for one in came],
-        "Has not had": [one.words for one in form.events if one.event in absent],
+        "Has had": [f"{event.words} {form.day_in_words(onsets[event.event])}" for event in came],
+        "Has not had": [event.words for event in form.events if event.event in absent],
         "Not known, so averaged over yes and no": [
-            one.words for one in form.events if one.event not in {*onsets, *absent, *implied}
+            event.words for event in form.events if event.event not in {*onsets, *absent, *implied}
         ],
     }
     return [(kind, "; ".join(events)) for kind, events in kinds.items() if events]
@@ -64,14 +64,20 @@ def history(form: Form, entry: Entry) -> list[tuple[str, str]]:
 
 def inputs(form: Form, scenario: Scenario) -> dict[str, tuple[str, str]]:
     """The title and the value of all that is known, by column or event."""
-    values = {one.column: (one.title, _value(one, scenario)) for one in form.fields if one.column in scenario.values}
+    values = {
+        field.column: (field.title, _value(field, scenario)) for field in form.fields if field.column in scenario.values
+    }
     events = {
-        one.event: (one.title, _onset(form, one, scenario)) for one in form.events if one.event in scenario.onsets
+        field.event: (field.title, _onset(form, field, scenario))
+        for field in form.events
+        if field.event in scenario.onsets
     }
     results: dict[str, tuple[str, str]] = {}
     for sample in reversed(scenario.filled(form.samples)):
         results |= {
-            one.column: (one.title, _result(one, scenario)) for one in sample.results if one.name in scenario.results
+            field.column: (field.title, _result(field, scenario))
+            for field in sample.results
+            if field.name in scenario.results
         }
     return values | events | results
 
@@ -82,7 +88,9 @@ def samples(form: Form, entry: Entry) -> list[tuple[str, str]]:
     for sample in entry.first.filled(form.samples):
         day = entry.first.day_of(sample, entry.day or form.first_day)
         results = (
-            f"{one.title} {_result(one, entry.first)}" for one in sample.results if one.name in entry.first.results
+            f"{field.title} {_result(field, entry.first)}"
+            for field in sample.results
+            if field.name in entry.first.results
         )
         found.append((f"Measured {form.day_in_words(day)}", "; ".join(results)))
     return found
@@ -91,32 +99,37 @@ def samples(form: Form, entry: Entry) -> list[tuple[str, str]]:
 def unmeasured(form: Form, scenario: Scenario) -> list[str]:
     """The titles of the values without any result."""
     known = inputs(form, replace(scenario, values={}, onsets={}))
-    return [one.title for sample in form.samples[:1] for one in sample.results if one.column not in known]
+    return [field.title for sample in form.samples[:1] for field in sample.results if field.column not in known]
 
 
 def changes(form: Form, entry: Entry) -> list[Change]:
-    first, second = entry.first, entry.scenarios[-1]
-    found = [Change(SECOND + one.name, one.title, _value(one, first), _value(one, second)) for one in form.fields]
-    for one in form.events:
-        found.append(Change(SECOND + one.name, one.title, _onset(form, one, first), _onset(form, one, second)))
+    first = entry.first
+    second = entry.scenarios[-1]
+    found = [
+        Change(SECOND + field.name, field.title, _value(field, first), _value(field, second)) for field in form.fields
+    ]
+    for event in form.events:
+        found.append(Change(SECOND + event.name, event.title, _onset(form, event, first), _onset(form, event, second)))
     titles = form.titles
     for field in (field for sample in form.samples for field in sample.fields):
         found.append(Change(SECOND + field.name, titles[field.name], _result(field, first), _result(field, second)))
-    return [one for one in found if one.first != one.second]
+    return [change for change in found if change.first != change.second]
 
 
 def cautions(form: Form, findings: Iterable[Finding]) -> list[str]:
     found = []
     for finding in findings:
-        whose = "" if finding.rows.all() else "Second scenario. " if finding.rows[-1] else "First scenario. "
+        whose = ""
+        if not finding.rows.all():
+            whose = "Second scenario. " if finding.rows[-1] else "First scenario. "
         found.append(whose + _reason(form, finding))
     return list(dict.fromkeys(found))
 
 
 def refusals(form: Form, entry: Entry, findings: Iterable[Finding]) -> Iterator[tuple[str, str]]:
     """The messages that stand at the fields, by their names."""
-    for finding in (one for one in findings if one.refuses):
-        for field in (one for one in form.fields if one.column in finding.columns):
+    for finding in (finding for finding in findings if finding.refuses):
+        for field in (field for field in form.fields if field.column in finding.columns):
             for scenario in finding.rows.nonzero()[0]:
                 yield entry.name_of(field, int(scenario)), _reason(form, finding)
 
@@ -135,7 +148,7 @@ def errors_in_words(form: Form, messages: Mapping[str, str]) -> list[str]:
 def _reason(form: Form, finding: Finding) -> str:
     if finding.concern is None:
         return finding.reason
-    fields = [one for column in finding.columns for one in form.fields if one.column == column]
+    fields = [field for column in finding.columns for field in form.fields if field.column == column]
     about = {"title": fields[0].title, "span": fields[0].span, "other": fields[-1].title} if fields else {}
     return _CAUTIONS[finding.concern].format(selection=selection_in_words(form.study), **about)
 

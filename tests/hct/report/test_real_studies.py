@@ -173,7 +173,8 @@ def test_the_centres_risks_agree_with_their_verdicts(report):
     judged = sum(row["horizon"] == main and bool(row["verdict"]) for row in report.table("centres"))
     funnel = re.search(r'(?s)<svg class="chart".*?</svg>', section(report.page, "centres"))[0]
     assert funnel.count("<use") == judged
-    assert f"{judged} have a verdict, and {len(by_centre) - judged} have none" in text(section(report.page, "centres"))
+    counts = [len(by_centre), judged, len(by_centre) - judged]
+    assert re.search(r"\b{}\D+{}\D+{}\b".format(*counts), text(section(report.page, "centres")))
 
 
 def test_the_centres_expected_risks_are_their_patients_at_the_cohorts_level(report):

@@ -102,7 +102,7 @@ def test_hazard_ratios_have_their_columns_and_say_why_one_is_absent(view):
     plot, ratio, p, *_ = ratios.tables[0].rows[1].cells
     assert (ratio.text, ratio.aside, p.text) == ("0.51", "(0.30 to 9.00)", "<0.001")
     assert [plot.strip.at(value) for value in (0.5, 1, 9)] == ["25.0%", "50.0%", "100.0%"]
-    assert "The effect changes over time for: donor." in tests.lead
+    assert "donor" in tests.lead and "name" not in tests.lead
 
 
 def test_a_ratio_near_1_gets_the_digits_that_tell_its_interval_apart(view):

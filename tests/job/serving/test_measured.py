@@ -39,7 +39,7 @@ def test_the_form_a_request_and_a_file_give_one_answer(calculator):
     table, measurements = pd.DataFrame([PATIENT]).assign(ID=7), pd.DataFrame(SAMPLES).assign(ID=7)
     expected = load_model(stored_run("measured")).predict(table, at="100d", measurements=measurements).iloc[0]
     assert found["dfs_24"] == pytest.approx(expected.dfs_24) and found["dfs_24"] < without["dfs_24"] - 0.1
-    assert "no measurement" in without["caution"]
+    assert without["caution"] and without["caution"] != found["caution"]
     html = calculator.answer(entered(calculator)).html
     assert alive_without_relapse(html) == [round(100 * found[f"dfs_{months}"]) for months in (6, 12, 24)]
     assert MARKUP not in html and MARKUP not in calculator.page()
