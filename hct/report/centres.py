@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from hct.arrays import Floats
+from hct.cohort import Study
 from hct.disclosure import FEWEST_SHOWN
 from hct.evaluation import Estimate
 from hct.evaluation.centres import FALSE_ALARMS, Centre, CentreComparison, Standing, Verdict
@@ -20,6 +22,7 @@ MOST_NAMED = 12  # centres in the short report
 
 _SMALL_CENTRES = f"Centres of under {FEWEST_SHOWN} patients, together"
 _TOO_FEW = f"Withheld: under {FEWEST_SHOWN} patients had the event, or under {FEWEST_SHOWN} did not."
+_TOO_FEW_COMPETING = f"Withheld: under {FEWEST_SHOWN} patients had the competing event."
 _OF_SURVIVAL: dict[Verdict, str] = {
     "as expected": "as expected",
     "higher risk": "lower survival",
@@ -28,6 +31,7 @@ _OF_SURVIVAL: dict[Verdict, str] = {
 
 
 def centre_parts(view: View) -> list[Part]:
+    view = _with_twin(view, view.study)
     found = next((comparison for comparison in view.validation.centres if comparison.horizon == view.horizon), None)
     if found is None:
         return []
@@ -49,7 +53,7 @@ def centre_parts(view: View) -> list[Part]:
     flagged = sorted(
         (centre for centre in found.centres if _is_flagged(view, centre)), key=lambda centre: -centre.patients
     )
-    reasons = Counter(centre.note or _TOO_FEW for centre in unjudged)
+    reasons = Counter(_why_no_verdict(view, centre) for centre in unjudged)
     items = [f"{count:,} without a verdict. {reason}" for reason, count in reasons.most_common()]
     if withheld := sum(centre.is_flagged for centre in unjudged):
         items.append(f"Among the withheld, {withheld:,} outside the limits. A report with exact counts names them.")
@@ -64,9 +68,9 @@ def centre_parts(view: View) -> list[Part]:
 
 def centre_details(main: View, day: OnDay) -> list[Part]:
     """For the main outcome, and then for each other."""
-    views = {f"{main.prefix}centres": main}
+    views = {f"{main.prefix}centres": _with_twin(main, main.study)}
     for name, validation in list(day.outcomes.items())[1:]:
-        views[f"{main.prefix}{name}_centres"] = View(validation, 1)
+        views[f"{main.prefix}{name}_centres"] = _with_twin(View(validation, 1), main.study)
     parts = []
     for file, view in views.items():
         title = sentences(f"Risk of {view.event}", main.is_external and "in external validation")
@@ -76,9 +80,30 @@ def centre_details(main: View, day: OnDay) -> list[Part]:
     return parts
 
 
+def _with_twin(view: View, study: Study) -> View:
+    """`study` is the one that has all the outcomes."""
+    twins = [
+        outcome for outcome in study.outcomes if outcome.competing and set(outcome.events) == set(view.study.events)
+    ]
+    return replace(view, has_twin=len(twins) > 1)
+
+
+def _why_withheld(view: View, centre: Centre, standing: Standing) -> str:
+    """Empty if the risk may be shown. Survival and one cause would together give the other cause's withheld count."""
+    if not view.rule.shows_risk(standing.events, centre.patients):
+        return _TOO_FEW
+    if view.has_twin and standing is centre and centre.any_event:
+        return "" if view.rule.shows(centre.any_event.events - centre.events) else _TOO_FEW_COMPETING
+    return ""
+
+
+def _why_no_verdict(view: View, centre: Centre) -> str:
+    return centre.note or _why_withheld(view, centre, centre)
+
+
 def _is_judged(view: View, centre: Centre, standing: Standing) -> bool:
     """Beside its limits, a verdict would tell of a withheld count."""
-    return standing.verdict is not None and view.rule.shows_risk(standing.events, centre.patients)
+    return standing.verdict is not None and not _why_withheld(view, centre, standing)
 
 
 def _is_flagged(view: View, centre: Centre) -> bool:
@@ -90,9 +115,11 @@ def _is_flagged(view: View, centre: Centre) -> bool:
 
 def _cells(view: View, centre: Centre, standing: Standing, as_survival: bool = False) -> list[Cell]:
     """Observed, expected with its limits, and the verdict."""
-    observed = view.rule.risk(standing.observed, standing.events, centre.patients)
-    if observed is None:
-        return [Cell(aside=WITHHELD if standing.observed is not None else "not known"), Cell(), Cell()]
+    if standing.observed is None:
+        return [Cell(aside="not known"), Cell(), Cell()]
+    if _why_withheld(view, centre, standing):
+        return [Cell(aside=WITHHELD), Cell(), Cell()]
+    observed = view.rule.rounded_risk(standing.observed)
     expected = view.rounded(Estimate(value=standing.expected, low=standing.low, high=standing.high))
     verdict: str = standing.verdict or ""
     if as_survival:
@@ -122,9 +149,7 @@ def _table(view: View, found: CentreComparison, centres: Sequence[Centre], file:
         cells = [count_cell(view.rule, centre.patients), horizon, *_cells(view, centre, centre)]
         if centre.any_event:
             cells += _cells(view, centre, centre.any_event, as_survival=True)
-        rows.append(
-            Row(centre.name, cells, remark=centre.note or ("" if _is_judged(view, centre, centre) else _TOO_FEW))
-        )
+        rows.append(Row(centre.name, cells, remark=_why_no_verdict(view, centre)))
     if small := sum(centre.patients for centre in centres if not view.rule.shows(centre.patients)):
         rows.append(Row(_SMALL_CENTRES, [count_cell(view.rule, small), horizon, *[Cell()] * (len(columns) - 2)]))
     return Table(file, Column(f"Centre, at {view.when(found.horizon)}", ("centre",)), columns, rows)

@@ -40,6 +40,7 @@ class View:
     cause: int
     prefix: str = ""  # of the names of its CSV files
     outcome: str = ""  # the name of one of several, if it is not the main one
+    has_twin: bool = False  # whether its competing event is an outcome too, as death without relapse is for relapse
 
     @property
     def cohort(self) -> Cohort:

@@ -292,3 +292,10 @@ def test_the_first_screen_and_the_curves(report):
         for time, value in zip(times, values if report.study.causes else 1 - values, strict=True):
             before, after = (observed(rows, cause, time + slack)[0] for slack in (-0.05, 0.05))  # a drawing's precision
             assert before - POINT <= value <= after + POINT
+
+
+@pytest.mark.parametrize("report", ["CK1803"], indirect=True)
+def test_a_centres_withheld_cause_is_not_survival_less_the_other_cause(report):
+    shown = [[bool(row["observed"]) for row in report.table(f"{name}_centres")] for name in ("relapse", "nrm", "dfs")]
+    relapse, nrm, dfs = np.array(shown)
+    assert (relapse & nrm).any() and not (dfs & (relapse != nrm)).any()
