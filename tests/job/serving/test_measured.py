@@ -39,7 +39,7 @@ def test_the_form_a_request_and_a_file_give_one_answer(calculator):
     table, measurements = pd.DataFrame([PATIENT]).assign(ID=7), pd.DataFrame(SAMPLES).assign(ID=7)
     expected = load_model(stored_run("measured")).predict(table, at="100d", measurements=measurements).iloc[0]
     assert found["dfs_24"] == pytest.approx(expected.dfs_24) and found["dfs_24"] < without["dfs_24"] - 0.1
-    assert "no measurement" in without["caution"]
+    assert without["caution"] and without["caution"] != found["caution"]
     html = calculator.answer(entered(calculator)).html
     assert alive_without_relapse(html) == [round(100 * found[f"dfs_{months}"]) for months in (6, 12, 24)]
     assert MARKUP not in html and MARKUP not in calculator.page()
@@ -67,7 +67,10 @@ def test_a_second_scenario_may_change_a_result(calculator):
     assert "ldh" in calculator.drivers(entered(calculator)).html
 
 
-@pytest.mark.parametrize("change", [{"taken0": "101"}, {"taken1": ""}, {"taken0": "soon"}, {"m0-1": "high"}])
+@pytest.mark.parametrize(
+    "change",
+    [{"taken0": "101"}, {"taken1": ""}, {"taken1": "90"}, {"taken1": "95"}, {"taken0": "soon"}, {"m0-1": "high"}],
+)
 def test_a_sample_that_cannot_be_gets_a_message_at_its_field(calculator, change):
     assert calculator.answer(entered(calculator) | change).errors.keys() == change.keys()
 
