@@ -20,7 +20,6 @@ from hct.ensemble.formula import Formula
 from hct.errors import InputError, setting
 from hct.formats.later_days import LaterStage
 from hct.formats.migrations import FORMAT_VERSION, current_recipe
-from hct.inspection.effects import Effect, feature_effects
 from hct.inspection.explain import drivers, explain
 from hct.members.encoding import FEW_PATIENTS
 from hct.models import Forecast, Model
@@ -30,11 +29,11 @@ from hct.models.landmark_cox import LandmarkCox, LandmarkCoxModel
 from hct.models.members import Loaded, MemberFits, Members, model_path
 from hct.options import KindOptions
 from hct.screening.cautions import Finding, Screen, Screening
-from hct.screening.drift import Profile, profile
+from hct.screening.drift import Profile
 from hct.screening.histories import history_findings, unrecorded_findings
 from hct.screening.measurements import measurement_findings
-from hct.screening.overlap import Fingerprint, fingerprint, overlap
-from hct.screening.varying import ASSOCIATION, Gaps, find_gaps, variants
+from hct.screening.overlap import Fingerprint, overlap
+from hct.screening.varying import ASSOCIATION, Gaps, variants
 
 INDEX, RECIPE = "index.json", "recipe.json"
 
@@ -67,7 +66,14 @@ class Recipe(MemberFits):
 
 
 def recipe_of(
-    cohort: Cohort, members: MemberFits, ensemble: Ensemble, course: Course | None, rivals: tuple[LandmarkCox, ...]
+    cohort: Cohort,
+    members: MemberFits,
+    ensemble: Ensemble,
+    course: Course | None,
+    rivals: tuple[LandmarkCox, ...],
+    profile: Profile,
+    fingerprint: Fingerprint,
+    gaps: tuple[Gaps, ...],
 ) -> Recipe:
     """The recipe of a trained model. People share it, so it names no group that only a few patients are in."""
     common = {name for name, count in Counter(cohort.patients.groups).items() if count >= FEW_PATIENTS}
@@ -76,17 +82,16 @@ def recipe_of(
     for join in (one["join"] for one in (*combiners, *(stored_course["combiners"] if stored_course else ()))):
         if "by_group" in join:
             join["by_group"] = {name: share for name, share in join["by_group"].items() if name in common}
-    training = profile(cohort.patients)
     return Recipe(
         **dict(members),
         study=cohort.study,
         synthetic=cohort.synthetic,
-        profile=training,
+        profile=profile,
         ensemble=Ensemble.model_validate(stored),
         course=Course.model_validate(stored_course) if stored_course else None,
         landmark_cox=rivals,
-        fingerprint=fingerprint(cohort),
-        gaps=find_gaps(cohort.patients, training),
+        fingerprint=fingerprint,
+        gaps=gaps,
     )
 
 
@@ -373,10 +378,6 @@ class Bundle:
         table.insert(1, "is_actual", copies.is_actual)
         table.insert(1, f"{copies.column}_varied" if copies.column in table else copies.column, copies.categories)
         return answers, table
-
-    def effects(self, cohort: Cohort, predicted: Floats, features: Sequence[str]) -> tuple[Effect, ...]:
-        """The effects of the `features` on the training cohort, whose probabilities are `predicted`."""
-        return feature_effects(lambda patients: self.answer(patients).probabilities, cohort, predicted, features)
 
     @cached_property
     def _screen(self) -> Screen:

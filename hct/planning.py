@@ -1,7 +1,10 @@
 """What a run fits: the members of the main outcome and, for the course model, those that feed its other hazards."""
 
 from collections.abc import Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass
+
+import numpy as np
 
 from hct.arrays import Ints
 from hct.cohort import Cohort
@@ -9,7 +12,6 @@ from hct.course.describing import feeding_cohorts
 from hct.members import Member
 from hct.members.fitting import Fit, FitKey, FoldData, fit_seed, prepare_fold
 from hct.presets import Spec
-from hct.threads import each
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ def parts_of(spec: Spec, folds: Ints) -> int:
 
 
 def plan_fits(cohort: Cohort, spec: Spec, folds: Ints) -> tuple[Fit, ...]:
-    """Every fit of a run. Their data are those of `lesson_data`, one lesson after another."""
+    """Every fit of a run. Their data are those of `FoldsInPreparation`, one lesson after another."""
     parts = parts_of(spec, folds)
     return tuple(
         Fit(
@@ -49,11 +51,33 @@ def plan_fits(cohort: Cohort, spec: Spec, folds: Ints) -> tuple[Fit, ...]:
     )
 
 
-def lesson_data(lessons: Sequence[Lesson], spec: Spec, folds: Ints) -> list[list[FoldData]]:
-    """By lesson and fold. The features are encoded once."""
-    main = each(lambda fold: prepare_fold(lessons[0].cohort, folds, fold, spec.seed), range(parts_of(spec, folds)))
-    others = (
-        [data.with_outcomes(lesson.cohort.outcomes.take(folds != fold)) for fold, data in enumerate(main)]
-        for lesson in lessons[1:]
-    )
-    return [main, *others]
+class FoldsInPreparation(Sequence[FoldData]):
+    """Every fit's data, by its `place`. The folds are encoded in `threads`, and asking for one waits for it alone.
+
+    All lessons share the encoded features.
+    """
+
+    def __init__(self, lessons: Sequence[Lesson], spec: Spec, folds: Ints, threads: Executor) -> None:
+        self._lessons = lessons
+        self._folds = folds
+        self._parts = parts_of(spec, folds)
+        # The longest fits are begun first, and they are those that hold the fewest patients out.
+        in_turn = np.argsort(np.bincount(folds, minlength=self._parts), kind="stable").tolist()
+        self._encoded = {
+            fold: threads.submit(prepare_fold, lessons[0].cohort, folds, fold, spec.seed) for fold in in_turn
+        }
+
+    def __len__(self) -> int:
+        return len(self._lessons) * self._parts
+
+    def __getitem__(self, place: int) -> FoldData:  # type: ignore[override]
+        lesson, fold = divmod(place, self._parts)
+        data = self._encoded[fold].result()
+        if lesson == 0:
+            return data
+        return data.with_outcomes(self._lessons[lesson].cohort.outcomes.take(self._folds != fold))
+
+    def by_lesson(self) -> list[list[FoldData]]:
+        """And then by fold."""
+        data = [self[place] for place in range(len(self))]
+        return [data[first : first + self._parts] for first in range(0, len(data), self._parts)]

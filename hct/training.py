@@ -4,6 +4,7 @@ The job and the estimator both call `train`, and `tune` calls its first half. Th
 """
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -27,14 +28,20 @@ from hct.models.direct import Direct
 from hct.models.landmark_cox import LandmarkCox, LandmarkCoxModel, fit_landmark_cox
 from hct.models.members import MemberFits, model_path
 from hct.models.wrappers import ByFold, OnPredictions
-from hct.planning import Lesson, lesson_data, parts_of, plan_fits, plan_lessons
+from hct.planning import FoldsInPreparation, Lesson, parts_of, plan_fits, plan_lessons
 from hct.presets import Spec
 from hct.results import Results, gather_results
-from hct.threads import each
+from hct.results.description import Description
+from hct.threads import THREADS, each
 
 
 def train(
-    cohort: Cohort, spec: Spec, folds: Ints, run_fits: FitRunner = fit_here, external: Cohort | None = None
+    cohort: Cohort,
+    spec: Spec,
+    folds: Ints,
+    run_fits: FitRunner = fit_here,
+    external: Cohort | None = None,
+    description: Description | None = None,
 ) -> Results:
     """Train an ensemble, and measure it by cross-validation.
 
@@ -50,6 +57,8 @@ def train(
         What trains the fits. By default this process does. On CPUs the results do not depend on it.
     external : Cohort, optional
         Other patients, on whom the finished model is validated. Nothing is learned from them.
+    description : Description, optional
+        Of `cohort`, if `run_fits` works some of it out while it waits.
 
     Returns
     -------
@@ -58,19 +67,21 @@ def train(
     """
     check_folds(cohort, folds)
     lessons = plan_lessons(cohort, spec)
-    data = lesson_data(lessons, spec, folds)
+    planned = plan_fits(cohort, spec, folds)
+    description = description or Description(cohort)
     # Each sum gets one thread, so that its order does not depend on this machine's cores.
-    with threadpool_limits(1):
-        planned = plan_fits(cohort, spec, folds)
-        results = run_fits(planned, [fold for own in data for fold in own])
+    with threadpool_limits(1), ThreadPoolExecutor(THREADS) as threads:
+        prepared = FoldsInPreparation(lessons, spec, folds, threads)
+        results = run_fits(planned, prepared)
+        data = prepared.by_lesson()
         results = on_one_level(cohort, planned, data[0], results)
-        fits = [Fits(lesson.members, folds, own, results) for lesson, own in zip(lessons, data, strict=True)]
+        fits = [Fits(lesson.members, folds, by_fold, results) for lesson, by_fold in zip(lessons, data, strict=True)]
         cross_fitted = OutOfFold(cohort, folds, fits[0].out_of_fold(), spec.seed).cross_fit(spec.members, spec.combiner)
-        predictions = {name: values for own in fits for name, values in own.out_of_fold().items()}
+        predictions = {name: values for lesson in fits for name, values in lesson.out_of_fold().items()}
         courses = _fit_courses(lessons, spec, cross_fitted, predictions)
-        bundle = _bundle(cohort, spec, fits, cross_fitted.final, courses[-1] if courses else None)
+        bundle = _bundle(description, spec, fits, cross_fitted.final, courses[-1] if courses else None)
         model, rivals = _cross_fitted_models(cross_fitted, predictions, courses[:-1])
-        return gather_results(spec, fits[0], cross_fitted, model, rivals, bundle, external)
+        return gather_results(spec, description, fits[0], cross_fitted, model, rivals, bundle, external)
 
 
 def cross_validate(
@@ -89,7 +100,9 @@ Fitted = tuple[Course, tuple[LandmarkCox, ...]]  # a course, and its rival on da
 
 def _fit_courses(lessons: Sequence[Lesson], spec: Spec, main: CrossFitted, predictions: Predictions) -> list[Fitted]:
     """One without each fold, and then one of all patients. There are none unless the study has a course."""
-    cohort, folds, study = main.oof.cohort, main.oof.folds, main.oof.cohort.study
+    cohort = main.oof.cohort
+    folds = main.oof.folds
+    study = cohort.study
     if not study.has_course:
         return []
     limit = follow_up_limit(cohort.ends)
@@ -116,7 +129,9 @@ def _cross_fitted_models(
     main: CrossFitted, predictions: Predictions, courses: Sequence[Fitted]
 ) -> tuple[Model, dict[float, Model]]:
     """For the training patients: the model, and by day its rivals."""
-    study, folds, ids = main.oof.cohort.study, main.oof.folds, pd.Index(main.oof.cohort.patients.ids)
+    study = main.oof.cohort.study
+    folds = main.oof.folds
+    ids = pd.Index(main.oof.cohort.patients.ids)
     heads: list[Head] = [CourseHead(course, study) for course, _ in courses] or list(map(Direct, main.by_fold))
     rivals: dict[float, list[Model]] = {}
     for course, by_day in courses:
@@ -126,12 +141,14 @@ def _cross_fitted_models(
     return model, {day: ByFold(models, ids, folds) for day, models in rivals.items()}
 
 
-def _bundle(cohort: Cohort, spec: Spec, fits: Sequence[Fits], ensemble: Ensemble, fitted: Fitted | None) -> Bundle:
+def _bundle(
+    description: Description, spec: Spec, fits: Sequence[Fits], ensemble: Ensemble, fitted: Fitted | None
+) -> Bundle:
     """A Cox member of the main outcome stays even without weight, so that later cohorts can be compared with it."""
     course, rivals = fitted or (None, ())
     used = ensemble.members.union(*(combiner.members for combiner in (course.combiners if course else ())))
     used |= {member.name for member in spec.members if member.learner == "cox"}
-    kept = [member for own in fits for member in own.members if member.name in used]
+    kept = [member for lesson in fits for member in lesson.members if member.name in used]
     parts = range(parts_of(spec, fits[0].folds))
     parts = parts[-1:] if spec.refit else parts
     members = MemberFits(
@@ -143,4 +160,14 @@ def _bundle(cohort: Cohort, spec: Spec, fits: Sequence[Fits], ensemble: Ensemble
         model_path(member, repeat, place): fits[0].results[FitKey(member.name, repeat, parts[place])].model
         for member, repeat, place in members.fits()
     }
-    return Bundle(recipe_of(cohort, members, ensemble, course, rivals), models)
+    recipe = recipe_of(
+        description.cohort,
+        members,
+        ensemble,
+        course,
+        rivals,
+        description.profile,
+        description.fingerprint,
+        description.gaps,
+    )
+    return Bundle(recipe, models)

@@ -44,7 +44,8 @@ def output_files(plan: Plan, results: Results, verdict: Verdict) -> dict[str, by
         libraries=_library_versions(),
     )
     reasons = (*below(results.scores.score, plan.settings.min_score), *verdict.reasons)
-    return files | report_files(results, provenance, Hold(reasons, promote_command(plan.url)) if reasons else None)
+    hold = Hold(reasons, promote_command(plan.url)) if reasons else None
+    return files | report_files(results, provenance, hold)
 
 
 def describe_start(plan: Plan) -> Claim:
@@ -60,7 +61,8 @@ def describe_start(plan: Plan) -> Claim:
 
 def describe_run(plan: Plan, runner: RayFits, started: float, files: Mapping[str, bytes]) -> Manifest:
     """`started` is the command's `time.monotonic`."""
-    fits, reused = runner.checkpoints, runner.reused
+    fits = runner.checkpoints
+    reused = runner.reused
     return Manifest(
         run_id=plan.run_id,
         version=version("hct-job"),

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from functools import cache
 
 from hct.errors import InputError
+from hct.results.description import Description
 from hct.results.scores import Scores
 from hct.training import train
+from job.compute.cluster import HeadStart
 from job.compute.fitting import RayFits, Watcher
 from job.config.identity import users_changes
-from job.config.inputs import Files, fetch_files
+from job.config.inputs import Files
 from job.config.plan import Plan, make_plan
 from job.config.settings import Settings
 from job.errors import StorageError
@@ -31,15 +33,23 @@ class Finished:
     standing: promotion.Standing
 
 
-def run_job(settings: Settings, started: float, watch: Watcher) -> Finished:
-    """Do whatever is left of the run. `started` is a `time.monotonic`."""
-    files = fetch_files(settings)
+@dataclass(frozen=True)
+class Command:
+    """What the command line has set going."""
+
+    started: float  # a `time.monotonic`
+    watch: Watcher
+    head_start: HeadStart
+
+
+def run_job(settings: Settings, files: Files, command: Command) -> Finished:
+    """Do whatever is left of the run."""
     # A complete run is looked for by its name first, since an older release may have read tables that this one refuses.
     plan = cache(lambda: make_plan(settings, files))
     run_id = settings.run_id or plan().run_id
 
     def finish() -> tuple[Manifest, promotion.Standing]:
-        manifest = find_complete(settings, files, run_id) or _train_and_publish(plan(), started, watch)
+        manifest = find_complete(settings, files, run_id) or _train_and_publish(plan(), command)
         return manifest, _promote(settings, run_id, manifest, plan)
 
     try:
@@ -62,16 +72,18 @@ def find_complete(settings: Settings, files: Files, run_id: str) -> Manifest | N
     return manifest
 
 
-def _train_and_publish(plan: Plan, started: float, watch: Watcher) -> Manifest:
+def _train_and_publish(plan: Plan, command: Command) -> Manifest:
     inputs = plan.inputs
     publishing.claim(plan.url, describe_start(plan))
     log.info("Run %s: %s", plan.run_id, inputs.cohort.in_words())
 
-    fits = RayFits(plan, watch)
-    results = train(inputs.cohort, plan.spec, plan.folds, fits, inputs.external)
+    command.head_start.wait()  # `train` looks through the loaded libraries, which can hang while Ray loads another
+    description = Description(inputs.cohort)
+    fits = RayFits(plan, command.watch, command.head_start, meanwhile=description.steps())
+    results = train(inputs.cohort, plan.spec, plan.folds, fits, inputs.external, description)
     judged = judge(plan, results.scores, read_history(plan.settings.output))
     outputs = output_files(plan, results, judged.verdict) | judged.files
-    return publishing.publish(plan.url, outputs, lambda outputs: describe_run(plan, fits, started, outputs))
+    return publishing.publish(plan.url, outputs, lambda outputs: describe_run(plan, fits, command.started, outputs))
 
 
 def _promote(settings: Settings, run_id: str, manifest: Manifest, plan: Callable[[], Plan]) -> promotion.Standing:

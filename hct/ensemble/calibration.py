@@ -144,11 +144,12 @@ def _check_finite(signals: Floats) -> None:
 
 def _cumulative_hazard(outcomes: Outcomes) -> tuple[Polyline, Floats, Floats]:
     """The cohort's cumulative hazard, its value at each patient's time, and its step at their event (0 without one)."""
-    curve, knots = kaplan_meier(outcomes), knot_times(outcomes)
+    curve = kaplan_meier(outcomes)
+    knots = knot_times(outcomes)
     steps = hazard_steps(curve)
-    values, index = np.cumsum(steps), np.searchsorted(curve.times, outcomes.time)
+    values = np.cumsum(steps)
     at_knots = np.append(0.0, values)[np.searchsorted(curve.times, knots, side="right")]
-    return Polyline(x=tuple(knots), y=tuple(at_knots)), values[index], steps[index] * outcomes.event
+    return Polyline(x=tuple(knots), y=tuple(at_knots)), values[curve.places], steps[curve.places] * outcomes.event
 
 
 def _period_edges(cumulative: Polyline, outcomes: Outcomes) -> Floats:

@@ -32,12 +32,13 @@ class OutOfFold:
 
     def combiners(self, members: Sequence[Member], method: Method, rows: Rows) -> dict[int, Combiner]:
         """By cause, for the causes that have members, and events among these rows."""
-        outcomes, groups = self.cohort.outcomes.take(rows), self.cohort.patients.groups[rows]
+        outcomes = self.cohort.outcomes.take(rows)
+        groups = self.cohort.patients.groups[rows]
         combiners = {}
-        for cause in sorted({member.cause for member in members} & set(outcomes.cause.tolist())):
-            own = [member for member in members if member.cause == cause]
+        for cause in sorted({member.cause for member in members} & set(np.unique(outcomes.cause).tolist())):
+            of_cause = [member for member in members if member.cause == cause]
             incidence = outcomes.subdistribution(cause)
-            combiner = fit_combiner(own, self.of(rows), incidence, groups, method, self.seed)
+            combiner = fit_combiner(of_cause, self.of(rows), incidence, groups, method, self.seed)
             # How the parts disagree tells which fold's fits made them. Where folds are centres, a calibration would
             # read a centre's own risk from that, and no new patient's prediction has such a mark.
             is_by_patient = self.cohort.study.cluster_column is None
@@ -56,16 +57,18 @@ class OutOfFold:
         return risk
 
     def cross_fit(self, members: Sequence[Member], method: Method) -> "CrossFitted":
-        def fitted(rows: Bools, start: Ensemble | None = None) -> Ensemble:
-            outcomes, groups = self.cohort.outcomes.take(rows), self.cohort.patients.groups[rows]
-            causes = self.cohort.study.cause_count
-            combiners = self.combiners(members, method, rows)
-            return fit_ensemble(combiners, self.of(rows), outcomes, groups, causes, start)
+        parts = [*(~held for held in self.held()), np.ones(len(self.cohort), dtype=bool)]
+        combiners = each(lambda rows: self.combiners(members, method, rows), parts)
 
-        first, *others = (~held for held in self.held())
-        start = fitted(first)
-        *by_fold, final = each(lambda rows: fitted(rows, start), [*others, np.ones(len(self.cohort), dtype=bool)])
-        return CrossFitted(self, by_fold=(start, *by_fold), final=final)
+        def calibrated(part: int, start: Ensemble | None = None) -> Ensemble:
+            rows = parts[part]
+            outcomes = self.cohort.outcomes.take(rows)
+            groups = self.cohort.patients.groups[rows]
+            return fit_ensemble(combiners[part], self.of(rows), outcomes, groups, self.cohort.study.cause_count, start)
+
+        first = calibrated(0)
+        *others, final = each(lambda part: calibrated(part, start=first), range(1, len(parts)))
+        return CrossFitted(self, by_fold=(first, *others), final=final)
 
 
 @dataclass(frozen=True)
@@ -77,7 +80,8 @@ class CrossFitted:
     final: Ensemble  # fitted on all folds, for new patients
 
     def risk(self, cause: int = 1) -> Floats:
-        risk, groups = np.empty(len(self.oof.cohort)), self.oof.cohort.patients.groups
+        risk = np.empty(len(self.oof.cohort))
+        groups = self.oof.cohort.patients.groups
         for held, ensemble in zip(self.oof.held(), self.by_fold, strict=True):
             risk[held] = ensemble.risk(self.oof.of(held), groups[held], cause)
         return risk

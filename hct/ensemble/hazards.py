@@ -25,6 +25,8 @@ BENDS = (0.01, 0.04, 0.16)
 MAX_STEPS = 100
 CURVATURE_ROWS = 40_000
 TOLERANCE = 1e-12  # on the gain in log likelihood that a further step promises
+# With a sampled curvature each step gains two digits, and no more. From here one is left of about 0.01 standard errors.
+SAMPLED_TOLERANCE = 0.01
 
 
 @dataclass(frozen=True)
@@ -61,16 +63,20 @@ def fit_hazards(
     if guess is not None:
         warm = _evaluate(periods, guess.ravel())
         if _objective(warm, precision) < _objective(point, precision):
-            point, curvature = warm, _curvature(periods, warm)
+            point = warm
+            curvature = _curvature(periods, warm)
     return _newton(periods, precision, point, curvature).reshape(len(periods), len(terms))
 
 
 def _split(terms: Floats, exits: Floats, steps: Floats, edges: Floats) -> list[_Period]:
     order = np.argsort(-exits)  # latest first, so that the patients who reach a period are a slice
-    terms, exits, steps = np.take(terms, order, axis=1), exits[order], steps[order]
+    terms = np.take(terms, order, axis=1)
+    exits = exits[order]
+    steps = steps[order]
     periods = []
     for start, end in pairwise(edges):
-        reached, passed = np.count_nonzero(exits > start), np.count_nonzero(exits > end)
+        reached = np.count_nonzero(exits > start)
+        passed = np.count_nonzero(exits > end)
         exposure = np.clip(exits[:reached] - steps[:reached], start, end) - start
         events = passed + np.flatnonzero(steps[passed:reached])
         periods.append(_Period(terms[:, :reached], exposure, events, steps[events]))
@@ -78,7 +84,9 @@ def _split(terms: Floats, exits: Floats, steps: Floats, edges: Floats) -> list[_
 
 
 def _evaluate(periods: list[_Period], coefficients: Floats) -> _Point:
-    loss, gradients, weights = 0.0, [], []
+    loss = 0.0
+    gradients = []
+    weights = []
     for period, row in zip(periods, coefficients.reshape(len(periods), -1), strict=True):
         # The bounds only keep a step that overshoots, and is then rejected, from overflowing.
         hazard = np.exp(np.clip(row @ period.terms, -200, 200))
@@ -133,11 +141,12 @@ def _objective(point: _Point, precision: Floats) -> float:
 
 def _newton(periods: list[_Period], precision: Floats, point: _Point, curvature: Floats) -> Floats:
     factor = cho_factor(curvature + precision)
+    tolerance = TOLERANCE if len(periods[0].exposure) < CURVATURE_ROWS else SAMPLED_TOLERANCE
     for _ in range(MAX_STEPS):
         gradient = point.gradient + precision @ point.coefficients
         step: Floats = cho_solve(factor, gradient)
         gain = gradient @ step / 2
-        if gain < TOLERANCE:
+        if gain < tolerance:
             return point.coefficients - step
         # The slack lets the last steps through, whose gain is below the objective's rounding error.
         ceiling = _objective(point, precision) + 1e-6

@@ -5,12 +5,11 @@ takes no group, so a patient's risk means the same in all of them.
 """
 
 from dataclasses import dataclass
-from itertools import product
+from itertools import accumulate, product
 from math import comb
 
 import numpy as np
 import scipy
-from scipy.special import expit
 
 from hct.arrays import Floats, Ints
 from hct.cohort import Outcomes
@@ -36,16 +35,28 @@ class Stacker(Record):
     def risk(self, p: Floats, r: Floats, direct: dict[str, Floats]) -> Floats:
         risk = np.full(len(p), self.intercept)
         if self.surface:
-            risk += np.array(self.surface) @ surface_terms(p, r)
+            risk += _surface(np.array(self.surface), p, r)
         return sum((weight * direct[name] for name, weight in self.direct.items()), risk)
 
 
 def surface_terms(p: Floats, r: Floats) -> Floats:
     """[terms, rows]: rising polynomials of each input, their "and" (products), and their "or"."""
-    of_p, of_r = _ramps(p), _ramps(r)
+    of_p = _ramps(p)
+    of_r = _ramps(r)
     both = [a * b for a, b in product(of_p, of_r)]
     either = [a + b - a * b for a, b in product(of_p, of_r)]
     return np.array([*of_p, *of_r, *both, *either])
+
+
+def _surface(weights: Floats, p: Floats, r: Floats) -> Floats:
+    """`weights @ surface_terms(p, r)`, without building the terms: a or b is a + b - a * b."""
+    for_p, for_r = weights[: 2 * DEGREE].reshape(2, DEGREE)
+    both, either = weights[2 * DEGREE :].reshape(2, DEGREE, DEGREE)
+    of_p = _ramps(p)
+    of_r = _ramps(r)
+    alone = (for_p + either.sum(axis=1)) @ of_p + (for_r + either.sum(axis=0)) @ of_r
+    together = (of_p * ((both - either) @ of_r)).sum(axis=0)
+    return np.asarray(alone + together)
 
 
 def formula_weights(s0: float) -> Floats:
@@ -73,9 +84,11 @@ def fit_stacker(
     if p_and_r is not None:
         surface = surface_terms(p_and_r[0][rows], p_and_r[1][rows])
         formula = formula_weights(1 - p_and_r[0].mean())
-        terms, start = np.vstack([surface, terms]), np.append(formula / _spread(formula @ surface), mix)
+        terms = np.vstack([surface, terms])
+        start = np.append(formula / _spread(formula @ surface), mix)
 
-    centre, spread = terms.mean(axis=1), _spread(terms)
+    centre = terms.mean(axis=1)
+    spread = _spread(terms)
     terms = (terms - centre[:, None]) / spread[:, None]
     weights = start * spread / _spread(start * spread @ terms)
     earlier, later = sample_pairs(outcomes.take(rows), strata[rows], rng)
@@ -83,7 +96,8 @@ def fit_stacker(
     if events >= LEAST_EVENTS and len(earlier) and len(weights) > 1:
         penalty = (SHRINKAGE / events) ** 2
         objective = _Objective(terms, terms @ terms.T / len(rows), earlier, later, weights, penalty)
-        bounds, options = [(0, None)] * len(weights), {"maxiter": ITERATIONS}
+        bounds = [(0, None)] * len(weights)
+        options = {"maxiter": ITERATIONS}
         weights = scipy.optimize.minimize(
             objective, weights, jac=True, method="L-BFGS-B", bounds=bounds, options=options
         ).x
@@ -100,11 +114,13 @@ def sample_pairs(outcomes: Outcomes, strata: Ints, rng: np.random.Generator) -> 
 
     A stratum gets pairs in proportion to its events, and within it every comparable pair is equally likely.
     """
-    earlier, later = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
+    earlier = [np.empty(0, np.int64)]
+    later = [np.empty(0, np.int64)]
     for stratum in np.unique(strata):
         rows = np.flatnonzero(strata == stratum)
         rows = rows[np.argsort(outcomes.time[rows], kind="stable")]
-        time, event = outcomes.time[rows], outcomes.event[rows]
+        time = outcomes.time[rows]
+        event = outcomes.event[rows]
         outlasting = (len(rows) - np.searchsorted(time, time, side="right")) * event
         if total := outlasting.sum():
             count = min(4 * total, PAIRS * event.sum() // outcomes.event.sum())
@@ -129,7 +145,7 @@ class _Objective:
         spread = np.sqrt(weights @ self.correlation @ weights) + 1e-12
         unit = weights / spread
         risk = unit @ self.terms / SMOOTHING
-        wrong = expit(risk[self.later] - risk[self.earlier])
+        wrong = (1 + np.tanh((risk.take(self.later) - risk.take(self.earlier)) / 2)) / 2  # expit, and quicker
         slope = wrong * (1 - wrong) / len(wrong) / SMOOTHING
         by_row = np.bincount(self.later, slope, len(risk)) - np.bincount(self.earlier, slope, len(risk))
         away = self.correlation @ (unit - self.start)
@@ -139,11 +155,18 @@ class _Objective:
         return 100 * loss, 100 * gradient  # in points of concordance, the scale that the optimizer's tolerances suit
 
 
-def _ramps(x: Floats) -> list[Floats]:
-    """The chance of at least k successes in DEGREE tries, for k from 1: polynomials that rise from 0 to 1."""
-    x = np.clip(x, 0, 1)
-    exactly = [comb(DEGREE, k) * x**k * (1 - x) ** (DEGREE - k) for k in range(DEGREE, 0, -1)]
-    return list(np.cumsum(exactly, axis=0)[::-1])
+def _ramps(x: Floats) -> Floats:
+    """[DEGREE, rows]: the chance of at least k successes in DEGREE tries, for k from 1. They rise from 0 to 1."""
+    success = np.clip(x, 0, 1)
+    successes = _powers(success)
+    failures = _powers(1 - success)
+    exactly = [comb(DEGREE, k) * successes[k] * failures[DEGREE - k] for k in range(DEGREE, 0, -1)]
+    return np.array(list(accumulate(exactly))[::-1])
+
+
+def _powers(x: Floats) -> list[Floats]:
+    """From 0 to DEGREE. Multiplying is many times quicker than `**`."""
+    return list(accumulate([x] * DEGREE, np.multiply, initial=np.ones(len(x))))
 
 
 def _spread(values: Floats) -> Floats:

@@ -47,20 +47,21 @@ class FollowUp:
     """
 
     def __init__(self, outcomes: Outcomes, cause: int | None = None) -> None:
-        self.outcomes, self.cause = outcomes, cause
+        self.outcomes = outcomes
+        self.cause = cause
         self.own: Bools = outcomes.event if cause is None else outcomes.cause == cause
         self.competing: Bools = outcomes.event & ~self.own
         self._curve = censoring_curve(outcomes)
         self.uncensored = np.append(1.0, self._curve.values)  # G after each number of steps
-        self.time_ranks: Ints = np.searchsorted(
-            self._curve.times, outcomes.time
-        )  # G's steps before each patient's time
+        self.time_ranks = self._curve.places  # G's steps before each patient's time
         self.event_weights = self.weights(outcomes.event, self.time_ranks)
 
     def status(self, time: float) -> Status | None:
         """None when follow-up has run out by `time`, so that nobody can stand in for the censored."""
-        ended, event = self.outcomes.time, self.outcomes.event
-        event_free, censored_then = ended > time, (ended == time) & ~event
+        ended = self.outcomes.time
+        event = self.outcomes.event
+        event_free = ended > time
+        censored_then = (ended == time) & ~event
         # Where a study was cut off at this very time, the patients censored at it are the ones known to be event-free.
         cut_off = np.count_nonzero(censored_then) > np.count_nonzero(event_free)
         if cut_off:
@@ -123,7 +124,8 @@ def banded_status(follow_up: FollowUp, event_free: Floats, time: float) -> Bande
         return None
     for count in range(min(len(event_free) // MIN_BAND, MAX_BANDS), 1, -1):
         edges = np.quantile(event_free, np.arange(1, count) / count)
-        whole, bands = Status(*map(np.empty_like, vars(unbanded).values())), []
+        whole = Status(*map(np.empty_like, vars(unbanded).values()))
+        bands = []
         for low, high in pairwise([-np.inf, *edges, np.inf]):
             if len(rows := np.flatnonzero((low < event_free) & (event_free <= high))):
                 band = FollowUp(follow_up.outcomes.take(rows), follow_up.cause)

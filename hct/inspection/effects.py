@@ -5,28 +5,30 @@ the commonest category. The steps are added up, and centred on the cohort's mean
 never had it. The effects describe the model. They are associations, and not what a treatment would do.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 from typing import Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from hct.arrays import Floats, Ints
 from hct.cohort import Cohort, Feature, Patients
 from hct.disclosure import FEWEST_SHOWN
 from hct.evaluation import Estimate
 from hct.evaluation.observed import observed_risks
-from hct.members.averaging import replaced
+from hct.members.averaging import BATCH_CELLS, replaced
 from hct.record import Record
-from hct.threads import each
 
 FEATURES = 100  # a wider table's are chosen by their importance
-AT_ONCE = 10  # features, which bounds the memory
 SAMPLE = 40  # patients for each step
 MOST_LEVELS = 12
 QUANTILES = (0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95)
+
+Reaches = tuple[tuple[float | None, ...], ...]
 
 
 class EffectPoint(Record):
@@ -34,9 +36,9 @@ class EffectPoint(Record):
     value: float | None  # of a number
     patients: int  # in training, who have this level or are nearest to this value
     risks: tuple[tuple[float, ...], ...]  # [causes, horizons]: the probability of that event
-    # [causes, horizons]: half the width of the interval of these patients' own observed risk; None if they have none.
+    # [causes, horizons]: half the width of the interval of these patients' observed risk; None if they have none.
     # The model cannot know their risk better than that without borrowing from others.
-    reaches: tuple[tuple[float | None, ...], ...]
+    reaches: Reaches
 
 
 class Effect(Record):
@@ -52,63 +54,132 @@ class _Grid:
 
     feature: Feature
     values: list[str] | list[float]
-    place: Ints  # each patient's among the values; -1 for none
-    is_range: bool
+    place: NDArray[np.int8]  # each patient's among the values; -1 for none
+    is_range: bool  # whether a place is only the value that is nearest to the patient's
 
-    @property
+    @cached_property
     def counts(self) -> Ints:
         return np.bincount(self.place + 1, minlength=len(self.values) + 1)[1:]
 
-    def steps(self) -> list[tuple[int, int, Ints]]:
-        """From which value to which, and the patients who are asked. Each step starts where an earlier one ended."""
-        places = range(len(self.values))
+    def steps(self, by_risk: Ints) -> Iterator[tuple[int, int, Ints]]:
+        """From which value to which, and who could be asked, in the order of `by_risk`.
+
+        Each step starts where an earlier one ended.
+        """
+        place = self.place[by_risk]
         if self.feature.is_quantity:
-            return [(to - 1, to, np.flatnonzero((self.place == to) | (self.place == to - 1))) for to in places[1:]]
+            for end in range(1, len(self.values)):
+                yield end - 1, end, by_risk[(place == end) | (place == end - 1)]
+            return
         usual = int(self.counts.argmax())
-        return [(usual, to, np.flatnonzero(self.place == to)) for to in places if to != usual]
+        for end in range(len(self.values)):
+            if end != usual:
+                yield usual, end, by_risk[place == end]
+
+
+@dataclass(frozen=True)
+class _Step:
+    """What a move from one of a feature's values to another changes, for some patients."""
+
+    grid: _Grid
+    start: int
+    end: int
+    patients: Ints
+
+
+class FeatureValues:
+    """The part of the effects that needs no model: each feature's values, and the `reaches` of each value.
+
+    Each is worked out once, when it is first asked for.
+    """
+
+    def __init__(self, cohort: Cohort) -> None:
+        self.cohort = cohort
+        self._features = {feature.name: feature for feature in cohort.study.features}
+        self._grids: dict[str, _Grid] = {}
+        self._reaches: dict[str, list[Reaches]] = {}
+
+    def grid(self, name: str) -> _Grid:
+        if name not in self._grids:
+            self._grids[name] = _grid(self._features[name], self.cohort.patients.features[name])
+        return self._grids[name]
+
+    def reaches(self, name: str) -> list[Reaches]:
+        """By value."""
+        if name not in self._reaches:
+            grid = self.grid(name)
+            place = grid.place[self._by_time]
+            holders = (self._by_time[place == value] for value in range(len(grid.values)))
+            self._reaches[name] = [_reaches(self.cohort, rows) for rows in holders]
+        return self._reaches[name]
+
+    @cached_property
+    def _by_time(self) -> Ints:
+        """Patients who come in this order are quick to estimate a risk from."""
+        return np.argsort(self.cohort.outcomes.time, kind="stable")
 
 
 def feature_effects(
-    probabilities: Callable[[Patients], Floats], cohort: Cohort, predicted: Floats, names: Sequence[str]
+    probabilities: Callable[[Patients], Floats], values: FeatureValues, predicted: Floats, names: Sequence[str]
 ) -> tuple[Effect, ...]:
     """The effects of the first FEATURES of `names` that have two values to show.
 
-    `probabilities` gives [patients, 1 + causes, horizons], and `predicted` holds the same for the cohort.
+    `probabilities` gives [patients, 1 + causes, horizons], and `predicted` holds the same for the cohort of `values`.
     """
-    features, by_name = cohort.patients.features, {feature.name: feature for feature in cohort.study.features}
-    candidates = (_grid(by_name[name], features[name]) for name in names)
-    grids = list(islice((grid for grid in candidates if len(grid.values) > 1), FEATURES))
+    cohort = values.cohort
+    candidates = (grid for grid in map(values.grid, names) if len(grid.values) > 1)
+    grids = list(islice(candidates, FEATURES))
     if not grids or not cohort.study.horizons:
         return ()
-    batches = (grids[start : start + AT_ONCE] for start in range(0, len(grids), AT_ONCE))
-    return tuple(effect for some in batches for effect in _effects(probabilities, cohort, predicted, some))
+    by_risk = np.argsort(predicted[:, 1, -1], kind="stable")
+    lots = np.random.default_rng(0).random(len(cohort))
+    steps = [_Step(grid, start, end, _draw(rows, lots)) for grid in grids for start, end, rows in grid.steps(by_risk)]
+    changes = _mean_changes(probabilities, cohort.patients, steps)
 
-
-def _effects(
-    probabilities: Callable[[Patients], Floats], cohort: Cohort, predicted: Floats, grids: Sequence[_Grid]
-) -> list[Effect]:
-    steps = [
-        (grid, start, end, _spread(rows, predicted[:, 1, -1])) for grid in grids for start, end, rows in grid.steps()
-    ]
-    tried = cohort.patients.take(np.concatenate([np.tile(rows, 2) for *_, rows in steps]))
-    changed = tried.features.copy()
-    for grid in grids:
-        choices = [np.repeat(ends if own is grid else [-1, -1], len(rows)) for own, *ends, rows in steps]
-        changed[grid.feature.name] = replaced(changed[grid.feature.name], grid.values, np.concatenate(choices))
-    found = probabilities(replace(tried, features=changed))[:, 1:]
-    parts = np.split(found, np.cumsum([2 * len(rows) for *_, rows in steps])[:-1])
-    levels = {grid.feature.name: np.zeros((len(grid.values), *found.shape[1:])) for grid in grids}
-    for (grid, start, end, rows), part in zip(steps, parts, strict=True):
-        own = levels[grid.feature.name]
-        own[end] = own[start] + (part[len(rows) :] - part[: len(rows)]).mean(axis=0)
+    levels = {grid.feature.name: np.zeros((len(grid.values), *changes[0].shape)) for grid in grids}
+    for step, change in zip(steps, changes, strict=True):
+        level = levels[step.grid.feature.name]
+        level[step.end] = level[step.start] + change
     mean = predicted[:, 1:].mean(axis=0)
-    return each(lambda grid: _effect(cohort, grid, levels[grid.feature.name], mean), grids)
+    return tuple(_effect(grid, levels[grid.feature.name], mean, values.reaches(grid.feature.name)) for grid in grids)
 
 
-def _spread(rows: Ints, risk: Floats) -> Ints:
-    """A sample that is spread evenly over these patients' risk."""
-    size = min(SAMPLE, len(rows))
-    return rows[np.argsort(risk[rows], kind="stable")[((np.arange(size) + 0.5) * len(rows) / size).astype(np.int64)]]
+def _draw(by_risk: Ints, lots: Floats) -> Ints:
+    """A sample that is stratified by risk: of each stratum, the patient with the lowest lot.
+
+    All steps use the same lots, and so they ask many of the same patients.
+    """
+    strata = np.array_split(by_risk, min(SAMPLE, len(by_risk)) or 1)
+    return np.array([stratum[lots[stratum].argmin()] for stratum in strata if len(stratum)], dtype=np.int64)
+
+
+def _mean_changes(
+    probabilities: Callable[[Patients], Floats], patients: Patients, steps: Sequence[_Step]
+) -> list[Floats]:
+    """For each step, [causes, horizons]. A patient who is tried twice with the same values is predicted once."""
+    grids = {step.grid.feature.name: step.grid for step in steps}
+    columns = {name: column for column, name in enumerate(grids)}
+    trials = []  # each is a patient, a column, and the value that is put in it
+    for step in steps:
+        for value in (step.start, step.end):
+            is_actual = (step.grid.place[step.patients] == value) & (not step.grid.is_range)
+            column = np.where(is_actual, -1, columns[step.grid.feature.name])
+            trials.append(np.column_stack([step.patients, column, np.where(is_actual, -1, value)]))
+    distinct, places = np.unique(np.concatenate(trials), axis=0, return_inverse=True)
+
+    def predict(batch: Ints) -> Floats:
+        rows, column, value = batch.T
+        tried = patients.take(rows)
+        features = dict(tried.features.items())
+        for name, grid in grids.items():
+            choice = np.where(column == columns[name], value, -1)
+            features[name] = pd.Series(replaced(features[name], grid.values, choice))
+        return probabilities(replace(tried, features=pd.DataFrame(features)))[:, 1:]
+
+    size = max(1, BATCH_CELLS // patients.features.shape[1])
+    found = np.concatenate([predict(distinct[start : start + size]) for start in range(0, len(distinct), size)])
+    by_trial = np.split(found[places], np.cumsum([len(trial) for trial in trials])[:-1])
+    return [(after - before).mean(axis=0) for before, after in zip(by_trial[::2], by_trial[1::2], strict=True)]
 
 
 def _grid(feature: Feature, column: pd.Series) -> _Grid:
@@ -116,19 +187,21 @@ def _grid(feature: Feature, column: pd.Series) -> _Grid:
     if feature.is_quantity and len(counts) > MOST_LEVELS:
         known = np.sort(column.dropna().to_numpy())
         if len(known) < 2 * FEWEST_SHOWN:
-            return _Grid(feature, [], np.full(len(column), -1), True)
+            return _Grid(feature, [], np.full(len(column), -1, np.int8), True)
         points = np.quantile(known, QUANTILES, method="inverted_cdf")
         points = points.clip(known[FEWEST_SHOWN - 1], known[-FEWEST_SHOWN])
         points = np.unique(points.round(2 - int(np.floor(np.log10(np.ptp(points) or 1)))))
         nearest = ((points[1:] + points[:-1]) / 2).searchsorted(column.to_numpy())
-        return _Grid(feature, points.tolist(), np.where(column.isna(), -1, nearest), True)
+        return _Grid(feature, points.tolist(), np.where(column.isna(), -1, nearest).astype(np.int8), True)
     values = counts[counts >= FEWEST_SHOWN].index[:MOST_LEVELS].tolist()
     places = {label: place for place, label in enumerate(feature.labels)}  # in the dictionary's order, if there is one
     values.sort(key=None if feature.kind == "number" else lambda label: places.get(label, len(places)))
-    return _Grid(feature, values, pd.Index(values).get_indexer(pd.Index(column.astype(object))).astype(np.int64), False)
+    codes, distinct = pd.factorize(column, use_na_sentinel=False)
+    place = pd.Index(values).get_indexer(distinct.astype(object)).astype(np.int8)
+    return _Grid(feature, values, place[codes], False)
 
 
-def _effect(cohort: Cohort, grid: _Grid, levels: Floats, mean: Floats) -> Effect:
+def _effect(grid: _Grid, levels: Floats, mean: Floats, reaches: Sequence[Reaches]) -> Effect:
     risks = (mean + levels - np.average(levels, axis=0, weights=grid.counts)).clip(0, 1)
     values: Sequence[str | float] = grid.values
     points = tuple(
@@ -137,7 +210,7 @@ def _effect(cohort: Cohort, grid: _Grid, levels: Floats, mean: Floats) -> Effect
             value=None if isinstance(value, str) else value,
             patients=int(grid.counts[place]),
             risks=tuple(map(tuple, risks[place].tolist())),
-            reaches=_reaches(cohort, np.flatnonzero(grid.place == place)),
+            reaches=reaches[place],
         )
         for place, value in enumerate(values)
     )
@@ -145,9 +218,10 @@ def _effect(cohort: Cohort, grid: _Grid, levels: Floats, mean: Floats) -> Effect
     return Effect(feature=grid.feature.name, title=grid.feature.title, kind=kind, points=points)
 
 
-def _reaches(cohort: Cohort, rows: Ints) -> tuple[tuple[float | None, ...], ...]:
+def _reaches(cohort: Cohort, rows: Ints) -> Reaches:
     def reach(risk: Estimate | None) -> float | None:
         return None if risk is None or risk.low is None or risk.high is None else (risk.high - risk.low) / 2
 
-    causes, horizons = range(1, cohort.study.cause_count + 1), cohort.study.horizon_times
+    causes = range(1, cohort.study.cause_count + 1)
+    horizons = cohort.study.horizon_times
     return tuple(tuple(map(reach, observed_risks(cohort, horizons, cause, rows))) for cause in causes)

@@ -1,6 +1,6 @@
 """Hazard ratios from a multivariable, unpenalized Cox model, with Wald intervals and tests.
 
-The model is fitted on all training patients, to describe them. It takes no part in any prediction. An event of the
+The model is fitted on the training patients, to describe them. It takes no part in any prediction. An event of the
 history is a time-dependent term: a patient's follow-up is split at its onset, as R's `tmerge` splits it.
 """
 
@@ -21,7 +21,7 @@ from hct.metrics.cox import Cox, ProportionalityTest, RiskSets, chi_squared_p, f
 LEAST_EVENTS = 5  # in a category, and in its reference
 EVENTS_PER_TERM = 2  # with fewer, nearly any term can separate the events
 MOST_TERMS = 300
-MOST_CELLS = 20_000_000  # patients times terms, which bounds the time and the memory
+MOST_CELLS = 10_000_000  # patients times terms, which bounds the time and the memory; beyond it, patients are sampled
 LARGEST_ERROR = 20.0  # of a log hazard ratio, for a category or a standard deviation; beyond it the estimate diverges
 
 TOO_FEW = f"Too few events: it takes {LEAST_EVENTS} here, and as many to compare them with."
@@ -63,10 +63,11 @@ class HazardRatios:
     events: int
     features: tuple[FeatureRatios, ...]  # in the study's order
     proportional_p: float | None  # the test of proportional hazards for the whole model
-    left_out: tuple[str, ...] = ()  # the least important features, where the events or the cost do not allow all
+    left_out: tuple[str, ...] = ()  # the least important features, where the events or MOST_TERMS do not allow all
     clusters: int | None = None  # how many, where the intervals allow for clustering
     unknown_history: int = 0  # patients who are left out, because a time-dependent term is unknown for them
     terms: int = 0  # the coefficients that were fitted; with under 10 events for each, the estimates are unsteady
+    is_sample: bool = False  # whether the model and all its counts are of a random sample of the cohort
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,8 @@ class _Episodes:
 
     @staticmethod
     def of(cohort: Cohort, cause: int) -> "_Episodes":
-        study, outcomes = cohort.study, cohort.outcomes.cause_specific(cause)
+        study = cohort.study
+        outcomes = cohort.outcomes.cause_specific(cause)
         shown = {one.name: in_bands(one, cohort.patients.features[one.name]) for one in study.features}
         features = {name: feature for name, (feature, _) in shown.items()}
         values = pd.DataFrame({name: column for name, (_, column) in shown.items()})
@@ -101,7 +103,9 @@ class _Episodes:
         ends = np.sort(np.column_stack([onsets, outcomes.time]), axis=1).clip(max=outcomes.time[:, None])
         starts = np.column_stack([np.full(len(ends), -1.0), ends[:, :-1]])
         patient, span = np.nonzero((starts < ends) & ~np.isnan(onsets).any(axis=1, keepdims=True))
-        start, end, values = starts[patient, span], ends[patient, span], values.iloc[patient].reset_index(drop=True)
+        start = starts[patient, span]
+        end = ends[patient, span]
+        values = values.iloc[patient].reset_index(drop=True)
         for event, onset in zip(filter(None, map(study.event, study.later_terms)), onsets.T, strict=True):
             labels = {"0": "Not yet", "1": "After its onset"}
             title = f"{event.words[0].upper()}{event.words[1:]} (time-dependent)"
@@ -131,18 +135,40 @@ def hazard_ratios(cohort: Cohort, cause: int = 1, ranked: Sequence[str] | None =
     cause : int, default 1
         With competing events, the one whose hazard is modelled.
     ranked : sequence of str, optional
-        The features, the most important first. It decides which are left out if there are too many for the events or
-        for the cost. By default it is the study's order.
+        The features, the most important first. It decides which are left out if there are too many for the events, or
+        more than MOST_TERMS terms. By default it is the study's order.
 
     Returns
     -------
     HazardRatios
-        Above 1, the event comes at a higher rate. A term that cannot be estimated has a `note` and no numbers.
+        Above 1, the event comes at a higher rate. A term that cannot be estimated has a `note` and no numbers. A
+        very large cohort is sampled, and then the counts and the intervals are the sample's.
     """
-    episodes, study = _Episodes.of(cohort, cause), cohort.study
-    outcomes, is_last = episodes.outcomes, episodes.is_last
+    study = cohort.study
     ranked = [*study.later_terms, *([feature.name for feature in study.features] if ranked is None else ranked)]
+    episodes = _Episodes.of(cohort, cause)
     codings = _affordable(episodes, ranked)
+    cells = len(episodes.outcomes) * sum(len(coding.terms) for coding in codings.values())
+    if cells <= MOST_CELLS:
+        return _table(cohort, episodes, codings, ranked)
+    drawn = np.random.default_rng(0).permutation(len(cohort))[: len(cohort) * MOST_CELLS // cells]
+    sample = cohort.take(np.sort(drawn))
+    episodes = _Episodes.of(sample, cause)
+    return replace(_table(sample, episodes, _affordable(episodes, ranked), ranked), is_sample=True)
+
+
+def ratios_of_every_feature(cohort: Cohort, cause: int) -> HazardRatios | None:
+    """The table if it has room for every feature, and so needs no ranking of them. Otherwise None."""
+    episodes = _Episodes.of(cohort, cause)
+    if len(_affordable(episodes, list(episodes.features))) < len(episodes.features):
+        return None
+    table = hazard_ratios(cohort, cause)
+    return None if table.left_out else table
+
+
+def _table(cohort: Cohort, episodes: _Episodes, codings: dict[str, Coding], ranked: Sequence[str]) -> HazardRatios:
+    outcomes = episodes.outcomes
+    is_last = episodes.is_last
     rows: dict[str, list[HazardRatio]] = {}
     terms: list[_Term] = []
     # A category without events has the hazard ratio 0, which takes its patients out of every risk set. Leaving them
@@ -168,8 +194,8 @@ def hazard_ratios(cohort: Cohort, cause: int = 1, ranked: Sequence[str] | None =
         unknown_history=len(cohort) - int(is_last.sum()),
         events=int(outcomes.event.sum()),
         features=tuple(
-            FeatureRatios(name, episodes.features[name].title, tuple(own), *(fit.tests(name) if fit else ()))
-            for name, own in rows.items()
+            FeatureRatios(name, episodes.features[name].title, tuple(ratios), *(fit.tests(name) if fit else ()))
+            for name, ratios in rows.items()
         ),
         proportional_p=fit.proportionality.p(fit.finite) if fit else None,
         left_out=tuple(name for name in ranked if name not in codings),
@@ -179,10 +205,11 @@ def hazard_ratios(cohort: Cohort, cause: int = 1, ranked: Sequence[str] | None =
 
 
 def _affordable(episodes: _Episodes, ranked: Sequence[str]) -> dict[str, Coding]:
-    """The features that the events and the cost allow, in the study's order."""
+    """The features that the events and MOST_TERMS allow, in the study's order."""
     event = episodes.outcomes.event
-    room = min(MOST_TERMS, MOST_CELLS // max(len(event), 1), int(event.sum()) // EVENTS_PER_TERM)
-    features, chosen = episodes.features, {}
+    room = min(MOST_TERMS, int(event.sum()) // EVENTS_PER_TERM)
+    features = episodes.features
+    chosen = {}
     for name in ranked:
         if room > 0:
             coding = coding_of(features[name], episodes.values[name], event)
@@ -195,7 +222,8 @@ def _affordable(episodes: _Episodes, ranked: Sequence[str]) -> dict[str, Coding]
 def _counted(coding: Coding, holders: Bools, event: Bools) -> list[HazardRatio]:
     """A feature's rows with their counts, and a note on those whose events are too few."""
     names = coding.names if isinstance(coding, Categories) else coding.terms
-    patients, events = holders.sum(axis=0).tolist(), holders[event].sum(axis=0).tolist()
+    patients = holders.sum(axis=0).tolist()
+    events = holders[event].sum(axis=0).tolist()
     rows = [
         HazardRatio(name, size, count, note=TOO_FEW if min(count, events[0]) < LEAST_EVENTS else "")
         for name, size, count in zip(names, patients, events, strict=True)
@@ -209,13 +237,15 @@ class _Fit:
     """The fitted model. Its arrays have an entry for each term that was kept."""
 
     def __init__(self, episodes: _Episodes, x: Floats, terms: Sequence[_Term]) -> None:
-        outcomes, entry = episodes.outcomes, episodes.entry
+        outcomes = episodes.outcomes
+        entry = episodes.entry
         x -= x.mean(axis=0)
         self.kept, redundant = _independent(Cox(RiskSets(outcomes, entry), x, np.zeros(len(terms))).information())
         model, covariance = fit_cox(outcomes, x[:, self.kept], entry=entry)
         finite = np.diag(covariance) < LARGEST_ERROR**2
         covariance = covariance if finite.any() else np.zeros_like(covariance)
-        self._coefficients, self._covariances = model.coefficients, [covariance]
+        self._coefficients = model.coefficients
+        self._covariances = [covariance]
         if episodes.clusters is not None:
             self._covariances.append(_clustered(model, covariance, episodes.clusters))
         self.proportionality = ProportionalityTest.of(model, covariance)
@@ -239,7 +269,8 @@ class _Fit:
         """
         involved = list(dict.fromkeys(terms[term].feature for term in (index, *sources)))
         for term in (index, *sources):
-            row, feature = terms[term].row, terms[term].feature
+            row = terms[term].row
+            feature = terms[term].feature
             others = ", ".join(titles[name] for name in involved if name != feature)
             if involved[1:] == [feature]:
                 note = f"It includes the effect of {others}, which cannot be told from it."
@@ -250,8 +281,8 @@ class _Fit:
 
     def tests(self, feature: str) -> tuple[float | None, float | None]:
         """The p-values of no effect, over the terms that are shown; and of proportional hazards, as `cox.zph`."""
-        own = self.shown[self._features[self.shown] == feature]
-        found = [chi_squared_p(self._coefficients[own], each[np.ix_(own, own)]) for each in self._covariances]
+        shown = self.shown[self._features[self.shown] == feature]
+        found = [chi_squared_p(self._coefficients[shown], each[np.ix_(shown, shown)]) for each in self._covariances]
         proportional = self.proportionality.p(self.finite[self._features[self.finite] == feature])
         return None if None in found else max(p or 0.0 for p in found), proportional
 
@@ -262,7 +293,9 @@ def _independent(information: Floats) -> tuple[Ints, dict[int, list[int]]]:
     This is a Cholesky decomposition that skips such terms, as R's `coxph` does.
     """
     kept: list[int] = []
-    factor, redundant, sizes = np.zeros_like(information), {}, np.sqrt(np.diag(information).clip(min=0))
+    redundant = {}
+    factor = np.zeros_like(information)
+    sizes = np.sqrt(np.diag(information).clip(min=0))
     for term, size in enumerate(sizes):
         lower = factor[: len(kept), : len(kept)]
         explained = solve_triangular(lower, information[kept, term], lower=True)

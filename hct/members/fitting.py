@@ -109,14 +109,16 @@ def fit_here(fits: Sequence[Fit], data: Sequence[FoldData]) -> dict[FitKey, FitR
 
 def prepare_fold(cohort: Cohort, folds: Ints, fold: int, seed: int) -> FoldData:
     """Encode the rows by what the other folds hold. For a fold that no patient is in, all rows are for training."""
-    features, held = cohort.patients.features, folds == fold
-    encoder = fit_encoder(features.loc[~held])
+    features = cohort.patients.features
+    held = folds == fold
+    training = features.loc[~held]
+    encoder = fit_encoder(training)
     encoded = encoder.encode(features)
-    held_out, rng = encoded.take(held), np.random.default_rng(fit_seed(seed, "", 0, fold))
+    held_out = encoded.take(held)
+    rng = np.random.default_rng(fit_seed(seed, "", 0, fold))
     probes = draw_probes(encoder, list(features.columns), held_out, len(cohort), rng)
-    stand_ins = held_out_stand_ins(encoder, features.loc[~held], features.loc[held])
-    train, outcomes = encoded.take(~held), cohort.outcomes.take(~held)
-    return FoldData(encoder, train, outcomes, held_out, probes, stand_ins)
+    stand_ins = held_out_stand_ins(encoder, training, features.loc[held])
+    return FoldData(encoder, encoded.take(~held), cohort.outcomes.take(~held), held_out, probes, stand_ins)
 
 
 def fit_seed(seed: int, member: str, repeat: int, fold: int) -> int:

@@ -72,7 +72,8 @@ def earliness(time: Floats) -> Floats:
 
 def log_rank(outcomes: Outcomes) -> tuple[Floats, Floats]:
     """Chris Deotte's transform: the negated, centred log of the rank, with censored rows far behind all events."""
-    time, censored = outcomes.time.copy(), ~outcomes.event
+    time = outcomes.time.copy()
+    censored = ~outcomes.event
     if censored.any():
         time[censored] += outcomes.time[outcomes.event].max() - outcomes.time[censored].min()
     rank = ranks(time) + 2 * len(time) * censored
@@ -81,8 +82,8 @@ def log_rank(outcomes: Outcomes) -> tuple[Floats, Floats]:
 
 
 def survival_estimate(outcomes: Outcomes) -> tuple[Floats, Floats]:
-    """The Kaplan-Meier estimate at the patient's own time."""
-    return kaplan_meier(outcomes)(outcomes.time), np.ones(len(outcomes))
+    """The Kaplan-Meier estimate at the patient's time."""
+    return kaplan_meier(outcomes).at_patients_times, np.ones(len(outcomes))
 
 
 def signed_rank(outcomes: Outcomes) -> tuple[Floats, Floats]:
@@ -92,7 +93,7 @@ def signed_rank(outcomes: Outcomes) -> tuple[Floats, Floats]:
 
 def weighted_event(outcomes: Outcomes) -> tuple[Floats, Floats]:
     """The event flag. A censored row counts by the share of the cumulative incidence that it outlived."""
-    incidence = 1 - kaplan_meier(outcomes)(outcomes.time)
+    incidence = 1 - kaplan_meier(outcomes).at_patients_times
     spread = np.ptp(incidence)
     outlived = (incidence - incidence.min()) / spread if spread else np.ones(len(outcomes))
     return outcomes.event.astype(np.float64), np.where(outcomes.event, 1.0, outlived)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hct.arrays import Floats
+from hct.arrays import Bools, Floats, Ints
 from hct.cohort import Outcomes
 
 
@@ -17,6 +17,11 @@ class StepFunction:
     values: Floats
     at_risk: Floats  # the patients who could have ended at each time
     ended: Floats  # those who did
+    places: Ints  # each patient's own time among `times`
+
+    @property
+    def at_patients_times(self) -> Floats:
+        return self.values[self.places]
 
     def __call__(self, times: ArrayLike) -> Floats:
         return np.append(1.0, self.values)[np.searchsorted(self.times, np.asarray(times), side="right")]
@@ -35,21 +40,25 @@ def kaplan_meier(outcomes: Outcomes) -> StepFunction:
     StepFunction
         Call it with times.
     """
-    times, at_risk, events, _ = _life_table(outcomes)
-    return _product_limit(times, at_risk, events)
+    times, places = np.unique(outcomes.time, return_inverse=True)
+    at_risk, events, _ = _life_table(places, outcomes.event)
+    return _product_limit(times, places, at_risk, events)
 
 
 def censoring_curve(outcomes: Outcomes) -> StepFunction:
     """P(not censored up to and including t). At a shared time the events come first, so they cannot be censored."""
-    times, at_risk, events, censored = _life_table(outcomes)
-    return _product_limit(times, at_risk - events, censored)
+    times, places = np.unique(outcomes.time, return_inverse=True)
+    at_risk, events, censored = _life_table(places, outcomes.event)
+    return _product_limit(times, places, at_risk - events, censored)
 
 
-def _life_table(outcomes: Outcomes) -> tuple[Floats, Floats, Floats, Floats]:
-    times, index, leaving = np.unique(outcomes.time, return_inverse=True, return_counts=True)
-    events = np.bincount(index, weights=outcomes.event).astype(np.float64)
-    return times, np.cumsum(leaving[::-1], dtype=np.float64)[::-1], events, leaving - events
+def _life_table(places: Ints, event: Bools) -> tuple[Floats, Floats, Floats]:
+    """The patients at risk, the events and the censorings at each time."""
+    leaving = np.bincount(places)
+    events = np.bincount(places, weights=event).astype(np.float64)
+    return np.cumsum(leaving[::-1], dtype=np.float64)[::-1], events, leaving - events
 
 
-def _product_limit(times: Floats, at_risk: Floats, ended: Floats) -> StepFunction:
-    return StepFunction(times, np.cumprod(1 - ended / np.maximum(at_risk, 1), dtype=np.float64), at_risk, ended)
+def _product_limit(times: Floats, places: Ints, at_risk: Floats, ended: Floats) -> StepFunction:
+    values = np.cumprod(1 - ended / np.maximum(at_risk, 1), dtype=np.float64)
+    return StepFunction(times, values, at_risk, ended, places)

@@ -164,8 +164,9 @@ def hazard_ratio_parts(view: View, model: HazardRatios) -> list[Part]:
         Column("Events", ("events",)),
     )
     left_out = [feature_title(features[name]) if name in features else name for name in model.left_out]
+    who = f"a random sample of {view.rule.in_words(model.patients)}" if model.is_sample else "all"
     lead = sentences(
-        f"From one multivariable Cox model for {view.event}, without a penalty, on all patients of the cohort. Each "
+        f"From one multivariable Cox model for {view.event}, without a penalty, on {who} patients of the cohort. Each "
         "ratio is adjusted for the other features in the table. Above 1, the event comes sooner than at the reference."
         if rows
         else "There are too few events to estimate a hazard ratio.",

@@ -9,21 +9,23 @@ from itertools import zip_longest
 import numpy as np
 import pandas as pd
 
-from hct.arrays import Floats
+from hct.arrays import Floats, Texts
 from hct.bundle import Bundle, prediction_table
-from hct.cohort import Cohort, Study
+from hct.cohort import Cohort
 from hct.ensemble import CrossFitted, OutOfFold
 from hct.evaluation import Estimate
-from hct.inspection.effects import Effect
+from hct.inspection.effects import Effect, feature_effects
 from hct.inspection.events import EventEffect, event_effects
-from hct.inspection.hazard_ratios import FeatureRatios, HazardRatios, hazard_ratios
+from hct.inspection.hazard_ratios import FeatureRatios, HazardRatios
 from hct.inspection.importance import Importance, importances, shuffled_risks
 from hct.members import History, Member
 from hct.members.fits import Fits
+from hct.members.fitting import FitResult
 from hct.metrics import strata, stratified_score
 from hct.models import Model
 from hct.presets import Spec
 from hct.results.baselines import ScoreForecast, cox_risks, cross_fitted_forecast
+from hct.results.description import Description
 from hct.results.scores import CauseScores, GroupScore, MemberScore, Scores
 from hct.results.validation import (
     OnDay,
@@ -75,6 +77,7 @@ class Results:
 
 def gather_results(
     spec: Spec,
+    description: Description,
     fits: Fits,
     cross_fitted: CrossFitted,
     model: Model,
@@ -83,42 +86,51 @@ def gather_results(
     external: Cohort | None,
 ) -> Results:
     """`fits` and `cross_fitted` are of the main outcome's members. The models answer for the training patients."""
-    oof, study = cross_fitted.oof, bundle.study
-    cohort, causes = oof.cohort, range(1, study.cause_count + 1)
+    oof = cross_fitted.oof
+    cohort = oof.cohort
+    study = bundle.study
+    causes = range(1, study.cause_count + 1)
     weighed = [_importances(fits, cross_fitted, cause) for cause in causes]
-    ranked = [[one.feature for one in own] for own in weighed]
-    is_known = cohort.for_outcome(study)[1] if study.outcomes else slice(None)
-    known = cohort.take(is_known)
+    ranked = [[one.feature for one in of_cause] for of_cause in weighed]
 
-    def established(own: Cohort, horizons: tuple[float, ...]) -> dict[str, ScoreForecast]:
-        held = [oof.folds[is_known] == fold for fold in np.unique(oof.folds[is_known])]
-        return {score.name: cross_fitted_forecast(own, score, held, horizons) for score in study.established}
+    def established(known: Cohort, horizons: tuple[float, ...]) -> dict[str, ScoreForecast]:
+        folds = oof.folds[description.is_known]
+        held = [folds == fold for fold in np.unique(folds)]
+        return {score.name: cross_fitted_forecast(known, score, held, horizons) for score in study.established}
 
-    rivals = Rivals(
-        landmark_cox, partial(cox_risks, cross_fitted.final, spec.members, horizons=study.horizon_times), established
-    )
+    cox = partial(cox_risks, cross_fitted.final, spec.members, horizons=study.horizon_times)
+    rivals = Rivals(landmark_cox, cox, established)
     learned_from = len(cohort) - np.bincount(oof.folds)[oof.folds]
+    all_days = (None, *study.landmarks)
     with ThreadPoolExecutor(1) as beside:
-        fitting = beside.map(lambda cause: hazard_ratios(known, cause, ranked[cause - 1] or ranked[0] or None), causes)
-        days = tuple(
-            each(lambda day: validate(cohort, model, rivals, learned_from, day, oof.seed), (None, *study.landmarks))
-        )
-        outside = validate_days(bundle, external, (None, *study.landmarks), known) if external else ()
-        by_cause = [_cause_scores(cause, weighed[cause - 1], days, outside) for cause in causes]
-        unanswered = len(external or ()) - (len(outside[0].rows) if outside else 0)
-        scores = _scores(spec, fits, cross_fitted, by_cause, unanswered)
-        scores = scores.model_copy(
-            update={"outcomes": outcome_scores(days), "outside_outcomes": outcome_scores(outside)}
-        )
-        ratios = tuple(fitting)
-    # A rare level with a large effect hardly moves the concordance, and shows in the hazard ratios.
-    rankings = [names for own, table in zip(ranked, ratios, strict=True) for names in (own, _by_evidence(table, own))]
-    in_turns = list(dict.fromkeys(name for names in zip_longest(*rankings) for name in names if name is not None))
+        by_cause = [
+            beside.submit(table.given, features or ranked[0])
+            for table, features in zip(description.ratios_by_cause, ranked, strict=True)
+        ]
+        member_scores = beside.submit(_member_scores, spec, fits, cross_fitted)
+        cautions = beside.submit(held_out_cautions, cohort, oof.folds, [fold.encoder for fold in fits.data])
+        days = tuple(each(lambda day: validate(cohort, model, rivals, learned_from, day, oof.seed), all_days))
+        outside = validate_days(bundle, external, all_days, description.known) if external else ()
+    ratios = tuple(table.result() for table in by_cause)
+    others = description.ratios_by_outcome
+    outcome_ratios = dict(zip(others, each(lambda table: table.given(ranked[0]), others.values()), strict=True))
+
+    cause_scores = [_cause_scores(cause, weighed[cause - 1], days, outside) for cause in causes]
+    unanswered = len(external or ()) - (len(outside[0].rows) if outside else 0)
+    scores = _scores(spec, cross_fitted, cause_scores, member_scores.result(), unanswered)
+    scores = scores.model_copy(update={"outcomes": outcome_scores(days), "outside_outcomes": outcome_scores(outside)})
+    effects = feature_effects(
+        lambda patients: bundle.forecast(patients, np.array(study.horizon_times)).probabilities,
+        description.values,
+        days[0].forecast.probabilities[description.is_known],
+        _in_turns(ranked, ratios),
+    )
     histories = {
         one.name: tuple(fit.facts.history for fit in fits.of(one) if fit.facts.history) for one in spec.members
     }
+    landmark_tables = [_landmark_table(oof, bundle, day) for day in days[1:]]
     return Results(
-        oof=_oof_table(oof, fits, days[0]),
+        oof=_oof_table(oof, days[0], cautions.result()),
         scores=scores,
         bundle=bundle,
         cross_fitted=cross_fitted,
@@ -126,20 +138,22 @@ def gather_results(
         days=days,
         outside_days=outside,
         hazard_ratios=ratios,
-        effects=bundle.effects(known, days[0].forecast.probabilities[is_known], in_turns),
-        outcome_ratios=_outcome_ratios(days[0], study, ranked[0] or None),
+        effects=effects,
+        outcome_ratios=outcome_ratios,
         event_effects=event_effects(bundle, cohort, bundle.events),
-        landmark_table=pd.concat([_landmark_table(oof, bundle, one) for one in days[1:]], ignore_index=True)
-        if days[1:]
-        else None,
+        landmark_table=pd.concat(landmark_tables, ignore_index=True) if landmark_tables else None,
     )
 
 
-def _outcome_ratios(found: OnDay, study: Study, ranked: Sequence[str] | None) -> dict[str, HazardRatios]:
-    names = [one.name for one in study.outcomes if set(one.cause_events) != set(study.cause_events)]
-    return dict(
-        zip(names, each(lambda name: hazard_ratios(found.outcomes[name].cohort, 1, ranked), names), strict=True)
-    )
+def _in_turns(ranked: Sequence[Sequence[str]], ratios: Sequence[HazardRatios]) -> list[str]:
+    """The features, taken in turns from each cause's order of importance and from its hazard ratios.
+
+    A rare level with a large effect hardly moves the concordance, and shows in the hazard ratios.
+    """
+    rankings: list[Sequence[str]] = []
+    for features, table in zip(ranked, ratios, strict=True):
+        rankings += [features, _by_evidence(table, features)]
+    return list(dict.fromkeys(name for names in zip_longest(*rankings) for name in names if name is not None))
 
 
 def _by_evidence(table: HazardRatios, features: Sequence[str]) -> list[str]:
@@ -151,10 +165,9 @@ def _by_evidence(table: HazardRatios, features: Sequence[str]) -> list[str]:
     return [one.feature for one in sorted(table.features, key=distance, reverse=True) if one.feature in features]
 
 
-def _oof_table(oof: OutOfFold, fits: Fits, found: OnDay) -> pd.DataFrame:
+def _oof_table(oof: OutOfFold, found: OnDay, cautions: Texts) -> pd.DataFrame:
     table = prediction_table(oof.cohort.study, oof.cohort.patients.ids, found.forecast, oof.predictions)
     table.insert(1, "fold", oof.folds)
-    cautions = held_out_cautions(oof.cohort, oof.folds, [fold.encoder for fold in fits.data])
     table["caution"] = pd.Series(cautions, dtype="str")
     return table
 
@@ -173,7 +186,8 @@ def _landmark_table(oof: OutOfFold, bundle: Bundle, found: OnDay) -> pd.DataFram
 def _cause_scores(
     cause: int, weighed: tuple[Importance, ...], days: Sequence[OnDay], outside: Sequence[OnDay]
 ) -> CauseScores:
-    internal, external = days[0].main, outside[0].main if outside else None
+    internal = days[0].main
+    external = outside[0].main if outside else None
     assert internal is not None
     evaluation = internal.evaluations[cause - 1]
     return CauseScores(
@@ -190,9 +204,15 @@ def _cause_scores(
 
 
 def _scores(
-    spec: Spec, fits: Fits, cross_fitted: CrossFitted, by_cause: Sequence[CauseScores], unanswered: int
+    spec: Spec,
+    cross_fitted: CrossFitted,
+    by_cause: Sequence[CauseScores],
+    member_scores: dict[str, MemberScore],
+    unanswered: int,
 ) -> Scores:
-    oof, cohort, first = cross_fitted.oof, cross_fitted.oof.cohort, by_cause[0]
+    oof = cross_fitted.oof
+    cohort = oof.cohort
+    first = by_cause[0]
 
     def formula_score(some: Sequence[Member]) -> float | None:
         return _score(cohort, 1, oof.risk(some, "formula")) if _factorized(some) else None
@@ -209,7 +229,7 @@ def _scores(
         folds=len(cross_fitted.by_fold),
         horizons=cohort.study.horizon_times,
         groups={group.name: GroupScore.of(group) for group in first.cross_validation.groups},
-        members={member.name: _member_score(member, fits, cross_fitted) for member in spec.members},
+        members=member_scores,
         combiner=spec.combiner,
         formula_score=formula_score(members),
         libraries={learner: formula_score(some) for learner, some in by_learner.items() if _factorized(some)},
@@ -231,8 +251,13 @@ def _factorized(members: Sequence[Member]) -> bool:
     return {"event", "timing"} <= {member.role for member in members}
 
 
-def _member_score(member: Member, fits: Fits, cross_fitted: CrossFitted) -> MemberScore:
-    oof, final, own = cross_fitted.oof, cross_fitted.final.combiners[member.cause], fits.of(member)
+def _member_scores(spec: Spec, fits: Fits, cross_fitted: CrossFitted) -> dict[str, MemberScore]:
+    return {member.name: _member_score(member, fits.of(member), cross_fitted) for member in spec.members}
+
+
+def _member_score(member: Member, fits: Sequence[FitResult], cross_fitted: CrossFitted) -> MemberScore:
+    oof = cross_fitted.oof
+    final = cross_fitted.final.combiners[member.cause]
     weight = (final.event | final.timing).get(member.name, 0.0)
     if member.name in final.direct:
         spread = final.risk(oof.predictions, oof.cohort.patients.groups).std()
@@ -243,17 +268,20 @@ def _member_score(member: Member, fits: Fits, cross_fitted: CrossFitted) -> Memb
         role=member.role,
         score=_score(oof.cohort, member.cause, oof.predictions[member.name]),
         weight=weight,
-        seconds=sum(fit.seconds for fit in own),
-        fits=len(own),
-        size=own[0].facts.size,
+        seconds=sum(fit.seconds for fit in fits),
+        fits=len(fits),
+        size=fits[0].facts.size,
     )
 
 
 def _importances(fits: Fits, cross_fitted: CrossFitted, cause: int) -> tuple[Importance, ...]:
     if cause not in cross_fitted.final.combiners:
         return ()
-    oof, risk = cross_fitted.oof, cross_fitted.risk(cause)
-    names, drawn, shuffled = [feature.name for feature in oof.cohort.study.features], [], []
+    oof = cross_fitted.oof
+    risk = cross_fitted.risk(cause)
+    names = [feature.name for feature in oof.cohort.study.features]
+    drawn = []
+    shuffled = []
     for fold, (held, ensemble) in enumerate(zip(oof.held(), cross_fitted.by_fold, strict=True)):
         probes = fits.data[fold].probes
         drawn.append(np.flatnonzero(held)[probes.sample])

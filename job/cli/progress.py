@@ -21,9 +21,11 @@ class Progress:
     """A bar on a terminal, and a log line now and then anywhere else. A JSON log has a line for each fit."""
 
     def __init__(self, fits: Sequence[Fit], reused: int, log_format: str) -> None:
-        self._done, self._total = reused, reused + len(fits)
-        self._cost_done, self._cost = 0.0, sum(fit.cost for fit in fits)
-        self._began, self._told, self._every_fit = float("inf"), -float("inf"), log_format != "text"
+        self._done = reused
+        self._total = reused + len(fits)
+        self._costs = {fit.key: fit.cost for fit in fits}
+        self._told = -float("inf")  # when the last line was logged
+        self._tells_every_fit = log_format != "text"
         self._bar = Bar(
             TextColumn("Fitting"),
             BarColumn(),
@@ -34,9 +36,9 @@ class Progress:
             transient=True,
             disable=log_format != "text" or not sys.stderr.isatty(),
         )
-        self._task = self._bar.add_task(f"{self._done}/{self._total} fits", total=self._cost)
+        self._task = self._bar.add_task(f"{self._done}/{self._total} fits", total=sum(self._costs.values()))
 
-    def __enter__(self) -> Callable[[Fit, Checkpoint], None]:
+    def __enter__(self) -> Callable[[Fit, Checkpoint, float], None]:
         self._bar.start()
         return self.add
 
@@ -44,15 +46,14 @@ class Progress:
         if not self._bar.disable:
             self._bar.stop()
 
-    def add(self, fit: Fit, checkpoint: Checkpoint) -> None:
-        result, now = checkpoint.result, time.monotonic()
-        self._began = min(self._began, now - result.seconds)
+    def add(self, fit: Fit, checkpoint: Checkpoint, seconds_left: float) -> None:
+        result = checkpoint.result
+        now = time.monotonic()
         self._done += 1
-        self._cost_done += fit.cost
-        left = max(0.0, (now - self._began) * (self._cost / self._cost_done - 1))
-        state = f"{self._done}/{self._total} fits, about {duration(left)} left"
-        self._bar.update(self._task, completed=self._cost_done, description=state)
-        if self._bar.disable and (self._every_fit or now - self._told > QUIET_SECONDS or self._done == self._total):
+        state = f"{self._done}/{self._total} fits, about {duration(seconds_left)} left"
+        self._bar.update(self._task, advance=self._costs[fit.key], description=state)
+        is_due = self._tells_every_fit or now - self._told > QUIET_SECONDS or self._done == self._total
+        if self._bar.disable and is_due:
             self._told = now
             fields = {"event": "fit", **fit.key._asdict(), "seconds": result.seconds, "device": result.device}
             fields |= {"node": checkpoint.placement.node, "done": self._done, "total": self._total}

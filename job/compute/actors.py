@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from hct.members import Member
 from hct.members.fitting import Fit, FitKey, FoldData
 from job.compute import trainer
 from job.compute.attempts import too_little_memory
+from job.compute.pace import Backlog
 from job.compute.scheduling import Node, Pool, memory_after_loss, next_fit, pool_for, share_actors, with_threads
 from job.compute.trainer import Trainer
 from job.config.settings import Settings
@@ -62,8 +64,11 @@ class Actors:
     def __init__(self, settings: Settings, data: Sequence[FoldData], memory: int) -> None:
         """`data` is by fold, and `memory` the bytes that an actor requests at first."""
         self.most_started = 0
-        self._settings, self._memory = settings, memory
-        self._data = [ray.put(fold) for fold in data]
+        self.most_threads = 0  # of the started actors together
+        self._settings = settings
+        self._memory = memory
+        # A fold is shared when its first fit begins, and so the others can still be in preparation.
+        self._shared = cache(lambda place: ray.put(data[place]))
         self._waiting: list[Fit] = []
         self._actors: list[_Actor] = []
         self._attempts: Counter[FitKey] = Counter()
@@ -76,6 +81,15 @@ class Actors:
     @property
     def unfinished(self) -> list[Fit]:
         return self._waiting + [actor.fit for actor in self._actors if actor.fit]
+
+    @property
+    def backlog(self) -> Backlog:
+        now = time.monotonic()
+        return Backlog(
+            waiting=self._waiting,
+            running=[(actor.fit, now - actor.began) for actor in self._actors if actor.fit],
+            threads=sum(actor.pool.threads for actor in self._actors if actor.node),
+        )
 
     def places(self, member: Member) -> int:
         """How many of this member's fits the present nodes could train at once."""
@@ -101,7 +115,8 @@ class Actors:
         return ended
 
     def _survey(self) -> None:
-        self._nodes, self._surveyed = {node.id: node for node in _nodes()}, time.monotonic()
+        self._nodes = {node.id: node for node in _nodes()}
+        self._surveyed = time.monotonic()
 
     def _pool(self, fit: Fit) -> Pool:
         return self._pool_of(fit.member, self._more_memory.get(fit.key, 0))
@@ -122,13 +137,16 @@ class Actors:
             if fit := next_fit(suited, actor.libraries, holders):
                 self._waiting = [other for other in self._waiting if other is not fit]
                 self._attempts[fit.key] += 1
-                actor.began = time.monotonic()
                 actor.libraries.add(fit.member.library)
-                actor.fit, actor.call = fit, actor.handle.fit.remote(fit.member, self._data[fit.place], fit.seed)
+                actor.fit = fit
+                actor.call = actor.handle.fit.remote(fit.member, self._shared(fit.place), fit.seed)
+                actor.began = time.monotonic()
 
     def _collect(self, actor: _Actor) -> tuple[Fit, Checkpoint | BaseException] | None:
-        call, fit = actor.call, actor.fit
-        actor.call = actor.fit = None
+        call = actor.call
+        fit = actor.fit
+        actor.call = None
+        actor.fit = None
         try:
             answer = ray.get(call)
         except RayError as error:
@@ -152,10 +170,12 @@ class Actors:
             )
         if node not in self._nodes:
             self._survey()
-        actor.node, self._failed_starts = self._nodes.get(node), 0
+        actor.node = self._nodes.get(node)
+        self._failed_starts = 0
         if actor.node is None:  # the node has left again
             self._release(actor)
         self.most_started = max(self.most_started, sum(other.node is not None for other in self._actors))
+        self.most_threads = max(self.most_threads, self.backlog.threads)
 
     def _lost(self, actor: _Actor, fit: Fit | None, error: BaseException) -> None:
         on_its_node = sum(other.node == actor.node for other in self._actors)
@@ -215,7 +235,9 @@ class Actors:
 
     def _check_requests(self, room: dict[Pool, int]) -> None:
         """Ray lets a request wait forever. End one that no node could hold, or that others keep from being met."""
-        local, wait, now = self._settings.local, self._settings.resource_wait, time.monotonic()
+        local = self._settings.local
+        wait = self._settings.resource_wait
+        now = time.monotonic()
         started = {actor.pool for actor in self._actors if actor.node}
         asked = room.keys() if local else {actor.pool for actor in self._actors} & room.keys()
         unmet = [pool for pool in asked if pool not in started and not (started and room[pool])]

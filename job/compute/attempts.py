@@ -44,7 +44,8 @@ def attempt(url: str, stored: int) -> Iterator[tuple[int | None, Callable[[int],
     note = storage.join(url, runs.ATTEMPT)
     memory = memory_limit()
     last = runs.find_record(Attempt, note)
-    allowed, fruitless = None, 0
+    allowed = None
+    fruitless = 0
     if last and last.memory == memory and not last.is_running():
         allowed = max(1, last.actors // 2)
         fruitless = last.fruitless + 1 if last.actors == 1 and last.stored == stored else 0
@@ -52,8 +53,9 @@ def attempt(url: str, stored: int) -> Iterator[tuple[int | None, Callable[[int],
             storage.remove(note)
             raise too_little_memory(f"The run was killed {ALONE} times while it trained one fit at a time")
         log.warning("The last attempt was killed, perhaps for lack of memory. This one trains %d at a time.", allowed)
-    own = psutil.Process()
-    host, process = socket.gethostname(), (own.pid, own.create_time())
+    driver = psutil.Process()
+    host = socket.gethostname()
+    process = (driver.pid, driver.create_time())
 
     def note_actors(actors: int) -> None:
         record = Attempt(actors=actors, memory=memory, stored=stored, fruitless=fruitless, host=host, process=process)

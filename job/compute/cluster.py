@@ -5,11 +5,11 @@ import os
 import secrets
 import signal
 import tempfile
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
 
 import psutil
@@ -19,13 +19,16 @@ from hct.errors import InputError
 from hct.members import Member
 from hct.members.fitting import FoldData
 from job.compute.environment import environment
-from job.compute.scheduling import actor_memory
+from job.compute.scheduling import GIB, actor_memory
 from job.compute.signals import Stopped, signals_deferred
-from job.config.plan import Plan
+from job.config.settings import Settings
 from job.errors import ClusterError
 
 if TYPE_CHECKING:
     from job.compute.actors import Actors
+    from job.config.plan import Plan
+
+LARGE_TABLE = 2_000_000  # bytes; from about here, every preset has more to fit than the driver would take on
 
 # Ray reads these when it is imported.
 _ALWAYS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0", "RAY_DISABLE_DOCKER_CPU_WARNING": "1"}
@@ -51,11 +54,45 @@ _INTERNALS = {
 _LONGEST_FOLDER = 36  # bytes; Ray adds about 70, and a Unix socket's path holds 107
 
 
+class HeadStart(ExitStack):
+    """A private Ray that starts while the driver reads the table. It ends when this is closed."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._wait: Callable[[], None] | None = None
+
+    def begin(self, settings: Settings, table_bytes: int) -> None:
+        """Start Ray if the run will want it with all CPUs, and memory is not short meanwhile."""
+        wants_all_cpus = settings.local and settings.workers is None and table_bytes >= LARGE_TABLE
+        # Reading measurements can take gigabytes.
+        if not wants_all_cpus or settings.measurements or memory_limit() < cpu_count() * GIB:
+            return
+        self.callback(setattr, self, "_wait", None)
+        # Ray's waiting workers load what every fit needs, and then become the actors.
+        self.enter_context(environment(RAY_preload_python_modules="hct.members.fitting"))
+        self.enter_context(_ray_environment(local=True))
+        self._wait = self.enter_context(_private_ray(most_cpus=None))
+
+    @property
+    def has_begun(self) -> bool:
+        return self._wait is not None
+
+    def wait(self) -> None:
+        """Until Ray has started, if it has begun to."""
+        if self._wait:
+            self._wait()
+
+
 @contextmanager
-def actors_for(plan: Plan, members: Sequence[Member], data: Sequence[FoldData]) -> Iterator["Actors"]:
-    """Actors that can train these members on these folds, in a Ray session that ends with the block."""
+def actors_for(
+    plan: "Plan", members: Sequence[Member], data: Sequence[FoldData], is_connected: bool = False
+) -> Iterator["Actors"]:
+    """Actors that can train these members on these folds. A Ray session that is started for them ends with them."""
     settings = plan.settings
-    with connect(settings.local, settings.workers and settings.workers * max(member.threads for member in members)):
+    most_cpus = settings.workers and settings.workers * max(member.threads for member in members)
+    with ExitStack() as stack:
+        if not is_connected:
+            stack.enter_context(connect(settings.local, most_cpus))
         from job.compute.actors import Actors  # after `connect`, which sets what Ray reads on import
 
         yield Actors(settings, data, actor_memory(members, plan.inputs.cohort))
@@ -64,11 +101,21 @@ def actors_for(plan: Plan, members: Sequence[Member], data: Sequence[FoldData]) 
 @contextmanager
 def connect(local: bool, most_cpus: int | None) -> Iterator[None]:
     """A Ray session. A local one has at most `most_cpus`, and leaves no process or file behind."""
+    with _ray_environment(local), ExitStack() as stack:
+        if local:
+            wait_until_started = stack.enter_context(_private_ray(most_cpus))
+            wait_until_started()
+        else:
+            stack.enter_context(_cluster())
+        yield
+
+
+@contextmanager
+def _ray_environment(local: bool) -> Iterator[None]:
     with (
         environment(**_ALWAYS, **(_LOCAL if local else {})),
         Path(os.devnull).open("w") as nowhere,
         redirect_stdout(nowhere),  # Ray prints its notices there, where they would mix with the command's result
-        _private_ray(most_cpus) if local else _cluster(),
     ):
         yield
 
@@ -106,7 +153,8 @@ def _cluster() -> Iterator[None]:
 
 
 @contextmanager
-def _private_ray(most_cpus: int | None) -> Iterator[None]:
+def _private_ray(most_cpus: int | None) -> Iterator[Callable[[], None]]:
+    """Ray starts in the background. Gives a function that waits for it."""
     short = len(os.fsencode(tempfile.gettempdir())) + len("/ray-12345678") <= _LONGEST_FOLDER
     with ExitStack() as stack:
         folder = stack.enter_context(
@@ -116,31 +164,40 @@ def _private_ray(most_cpus: int | None) -> Iterator[None]:
         # Started from the main thread, Ray would replace our handler of SIGTERM. The thread lasts as long as the
         # session, because Linux ends Ray's processes with the thread that started them.
         starter = stack.enter_context(ThreadPoolExecutor(1))
-        stack.callback(_stop, set(psutil.Process().children(recursive=True)))
-        # Only Ray's processes get this HOME: storage credentials are in the real one.
-        with signals_deferred(), environment(HOME=folder):
-            (Path(folder) / "ray_bootstrap_config.yaml").write_text("{}")  # or Ray may ask the clouds where it runs
-            cpus = cpu_count()  # within the cgroup's quota and the CPU affinity
-            starter.submit(_start, min(cpus, most_cpus or cpus)).result()
-        yield
+        (Path(folder) / "ray_bootstrap_config.yaml").write_text("{}")  # or Ray may ask the clouds where it runs
+        cpus = cpu_count()  # within the cgroup's quota and the CPU affinity
+        others = set(psutil.Process().children(recursive=True))
+        with signals_deferred():
+            starting = starter.submit(_start, min(cpus, most_cpus or cpus), folder)
+            stack.callback(_stop, starting, others)
+        yield starting.result
 
 
-def _start(cpus: int) -> None:
+def _start(cpus: int, home: str) -> None:
     import ray
+    from ray._private import services
+
+    start_process = services.start_ray_process
+
+    def start_in_home(*arguments: Any, env_updates: dict[str, str] | None = None, **options: Any) -> Any:
+        """Only Ray's processes get this HOME: the driver's storage credentials are in the real one."""
+        return start_process(*arguments, env_updates=(env_updates or {}) | {"HOME": home}, **options)  # type: ignore[misc]
 
     with ExitStack() as stack:
         for name, replacement in _INTERNALS.items():
             stack.enter_context(patch(name, replacement))
+        stack.enter_context(patch.object(services, "start_ray_process", start_in_home))
         ray.init(
             address="local", num_cpus=cpus, include_dashboard=False, log_to_driver=False, logging_level=logging.CRITICAL
         )
 
 
-def _stop(others: set[psutil.Process]) -> None:
+def _stop(starting: Future[None], others: set[psutil.Process]) -> None:
     """End the session, and every process that it started. Ray's own shutdown leaves its workers to notice."""
-    import ray
-
     with signals_deferred():
+        wait([starting])
+        import ray
+
         started = set(psutil.Process().children(recursive=True)) - others
         ray.shutdown()
         for process in started:

@@ -5,7 +5,9 @@ that has another version of the project, or none, can still say so.
 """
 
 import hashlib
+import importlib
 import os
+import sys
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 from importlib.util import find_spec
@@ -15,6 +17,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from hct.members import Member
     from hct.members.fitting import FitResult, FoldData
+
+BOOSTERS = {"lightgbm", "xgboost", "catboost"}
 
 
 class Trainer:
@@ -36,7 +40,20 @@ class Trainer:
     def fit(self, member: "Member", data: "FoldData", seed: int) -> "FitResult":
         from hct.members.fitting import fit_member
 
+        load_library(member.library)
         return fit_member(member, data, seed, self.gpu)
+
+
+def load_library(name: str) -> None:
+    """Boosting libraries load scikit-learn if they can. That takes half a second, and no fit of theirs uses it."""
+    hides_sklearn = name in BOOSTERS and "sklearn" not in sys.modules
+    if hides_sklearn:
+        sys.modules["sklearn"] = None  # type: ignore[assignment]
+    try:
+        importlib.import_module(name)
+    finally:
+        if hides_sklearn:
+            del sys.modules["sklearn"]
 
 
 def library_variables(threads: int, gpu: bool) -> dict[str, str]:

@@ -51,7 +51,7 @@ class Timing(Record):
     fitting: float
     final: float  # from the end of the last fit to the writing of the manifest
     actors: int  # the most at one time
-    busy_share: float | None  # seconds spent in fits / (actors * fitting); None if nothing was trained
+    busy_share: float | None  # the share of the actors' threads' time that went into fits; None without actors
 
 
 class Manifest(Record):

@@ -210,7 +210,7 @@ def test_varying_warns_of_pairs_that_training_lacked(bundle):
 
 
 def test_effects_have_the_true_direction_and_hide_rare_levels(results, table):
-    effects = results.bundle.effects(cohort_of(table), results.cross_validation.probabilities, FEATURES)
+    effects = sorted(results.effects, key=lambda effect: FEATURES.index(effect.feature))
     risks = {one.feature: {point.label: point.risks[0][1] for point in one.points} for one in effects}
     assert np.all(np.diff(list(risks["age"].values())) > 0)
     assert risks["hctci"]["6"] > risks["hctci"]["0"] + 0.1

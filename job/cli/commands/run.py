@@ -24,17 +24,27 @@ def run(**flags: Any) -> None:
     or finds it complete. The run becomes the latest unless --min-score or the checks against the latest run hold it.
     """
     started = time.monotonic()
-    from job.cli.progress import Progress
-    from job.cli.summary import print_result
+    from job.compute.cluster import HeadStart
+    from job.config.inputs import fetch_files
     from job.config.sources import load_settings
-    from job.pipeline import run_job
-    from job.store.decisions import promote_command
 
     settings = load_settings(flags)
     configure_logging(settings.log_format)
-    finished = run_job(settings, started, partial(Progress, log_format=settings.log_format))
+    files = fetch_files(settings)
+    with HeadStart() as head_start:
+        head_start.begin(settings, len(files.contents["train"]))
+        # These load while Ray starts.
+        from job.cli.progress import Progress
+        from job.cli.summary import print_result
+        from job.pipeline import Command, run_job
+        from job.store.decisions import promote_command
+
+        watch = partial(Progress, log_format=settings.log_format)
+        finished = run_job(settings, files, Command(started, watch, head_start))
     print_result(finished.url, finished.manifest, settings.log_format)
-    run_id, state, reasons = finished.manifest.run_id, finished.standing.state, finished.standing.reasons
+    run_id = finished.manifest.run_id
+    state = finished.standing.state
+    reasons = finished.standing.reasons
     extra = {"fields": {"event": state, "run_id": run_id, "reasons": reasons}}
     if state == "held":
         for reason in reasons:

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hct.inspection.effects import feature_effects
+from hct.inspection.effects import FeatureValues, feature_effects
 from tests.studies import parse, registry
 
 
@@ -17,7 +17,8 @@ def test_a_value_is_put_only_on_patients_who_could_have_it():
         risk = 0.2 + 0.1 * is_haplo + 0.6 * (is_haplo & (year < 2013))
         return np.tile(np.column_stack([1 - risk, risk])[:, :, None], len(cohort.study.horizons))
 
-    years, donors = feature_effects(probabilities, cohort, probabilities(cohort.patients), ["yeartx", "donor"])
+    predicted = probabilities(cohort.patients)
+    years, donors = feature_effects(probabilities, FeatureValues(cohort), predicted, ["yeartx", "donor"])
     assert np.ptp([point.risks[0][0] for point in years.points]) == pytest.approx(0)
     by_donor = pd.Series({point.label: point.risks[0][0] for point in donors.points})
     assert by_donor[["sibling", "haplo"]].tolist() == pytest.approx([0.2, 0.3])
