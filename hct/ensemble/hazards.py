@@ -24,17 +24,22 @@ BENDS = (0.01, 0.04, 0.16)
 
 MAX_STEPS = 100
 CURVATURE_ROWS = 40_000
+BLOCK_ROWS = 8192  # their terms stay in the processor's cache from one period to the next
 TOLERANCE = 1e-12  # on the gain in log likelihood that a further step promises
 # With a sampled curvature each step gains two digits, and no more. From here one is left of about 0.01 standard errors.
 SAMPLED_TOLERANCE = 0.01
 
 
 @dataclass(frozen=True)
-class _Period:
-    terms: Floats  # [terms, patients who reach the period]
+class _Block:
+    """Some of the patients who reach one period."""
+
+    period: int
+    terms: Floats  # [terms, patients]
     exposure: Floats  # the time each is known to be event-free in it
     events: Ints  # which of them have their event in it
     steps: Floats  # the cumulative hazard's step at each event
+    every: int  # the curvature is taken from one patient in this many
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,7 @@ class _Point:
     coefficients: Floats  # [periods * terms]
     loss: float
     gradient: Floats
-    weights: list[Floats]  # for each period, the second derivative by each patient's log hazard
+    weights: list[Floats]  # for each block, the second derivative by each patient's log hazard
 
 
 def fit_hazards(
@@ -55,62 +60,70 @@ def fit_hazards(
     `terms` [terms, patients] holds a constant, then `signals` linear terms with the risk score first, then curved ones.
     `exits` is the cumulative hazard at each patient's time, and `steps` its step at their event, or 0 if censored.
     """
-    periods = _split(terms, exits, steps, edges)
-    point = _evaluate(periods, np.zeros(len(periods) * len(terms)))
-    curvature = _curvature(periods, point)
-    priors = (_precision(len(periods), len(terms), signals, *widths) for widths in product(DRIFTS, BENDS))
+    periods = len(edges) - 1
+    blocks = _split(terms, exits, steps, edges)
+    point = _evaluate(blocks, np.zeros(periods * len(terms)))
+    curvature = _curvature(blocks, point)
+    priors = (_precision(periods, len(terms), signals, *widths) for widths in product(DRIFTS, BENDS))
     precision, _ = max(priors, key=lambda prior: _evidence(point.gradient, curvature, *prior))
     if guess is not None:
-        warm = _evaluate(periods, guess.ravel())
+        warm = _evaluate(blocks, guess.ravel())
         if _objective(warm, precision) < _objective(point, precision):
             point = warm
-            curvature = _curvature(periods, warm)
-    return _newton(periods, precision, point, curvature).reshape(len(periods), len(terms))
+            curvature = _curvature(blocks, warm)
+    return _newton(blocks, precision, point, curvature).reshape(periods, len(terms))
 
 
-def _split(terms: Floats, exits: Floats, steps: Floats, edges: Floats) -> list[_Period]:
+def _split(terms: Floats, exits: Floats, steps: Floats, edges: Floats) -> list[_Block]:
+    """One set of patients in all their periods, and then the next."""
     order = np.argsort(-exits)  # latest first, so that the patients who reach a period are a slice
-    terms = np.take(terms, order, axis=1)
-    exits = exits[order]
-    steps = steps[order]
-    periods = []
-    for start, end in pairwise(edges):
-        reached = np.count_nonzero(exits > start)
-        passed = np.count_nonzero(exits > end)
-        exposure = np.clip(exits[:reached] - steps[:reached], start, end) - start
-        events = passed + np.flatnonzero(steps[passed:reached])
-        periods.append(_Period(terms[:, :reached], exposure, events, steps[events]))
-    return periods
+    reaching = [np.count_nonzero(exits > start) for start in edges[:-1]]
+    blocks = []
+    for first in range(0, len(order), BLOCK_ROWS):
+        rows = order[first : first + BLOCK_ROWS]
+        their_terms = np.take(terms, rows, axis=1)
+        their_exits = exits[rows]
+        their_steps = steps[rows]
+        for period, (start, end) in enumerate(pairwise(edges)):
+            reached = np.count_nonzero(their_exits > start)
+            passed = np.count_nonzero(their_exits > end)
+            exposure = np.clip(their_exits[:reached] - their_steps[:reached], start, end) - start
+            events = passed + np.flatnonzero(their_steps[passed:reached])
+            every = 1 + int(reaching[period]) // CURVATURE_ROWS
+            if reached:
+                blocks.append(_Block(period, their_terms[:, :reached], exposure, events, their_steps[events], every))
+    return blocks
 
 
-def _evaluate(periods: list[_Period], coefficients: Floats) -> _Point:
+def _evaluate(blocks: list[_Block], coefficients: Floats) -> _Point:
+    by_period = coefficients.reshape(-1, len(blocks[0].terms))
     loss = 0.0
-    gradients = []
+    gradient = np.zeros_like(by_period)
     weights = []
-    for period, row in zip(periods, coefficients.reshape(len(periods), -1), strict=True):
+    for block in blocks:
         # The bounds only keep a step that overshoots, and is then rejected, from overflowing.
-        hazard = np.exp(np.clip(row @ period.terms, -200, 200))
-        slope = period.exposure * hazard
+        hazard = np.exp(np.clip(by_period[block.period] @ block.terms, -200, 200))
+        slope = block.exposure * hazard
         weight = slope.copy()
-        within = period.steps * hazard[period.events]
+        within = block.steps * hazard[block.events]
         chance = -np.expm1(-within)  # of the event, on reaching its step
         pull = within * np.exp(-within) / chance
         loss += slope.sum() - np.log(chance).sum()
-        slope[period.events] -= pull
-        weight[period.events] += np.maximum(pull * (pull + within - 1), 0)
-        gradients.append(period.terms @ slope)
+        slope[block.events] -= pull
+        weight[block.events] += np.maximum(pull * (pull + within - 1), 0)
+        gradient[block.period] += block.terms @ slope
         weights.append(weight)
-    return _Point(coefficients, loss, np.concatenate(gradients), weights)
+    return _Point(coefficients, loss, gradient.ravel(), weights)
 
 
-def _curvature(periods: list[_Period], point: _Point) -> Floats:
+def _curvature(blocks: list[_Block], point: _Point) -> Floats:
     """Of a large period, from an even sample. It only steers the steps, and the choice among a few priors."""
-    blocks = []
-    for period, weight in zip(periods, point.weights, strict=True):
-        every = 1 + len(weight) // CURVATURE_ROWS
-        rows = period.terms[:, ::every] * np.sqrt(every * weight[::every])
-        blocks.append(rows @ rows.T)
-    hessian: Floats = block_diag(*blocks)
+    terms = len(blocks[0].terms)
+    by_period = np.zeros((len(point.coefficients) // terms, terms, terms))
+    for block, weight in zip(blocks, point.weights, strict=True):
+        rows = block.terms[:, :: block.every] * np.sqrt(block.every * weight[:: block.every])
+        by_period[block.period] += rows @ rows.T
+    hessian: Floats = block_diag(*by_period)
     return hessian
 
 
@@ -139,9 +152,9 @@ def _objective(point: _Point, precision: Floats) -> float:
     return float(point.loss + point.coefficients @ precision @ point.coefficients / 2)
 
 
-def _newton(periods: list[_Period], precision: Floats, point: _Point, curvature: Floats) -> Floats:
+def _newton(blocks: list[_Block], precision: Floats, point: _Point, curvature: Floats) -> Floats:
     factor = cho_factor(curvature + precision)
-    tolerance = TOLERANCE if len(periods[0].exposure) < CURVATURE_ROWS else SAMPLED_TOLERANCE
+    tolerance = TOLERANCE if all(block.every == 1 for block in blocks) else SAMPLED_TOLERANCE
     for _ in range(MAX_STEPS):
         gradient = point.gradient + precision @ point.coefficients
         step: Floats = cho_solve(factor, gradient)
@@ -150,9 +163,9 @@ def _newton(periods: list[_Period], precision: Floats, point: _Point, curvature:
             return point.coefficients - step
         # The slack lets the last steps through, whose gain is below the objective's rounding error.
         ceiling = _objective(point, precision) + 1e-6
-        while _objective(moved := _evaluate(periods, point.coefficients - step), precision) > ceiling:
+        while _objective(moved := _evaluate(blocks, point.coefficients - step), precision) > ceiling:
             step /= 2
         point = moved
         if gain > 0.5:  # nearer than this the curvature, which is most of the cost, barely changes
-            factor = cho_factor(_curvature(periods, point) + precision)
+            factor = cho_factor(_curvature(blocks, point) + precision)
     raise FitError(f"The calibration did not converge in {MAX_STEPS} steps.")

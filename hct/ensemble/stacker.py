@@ -10,6 +10,7 @@ from math import comb
 
 import numpy as np
 import scipy
+from scipy.special import expit
 
 from hct.arrays import Floats, Ints
 from hct.cohort import Outcomes
@@ -145,7 +146,7 @@ class _Objective:
         spread = np.sqrt(weights @ self.correlation @ weights) + 1e-12
         unit = weights / spread
         risk = unit @ self.terms / SMOOTHING
-        wrong = (1 + np.tanh((risk.take(self.later) - risk.take(self.earlier)) / 2)) / 2  # expit, and quicker
+        wrong = expit(risk[self.later] - risk[self.earlier])
         slope = wrong * (1 - wrong) / len(wrong) / SMOOTHING
         by_row = np.bincount(self.later, slope, len(risk)) - np.bincount(self.earlier, slope, len(risk))
         away = self.correlation @ (unit - self.start)

@@ -1,6 +1,7 @@
 """Every metric, for a whole cohort and for each of its groups."""
 
 from collections.abc import Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from decimal import ROUND_DOWN, Context
 
@@ -108,22 +109,25 @@ def evaluate(
         fixed.
     """
     plan = _plan(outcomes, horizons, cause)
-    at_horizons, curves = (_columns(event_free, times, wanted) for wanted in (np.array(horizons), plan.brier))
+    at_horizons = _columns(event_free, times, np.array(horizons))
+    curves = _columns(event_free, times, plan.brier)
     order = np.argsort(outcomes.time, kind="stable")  # every later sort and look-up by time is then quick
     sample = _Sample(outcomes, ranked_outcomes(outcomes, cause), risk, at_horizons, curves, clusters).take(order)
     stratum = strata(sample.ranked, groups[order])
-    own = Concordances.of(sample.ranked, sample.risk, stratum)
-    cox = None if cox_risk is None else Concordances.of(sample.ranked, cox_risk[order], stratum)
-    by_group, comparable = _by_group(sample, plan, groups[order], unknown, own.strata)
+    with ThreadPoolExecutor(1) as beside:
+        of_cox = None if cox_risk is None else beside.submit(Concordances.of, sample.ranked, cox_risk[order], stratum)
+        of_model = Concordances.of(sample.ranked, sample.risk, stratum)
+        overall = beside.submit(_performance, sample, plan, of_model.pooled)
+        by_group, comparable = _by_group(sample, plan, groups[order], unknown, of_model.strata)
     gap, clearest_gap = comparing.gaps(comparable, sample.clusters, seed)
     return Evaluation(
-        score=comparing.score_estimate(own, sample.clusters, seed),
-        overall=_performance(sample, plan, own.pooled),
+        score=comparing.score_estimate(of_model, sample.clusters, seed),
+        overall=overall.result(),
         groups=by_group,
         gap=gap,
         clearest_gap=clearest_gap,
         subgroups={name: _by_group(sample, plan, one[order], unknown)[0] for name, one in (subgroups or {}).items()},
-        gain_over_cox=None if cox is None else comparing.gain_over(own, cox, sample.clusters, seed),
+        gain_over_cox=None if of_cox is None else comparing.gain_over(of_model, of_cox.result(), sample.clusters, seed),
         brier_span=(plan.brier[0], plan.brier[-1]) if len(plan.brier) else None,
         uno_until=plan.uno_until,
     )
@@ -138,7 +142,8 @@ def _plan(outcomes: Outcomes, horizons: tuple[float, ...], cause: int | None) ->
         until = Context(prec=2, rounding=ROUND_DOWN).create_decimal(str(follow_up_limit(outcomes)))
         return _Plan(cause, horizons, np.empty(0), float(until))
     # Before an entry or a landmark nothing can happen, and no prediction exists.
-    half, first = min(reached) / 2, min(outcomes.time.min(), min(reached))
+    half = min(reached) / 2
+    first = min(outcomes.time.min(), min(reached))
     start = half if half > first else float(f"{(first + min(reached)) / 2:.3g}")
     return _Plan(cause, horizons, np.linspace(start, max(reached), BRIER_TIMES), max(reached))
 
@@ -156,14 +161,16 @@ def _by_group(
 
     Most groups are a stratum, whose concordance has been `measured` already.
     """
-    stratum, known = strata(sample.ranked, groups), {part.rows.tobytes(): part.statistic for part in measured}
+    stratum = strata(sample.ranked, groups)
+    known = {part.rows.tobytes(): part.statistic for part in measured}
     codes, names = pd.factorize(groups, sort=True)
-    found, comparable = [], {}
+    found = []
+    comparable = {}
     for code, name in enumerate(names):
         rows = np.flatnonzero(codes == code)
-        own = sample.take(rows)
-        concordance = known.get(rows.tobytes()) or discrimination.harrell(own.ranked, own.risk)
-        performance = _performance(own, plan, concordance)
+        in_group = sample.take(rows)
+        concordance = known.get(rows.tobytes()) or discrimination.harrell(in_group.ranked, in_group.risk)
+        performance = _performance(in_group, plan, concordance)
         pooled = performance.events < MIN_EVENTS
         group = GroupPerformance(
             **dict(performance), name=name, pooled=pooled, stratum=stratum[rows[0]], unknown=name in unknown
@@ -175,7 +182,8 @@ def _by_group(
 
 
 def _performance(sample: _Sample, plan: _Plan, concordance: Statistic | None) -> Performance:
-    follow_up, clusters = FollowUp(sample.outcomes, plan.cause), sample.clusters
+    follow_up = FollowUp(sample.outcomes, plan.cause)
+    clusters = sample.clusters
     return Performance(
         patients=len(sample.outcomes),
         events=int(follow_up.own.sum()),
@@ -195,7 +203,8 @@ def _at_horizon(follow_up: FollowUp, horizon: float, event_free: Floats, cluster
         auc = discrimination.auc(follow_up, status, -event_free)
         brier = accuracy.brier(follow_up, status, event_free)
         slope = accuracy.calibration_slope(follow_up, event_free, horizon)
-    observed, expected = follow_up.observed_risk(horizon), accuracy.expected_risk(event_free)
+    observed = follow_up.observed_risk(horizon)
+    expected = accuracy.expected_risk(event_free)
     return AtHorizon(
         horizon=horizon,
         events=int((follow_up.own & (follow_up.outcomes.time <= horizon)).sum()),

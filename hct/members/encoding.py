@@ -78,7 +78,8 @@ class Encoded:
 
 
 def stack(parts: Sequence[Encoded]) -> Encoded:
-    numbers, codes = np.concatenate([p.numbers for p in parts]), np.concatenate([p.codes for p in parts])
+    numbers = np.concatenate([part.numbers for part in parts])
+    codes = np.concatenate([part.codes for part in parts])
     return Encoded(numbers, codes, parts[0].layout)
 
 
@@ -88,7 +89,8 @@ class LabelColumn(Record):
     missing_code: int  # 0; or 1, the commonest level, where training saw no blank to learn from
 
     def codes(self, columns: Columns) -> Codes:
-        known, labels = {level: code for code, level in enumerate(self.levels, start=1)}, columns.labels[self.name]
+        known = {level: code for code, level in enumerate(self.levels, start=1)}
+        labels = columns.labels[self.name]
         codes = [known.get(label, self.missing_code) for label in labels.categories]
         return labels.lookup(codes, self.missing_code).astype(np.int8)
 
@@ -159,7 +161,8 @@ class Encoder(Record):
 
 def fit_encoder(features: pd.DataFrame) -> Encoder:
     """Learn levels, ranges and scales from these rows alone."""
-    labels, numbers = [], []
+    labels = []
+    numbers = []
     for name, column in features.items():
         if isinstance(column.dtype, pd.CategoricalDtype):
             labels.append(_label_column(str(name), column))
@@ -175,11 +178,13 @@ def nearest(values: Floats, levels: Sequence[float]) -> Floats:
 
 
 def _label_column(name: str, column: pd.Series) -> LabelColumn:
-    codes = column.cat.codes.to_numpy()
-    counts = np.bincount(codes[codes >= 0], minlength=len(column.cat.categories))
-    ranked = sorted((-count, level) for level, count in zip(column.cat.categories, counts, strict=True))
-    levels = tuple(level for count, level in ranked[:MOST_LEVELS] if -count >= FEW_PATIENTS)
-    return LabelColumn(name=name, levels=levels, missing_code=int(column.isin(levels).all()))
+    cells = pd.Categorical(column)
+    with_blanks = np.bincount(cells.codes.astype(np.int64) + 1, minlength=len(cells.categories) + 1)
+    counts = dict(zip(cells.categories.tolist(), with_blanks[1:].tolist(), strict=True))
+    ranked = sorted(counts, key=lambda level: (-counts[level], level))
+    levels = tuple(level for level in ranked[:MOST_LEVELS] if counts[level] >= FEW_PATIENTS)
+    all_have_a_level = sum(counts[level] for level in levels) == len(column)
+    return LabelColumn(name=name, levels=levels, missing_code=int(all_have_a_level))
 
 
 def _number_column(name: str, values: Floats) -> NumberColumn:
