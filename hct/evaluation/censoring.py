@@ -49,8 +49,8 @@ class FollowUp:
     def __init__(self, outcomes: Outcomes, cause: int | None = None) -> None:
         self.outcomes = outcomes
         self.cause = cause
-        self.own: Bools = outcomes.event if cause is None else outcomes.cause == cause
-        self.competing: Bools = outcomes.event & ~self.own
+        self.has_event: Bools = outcomes.event if cause is None else outcomes.cause == cause
+        self.competing: Bools = outcomes.event & ~self.has_event
         self._curve = censoring_curve(outcomes)
         self.uncensored = np.append(1.0, self._curve.values)  # G after each number of steps
         self.time_ranks = self._curve.places  # G's steps before each patient's time
@@ -69,7 +69,7 @@ class FollowUp:
         last_step = self._curve.times.searchsorted(time, side="left" if cut_off else "right")
         if self.uncensored[last_step] == 0:
             return None
-        cases = self.own & ~event_free
+        cases = self.has_event & ~event_free
         weights = np.where(event_free, 1 / self.uncensored[last_step], self.event_weights)
         return Status(cases, (event_free | event) & ~cases, weights, np.minimum(self.time_ranks, last_step))
 

@@ -57,7 +57,7 @@ def calibration_bins(
     found = []
     for rows in np.split(order, cuts[1:]):
         follow_up = FollowUp(outcomes.take(rows), cause)
-        events = int((follow_up.own & (outcomes.time[rows] <= horizon)).sum())
+        events = int((follow_up.has_event & (outcomes.time[rows] <= horizon)).sum())
         observed = estimate(follow_up.observed_risk(horizon), "logit", None if clusters is None else clusters[rows])
         found.append(CalibrationBin(patients=len(rows), events=events, expected=risk[rows].mean(), observed=observed))
     return tuple(found)

@@ -25,15 +25,15 @@ def uno(follow_up: FollowUp, risk: Floats, until: float) -> Statistic | None:
     outcomes, ranks = follow_up.outcomes, follow_up.time_ranks
     if follow_up.status(np.nextafter(until, -np.inf)) is None:
         return None
-    own = follow_up.event_weights * follow_up.own * (outcomes.time < until)
-    pair_weights = own * follow_up.weights(follow_up.own, ranks + 1)
+    event_weights = follow_up.event_weights * follow_up.has_event * (outcomes.time < until)
+    pair_weights = event_weights * follow_up.weights(follow_up.has_event, ranks + 1)
     outlasted = as_earlier(outcomes, risk).times(pair_weights)
     first, second, weighted = outlasted, as_later(outcomes, risk, pair_weights), outlasted
     if follow_up.competing.any():
         rival = follow_up.event_weights * follow_up.competing
         # Both sums count the same pairs: one for the event and, with time reversed, one for the competing event.
-        of_event = as_later(Outcomes(ranks, follow_up.competing), -risk, rival).times(own)
-        of_rival = as_later(Outcomes(ranks.max() - ranks, follow_up.own), risk, own).times(rival)
+        of_event = as_later(Outcomes(ranks, follow_up.competing), -risk, rival).times(event_weights)
+        of_rival = as_later(Outcomes(ranks.max() - ranks, follow_up.has_event), risk, event_weights).times(rival)
         first, second, weighted = first + of_event, second + of_rival, weighted + of_event + of_rival
     statistic = _concordance(first, second)
     if statistic is None or statistic.influence is None:

@@ -83,11 +83,12 @@ def _design_effect(follow_up: FollowUp, groups: Ints, clusters: Ints) -> float:
 
 def _residuals(follow_up: FollowUp) -> Floats:
     """Each patient's events less those expected. After a competing event they stay at risk, as in Gray's test."""
-    ranks, own = follow_up.time_ranks, follow_up.own
+    ranks = follow_up.time_ranks
+    has_event = follow_up.has_event
     rivals, uncensored = follow_up.event_weights * follow_up.competing, follow_up.uncensored[:-1]
     rivals_then = np.bincount(ranks, rivals)
     at_risk = np.cumsum(np.bincount(ranks)[::-1])[::-1] + (np.cumsum(rivals_then) - rivals_then) * uncensored
-    hazard = np.bincount(ranks, own) / at_risk
+    hazard = np.bincount(ranks, has_event) / at_risk
     weighted = np.cumsum(hazard * uncensored)
-    residuals: Floats = own - np.cumsum(hazard)[ranks] - rivals * (weighted[-1] - weighted[ranks])
+    residuals: Floats = has_event - np.cumsum(hazard)[ranks] - rivals * (weighted[-1] - weighted[ranks])
     return residuals

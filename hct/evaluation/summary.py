@@ -186,7 +186,7 @@ def _performance(sample: _Sample, plan: _Plan, concordance: Statistic | None) ->
     clusters = sample.clusters
     return Performance(
         patients=len(sample.outcomes),
-        events=int(follow_up.own.sum()),
+        events=int(follow_up.has_event.sum()),
         concordance=estimate(concordance, "logit", clusters),
         uno_concordance=estimate(discrimination.uno(follow_up, sample.risk, plan.uno_until), "logit", clusters),
         integrated_brier=estimate(accuracy.mean_brier(follow_up, plan.brier, sample.curves.T), "logit", clusters),
@@ -207,7 +207,7 @@ def _at_horizon(follow_up: FollowUp, horizon: float, event_free: Floats, cluster
     expected = accuracy.expected_risk(event_free)
     return AtHorizon(
         horizon=horizon,
-        events=int((follow_up.own & (follow_up.outcomes.time <= horizon)).sum()),
+        events=int((follow_up.has_event & (follow_up.outcomes.time <= horizon)).sum()),
         auc=estimate(auc, "logit", clusters),
         brier=estimate(brier, "logit", clusters),
         observed=estimate(observed, "logit", clusters),

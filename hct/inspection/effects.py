@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from hct.arrays import Floats, Ints
+from hct.arrays import Bools, Floats, Ints
 from hct.cohort import Cohort, Feature, Patients
 from hct.disclosure import FEWEST_SHOWN
 from hct.evaluation import Estimate
@@ -24,7 +24,11 @@ from hct.members.averaging import BATCH_CELLS, replaced
 from hct.record import Record
 
 FEATURES = 100  # a wider table's are chosen by their importance
-SAMPLE = 40  # patients for each step
+FIRST_ASKED = 30  # patients for each step
+MOST_ASKED = 640
+# More are asked until a risk at the main horizon has this sampling error, which keeps it within a point of what
+# asking everybody would give.
+STANDARD_ERROR = 0.0035
 MOST_LEVELS = 12
 QUANTILES = (0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95)
 
@@ -79,11 +83,17 @@ class _Grid:
 
 @dataclass(frozen=True)
 class _Step:
-    """What a move from one of a feature's values to another changes, for some patients."""
+    """A move from one of a feature's values to another."""
 
     grid: _Grid
     start: int
     end: int
+    candidates: Ints  # who could be asked, by their risk
+
+
+@dataclass(frozen=True)
+class _Question:
+    step: _Step
     patients: Ints
 
 
@@ -120,7 +130,11 @@ class FeatureValues:
 
 
 def feature_effects(
-    probabilities: Callable[[Patients], Floats], values: FeatureValues, predicted: Floats, names: Sequence[str]
+    probabilities: Callable[[Patients], Floats],
+    values: FeatureValues,
+    predicted: Floats,
+    names: Sequence[str],
+    main_horizon: float | None,
 ) -> tuple[Effect, ...]:
     """The effects of the first FEATURES of `names` that have two values to show.
 
@@ -132,9 +146,9 @@ def feature_effects(
     if not grids or not cohort.study.horizons:
         return ()
     by_risk = np.argsort(predicted[:, 1, -1], kind="stable")
-    lots = np.random.default_rng(0).random(len(cohort))
-    steps = [_Step(grid, start, end, _draw(rows, lots)) for grid in grids for start, end, rows in grid.steps(by_risk)]
-    changes = _mean_changes(probabilities, cohort.patients, steps)
+    steps = [_Step(grid, *step) for grid in grids for step in grid.steps(by_risk)]
+    horizon = 0 if main_horizon is None else cohort.study.horizon_times.index(main_horizon)
+    changes = _mean_changes(probabilities, cohort.patients, steps, horizon)
 
     levels = {grid.feature.name: np.zeros((len(grid.values), *changes[0].shape)) for grid in grids}
     for step, change in zip(steps, changes, strict=True):
@@ -144,27 +158,61 @@ def feature_effects(
     return tuple(_effect(grid, levels[grid.feature.name], mean, values.reaches(grid.feature.name)) for grid in grids)
 
 
-def _draw(by_risk: Ints, lots: Floats) -> Ints:
+def _mean_changes(
+    probabilities: Callable[[Patients], Floats], patients: Patients, steps: Sequence[_Step], horizon: int
+) -> list[Floats]:
+    """For each step, [causes, horizons]. A few patients are asked, and more where their answers differ."""
+    lots = np.random.default_rng(0).random(len(patients))
+    questions = [_Question(step, _draw(step.candidates, FIRST_ASKED, lots)) for step in steps]
+    first_answers = _changes(probabilities, patients, questions)
+    further = []
+    for question, answers in zip(questions, first_answers, strict=True):
+        needed = _patients_needed(question.step, answers[:, :, horizon])
+        drawn = _draw(question.step.candidates, needed, lots)
+        further.append(_Question(question.step, np.setdiff1d(drawn, question.patients)))
+    if not any(len(question.patients) for question in further):
+        return [answers.mean(axis=0) for answers in first_answers]
+    further_answers = _changes(probabilities, patients, further)
+    return [np.concatenate(both).mean(axis=0) for both in zip(first_answers, further_answers, strict=True)]
+
+
+def _draw(by_risk: Ints, size: int, lots: Floats) -> Ints:
     """A sample that is stratified by risk: of each stratum, the patient with the lowest lot.
 
     All steps use the same lots, and so they ask many of the same patients.
     """
-    strata = np.array_split(by_risk, min(SAMPLE, len(by_risk)) or 1)
-    return np.array([stratum[lots[stratum].argmin()] for stratum in strata if len(stratum)], dtype=np.int64)
+    if len(by_risk) <= size:
+        return by_risk
+    edges = np.arange(size + 1) * len(by_risk) // size
+    their_lots = lots[by_risk]
+    lowest = np.minimum.reduceat(their_lots, edges[:-1])
+    is_drawn: Bools = their_lots == np.repeat(lowest, np.diff(edges))
+    return by_risk[is_drawn]
 
 
-def _mean_changes(
-    probabilities: Callable[[Patients], Floats], patients: Patients, steps: Sequence[_Step]
+def _patients_needed(step: _Step, changes: Floats) -> int:
+    """`changes` are [patients, causes], in the order of risk. Neighbours show the variance within a stratum."""
+    if len(changes) < FIRST_ASKED:
+        return FIRST_ASKED
+    variance = (np.diff(changes, axis=0) ** 2).mean(axis=0).max() / 2
+    if step.grid.feature.is_quantity:  # its steps are added up, and a third of their variance reaches either end
+        variance *= max(1, (len(step.grid.values) - 1) / 3)
+    return int(np.clip(variance / STANDARD_ERROR**2, FIRST_ASKED, MOST_ASKED))
+
+
+def _changes(
+    probabilities: Callable[[Patients], Floats], patients: Patients, questions: Sequence[_Question]
 ) -> list[Floats]:
-    """For each step, [causes, horizons]. A patient who is tried twice with the same values is predicted once."""
-    grids = {step.grid.feature.name: step.grid for step in steps}
+    """For each question, [patients, causes, horizons]. A patient with the same values twice is predicted once."""
+    grids = {question.step.grid.feature.name: question.step.grid for question in questions}
     columns = {name: column for column, name in enumerate(grids)}
     trials = []  # each is a patient, a column, and the value that is put in it
-    for step in steps:
-        for value in (step.start, step.end):
-            is_actual = (step.grid.place[step.patients] == value) & (not step.grid.is_range)
-            column = np.where(is_actual, -1, columns[step.grid.feature.name])
-            trials.append(np.column_stack([step.patients, column, np.where(is_actual, -1, value)]))
+    for question in questions:
+        grid = question.step.grid
+        for value in (question.step.start, question.step.end):
+            is_actual = (grid.place[question.patients] == value) & (not grid.is_range)
+            column = np.where(is_actual, -1, columns[grid.feature.name])
+            trials.append(np.column_stack([question.patients, column, np.where(is_actual, -1, value)]))
     distinct, places = np.unique(np.concatenate(trials), axis=0, return_inverse=True)
 
     def predict(batch: Ints) -> Floats:
@@ -179,7 +227,7 @@ def _mean_changes(
     size = max(1, BATCH_CELLS // patients.features.shape[1])
     found = np.concatenate([predict(distinct[start : start + size]) for start in range(0, len(distinct), size)])
     by_trial = np.split(found[places], np.cumsum([len(trial) for trial in trials])[:-1])
-    return [(after - before).mean(axis=0) for before, after in zip(by_trial[::2], by_trial[1::2], strict=True)]
+    return [after - before for before, after in zip(by_trial[::2], by_trial[1::2], strict=True)]
 
 
 def _grid(feature: Feature, column: pd.Series) -> _Grid:

@@ -11,7 +11,6 @@ import pandas as pd
 
 from hct.arrays import Floats, Ints, Texts
 from hct.cohort import Cohort, Study
-from hct.cohort.clock import DAYS
 from hct.cohort.study import EVERYONE
 from hct.disclosure import Disclosure
 from hct.evaluation import AtHorizon, Estimate, Evaluation, Performance, observed_risk
@@ -67,12 +66,7 @@ class View:
 
     @property
     def horizon(self) -> float | None:
-        """The one that answers and charts use: nearest to a year, or the middle one if the unit is not known."""
-        if not self.horizons:
-            return None
-        unit = self.study.time_unit
-        wanted = DAYS["years"] / DAYS[unit] if unit else self.horizons[len(self.horizons) // 2]
-        return min(self.horizons, key=lambda time: abs(time - wanted))
+        return self.validation.main_horizon
 
     @property
     def event(self) -> str:

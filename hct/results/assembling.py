@@ -124,6 +124,7 @@ def gather_results(
         description.values,
         days[0].forecast.probabilities[description.is_known],
         _in_turns(ranked, ratios),
+        main_validation(days).main_horizon,
     )
     histories = {
         one.name: tuple(fit.facts.history for fit in fits.of(one) if fit.facts.history) for one in spec.members

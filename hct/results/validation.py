@@ -10,6 +10,7 @@ import pandas as pd
 from hct.arrays import Bools, Floats, Ints, Texts
 from hct.bundle import Bundle, outcome_probabilities
 from hct.cohort import Cohort, Horizon, Patients, Study
+from hct.cohort.clock import DAYS
 from hct.cohort.horizons import follow_up_limit
 from hct.ensemble import Predictions
 from hct.evaluation import Comparison, Evaluation, GroupPerformance, evaluate, evaluation_times
@@ -45,6 +46,15 @@ class Validation:
     def landmark(self) -> Horizon:
         return self.scores[0].landmark
 
+    @property
+    def main_horizon(self) -> float | None:
+        """The one that answers and charts use: nearest to a year, or the middle one if the unit is not known."""
+        if not self.horizons:
+            return None
+        unit = self.cohort.study.time_unit
+        wanted = DAYS["years"] / DAYS[unit] if unit else self.horizons[len(self.horizons) // 2]
+        return min(self.horizons, key=lambda time: abs(time - wanted))
+
 
 @dataclass(frozen=True)
 class OnDay:
@@ -76,16 +86,20 @@ def validate(
 
     `learned_from` is how many patients each prediction's model was trained on.
     """
-    study, time = cohort.study, day.time if day else 0.0
+    study = cohort.study
+    time = day.time if day else 0.0
     rows = np.flatnonzero(cohort.goes_on_after(time)) if day else np.arange(len(cohort))
-    cohort, learned_from = with_public_names(cohort.take(rows)), np.broadcast_to(learned_from, len(cohort))[rows]
+    learned_from = np.broadcast_to(learned_from, len(cohort))[rows]
+    cohort = with_public_names(cohort.take(rows) if day else cohort)
     patients = cohort.patients.on(time) if day else cohort.patients
     main = study.outcomes[0].name if study.outcomes else ""
     at_risk = {name: _at_risk(cohort, name, day) for name in [one.name for one in study.outcomes] or [main]}
-    horizons = {name: _horizons(own, time) for name, (own, _) in at_risk.items()}
+    horizons = {name: _horizons(eligible, time) for name, (eligible, _) in at_risk.items()}
     points = GRID_POINTS if study.outcomes and not day else 0
     grid = np.linspace(study.start, max(study.horizon_times, default=0), points)
-    needed = (evaluation_times(own.outcomes, horizons[name]) for name, (own, _) in at_risk.items() if len(own))
+    needed = (
+        evaluation_times(eligible.outcomes, horizons[name]) for name, (eligible, _) in at_risk.items() if len(eligible)
+    )
     times = np.unique(np.concatenate([study.horizon_times, grid, *needed]))
 
     forecast = model.forecast(patients, times)
@@ -94,23 +108,23 @@ def validate(
     day_0 = GivenReached(model, time).forecast(patients, times) if day else None
     unmeasured = _without_measurements(model, patients, times) if day else None
     found = {}
-    for name, (own, chosen) in at_risk.items():
-        if not len(own) or (day and not (own.outcomes.cause == 1).any()):
+    for name, (eligible, chosen) in at_risk.items():
+        if not len(eligible) or (day and not (eligible.outcomes.cause == 1).any()):
             continue
-        places = times.searchsorted(evaluation_times(own.outcomes, horizons[name]))
+        places = times.searchsorted(evaluation_times(eligible.outcomes, horizons[name]))
         mine, with_cox, from_day_0, without = (
             None if one is None else one.outcomes.get(name, one).take(chosen).at(places)
             for one in (forecast, cox, day_0, unmeasured)
         )
         assert mine is not None
-        judge = _Judge(own, horizons[name], mine, own.study.cause_count if name == main else 1, seed)
+        judge = _Judge(eligible, horizons[name], mine, eligible.study.cause_count if name == main else 1, seed)
         if day and from_day_0:
-            values = value_importances(model, own, day.time) if name == main else ()
+            values = value_importances(model, eligible, day.time) if name == main else ()
             found[name] = judge.on_later_day(day, from_day_0, with_cox, without, values)
         else:
             cox_risks = rivals.cox(forecast.take(chosen).members) if name == main and not study.measuring else None
             cox_risks = with_cox.risks if cox_risks is None and with_cox else cox_risks
-            established = rivals.established(own, horizons[name]) if name == main else {}
+            established = rivals.established(eligible, horizons[name]) if name == main else {}
             found[name] = judge.at_transplant(cox_risks, established, learned_from[chosen])
     curves = outcome_probabilities(study, forecast.at(times.searchsorted(grid)))
     means = {name: values.mean(axis=0) for name, values in curves.items()}
@@ -139,14 +153,15 @@ def validate_externally(
     OnDay or None
         At the horizons that these patients' follow-up supports. None if there is nobody to judge the main outcome by.
     """
-    answered, study = bundle.screen(cohort.patients.on(day.time) if day else cohort.patients).answered, bundle.study
+    study = bundle.study
+    answered = bundle.screen(cohort.patients.on(day.time) if day else cohort.patients).answered
     if not (answered & (cohort.goes_on_after(day.time) if day else True)).any():
         return None
 
-    def established(own: Cohort, horizons: tuple[float, ...]) -> dict[str, ScoreForecast]:
-        scores = (one for one in study.established if one.name in own.established)
+    def established(eligible: Cohort, horizons: tuple[float, ...]) -> dict[str, ScoreForecast]:
+        scores = (one for one in study.established if one.name in eligible.established)
         return {
-            one.name: established_forecast(training, one, own.established[one.name], horizons)
+            one.name: established_forecast(training, one, eligible.established[one.name], horizons)
             for one in scores
             if training
         }
@@ -207,7 +222,8 @@ def _at_risk(cohort: Cohort, name: str, day: Horizon | None) -> tuple[Cohort, Bo
 
 
 def _horizons(cohort: Cohort, day: float) -> tuple[float, ...]:
-    limit, clock = follow_up_limit(cohort.outcomes), cohort.study.clock
+    limit = follow_up_limit(cohort.outcomes)
+    clock = cohort.study.clock
     return tuple(time for time in cohort.study.horizon_times if time < limit and (not day or clock.is_after(time, day)))
 
 
@@ -242,7 +258,8 @@ class _Judge:
         unmeasured: Forecast | None,
         values: tuple[Importance, ...],
     ) -> Validation:
-        times, scores = evaluation_times(self.cohort.outcomes, self.horizons), []
+        times = evaluation_times(self.cohort.outcomes, self.horizons)
+        scores = []
         for cause in range(1, self.causes + 1):
 
             def evaluated(cohort: Cohort, forecast: Forecast, cause: int = cause) -> Evaluation:
@@ -274,7 +291,8 @@ def evaluate_cause(
     seed: int = 0,
 ) -> Evaluation:
     """The forecast is at the `evaluation_times`, and `cox` is [patients, causes]."""
-    study, groups = cohort.study, cohort.patients.groups
+    study = cohort.study
+    groups = cohort.patients.groups
     evaluation = evaluate(
         cohort.outcomes,
         groups,
@@ -295,7 +313,8 @@ def evaluate_cause(
 
 def ranking(forecast: Forecast, cause: int) -> Floats:
     """A cause too rare for a risk score of its own still has a cumulative incidence."""
-    risks, curves = forecast.risks[:, cause - 1], forecast.probabilities[:, cause]
+    risks = forecast.risks[:, cause - 1]
+    curves = forecast.probabilities[:, cause]
     return curves[:, -1] if cause > 1 and not risks.any() and curves.shape[1] else risks
 
 

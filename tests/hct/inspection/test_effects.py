@@ -18,8 +18,27 @@ def test_a_value_is_put_only_on_patients_who_could_have_it():
         return np.tile(np.column_stack([1 - risk, risk])[:, :, None], len(cohort.study.horizons))
 
     predicted = probabilities(cohort.patients)
-    years, donors = feature_effects(probabilities, FeatureValues(cohort), predicted, ["yeartx", "donor"])
+    years, donors = feature_effects(probabilities, FeatureValues(cohort), predicted, ["yeartx", "donor"], None)
     assert np.ptp([point.risks[0][0] for point in years.points]) == pytest.approx(0)
     by_donor = pd.Series({point.label: point.risks[0][0] for point in donors.points})
     assert by_donor[["sibling", "haplo"]].tolist() == pytest.approx([0.2, 0.3])
     assert all(0 < point.reaches[0][0] < 0.2 for point in years.points)
+
+
+def test_an_effect_that_differs_between_patients_is_within_a_point_of_everybodys():
+    rng = np.random.default_rng(0)
+    frame = registry(6000)
+    frame["donor"] = rng.choice(list("abcdefgh"), len(frame), p=[0.3, *[0.1] * 7])
+    frame["weight"] = rng.uniform(40, 100, len(frame)).round(1)
+    cohort = parse(frame, features="weight,donor", as_number="weight")
+    horizons = cohort.study.horizon_times
+
+    def probabilities(patients):
+        change = 0.08 * np.sin(37 * patients.features["weight"].to_numpy())
+        risk = 0.4 + change * (patients.features["donor"] != "a").to_numpy()
+        return np.tile(np.column_stack([1 - risk, risk])[:, :, None], len(horizons))
+
+    truth = pd.Series(probabilities(cohort.patients)[:, 1, 0]).groupby(cohort.patients.features["donor"]).mean()
+    predicted = np.full((len(cohort), 2, len(horizons)), 0.4)  # says nothing of who is changed most
+    (donors,) = feature_effects(probabilities, FeatureValues(cohort), predicted, ["donor"], horizons[0])
+    assert {point.label: point.risks[0][0] for point in donors.points} == pytest.approx(dict(truth), abs=0.01)

@@ -176,3 +176,15 @@ def test_only_a_known_quantity_gets_a_ratio_per_unit(declared, kind):
     column = pd.Series([1, 2, 3, 4, 9.1, 9.2, 99] * 20)
     feature = Feature(name="sex_match", kind="number", declared=declared)
     assert isinstance(coding_of(feature, column, np.ones(len(column), dtype=bool)), kind)
+
+
+def test_a_cohort_that_is_too_large_is_sampled_and_keeps_every_feature(monkeypatch):
+    rng = np.random.default_rng(0)
+    columns = {f"x{number}": rng.normal(size=3000) for number in range(4)}
+    cohort = cohort_of(draw(rng, 0.5 * columns["x3"]), **columns)
+    whole = hazard_ratios(cohort)
+    monkeypatch.setattr("hct.inspection.hazard_ratios.MOST_CELLS", 4000)
+    sampled = hazard_ratios(cohort)
+    assert (whole.is_sample, sampled.is_sample, sampled.patients, sampled.left_out) == (False, True, 1000, ())
+    (ratio,) = sampled.features[3].ratios
+    assert ratio.low < whole.features[3].ratios[0].low < np.exp(0.5) < ratio.high
