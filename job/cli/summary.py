@@ -1,21 +1,15 @@
 """What a complete run or an external validation found, for the terminal."""
 
-from collections.abc import Sequence
-
 import click
 
-from hct.evaluation import Estimate, Evaluation, Performance
-from hct.results import OnDay
-from hct.results.scores import CauseScores, Scores
-from hct.results.validation import later_validations, main_validation
+from hct.results import Validation
+from hct.results.scores import Scores
 from job.cli.logs import json_line
 from job.cli.progress import duration
 from job.cli.terminal import number, say, show_table
 from job.store.manifest import Manifest
 from job.store.runs import MANIFEST, SCORES, SUMMARY, read_output
 from job.store.storage import join, redact
-
-ONE_STRATUM = "No two groups have enough events to be compared, so the score is just the concordance."
 
 
 def print_result(url: str, manifest: Manifest, log_format: str, in_full: bool = False) -> None:
@@ -37,7 +31,8 @@ def print_result(url: str, manifest: Manifest, log_format: str, in_full: bool = 
     say(f"{headline} (cross-validated; concordance of all {scores.patients:,} patients: {number(scores.concordance)})")
     if scores.left_out:
         say(f"Rows left out for an unknown time or event: {scores.left_out:,}")
-    timing, fits = manifest.timing, manifest.fits
+    timing = manifest.timing
+    fits = manifest.fits
     took = duration(timing.startup + timing.fitting + timing.final)
     say(f"Took {took}: {fits.trained} fits trained, {fits.reused} reused.")
     say(f"Report: {join(url, 'report.html')}")
@@ -58,7 +53,7 @@ def _print_tables(scores: Scores, manifest: Manifest) -> None:
     show_table(
         ["Group", "Patients", "Events", "Concordance"],
         [
-            [name + " *" * group.pooled, group.patients, group.events, number(group.concordance)]
+            [f"{name} *" if group.pooled else name, group.patients, group.events, number(group.concordance)]
             for name, group in scores.groups.items()
         ],
     )
@@ -69,70 +64,23 @@ def _print_tables(scores: Scores, manifest: Manifest) -> None:
             ["Cause", "Events", "Concordance", "Score"],
             [[name, one.events, number(one.concordance), number(one.score)] for name, one in scores.causes.items()],
         )
-    if scores.cross_validation.stratum_count == 1:
-        say(ONE_STRATUM)
-    by_cause: dict[str, CauseScores | Scores] = {f" for {name}": one for name, one in scores.causes.items()}
-    for name, one in (by_cause or {"": scores}).items():
-        _say_gains(f"{name}, cross-validated", one.cross_validation)
-        if external := one.outside_validation:
-            patients = f"{external.overall.patients:,} patients with outcomes"
-            say(f"Score{name} in external validation on {patients}: {_with_interval(external.score, 4)}")
-            _say_gains(f"{name}, in external validation", external)
     if scores.outside_unanswered:
         say(f"Left out of the external validation, because the model has no answer: {scores.outside_unanswered:,}")
     if scores.unused_columns:
         say(f"Unused columns: {', '.join(scores.unused_columns)}")
-    names = {name.partition("/")[0] + "/" * ("/" in name) for name in (*manifest.files, MANIFEST)}
+    names = {"".join(path.partition("/")[:2]) for path in (*manifest.files, MANIFEST)}  # a folder keeps its slash
     say(f"Files: {'  '.join(sorted(names))}")
 
 
-def print_validation(days: Sequence[OnDay], synthetic: bool) -> None:
-    """The headline figures with their 95% intervals, and who was left out."""
-    validation = main_validation(days)
-    study = validation.cohort.study
-    if study.entry:
-        say(f"Every figure holds {study.condition}.")
-    for cause, evaluation in enumerate(validation.evaluations, start=1):
-        name = f" for {study.cause_in_words(cause)}" if study.causes else ""
-        say(f"Score{name}{' (synthetic model)' if synthetic else ''}: {_with_interval(evaluation.score)}")
-        if evaluation.stratum_count == 1:
-            say(ONE_STRATUM)
-        say(_performance("Overall", evaluation.overall))
-        for group in evaluation.groups if len(evaluation.groups) > 1 else ():
-            say(_performance(f"  {group.name}", group))
-        for column, groups in evaluation.subgroups.items():
-            for group in groups:
-                say(_performance(f"  {column} {group.name}", group))
-        for at in evaluation.overall.horizons:
-            when = study.time_in_words(at.horizon)
-            say(f"Observed over expected risk at {when}: {_with_interval(at.observed_over_expected)}")
-    for name, other in list(days[0].outcomes.items())[1:]:
-        say(_performance(f"Outcome {name}", other.evaluations[0].overall))
-    for scores in (one.scores[0] for one in later_validations(days)):
-        say(_performance(f"At {study.time_in_words(scores.landmark.time)}, with the history", scores.updated.overall))
-        say(f"  Gain over the day-0 model: {_with_interval(scores.day_0.concordance_gain)}")
-    for centres in validation.centres:
-        flagged = f"{centres.flagged} of {centres.judged} centres lie outside their limits"
-        say(
-            f"At {study.time_in_words(centres.horizon)}, {flagged}; chance alone would put {centres.by_chance:.1f} "
-            "there."
-        )
+def print_validation(validation: Validation, first_screen: bytes, synthetic: bool) -> None:
+    """The report's first screen, the score, and who was left out."""
+    for line in first_screen.decode().splitlines():
+        say(line)
+    first_cause = next((f" for {name}" for name in validation.cohort.study.causes), "")
+    label = " (synthetic model)" if synthetic else ""
+    score = validation.evaluations[0].score
+    say(f"Score{first_cause}{label}: {number(None if score is None else score.value)}")
     for step in validation.cohort.flow[1:]:
         say(f"Rows left out: {step.removed:,} ({step.reason})" if step.removed else step.in_words())
     if validation.unanswered:
         say(f"Patients left out: {validation.unanswered:,} (The model has no answer for them)")
-
-
-def _say_gains(where: str, evaluation: Evaluation) -> None:
-    for name, comparison in evaluation.comparisons.items():
-        say(f"Gain in concordance over {name}{where}: {_with_interval(comparison.gain)}")
-
-
-def _performance(name: str, of: Performance) -> str:
-    return f"{name}: {of.patients:,} patients, {of.events:,} events, concordance {_with_interval(of.concordance)}"
-
-
-def _with_interval(estimate: Estimate | None, digits: int = 3) -> str:
-    if estimate is None or estimate.low is None:
-        return number(None if estimate is None else estimate.value, digits)
-    return f"{number(estimate.value, digits)} ({number(estimate.low, digits)} to {number(estimate.high, digits)})"

@@ -45,7 +45,8 @@ def make_plan(settings: Settings, files: Files) -> Plan:
     if settings.measurements:  # their cells can take gigabytes, which the fits need
         gc.collect()
         pa.default_memory_pool().release_unused()
-    cohort, spec = inputs.cohort, make_spec(settings).for_cohort(inputs.cohort)
+    cohort = inputs.cohort
+    spec = make_spec(settings).for_cohort(cohort)
     try:
         folds = stratified_folds(cohort, spec.folds, spec.seed) if inputs.folds is None else inputs.folds
         check_folds(cohort, folds)
@@ -68,7 +69,9 @@ def _check_column_names(study: Study, spec: Spec) -> None:
             *(study.outcome_column(one.name, horizon) for one in study.outcomes),
         )
     )
-    taken = {"fold", "prediction", "caution", *probabilities, *["landmark"] * bool(study.landmarks)}
+    taken = {"fold", "prediction", "caution", *probabilities}
+    if study.landmarks:
+        taken.add("landmark")
     for name in (study.id_column, *(member.name for member in spec.members)):
         if name in taken:
             raise InputError(f"The results would have two columns named {name!r}. Rename that member or ID column.")

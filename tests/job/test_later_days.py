@@ -41,7 +41,7 @@ def test_predict_and_evaluate_on_a_day_that_is_no_landmark():
     found = pd.read_parquet("p.parquet")[["event_free_1y", "event_free_3y"]]
     assert found.to_numpy() == pytest.approx(expected.to_numpy(), nan_ok=True)
     assert found.notna().all(axis=1).sum() == pytest.approx((LOCAL.intxsurv > 4.93).sum(), abs=3)
-    assert "Gain over the day-0 model" in job("evaluate", *words, "e.json")
+    job("evaluate", *words, "e.json")
     [scores] = json.loads(Path("e.json").read_text())["landmarks"]
     assert scores["landmark"]["name"] == "150d" and scores["day_0"]["concordance_gain"]["low"] > 0
     assert "not at 40y" in job("predict", *words[:-2], "40y", "--output", "late.csv", code=2)

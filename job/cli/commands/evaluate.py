@@ -28,7 +28,7 @@ def evaluate(run: str, source: str, output: str, **flags: Any) -> None:
     from job.evaluating import ExternalEvaluation, evaluate_model, external_report
     from job.store import storage
     from job.store.destinations import check_output
-    from job.store.runs import json_bytes
+    from job.store.runs import SUMMARY, json_bytes
     from job.tables.reading import decode_table, fetch
 
     inputs = [source, flags["measurements"]]
@@ -40,7 +40,7 @@ def evaluate(run: str, source: str, output: str, **flags: Any) -> None:
     days = evaluate_model(model, table, selecting)
     validation = main_validation(days)
     command = command_line("evaluate", {"run": model.run, "input": source, "output": output, **flags})
-    files = external_report(model, days, command, data) if suffix.startswith(".htm") or validation.centres else {}
+    files = external_report(model, days, command, data)
     if validation.centres and suffix:
         centres = storage.join(storage.split(output)[0], f"{storage.split(output)[1][: -len(suffix)]}.centres.csv")
         check_output(centres, inputs, (".csv",))
@@ -50,5 +50,5 @@ def evaluate(run: str, source: str, output: str, **flags: Any) -> None:
         storage.write_bytes(output, files["report.html"])
     else:
         storage.write_bytes(output, json_bytes(ExternalEvaluation.of(days, bundle.synthetic)))
-    print_validation(days, bundle.synthetic)
+    print_validation(validation, files[SUMMARY], bundle.synthetic)
     log.info("Wrote the evaluation to %s.", storage.redact(output))
