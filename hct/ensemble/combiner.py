@@ -69,7 +69,8 @@ def fit_combiner(
     event = fit_blend(by_role["event"], *weighted_event(outcomes))
     among_events = {name: values[outcomes.event] for name, values in by_role["timing"].items()}
     timing = fit_blend(among_events, earliness(outcomes.time[outcomes.event]), np.ones(outcomes.event.sum()))
-    p, r = blend(event, predictions, len(outcomes)), blend(timing, predictions, len(outcomes))
+    p = blend(event, predictions, len(outcomes))
+    r = blend(timing, predictions, len(outcomes))
 
     join: Formula | Stacker
     if not event and not timing and len(members) == 1:
@@ -91,9 +92,11 @@ def starting_mix(direct: Sequence[Member], predictions: Predictions) -> Floats:
     """
     if not direct:
         return np.empty(0)
-    risks, shares = np.array([predictions[one.name] for one in direct]), np.array([one.share for one in direct], float)
+    risks = np.array([predictions[one.name] for one in direct])
+    shares = np.array([one.share for one in direct], float)
     shares = shares if shares.any() else np.ones(len(shares))
-    spreads, is_hazard = risks.std(axis=1), np.array([one.learns_hazard for one in direct])
+    spreads = risks.std(axis=1)
+    is_hazard = np.array([one.learns_hazard for one in direct])
     if shares[is_hazard].any():
         spreads[is_hazard] = np.average(risks[is_hazard], axis=0, weights=shares[is_hazard]).std()
     return np.asarray(shares / np.where(spreads > 1e-9, spreads, 1))

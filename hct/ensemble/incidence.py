@@ -30,7 +30,8 @@ class Baseline(Record):
 
     def probabilities(self, hazards: Sequence[Hazards | None], patients: int, times: Floats) -> Floats:
         """[patients, 1 + causes, times]. A cause without `hazards` has the cohort's for every patient."""
-        knots, causes = np.array(self.times), len(hazards)
+        knots = np.array(self.times)
+        causes = len(hazards)
         knots = knots[: knots.searchsorted(times.max(initial=0)) + 1]
         cumulative = np.array(self.cumulative_hazards)[:, : len(knots)]
         steps = np.diff(cumulative, prepend=0).clip(0)  # [causes, intervals], each of which ends at its knot
@@ -58,7 +59,8 @@ class Baseline(Record):
 
 def fit_baseline(outcomes: Outcomes, causes: int) -> Baseline:
     """Between two knots, the all-cause hazard is shared out as the Aalen-Johansen incidences rise."""
-    curve, knots = kaplan_meier(outcomes), knot_times(outcomes)
+    curve = kaplan_meier(outcomes)
+    knots = knot_times(outcomes)
     steps = hazard_steps(curve)
     falls = np.exp(steps - np.cumsum(steps)) * -np.expm1(-steps)
     fall_of_patient = (falls / np.maximum(curve.ended, 1))[np.searchsorted(curve.times, outcomes.time)]
@@ -77,7 +79,8 @@ def fit_baseline(outcomes: Outcomes, causes: int) -> Baseline:
 
 def _integrate(hazards: Floats, interval: Ints, part: Floats) -> Floats:
     """From the hazards [causes, intervals, patients] to [1 + causes, times, patients], some way into an interval."""
-    total, shares = hazards.sum(axis=0), _shares(hazards)
+    total = hazards.sum(axis=0)
+    shares = _shares(hazards)
     before = np.cumsum(np.vstack([np.zeros_like(total[:1]), total]), axis=0)
     free = np.exp(-before)
     rises = -np.diff(free, axis=0) * shares

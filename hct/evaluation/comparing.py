@@ -23,7 +23,8 @@ class Concordances:
 
     @staticmethod
     def of(outcomes: Outcomes, risk: Floats, strata: Ints) -> "Concordances":
-        pooled, members = harrell(outcomes, risk), [np.flatnonzero(strata == one) for one in np.unique(strata)]
+        pooled = harrell(outcomes, risk)
+        members = [np.flatnonzero(strata == one) for one in np.unique(strata)]
         found = [pooled] if len(members) == 1 else [harrell(outcomes.take(rows), risk[rows]) for rows in members]
         return Concordances(pooled, [Part(rows, one) for rows, one in zip(members, found, strict=True) if one])
 
@@ -58,19 +59,22 @@ def gaps(concordances: Mapping[str, Part], clusters: Ints | None, seed: int) -> 
         return None, None
     names = sorted(concordances, key=lambda name: concordances[name].statistic.value)
     parts = [concordances[name] for name in names]
-    values, deviations = _values(parts), joint_deviations(parts, clusters, seed)
+    values = _values(parts)
+    deviations = joint_deviations(parts, clusters, seed)
     differences = values[:, None] - values  # [better, worse]
     if deviations is None:
         difference = Estimate(value=differences[-1, 0], low=None, high=None)
         return Gap(worst=names[0], best=names[-1], difference=difference, beyond_noise=False), None
     reach = np.max([_simultaneous_reach(scheme) for scheme in deviations], axis=0)
-    lows, highs = (differences - reach).clip(min=-1), (differences + reach).clip(max=1)
+    lows = (differences - reach).clip(min=-1)
+    highs = (differences + reach).clip(max=1)
 
     def between(better: int, worse: int) -> Gap:
         difference = Estimate(value=differences[better, worse], low=lows[better, worse], high=highs[better, worse])
         return Gap(worst=names[worse], best=names[better], difference=difference, beyond_noise=lows[better, worse] > 0)
 
-    widest, clearest = between(-1, 0), between(*divmod(int(lows.argmax()), len(names)))
+    widest = between(-1, 0)
+    clearest = between(*divmod(int(lows.argmax()), len(names)))
     return widest, clearest if clearest.beyond_noise and not widest.beyond_noise else None
 
 
@@ -152,7 +156,8 @@ def compare(outcomes: Outcomes, risk: Floats, established: Floats, known: Ints, 
 
 def _simultaneous_reach(deviations: Floats) -> Floats:
     """From [groups, replicates] to half the width of each pair's interval, [groups, groups]."""
-    errors, largest = np.zeros((len(deviations), len(deviations))), np.zeros(deviations.shape[1])
+    errors = np.zeros((len(deviations), len(deviations)))
+    largest = np.zeros(deviations.shape[1])
     for row, own in enumerate(deviations):
         moves = own - deviations
         errors[row] = np.maximum(moves.std(axis=1), 1e-12)

@@ -100,10 +100,12 @@ def decision_curve(
     points = []
     for threshold in thresholds:
         treated = 1 - event_free >= threshold
-        model = treat_all = None
+        model = None
+        treat_all = None
         if banded is not None:
             status = banded.status
             benefit = status.weights * (status.cases - status.controls * threshold / (1 - threshold))
-            model, treat_all = (benefit * treated).mean(), benefit.mean()
+            model = (benefit * treated).mean()
+            treat_all = benefit.mean()
         points.append(NetBenefit(threshold=threshold, treated=int(treated.sum()), model=model, treat_all=treat_all))
     return tuple(points)

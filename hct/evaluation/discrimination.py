@@ -11,7 +11,8 @@ from hct.metrics.pairs import PairSums, as_earlier, as_later
 
 def harrell(outcomes: Outcomes, risk: Floats) -> Statistic | None:
     """`hct.metrics.concordance`. It depends on the censoring, which decides what pairs are comparable."""
-    earlier, later = as_earlier(outcomes, risk), as_later(outcomes, risk, outcomes.event.astype(np.float64))
+    earlier = as_earlier(outcomes, risk)
+    later = as_later(outcomes, risk, outcomes.event.astype(np.float64))
     return _concordance(earlier, later)
 
 
@@ -22,19 +23,24 @@ def uno(follow_up: FollowUp, risk: Floats, until: float) -> Statistic | None:
     Statistics in Medicine, 2011). An event is also compared with each patient who had a competing event by then, and
     who brings that event's weight (Wolbers and others, Biostatistics, 2014).
     """
-    outcomes, ranks = follow_up.outcomes, follow_up.time_ranks
+    outcomes = follow_up.outcomes
+    ranks = follow_up.time_ranks
     if follow_up.status(np.nextafter(until, -np.inf)) is None:
         return None
     event_weights = follow_up.event_weights * follow_up.has_event * (outcomes.time < until)
     pair_weights = event_weights * follow_up.weights(follow_up.has_event, ranks + 1)
     outlasted = as_earlier(outcomes, risk).times(pair_weights)
-    first, second, weighted = outlasted, as_later(outcomes, risk, pair_weights), outlasted
+    first = outlasted
+    second = as_later(outcomes, risk, pair_weights)
+    weighted = outlasted
     if follow_up.competing.any():
         rival = follow_up.event_weights * follow_up.competing
         # Both sums count the same pairs: one for the event and, with time reversed, one for the competing event.
         of_event = as_later(Outcomes(ranks, follow_up.competing), -risk, rival).times(event_weights)
         of_rival = as_later(Outcomes(ranks.max() - ranks, follow_up.has_event), risk, event_weights).times(rival)
-        first, second, weighted = first + of_event, second + of_rival, weighted + of_event + of_rival
+        first = first + of_event
+        second = second + of_rival
+        weighted = weighted + of_event + of_rival
     statistic = _concordance(first, second)
     if statistic is None or statistic.influence is None:
         return statistic
@@ -55,9 +61,12 @@ def auc(follow_up: FollowUp, status: Status, risk: Floats) -> Statistic | None:
     if not status.has(1):
         return None
     ranks = np.unique(risk, return_inverse=True)[1]
-    cases, controls = status.cases * status.weights, status.controls * status.weights
-    cases, controls = cases / cases.sum(), controls / controls.sum()
-    controls_below, cases_above = _share_below(ranks, controls), 1 - _share_below(ranks, cases)
+    cases = status.cases * status.weights
+    controls = status.controls * status.weights
+    cases = cases / cases.sum()
+    controls = controls / controls.sum()
+    controls_below = _share_below(ranks, controls)
+    cases_above = 1 - _share_below(ranks, cases)
     value = float(np.clip(cases @ controls_below, 0, 1))
     if not status.informed:
         return Statistic(value, None)
@@ -70,7 +79,8 @@ def _concordance(first: PairSums, second: PairSums) -> Statistic | None:
     total = first.comparable.sum()
     if total == 0:
         return None
-    value, both = float(np.clip(first.concordant.sum() / total, 0, 1)), first + second
+    value = float(np.clip(first.concordant.sum() / total, 0, 1))
+    both = first + second
     if min(np.count_nonzero(first.comparable), np.count_nonzero(second.comparable)) < MIN_INFORMING:
         return Statistic(value, None)
     return Statistic(value, (both.concordant - value * both.comparable) / total)

@@ -198,7 +198,9 @@ def _performance(sample: _Sample, plan: _Plan, concordance: Statistic | None) ->
 
 
 def _at_horizon(follow_up: FollowUp, horizon: float, event_free: Floats, clusters: Ints | None) -> AtHorizon:
-    auc = brier = slope = None
+    auc = None
+    brier = None
+    slope = None
     if (status := follow_up.status(horizon)) is not None:
         auc = discrimination.auc(follow_up, status, -event_free)
         brier = accuracy.brier(follow_up, status, event_free)

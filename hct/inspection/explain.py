@@ -23,7 +23,8 @@ from hct.screening.drift import Marginal, Profile
 DRIVERS = 5
 MAX_PATIENTS = 2_000
 ROWS_PER_PATIENT = 1_000  # that the model scores, unless MIN_REFERENCES asks for more
-MIN_REFERENCES, MAX_REFERENCES = 4, 50
+MIN_REFERENCES = 4
+MAX_REFERENCES = 50
 CELLS_PER_CALL = 2_000_000
 
 Risk = Callable[[Patients], Floats]  # gives [rows, causes]
@@ -42,11 +43,14 @@ def explain(risk: Risk, patients: Patients, training: Profile, events: tuple[str
     measured = 0 if patients.measurements is None else patients.measurements.is_withheld.shape[1]
     width = patients.features.shape[1] + len(events) + measured
     count = int(np.clip(ROWS_PER_PATIENT // (2 * width + 2), MIN_REFERENCES, MAX_REFERENCES))
-    references, rng = _references(patients.features, training, count), np.random.default_rng(0)
+    references = _references(patients.features, training, count)
+    rng = np.random.default_rng(0)
     places = np.array([rng.permutation(width) for _ in range(count)])  # [references, features]
     places = np.stack([places, width - 1 - places], axis=1)  # forwards and backwards
     own = places[:, :, None, :] < np.arange(width + 1)[:, None]  # [references, 2, steps, features]
-    batch, baselines, effects = max(1, CELLS_PER_CALL // own.size), [], []
+    batch = max(1, CELLS_PER_CALL // own.size)
+    baselines = []
+    effects = []
     for start in range(0, len(patients), batch):
         some = patients.take(slice(start, start + batch))
         risks = np.asarray(risk(_mixed(some, references, own, events))).reshape(len(some), *own.shape[:-1], -1)

@@ -78,15 +78,18 @@ def stand_ins(features: pd.DataFrame, unknown: Sequence[Unknown]) -> Iterator[St
         return
     patterns, pattern_of = np.unique(np.column_stack([one.rows for one in unknown]), axis=0, return_inverse=True)
     plans = [_plan(unknown, pattern) for pattern in patterns]
-    choices, weights = np.concatenate([plan[0] for plan in plans]), np.concatenate([plan[1] for plan in plans])
+    choices = np.concatenate([plan[0] for plan in plans])
+    weights = np.concatenate([plan[1] for plan in plans])
     sizes = np.array([len(plan[1]) for plan in plans])
-    counts, first_of_plan = sizes[pattern_of], (np.cumsum(sizes) - sizes)[pattern_of]
+    counts = sizes[pattern_of]
+    first_of_plan = (np.cumsum(sizes) - sizes)[pattern_of]
     patient = np.repeat(np.arange(len(features)), counts)
     planned = np.arange(len(patient)) + np.repeat(first_of_plan - (np.cumsum(counts) - counts), counts)
 
     batch = max(1, BATCH_CELLS // features.shape[1])
     for start in range(0, len(patient), batch):
-        rows, chosen = patient[start : start + batch], planned[start : start + batch]
+        rows = patient[start : start + batch]
+        chosen = planned[start : start + batch]
         copies = dict(features.iloc[rows].reset_index(drop=True).items())
         changed = {
             one.column: replaced(copies[one.column], one.values, choices[chosen, j]) for j, one in enumerate(unknown)
@@ -112,7 +115,8 @@ def _plan(unknown: Sequence[Unknown], pattern: Bools) -> tuple[NDArray[np.int8],
         own = list(np.array(list(product(*map(range, sizes))), dtype=np.int64).T)
         weights = prod((one.shares[chosen] for one, chosen in zip(columns, own, strict=True)), start=np.ones(1))
     else:
-        own, weights = [_sampled(one) for one in columns], np.full(MOST_STAND_INS, 1 / MOST_STAND_INS)
+        own = [_sampled(one) for one in columns]
+        weights = np.full(MOST_STAND_INS, 1 / MOST_STAND_INS)
     choices = np.full((len(weights), len(unknown)), -1, dtype=np.int8)
     for j, chosen in zip(np.flatnonzero(pattern), own, strict=True):
         choices[:, j] = chosen

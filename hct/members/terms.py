@@ -8,8 +8,10 @@ from hct.members.encoding import Encoded
 
 def quantile_edges(numbers: Floats32, bins: int) -> Floats32:
     """[numbers, bins + 1]. Tied values give bins of no width, which encode as 0."""
-    ordered, last = np.sort(numbers, axis=0), np.maximum((~np.isnan(numbers)).sum(axis=0) - 1, 0)
-    shares, places = np.linspace(0, 1, bins + 1), np.arange(len(numbers))
+    ordered = np.sort(numbers, axis=0)
+    last = np.maximum((~np.isnan(numbers)).sum(axis=0) - 1, 0)
+    shares = np.linspace(0, 1, bins + 1)
+    places = np.arange(len(numbers))
     # A column can be all blank in the rows that a target uses; it then counts as constant.
     edges = [
         np.interp(shares * end, places, column) for column, end in zip(np.nan_to_num(ordered).T, last, strict=True)

@@ -59,12 +59,14 @@ def established_forecast(
     alike then give equal scores equal risks. Raw risks would break those ties by each fold's training outcomes, which
     run against its held-out ones, and so make the score look worse than it is.
     """
-    everyone, outcomes = training.established[score.name], training.outcomes.take(rows)
+    everyone = training.established[score.name]
+    outcomes = training.outcomes.take(rows)
     both = pd.concat([everyone.astype(object), values.astype(object)], ignore_index=True)
     numbers = pd.to_numeric(both, errors="coerce")
     if numbers[: len(everyone)].count() == everyone.count():  # numeric codes, even of categories, may be in order
         seen = numbers[: len(everyone)].iloc[rows]
-        score, both = score.model_copy(update={"kind": "number"}), numbers.clip(seen.min(), seen.max())
+        score = score.model_copy(update={"kind": "number"})
+        both = numbers.clip(seen.min(), seen.max())
     column = both[: len(everyone)].iloc[rows]
     place, distinct = pd.factorize(both, use_na_sentinel=False)
 
@@ -78,7 +80,8 @@ def established_forecast(
     until = max(training.study.horizon_times, default=knots[-1])
     found = baseline.proportional(logs, np.array([*horizons, until]))
     raw = found[:, 1:, -1].T if training.study.causes else logs
-    of_training, of_values = place[: len(everyone)], place[len(everyone) :]
+    of_training = place[: len(everyone)]
+    of_values = place[len(everyone) :]
     risks = [_share_below(np.sort(own[of_training]), own[of_values]) for own in raw]
     return ScoreForecast(np.column_stack(risks), found[of_values, :, :-1])
 

@@ -13,8 +13,11 @@ from hct.models import Forecast
 from hct.results.scores import LandmarkScores, Rival
 
 USUAL = 0.75  # of the patients. An event that more have had is shown by its lack
-NO_EVENT, NOT_KNOWN = "None of these", "None of these on record, and some not known"
-YES, NO, OTHER = "yes", "no", "other"
+NO_EVENT = "None of these"
+NOT_KNOWN = "None of these on record, and some not known"
+YES = "yes"
+NO = "no"
+OTHER = "other"
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,8 @@ class Judged:
     def scores(
         self, day: Horizon, updated: Forecast, day_0: Forecast, cox: Forecast | None, unmeasured: Forecast | None
     ) -> LandmarkScores:
-        study, events = self.cohort.study, self.cohort.patients.history.events
+        study = self.cohort.study
+        events = self.cohort.patients.history.events
         earlier = [one for one in study.intermediate_events if one.name not in study.events]
         statuses = {one.name: events[one.name].status(day.time, study.clock) for one in earlier}
         had = {name: _labels({YES: status == 1, NO: status == 0}) for name, status in statuses.items()}
@@ -55,7 +59,9 @@ class Judged:
         )
 
     def _rival(self, updated: Forecast, rival: Forecast) -> Rival:
-        outcomes, clusters, cause = self.cohort.outcomes, self.cohort.clusters, self.cause
+        outcomes = self.cohort.outcomes
+        clusters = self.cohort.clusters
+        cause = self.cause
         incidences = updated.probabilities[:, cause], rival.probabilities[:, cause]
         return Rival(
             evaluation=self.evaluate(replace(self.cohort, subgroups={}), rival),

@@ -34,7 +34,9 @@ class Graph:
     """
 
     def __init__(self, network: Network[Any], params: Any, shapes: Shapes, loss: Loss, weight_decay: float) -> None:
-        self.network, self.params, self.loss = network, params, loss
+        self.network = network
+        self.params = params
+        self.loss = loss
         self.variables = {name: keras.Variable("zeros", shape, "float32", name=name) for name, shape in shapes}
         self.trained = [variable for name, variable in self.variables.items() if name not in network.fixed]
         self.seeds = keras.random.SeedGenerator(0)
@@ -65,7 +67,8 @@ class Graph:
             if self.network.noisy_forward:
                 outputs, own_loss = self.network.noisy_forward(self.params, ops, w, inputs, self._draw)
             else:
-                outputs, own_loss = self.network.forward(self.params, ops, w, inputs), 0.0
+                outputs = self.network.forward(self.params, ops, w, inputs)
+                own_loss = 0.0
             loss = mean_loss(self.loss, outputs, y, weight)
             total = loss + own_loss
         gradients = [tf.convert_to_tensor(gradient) for gradient in tape.gradient(total, self.trained)]
@@ -105,7 +108,8 @@ def train(network: Network[P], params: P, task: Task) -> tuple[Weights, History]
     _configure(task.threads)
     device = "GPU" if task.gpu else "CPU"
     start = network.start(params, task, np.random.default_rng(task.seed))
-    shapes, schedule = tuple((name, one.shape) for name, one in start.items()), network.schedule(params, len(task))
+    shapes = tuple((name, one.shape) for name, one in start.items())
+    schedule = network.schedule(params, len(task))
     with tf.device(device):
         graph = _graph(network, params, shapes, task.labels.loss, schedule.weight_decay, device)
         run = _Run(graph, start, network.inputs(start, task.inputs), task, schedule)
@@ -129,8 +133,10 @@ class _Run:
     def epochs(self, rows: Ints, count: int, watched: int) -> tuple[list[float], list[float]]:
         """Each epoch's loss and mean learning rate; fewer than `count` if the held-back loss turned upward."""
         self.graph.reset(self.start, self.task.seed)
-        rng, labels = np.random.default_rng(self.task.seed), self.task.labels
-        y, weight = labels.y.astype(np.float32), (labels.weight / labels.weight.mean()).astype(np.float32)
+        rng = np.random.default_rng(self.task.seed)
+        labels = self.task.labels
+        y = labels.y.astype(np.float32)
+        weight = (labels.weight / labels.weight.mean()).astype(np.float32)
         held_back = np.flatnonzero(self.task.parts(max(10, len(rows) // 3000))[0])
 
         def held_back_loss() -> float:
@@ -138,7 +144,8 @@ class _Run:
             return float(mean_loss(labels.loss, outputs, y[held_back], weight[held_back]))
 
         checks = [held_back_loss()] if watched else []
-        losses, rates = [], []
+        losses = []
+        rates = []
         for epoch in range(count):
             order = rng.permutation(np.setdiff1d(rows, held_back) if epoch < watched else rows)
             # The last batch is filled from the first, so that one traced shape serves all.

@@ -35,7 +35,8 @@ def evaluate(run: str, source: str, output: str, **flags: Any) -> None:
     suffix = check_output(output, inputs, (".html", ".htm", ".json", ""))
     selecting = from_flags(Evaluating, flags)
     model = model_of(run, flags)
-    bundle, data = model.bundle, fetch(source)
+    bundle = model.bundle
+    data = fetch(source)
     table = decode_table(data, storage.redact(source), bundle.study.columns, model.encoding)
     days = evaluate_model(model, table, selecting)
     validation = main_validation(days)
