@@ -35,25 +35,25 @@ class Baseline(Record):
         knots = knots[: knots.searchsorted(times.max(initial=0)) + 1]
         cumulative = np.array(self.cumulative_hazards)[:, : len(knots)]
         steps = np.diff(cumulative, prepend=0).clip(0)  # [causes, intervals], each of which ends at its knot
-        periods = [None if own is None else own.period_of(knots) for own in hazards]
+        periods = [None if of_cause is None else of_cause.period_of(knots) for of_cause in hazards]
         interval = knots.searchsorted(times).clip(max=len(knots) - 1)
         start = np.append(-1.0, knots)[interval]
         part = ((times - start) / (knots[interval] - start)).clip(max=1)  # of its interval, by each time
-        interval, part = (np.broadcast_to(own, (patients, times.shape[-1])) for own in (interval, part))
+        interval, part = (np.broadcast_to(array, (patients, times.shape[-1])) for array in (interval, part))
 
         found = np.empty((patients, 1 + causes, times.shape[-1]))
         block = max(1, BLOCK_CELLS // (len(knots) * causes))
         for first in range(0, patients, block):
             rows = slice(first, min(first + block, patients))
             by_cause = np.empty((causes, len(knots), rows.stop - first))
-            for cause, (own, period, step) in enumerate(zip(hazards, periods, steps, strict=True)):
-                by_cause[cause] = step[:, None] * (1.0 if own is None else own.relative[period, rows])
+            for cause, (of_cause, period, step) in enumerate(zip(hazards, periods, steps, strict=True)):
+                by_cause[cause] = step[:, None] * (1.0 if of_cause is None else of_cause.relative[period, rows])
             found[rows] = _integrate(by_cause, interval[rows].T, part[rows].T).transpose(2, 0, 1)
         return found
 
     def proportional(self, log_hazards: Sequence[Floats] | Floats, times: Floats) -> Floats:
         """The same under proportional hazards, which is one period of constant relative hazard for each cause."""
-        hazards = [Hazards(np.exp(own)[None], Polyline(x=(0,), y=(0,)), np.array([0, np.inf])) for own in log_hazards]
+        hazards = [Hazards(np.exp(logs)[None], Polyline(x=(0,), y=(0,)), np.array([0, np.inf])) for logs in log_hazards]
         return self.probabilities(hazards, len(log_hazards[0]), times)
 
 

@@ -149,11 +149,11 @@ def _standings(
     still_to_come = _risk_still_to_come(outcomes, times)
     observed, expected, effective = np.empty((3, len(members), len(times)))
     for at, rows in enumerate(members.values()):
-        own = outcomes.take(rows)
-        observed[at] = _observed(own, times)
+        in_centre = outcomes.take(rows)
+        observed[at] = _observed(in_centre, times)
         expected[at] = risks[rows].mean(axis=0)
         learned = learned_from[rows].mean()
-        effective[at] = _effective_patients(own, risks[rows], lost[rows], still_to_come[rows], learned)
+        effective[at] = _effective_patients(in_centre, risks[rows], lost[rows], still_to_come[rows], learned)
     low, high = funnel_limits(expected, effective)
 
     def standing(rows: Ints, at: int, when: int) -> Standing:
@@ -179,8 +179,8 @@ def _at_level(risks: Floats, levels: Floats) -> Floats:
     """The risks, with their odds at each horizon multiplied by the one factor that makes their mean that level."""
     log_odds = logit(risks.clip(_SMALLEST_RISK, 1 - _SMALLEST_RISK))
 
-    def shift(own: Floats, level: float) -> float:
-        return float(brentq(lambda by: expit(own + by).mean() - level, -40, 40))
+    def shift(at_horizon: Floats, level: float) -> float:
+        return float(brentq(lambda by: expit(at_horizon + by).mean() - level, -40, 40))
 
     levels = levels.clip(_SMALLEST_RISK, 1 - _SMALLEST_RISK)
     return np.asarray(expit(log_odds + [shift(*pair) for pair in zip(log_odds.T, levels, strict=True)]))
@@ -242,13 +242,13 @@ def _effective_patients(outcomes: Outcomes, risks: Floats, lost: Bools, to_come:
     and Rotnitzky, 1992), and the error of the model's level.
     """
     risks = risks.clip(_SMALLEST_RISK, 1 - _SMALLEST_RISK)
-    own = (risks * (1 - risks)).mean(axis=0)
+    binomial = (risks * (1 - risks)).mean(axis=0)
     # The curve of censoring just before and after each patient's time; it ends at 0 if the last patient is censored.
     curve = censoring_curve(outcomes)
     before = curve(np.nextafter(outcomes.time, -np.inf))
     after = np.maximum(curve(outcomes.time), 1 / len(outcomes))
     unseen = (lost * to_come * (1 - to_come) / (before * after)[:, None]).mean(axis=0)
-    variance = (own + unseen) / len(outcomes) + own / learned_from
+    variance = (binomial + unseen) / len(outcomes) + binomial / learned_from
     return np.asarray(risks.mean(axis=0) * (1 - risks.mean(axis=0)) / variance)
 
 

@@ -106,18 +106,18 @@ def paired_difference(
     )
 
 
-def gain_over(own: Concordances, baseline: Concordances, clusters: Ints | None, seed: int) -> PairedDifference:
+def gain_over(model: Concordances, baseline: Concordances, clusters: Ints | None, seed: int) -> PairedDifference:
     score = None
-    if own.score is not None and baseline.score is not None:
+    if model.score is not None and baseline.score is not None:
         reach = None
-        if (deviations := joint_deviations([*own.strata, *baseline.strata], clusters, seed)) is not None:
-            first, second = np.split(deviations, [len(own.strata)], axis=1)
-            reach = upper_quantile(np.abs(_score_deviations(own, first) - _score_deviations(baseline, second)))
-        score = interval(own.score - baseline.score, reach, "linear")
+        if (deviations := joint_deviations([*model.strata, *baseline.strata], clusters, seed)) is not None:
+            first, second = np.split(deviations, [len(model.strata)], axis=1)
+            reach = upper_quantile(np.abs(_score_deviations(model, first) - _score_deviations(baseline, second)))
+        score = interval(model.score - baseline.score, reach, "linear")
     return PairedDifference(
         baseline_concordance=None if baseline.pooled is None else baseline.pooled.value,
         baseline_score=baseline.score,
-        concordance=_difference(own.pooled, baseline.pooled, clusters),
+        concordance=_difference(model.pooled, baseline.pooled, clusters),
         score=score,
     )
 
@@ -140,14 +140,14 @@ def compare(outcomes: Outcomes, risk: Floats, established: Floats, known: Ints, 
     """Against an established score, on all patients and on the rows whose score is `known`."""
 
     def gain(rows: Ints) -> Estimate | None:
-        own = None if clusters is None else clusters[rows]
-        return concordance_gain(outcomes.take(rows), risk[rows], established[rows], own)
+        their_clusters = None if clusters is None else clusters[rows]
+        return concordance_gain(outcomes.take(rows), risk[rows], established[rows], their_clusters)
 
-    own = harrell(outcomes, established)
-    if own is not None and not np.ptp(established):
-        own = Statistic(own.value, None)  # equal risks give 0.5 by definition, and not as an estimate
+    of_score = harrell(outcomes, established)
+    if of_score is not None and not np.ptp(established):
+        of_score = Statistic(of_score.value, None)  # equal risks give 0.5 by definition, and not as an estimate
     return Comparison(
-        concordance=estimate(own, "logit", clusters),
+        concordance=estimate(of_score, "logit", clusters),
         gain=gain(np.arange(len(outcomes))),
         unknown=len(outcomes) - len(known),
         gain_where_known=gain(known) if len(known) else None,
@@ -158,8 +158,8 @@ def _simultaneous_reach(deviations: Floats) -> Floats:
     """From [groups, replicates] to half the width of each pair's interval, [groups, groups]."""
     errors = np.zeros((len(deviations), len(deviations)))
     largest = np.zeros(deviations.shape[1])
-    for row, own in enumerate(deviations):
-        moves = own - deviations
+    for row, of_group in enumerate(deviations):
+        moves = of_group - deviations
         errors[row] = np.maximum(moves.std(axis=1), 1e-12)
         largest = np.maximum(largest, (moves / errors[row, :, None]).max(axis=0))
     return float(np.quantile(largest, LEVEL)) * errors

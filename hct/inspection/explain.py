@@ -47,13 +47,15 @@ def explain(risk: Risk, patients: Patients, training: Profile, events: tuple[str
     rng = np.random.default_rng(0)
     places = np.array([rng.permutation(width) for _ in range(count)])  # [references, features]
     places = np.stack([places, width - 1 - places], axis=1)  # forwards and backwards
-    own = places[:, :, None, :] < np.arange(width + 1)[:, None]  # [references, 2, steps, features]
-    batch = max(1, CELLS_PER_CALL // own.size)
+    is_actual = places[:, :, None, :] < np.arange(width + 1)[:, None]  # [references, 2, steps, features]
+    batch = max(1, CELLS_PER_CALL // is_actual.size)
     baselines = []
     effects = []
     for start in range(0, len(patients), batch):
         some = patients.take(slice(start, start + batch))
-        risks = np.asarray(risk(_mixed(some, references, own, events))).reshape(len(some), *own.shape[:-1], -1)
+        risks = np.asarray(risk(_mixed(some, references, is_actual, events))).reshape(
+            len(some), *is_actual.shape[:-1], -1
+        )
         gains = np.take_along_axis(np.diff(risks, axis=3), places[None, ..., None], axis=3)
         baselines.append(risks[:, :, 0, 0].mean(axis=1))
         effects.append(gains.mean(axis=(1, 2)))
@@ -91,19 +93,19 @@ def drivers(
     return pd.DataFrame(columns)
 
 
-def _mixed(patients: Patients, references: pd.DataFrame, own: Bools, events: tuple[str, ...]) -> Patients:
-    """For each patient, a row for each reference and step, with the patient's value wherever `own` says so."""
-    steps = own[0].size // own.shape[-1]
+def _mixed(patients: Patients, references: pd.DataFrame, is_actual: Bools, events: tuple[str, ...]) -> Patients:
+    """For each patient, a row for each reference and step, with the patient's value wherever `is_actual` says so."""
+    steps = is_actual[0].size // is_actual.shape[-1]
     patient = np.repeat(np.arange(len(patients)), len(references) * steps)
     reference = np.tile(np.repeat(np.arange(len(references)), steps), len(patients))
-    is_own = np.tile(own.reshape(-1, own.shape[-1]), (len(patients), 1)).T
+    actual_by_row = np.tile(is_actual.reshape(-1, is_actual.shape[-1]), (len(patients), 1)).T
     pool = _stacked(references, patients.features)
     features = {
         name: column.array.take(np.where(stands, len(references) + patient, reference))
-        for (name, column), stands in zip(pool.items(), is_own, strict=False)
+        for (name, column), stands in zip(pool.items(), actual_by_row, strict=False)
     }
     history = {}
-    for name, stands in zip(events, is_own[pool.shape[1] :], strict=False):
+    for name, stands in zip(events, actual_by_row[pool.shape[1] :], strict=False):
         event = patients.history.events[name].take(patient)
         history[name] = Event(
             np.where(stands, event.onset, np.inf), np.where(stands, event.until, np.inf), stands & event.is_undated
@@ -114,7 +116,7 @@ def _mixed(patients: Patients, references: pd.DataFrame, own: Bools, events: tup
     )
     if patients.measurements is None:
         return mixed
-    is_withheld = ~is_own[pool.shape[1] + len(events) :].T
+    is_withheld = ~actual_by_row[pool.shape[1] + len(events) :].T
     return replace(mixed, measurements=patients.measurements.take(patient).without(is_withheld))
 
 
@@ -124,7 +126,7 @@ def _last_results(study: Study, patients: Patients) -> dict[str, list[str]]:
         return {}
     results, _ = patients.measurements.as_of(study.day_of(patients.day), study.clock).last()
     return {
-        value.name: [value.in_words(own) for own in results[:, study.measuring.value_of_series == place]]
+        value.name: [value.in_words(result) for result in results[:, study.measuring.value_of_series == place]]
         for place, value in enumerate(study.measuring.values)
     }
 

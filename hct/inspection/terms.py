@@ -33,12 +33,12 @@ class Categories:
             return listed.index(words) if words in listed else len(listed), value
 
         common.sort(key=lambda value: not feature.is_reference(value))
-        own = common[:MOST_CATEGORIES]
+        separate = common[:MOST_CATEGORIES]
         rest = common[MOST_CATEGORIES:]
         with_events = set(column[event].dropna().unique())
-        reference = next((value for value in own if value in with_events or feature.is_reference(value)), None)
-        own.sort(key=lambda value: (value != reference, place(value)))
-        found = [((value,), feature.in_words(value)) for value in own]
+        reference = next((value for value in separate if value in with_events or feature.is_reference(value)), None)
+        separate.sort(key=lambda value: (value != reference, place(value)))
+        found = [((value,), feature.in_words(value)) for value in separate]
         found += [(tuple(rest), OTHER)] * bool(rest) + [((), MISSING)] * bool(column.isna().any())
         return Categories(tuple(values for values, _ in found), tuple(name for _, name in found))
 

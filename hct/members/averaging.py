@@ -101,9 +101,9 @@ def replaced(column: pd.Series, values: Sequence[str] | Sequence[float], choice:
     """A column with `values[choice]` in each row. A choice of -1 leaves the row as it is."""
     if not isinstance(column.dtype, pd.CategoricalDtype):
         return np.where(choice < 0, column.to_numpy(), np.array(values, dtype=np.float64)[choice])
-    own = pd.Categorical(column)
-    places = {label: place for place, label in enumerate(dict.fromkeys([*own.categories.tolist(), *values]))}
-    codes = np.where(choice < 0, own.codes, np.array([places[value] for value in values])[choice])
+    cells = pd.Categorical(column)
+    places = {label: place for place, label in enumerate(dict.fromkeys([*cells.categories.tolist(), *values]))}
+    codes = np.where(choice < 0, cells.codes, np.array([places[value] for value in values])[choice])
     return pd.Categorical.from_codes(codes, pd.Index(list(places)))
 
 
@@ -112,13 +112,13 @@ def _plan(unknown: Sequence[Unknown], pattern: Bools) -> tuple[NDArray[np.int8],
     columns = list(compress(unknown, pattern))
     sizes = [len(one.values) for one in columns]
     if len(columns) <= 1 or prod(sizes) <= MOST_STAND_INS:
-        own = list(np.array(list(product(*map(range, sizes))), dtype=np.int64).T)
-        weights = prod((one.shares[chosen] for one, chosen in zip(columns, own, strict=True)), start=np.ones(1))
+        by_column = list(np.array(list(product(*map(range, sizes))), dtype=np.int64).T)
+        weights = prod((one.shares[chosen] for one, chosen in zip(columns, by_column, strict=True)), start=np.ones(1))
     else:
-        own = [_sampled(one) for one in columns]
+        by_column = [_sampled(one) for one in columns]
         weights = np.full(MOST_STAND_INS, 1 / MOST_STAND_INS)
     choices = np.full((len(weights), len(unknown)), -1, dtype=np.int8)
-    for j, chosen in zip(np.flatnonzero(pattern), own, strict=True):
+    for j, chosen in zip(np.flatnonzero(pattern), by_column, strict=True):
         choices[:, j] = chosen
     return choices, weights
 

@@ -39,9 +39,9 @@ def on_one_level(
         # A refit on all patients holds nobody out. Where there is one, it alone is stored.
         stored = [key for key in on_sample if not len(results[key].held_out)] or list(on_sample)
         wanted = np.mean([on_sample[key] for key in stored], axis=0)
-        for key, own in on_sample.items():
-            held_out = _moved(member, results[key].held_out, own, wanted)
-            probes = _moved(member, results[key].probes, own, wanted)
+        for key, of_fit in on_sample.items():
+            held_out = _moved(member, results[key].held_out, of_fit, wanted)
+            probes = _moved(member, results[key].probes, of_fit, wanted)
             moved[key] = replace(results[key], held_out=held_out, probes=probes)
     return moved
 
@@ -53,8 +53,8 @@ def _unbounded(member: Member, predictions: Floats) -> Floats:
     return np.asarray(logit(predictions.clip(_NEAREST_TO_CERTAIN, 1 - _NEAREST_TO_CERTAIN)))
 
 
-def _moved(member: Member, predictions: Floats, own: Floats, wanted: Floats) -> Floats:
-    """By the line that gives a fit's `own` predictions for the sample the mean and the spread of the `wanted` ones."""
-    stretch = wanted.std() / own.std() if own.std() > _NO_SPREAD else 1.0
-    moved = wanted.mean() + stretch * (_unbounded(member, predictions) - own.mean())
+def _moved(member: Member, predictions: Floats, of_fit: Floats, wanted: Floats) -> Floats:
+    """By the line that gives a fit's predictions for the sample the mean and the spread of the `wanted` ones."""
+    stretch = wanted.std() / of_fit.std() if of_fit.std() > _NO_SPREAD else 1.0
+    moved = wanted.mean() + stretch * (_unbounded(member, predictions) - of_fit.mean())
     return np.asarray(moved if member.role == "direct" else expit(moved))

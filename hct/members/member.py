@@ -17,7 +17,9 @@ from hct.record import Record
 
 FEEDING = "course-"  # begins the name of a member that feeds the course model
 USUAL_COLUMNS = 57  # the width for which the learners state their cost
-OVERHEAD_ROWS, OVERHEAD_COLUMNS = 600, 10  # what a fit costs however small its table is
+# What a fit costs however small its table is.
+OVERHEAD_ROWS = 600
+OVERHEAD_COLUMNS = 10
 PREDICT_CELLS = 500_000  # rows times columns at a time, which bounds the one-hot matrices
 BYTES_PER_CELL = 120  # a value becomes several terms, and a fit holds a few copies of them
 

@@ -82,7 +82,7 @@ def established_forecast(
     raw = found[:, 1:, -1].T if training.study.causes else logs
     of_training = place[: len(everyone)]
     of_values = place[len(everyone) :]
-    risks = [_share_below(np.sort(own[of_training]), own[of_values]) for own in raw]
+    risks = [_share_below(np.sort(of_cause[of_training]), of_cause[of_values]) for of_cause in raw]
     return ScoreForecast(np.column_stack(risks), found[of_values, :, :-1])
 
 
@@ -99,7 +99,8 @@ def cross_fitted_forecast(
     for held in held_out:
         rest = np.delete(np.arange(len(cohort)), held)
         part = established_forecast(cohort, score, cohort.established[score.name].iloc[held], horizons, rest)
-        whole.risks[held], whole.probabilities[held] = part.risks, part.probabilities
+        whole.risks[held] = part.risks
+        whole.probabilities[held] = part.probabilities
     for cause, risk in enumerate(whole.risks.T, start=1):
         if (concordance(cohort.outcomes.subdistribution(cause), risk) or 0) < 0.5:
             risk[:] = 0.5

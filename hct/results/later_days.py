@@ -40,7 +40,7 @@ class Judged:
         had = {name: _labels({YES: status == 1, NO: status == 0}) for name, status in statuses.items()}
         rest = _without_finding(statuses, len(self.cohort))
         found = self.evaluate(replace(self.cohort, subgroups={"": rest, **had}), updated)
-        groups = {(name, one.name): one for name, own in found.subgroups.items() for one in own}
+        groups = {(name, one.name): one for name, levels in found.subgroups.items() for one in levels}
         titles = {}
         for one in earlier:
             if _is_usual(statuses[one.name]):

@@ -108,12 +108,12 @@ def _find_member(plan: Plan, name: str) -> tuple[Member, str]:
     settings = plan.settings
     chosen = {member.name: member for member in plan.spec.members}
     configured = [member.name for member in make_spec(settings).members]
-    for own in sorted(configured, key=lambda own: own != name):
-        tables = {other: settings.members.get(other, {}) | {"enabled": other == own} for other in configured}
+    for candidate in sorted(configured, key=lambda candidate: candidate != name):
+        tables = {other: settings.members.get(other, {}) | {"enabled": other == candidate} for other in configured}
         alone = make_spec(settings.model_copy(update={"members": settings.members | tables}))
         for member in alone.for_cohort(plan.inputs.cohort).members:
-            if name in (own, member.name):
-                return chosen.get(member.name, member), own
+            if name in (candidate, member.name):
+                return chosen.get(member.name, member), candidate
     names = ", ".join(dict.fromkeys([*chosen, *configured]))
     raise InputError(f"--member: there is no member {name!r}. Choose from {names}.")
 
