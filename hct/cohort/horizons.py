@@ -71,6 +71,12 @@ def _at_cut_off(horizon: Horizon, limit: float, unit: TimeUnit | None) -> Horizo
     return horizon
 
 
+def main_horizon(times: tuple[float, ...], unit: TimeUnit | None) -> float:
+    """The one that answers and charts use: nearest to a year, or the middle one if the unit is not known."""
+    wanted = DAYS["years"] / DAYS[unit] if unit else times[len(times) // 2]
+    return min(times, key=lambda time: abs(time - wanted))
+
+
 def horizon_of(asked: float | str, unit: TimeUnit | None) -> Horizon:
     """From a bare number, or from a number with the first letter of its unit, such as `100d`."""
     if not isinstance(asked, str):

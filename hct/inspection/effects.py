@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from hct.arrays import Bools, Floats, Ints
 from hct.cohort import Cohort, Feature, Patients
+from hct.cohort.horizons import main_horizon
 from hct.disclosure import FEWEST_SHOWN
 from hct.evaluation import Estimate
 from hct.evaluation.observed import observed_risks
@@ -129,33 +130,47 @@ class FeatureValues:
         return np.argsort(self.cohort.outcomes.time, kind="stable")
 
 
-def feature_effects(
-    probabilities: Callable[[Patients], Floats],
-    values: FeatureValues,
-    predicted: Floats,
-    names: Sequence[str],
-    main_horizon: float | None,
-) -> tuple[Effect, ...]:
+@dataclass(frozen=True)
+class RelativeEffects:
+    """How the risk differs between each feature's values, before its level is known."""
+
+    values: FeatureValues
+    levels: dict[str, Floats]  # by feature, [values, causes, horizons]
+
+    def centred_on(self, predicted: Floats) -> tuple[Effect, ...]:
+        """`predicted` is the cohort's [patients, 1 + causes, horizons]."""
+        if not self.levels:
+            return ()
+        mean = predicted[:, 1:].mean(axis=0)
+        return tuple(
+            _effect(self.values.grid(name), levels, mean, self.values.reaches(name))
+            for name, levels in self.levels.items()
+        )
+
+
+def relative_effects(
+    probabilities: Callable[[Patients], Floats], values: FeatureValues, risk: Floats, names: Sequence[str]
+) -> RelativeEffects:
     """The effects of the first FEATURES of `names` that have two values to show.
 
-    `probabilities` gives [patients, 1 + causes, horizons], and `predicted` holds the same for the cohort of `values`.
+    `probabilities` gives [patients, 1 + causes, horizons], and `risk` is a risk score of the cohort of `values`.
     """
     cohort = values.cohort
+    study = cohort.study
     candidates = (grid for grid in map(values.grid, names) if len(grid.values) > 1)
     grids = list(islice(candidates, FEATURES))
-    if not grids or not cohort.study.horizons:
-        return ()
-    by_risk = np.argsort(predicted[:, 1, -1], kind="stable")
+    if not grids or not study.horizons:
+        return RelativeEffects(values, {})
+    by_risk = np.argsort(risk, kind="stable")
     steps = [_Step(grid, *step) for grid in grids for step in grid.steps(by_risk)]
-    horizon = 0 if main_horizon is None else cohort.study.horizon_times.index(main_horizon)
+    horizon = study.horizon_times.index(main_horizon(study.horizon_times, study.time_unit))
     changes = _mean_changes(probabilities, cohort.patients, steps, horizon)
 
     levels = {grid.feature.name: np.zeros((len(grid.values), *changes[0].shape)) for grid in grids}
     for step, change in zip(steps, changes, strict=True):
         level = levels[step.grid.feature.name]
         level[step.end] = level[step.start] + change
-    mean = predicted[:, 1:].mean(axis=0)
-    return tuple(_effect(grid, levels[grid.feature.name], mean, values.reaches(grid.feature.name)) for grid in grids)
+    return RelativeEffects(values, levels)
 
 
 def _mean_changes(

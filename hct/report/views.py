@@ -11,6 +11,7 @@ import pandas as pd
 
 from hct.arrays import Floats, Ints, Texts
 from hct.cohort import Cohort, Study
+from hct.cohort.horizons import main_horizon
 from hct.cohort.study import EVERYONE
 from hct.disclosure import Disclosure
 from hct.evaluation import AtHorizon, Estimate, Evaluation, Performance, observed_risk
@@ -66,7 +67,7 @@ class View:
 
     @property
     def horizon(self) -> float | None:
-        return self.validation.main_horizon
+        return main_horizon(self.horizons, self.study.time_unit) if self.horizons else None
 
     @property
     def event(self) -> str:

@@ -14,7 +14,7 @@ from hct.bundle import Bundle, prediction_table
 from hct.cohort import Cohort
 from hct.ensemble import CrossFitted, OutOfFold
 from hct.evaluation import Estimate
-from hct.inspection.effects import Effect, feature_effects
+from hct.inspection.effects import Effect, RelativeEffects, relative_effects
 from hct.inspection.events import EventEffect, event_effects
 from hct.inspection.hazard_ratios import FeatureRatios, HazardRatios
 from hct.inspection.importance import Importance, importances, shuffled_risks
@@ -102,16 +102,25 @@ def gather_results(
     rivals = Rivals(landmark_cox, cox, established)
     learned_from = len(cohort) - np.bincount(oof.folds)[oof.folds]
     all_days = (None, *study.landmarks)
+
+    def ratios_and_effects() -> tuple[tuple[HazardRatios, ...], RelativeEffects]:
+        tables = zip(description.ratios_by_cause, ranked, strict=True)
+        ratios = tuple(table.given(features or ranked[0]) for table, features in tables)
+        effects = relative_effects(
+            lambda patients: bundle.forecast(patients, np.array(study.horizon_times)).probabilities,
+            description.values,
+            cross_fitted.risk()[description.is_known],
+            _in_turns(ranked, ratios),
+        )
+        return ratios, effects
+
     with ThreadPoolExecutor(1) as beside:
-        by_cause = [
-            beside.submit(table.given, features or ranked[0])
-            for table, features in zip(description.ratios_by_cause, ranked, strict=True)
-        ]
+        describing = beside.submit(ratios_and_effects)
         member_scores = beside.submit(_member_scores, spec, fits, cross_fitted)
-        cautions = beside.submit(held_out_cautions, cohort, oof.folds, [fold.encoder for fold in fits.data])
         days = tuple(each(lambda day: validate(cohort, model, rivals, learned_from, day, oof.seed), all_days))
+        cautions = held_out_cautions(cohort, oof.folds, [fold.encoder for fold in fits.data])
+        ratios, effects = describing.result()
         outside = validate_days(bundle, external, all_days, description.known) if external else ()
-    ratios = tuple(table.result() for table in by_cause)
     others = description.ratios_by_outcome
     outcome_ratios = dict(zip(others, each(lambda table: table.given(ranked[0]), others.values()), strict=True))
 
@@ -119,19 +128,12 @@ def gather_results(
     unanswered = len(external or ()) - (len(outside[0].rows) if outside else 0)
     scores = _scores(spec, cross_fitted, cause_scores, member_scores.result(), unanswered)
     scores = scores.model_copy(update={"outcomes": outcome_scores(days), "outside_outcomes": outcome_scores(outside)})
-    effects = feature_effects(
-        lambda patients: bundle.forecast(patients, np.array(study.horizon_times)).probabilities,
-        description.values,
-        days[0].forecast.probabilities[description.is_known],
-        _in_turns(ranked, ratios),
-        main_validation(days).main_horizon,
-    )
     histories = {
         one.name: tuple(fit.facts.history for fit in fits.of(one) if fit.facts.history) for one in spec.members
     }
     landmark_tables = [_landmark_table(oof, bundle, day) for day in days[1:]]
     return Results(
-        oof=_oof_table(oof, days[0], cautions.result()),
+        oof=_oof_table(oof, days[0], cautions),
         scores=scores,
         bundle=bundle,
         cross_fitted=cross_fitted,
@@ -139,7 +141,7 @@ def gather_results(
         days=days,
         outside_days=outside,
         hazard_ratios=ratios,
-        effects=effects,
+        effects=effects.centred_on(days[0].forecast.probabilities[description.is_known]),
         outcome_ratios=outcome_ratios,
         event_effects=event_effects(bundle, cohort, bundle.events),
         landmark_table=pd.concat(landmark_tables, ignore_index=True) if landmark_tables else None,

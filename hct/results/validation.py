@@ -10,7 +10,6 @@ import pandas as pd
 from hct.arrays import Bools, Floats, Ints, Texts
 from hct.bundle import Bundle, outcome_probabilities
 from hct.cohort import Cohort, Horizon, Patients, Study
-from hct.cohort.clock import DAYS
 from hct.cohort.horizons import follow_up_limit
 from hct.ensemble import Predictions
 from hct.evaluation import Comparison, Evaluation, GroupPerformance, evaluate, evaluation_times
@@ -45,15 +44,6 @@ class Validation:
     @property
     def landmark(self) -> Horizon:
         return self.scores[0].landmark
-
-    @property
-    def main_horizon(self) -> float | None:
-        """The one that answers and charts use: nearest to a year, or the middle one if the unit is not known."""
-        if not self.horizons:
-            return None
-        unit = self.cohort.study.time_unit
-        wanted = DAYS["years"] / DAYS[unit] if unit else self.horizons[len(self.horizons) // 2]
-        return min(self.horizons, key=lambda time: abs(time - wanted))
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hct.inspection.effects import FeatureValues, feature_effects
+from hct.inspection.effects import FeatureValues, relative_effects
 from tests.studies import parse, registry
 
 
@@ -18,7 +18,8 @@ def test_a_value_is_put_only_on_patients_who_could_have_it():
         return np.tile(np.column_stack([1 - risk, risk])[:, :, None], len(cohort.study.horizons))
 
     predicted = probabilities(cohort.patients)
-    years, donors = feature_effects(probabilities, FeatureValues(cohort), predicted, ["yeartx", "donor"], None)
+    effects = relative_effects(probabilities, FeatureValues(cohort), predicted[:, 1, -1], ["yeartx", "donor"])
+    years, donors = effects.centred_on(predicted)
     assert np.ptp([point.risks[0][0] for point in years.points]) == pytest.approx(0)
     by_donor = pd.Series({point.label: point.risks[0][0] for point in donors.points})
     assert by_donor[["sibling", "haplo"]].tolist() == pytest.approx([0.2, 0.3])
@@ -39,6 +40,6 @@ def test_an_effect_that_differs_between_patients_is_within_a_point_of_everybodys
         return np.tile(np.column_stack([1 - risk, risk])[:, :, None], len(horizons))
 
     truth = pd.Series(probabilities(cohort.patients)[:, 1, 0]).groupby(cohort.patients.features["donor"]).mean()
-    predicted = np.full((len(cohort), 2, len(horizons)), 0.4)  # says nothing of who is changed most
-    (donors,) = feature_effects(probabilities, FeatureValues(cohort), predicted, ["donor"], horizons[0])
+    effects = relative_effects(probabilities, FeatureValues(cohort), rng.random(len(cohort)), ["donor"])
+    (donors,) = effects.centred_on(probabilities(cohort.patients))
     assert {point.label: point.risks[0][0] for point in donors.points} == pytest.approx(dict(truth), abs=0.01)
