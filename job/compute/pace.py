@@ -1,5 +1,6 @@
 """How long the fits that are left will take."""
 
+import heapq
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -35,9 +36,16 @@ class Pace:
         return fit.cost * sum(self._seconds.values()) / sum(self._costs.values())
 
     def seconds_left(self, backlog: Backlog) -> float:
-        """The remaining work shared among the threads, and no less than its longest fit. One fit must have ended."""
-        remaining = [(fit, self.expected_seconds(fit)) for fit in backlog.waiting]
-        remaining += [(fit, max(0.0, self.expected_seconds(fit) - spent)) for fit, spent in backlog.running]
-        work = sum(seconds * fit.member.threads for fit, seconds in remaining)
-        longest = max((seconds for _, seconds in remaining), default=0.0)
-        return max(work / max(backlog.threads, 1), longest)
+        """Until the last thread is free, if the longest fit always goes next. One fit must have ended."""
+        busy_for: list[float] = []  # by thread
+        for fit, spent in backlog.running:
+            seconds = self.expected_seconds(fit) - spent
+            if fit.member.name not in self._costs:  # so rough a guess may be long overdue
+                seconds = max(seconds, spent / 2)
+            busy_for += [max(seconds, 0.0)] * fit.member.threads
+        busy_for += [0.0] * (max(backlog.threads, 1) - len(busy_for))
+        heapq.heapify(busy_for)
+        for fit in sorted(backlog.waiting, key=self.expected_seconds, reverse=True):
+            for _ in range(fit.member.threads):
+                heapq.heapreplace(busy_for, busy_for[0] + self.expected_seconds(fit))
+        return max(busy_for)
