@@ -20,7 +20,6 @@ from hct.ensemble import Ensemble
 from hct.ensemble.formula import Formula
 from hct.errors import InputError, setting
 from hct.formats.migrations import FORMAT_VERSION, current_recipe
-from hct.inspection.effects import Effect, feature_effects
 from hct.inspection.explain import drivers, explain
 from hct.models import Forecast, Model
 from hct.models.members import Loaded, Members
@@ -233,10 +232,6 @@ class Bundle:
         table.insert(1, "is_actual", copies.is_actual)
         table.insert(1, f"{copies.column}_varied" if copies.column in table else copies.column, copies.categories)
         return answers, table
-
-    def effects(self, cohort: Cohort, predicted: Floats, features: Sequence[str]) -> tuple[Effect, ...]:
-        """The effects of the `features` on the training cohort, whose probabilities are `predicted`."""
-        return feature_effects(lambda patients: self.answer(patients).probabilities, cohort, predicted, features)
 
     @cached_property
     def _screen(self) -> Screen:

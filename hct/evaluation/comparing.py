@@ -23,7 +23,8 @@ class Concordances:
 
     @staticmethod
     def of(outcomes: Outcomes, risk: Floats, strata: Ints) -> "Concordances":
-        pooled, members = harrell(outcomes, risk), [np.flatnonzero(strata == one) for one in np.unique(strata)]
+        pooled = harrell(outcomes, risk)
+        members = [np.flatnonzero(strata == one) for one in np.unique(strata)]
         found = [pooled] if len(members) == 1 else [harrell(outcomes.take(rows), risk[rows]) for rows in members]
         return Concordances(pooled, [Part(rows, one) for rows, one in zip(members, found, strict=True) if one])
 
@@ -58,19 +59,22 @@ def gaps(concordances: Mapping[str, Part], clusters: Ints | None, seed: int) -> 
         return None, None
     names = sorted(concordances, key=lambda name: concordances[name].statistic.value)
     parts = [concordances[name] for name in names]
-    values, deviations = _values(parts), joint_deviations(parts, clusters, seed)
+    values = _values(parts)
+    deviations = joint_deviations(parts, clusters, seed)
     differences = values[:, None] - values  # [better, worse]
     if deviations is None:
         difference = Estimate(value=differences[-1, 0], low=None, high=None)
         return Gap(worst=names[0], best=names[-1], difference=difference, beyond_noise=False), None
     reach = np.max([_simultaneous_reach(scheme) for scheme in deviations], axis=0)
-    lows, highs = (differences - reach).clip(min=-1), (differences + reach).clip(max=1)
+    lows = (differences - reach).clip(min=-1)
+    highs = (differences + reach).clip(max=1)
 
     def between(better: int, worse: int) -> Gap:
         difference = Estimate(value=differences[better, worse], low=lows[better, worse], high=highs[better, worse])
         return Gap(worst=names[worse], best=names[better], difference=difference, beyond_noise=lows[better, worse] > 0)
 
-    widest, clearest = between(-1, 0), between(*divmod(int(lows.argmax()), len(names)))
+    widest = between(-1, 0)
+    clearest = between(*divmod(int(lows.argmax()), len(names)))
     return widest, clearest if clearest.beyond_noise and not widest.beyond_noise else None
 
 
@@ -102,18 +106,18 @@ def paired_difference(
     )
 
 
-def gain_over(own: Concordances, baseline: Concordances, clusters: Ints | None, seed: int) -> PairedDifference:
+def gain_over(model: Concordances, baseline: Concordances, clusters: Ints | None, seed: int) -> PairedDifference:
     score = None
-    if own.score is not None and baseline.score is not None:
+    if model.score is not None and baseline.score is not None:
         reach = None
-        if (deviations := joint_deviations([*own.strata, *baseline.strata], clusters, seed)) is not None:
-            first, second = np.split(deviations, [len(own.strata)], axis=1)
-            reach = upper_quantile(np.abs(_score_deviations(own, first) - _score_deviations(baseline, second)))
-        score = interval(own.score - baseline.score, reach, "linear")
+        if (deviations := joint_deviations([*model.strata, *baseline.strata], clusters, seed)) is not None:
+            first, second = np.split(deviations, [len(model.strata)], axis=1)
+            reach = upper_quantile(np.abs(_score_deviations(model, first) - _score_deviations(baseline, second)))
+        score = interval(model.score - baseline.score, reach, "linear")
     return PairedDifference(
         baseline_concordance=None if baseline.pooled is None else baseline.pooled.value,
         baseline_score=baseline.score,
-        concordance=_difference(own.pooled, baseline.pooled, clusters),
+        concordance=_difference(model.pooled, baseline.pooled, clusters),
         score=score,
     )
 
@@ -136,14 +140,14 @@ def compare(outcomes: Outcomes, risk: Floats, established: Floats, known: Ints, 
     """Against an established score, on all patients and on the rows whose score is `known`."""
 
     def gain(rows: Ints) -> Estimate | None:
-        own = None if clusters is None else clusters[rows]
-        return concordance_gain(outcomes.take(rows), risk[rows], established[rows], own)
+        their_clusters = None if clusters is None else clusters[rows]
+        return concordance_gain(outcomes.take(rows), risk[rows], established[rows], their_clusters)
 
-    own = harrell(outcomes, established)
-    if own is not None and not np.ptp(established):
-        own = Statistic(own.value, None)  # equal risks give 0.5 by definition, and not as an estimate
+    of_score = harrell(outcomes, established)
+    if of_score is not None and not np.ptp(established):
+        of_score = Statistic(of_score.value, None)  # equal risks give 0.5 by definition, and not as an estimate
     return Comparison(
-        concordance=estimate(own, "logit", clusters),
+        concordance=estimate(of_score, "logit", clusters),
         gain=gain(np.arange(len(outcomes))),
         unknown=len(outcomes) - len(known),
         gain_where_known=gain(known) if len(known) else None,
@@ -152,9 +156,10 @@ def compare(outcomes: Outcomes, risk: Floats, established: Floats, known: Ints, 
 
 def _simultaneous_reach(deviations: Floats) -> Floats:
     """From [groups, replicates] to half the width of each pair's interval, [groups, groups]."""
-    errors, largest = np.zeros((len(deviations), len(deviations))), np.zeros(deviations.shape[1])
-    for row, own in enumerate(deviations):
-        moves = own - deviations
+    errors = np.zeros((len(deviations), len(deviations)))
+    largest = np.zeros(deviations.shape[1])
+    for row, of_group in enumerate(deviations):
+        moves = of_group - deviations
         errors[row] = np.maximum(moves.std(axis=1), 1e-12)
         largest = np.maximum(largest, (moves / errors[row, :, None]).max(axis=0))
     return float(np.quantile(largest, LEVEL)) * errors

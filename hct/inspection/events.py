@@ -28,7 +28,8 @@ class EventEffect:
 
 def event_effects(model: Model, cohort: Cohort, events: tuple[EventFacts, ...]) -> tuple[EventEffect, ...]:
     """On the landmark nearest to day 100, or on that day, and for the last horizon. They are associations."""
-    study, effects = cohort.study, []
+    study = cohort.study
+    effects = []
     usual = USUAL_DAY * study.clock.day or min(study.horizon_times, default=0) / 2
     day = min((one.time for one in study.landmarks), key=lambda time: abs(time - usual), default=usual)
     if not study.start <= day < (horizon := max(study.horizon_times, default=0)):

@@ -27,7 +27,8 @@ _MOST_DRAWS = 200  # in a row that were all tried before; then the space counts 
 
 def search_space(member: Member) -> dict[str, BaseDistribution]:
     """The learner's space, centred on the member's own parameters."""
-    current, space = member.spelled_out().params, member.implementation.space
+    current = member.spelled_out().params
+    space = member.implementation.space
     if not space:
         raise InputError(f"{member.name} cannot be tuned: its learner {member.learner} has no search space.")
     return {name: _around(_leading(current[name]), span) for name, span in space.items() if current[name] != []}
@@ -53,7 +54,8 @@ class Proposer:
     """Optuna's TPE sampler. It starts with the member as it is, and proposes no parameters twice."""
 
     def __init__(self, member: Member, seed: int) -> None:
-        self._member, self._space = member, search_space(member)
+        self._member = member
+        self._space = search_space(member)
         sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=RANDOM_TRIALS)
         self._study = optuna.create_study(sampler=sampler, direction=OBJECTIVES[member.role].direction)
         self._seen: set[str] = set()

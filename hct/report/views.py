@@ -11,7 +11,7 @@ import pandas as pd
 
 from hct.arrays import Floats, Ints, Texts
 from hct.cohort import Cohort, Study
-from hct.cohort.clock import DAYS
+from hct.cohort.horizons import main_horizon
 from hct.cohort.study import EVERYONE
 from hct.disclosure import Disclosure
 from hct.evaluation import AtHorizon, Estimate, Evaluation, Performance, observed_risk
@@ -77,12 +77,7 @@ class View:
 
     @property
     def horizon(self) -> float | None:
-        """The one that answers and charts use: nearest to a year, or the middle one if the unit is not known."""
-        if not self.horizons:
-            return None
-        unit = self.study.time_unit
-        wanted = DAYS["years"] / DAYS[unit] if unit else self.horizons[len(self.horizons) // 2]
-        return min(self.horizons, key=lambda time: abs(time - wanted))
+        return main_horizon(self.horizons, self.study.time_unit) if self.horizons else None
 
     @property
     def event(self) -> str:

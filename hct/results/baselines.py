@@ -59,12 +59,14 @@ def established_forecast(
     alike then give equal scores equal risks. Raw risks would break those ties by each fold's training outcomes, which
     run against its held-out ones, and so make the score look worse than it is.
     """
-    everyone, outcomes = training.established[score.name], training.outcomes.take(rows)
+    everyone = training.established[score.name]
+    outcomes = training.outcomes.take(rows)
     both = pd.concat([everyone.astype(object), values.astype(object)], ignore_index=True)
     numbers = pd.to_numeric(both, errors="coerce")
     if numbers[: len(everyone)].count() == everyone.count():  # numeric codes, even of categories, may be in order
         seen = numbers[: len(everyone)].iloc[rows]
-        score, both = score.model_copy(update={"kind": "number"}), numbers.clip(seen.min(), seen.max())
+        score = score.model_copy(update={"kind": "number"})
+        both = numbers.clip(seen.min(), seen.max())
     column = both[: len(everyone)].iloc[rows]
     place, distinct = pd.factorize(both, use_na_sentinel=False)
 
@@ -78,8 +80,9 @@ def established_forecast(
     until = max(training.study.horizon_times, default=knots[-1])
     found = baseline.proportional(logs, np.array([*horizons, until]))
     raw = found[:, 1:, -1].T if training.study.causes else logs
-    of_training, of_values = place[: len(everyone)], place[len(everyone) :]
-    risks = [_share_below(np.sort(own[of_training]), own[of_values]) for own in raw]
+    of_training = place[: len(everyone)]
+    of_values = place[len(everyone) :]
+    risks = [_share_below(np.sort(of_cause[of_training]), of_cause[of_values]) for of_cause in raw]
     return ScoreForecast(np.column_stack(risks), found[of_values, :, :-1])
 
 
@@ -96,7 +99,8 @@ def cross_fitted_forecast(
     for held in held_out:
         rest = np.delete(np.arange(len(cohort)), held)
         part = established_forecast(cohort, score, cohort.established[score.name].iloc[held], horizons, rest)
-        whole.risks[held], whole.probabilities[held] = part.risks, part.probabilities
+        whole.risks[held] = part.risks
+        whole.probabilities[held] = part.probabilities
     for cause, risk in enumerate(whole.risks.T, start=1):
         if (concordance(cohort.outcomes.subdistribution(cause), risk) or 0) < 0.5:
             risk[:] = 0.5

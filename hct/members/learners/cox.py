@@ -26,9 +26,11 @@ class Model(Record):
 
 
 def fit(params: Params, task: Task) -> Fitted:
-    edges, likelihood = quantile_edges(task.inputs.continuous, params.bins), PartialLikelihood.of(task.labels)
+    edges = quantile_edges(task.inputs.continuous, params.bins)
+    likelihood = PartialLikelihood.of(task.labels)
     x = linear_terms(task.inputs, edges)
-    means, kept = x.mean(axis=0, dtype=np.float64), supported(x)
+    means = x.mean(axis=0, dtype=np.float64)
+    kept = supported(x)
     x = x[:, kept]
     x -= means[kept].astype(np.float32)
     expected = likelihood.expected(np.zeros(len(task)))[0]

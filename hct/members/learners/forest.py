@@ -33,23 +33,28 @@ class Params(Record):
 def fit(params: Params, task: Task) -> Fitted:
     from sklearn.tree import ExtraTreeRegressor
 
-    x, likelihood, rng = (
-        _columns(task.inputs),
-        PartialLikelihood.of(task.labels, params.early),
-        np.random.default_rng(task.seed),
-    )
+    x = _columns(task.inputs)
+    likelihood = PartialLikelihood.of(task.labels, params.early)
+    rng = np.random.default_rng(task.seed)
     varying = np.append(np.flatnonzero(np.ptp(x[:, 1:], axis=0)) + 1, 0)  # never empty
-    x, expected = np.ascontiguousarray(x[:, varying]), likelihood.expected(np.zeros(len(task)))[0]
-    weight, drawn = np.maximum(expected, LEAST_EXPECTED), int(np.ceil(params.row_share * len(task)))
-    leaf_rows, columns = max(params.leaf_rows, drawn // MOST_LEAVES), np.asfortranarray(x)
+    x = np.ascontiguousarray(x[:, varying])
+    expected = likelihood.expected(np.zeros(len(task)))[0]
+    weight = np.maximum(expected, LEAST_EXPECTED)
+    drawn = int(np.ceil(params.row_share * len(task)))
+    leaf_rows = max(params.leaf_rows, drawn // MOST_LEAVES)
+    columns = np.asfortranarray(x)
     grower = ExtraTreeRegressor(
         min_samples_leaf=leaf_rows, max_features=params.column_share, random_state=np.random.RandomState(task.seed)
     )
-    trees, roots, total = [], [0], 0.0
+    trees = []
+    roots = [0]
+    total = 0.0
     for _ in range(params.trees):
         in_bag = rng.permutation(len(task)) < drawn
         tree = grower.fit(columns, likelihood.event / weight, weight * in_bag, check_input=False).tree_
-        leaves, nodes, is_leaf = tree.apply(x), np.arange(tree.node_count), tree.children_left < 0
+        leaves = tree.apply(x)
+        nodes = np.arange(tree.node_count)
+        is_leaf = tree.children_left < 0
         observed, due = (np.bincount(leaves, part, len(nodes)) + PRIOR_EVENTS for part in (likelihood.event, expected))
         value = np.log(observed / due) / params.trees
         # A leaf is its own child, so that all rows can take the same number of steps.
@@ -71,10 +76,13 @@ def fit(params: Params, task: Task) -> Fitted:
 
 def load(params: Params, loss: Loss, model: bytes, threads: int) -> Predictor:
     saved = unpack_arrays(model)
-    column, threshold, children = saved["column"], saved["threshold"], saved["children"].ravel()
+    column = saved["column"]
+    threshold = saved["threshold"]
+    children = saved["children"].ravel()
 
     def walk(x: Floats32) -> Floats:
-        nodes, starts = np.tile(saved["roots"], (len(x), 1)), np.arange(len(x))[:, None] * x.shape[1]
+        nodes = np.tile(saved["roots"], (len(x), 1))
+        starts = np.arange(len(x))[:, None] * x.shape[1]
         for _ in range(saved["depth"]):
             nodes = children.take(2 * nodes + (x.take(starts + column.take(nodes)) > threshold.take(nodes)))
         return np.asarray(saved["value"].take(nodes).sum(axis=1))

@@ -35,7 +35,8 @@ def load(params: Params, loss: Loss, model: bytes, threads: int) -> Predictor:
     booster = lightgbm.Booster(model_str=model.decode())
 
     def predict(inputs: Encoded) -> Floats:
-        x, trees = tree_inputs(params, inputs), booster.current_iteration()
+        x = tree_inputs(params, inputs)
+        trees = booster.current_iteration()
         size = BLOCK_TREES if len(x) > FEW_ROWS else trees
         blocks = (booster.predict(x, at, size, raw_score=True, num_threads=threads) for at in range(0, trees, size))
         raw = sum(map(np.asarray, blocks))

@@ -41,7 +41,8 @@ def inputs(weights: Weights, encoded: Encoded) -> Inputs:
 
 def forward(params: Params, ops: Ops, w: Tensors, inputs: Tensor) -> Tensor:
     entries, numbers = inputs  # [rows, embedding dimensions], [rows, numbers]
-    x, last = ops.concatenate([ops.take(w["table"], entries), numbers], axis=1), len(params.layers)
+    x = ops.concatenate([ops.take(w["table"], entries), numbers], axis=1)
+    last = len(params.layers)
     for i in range(last):
         x = ops.relu(x @ w[f"kernel{i}"] + w[f"bias{i}"])
     return x @ w[f"kernel{last}"] + w[f"bias{last}"]

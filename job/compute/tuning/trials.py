@@ -26,7 +26,8 @@ log = logging.getLogger(__name__)
 def run_trials(search: Search, stored: list[Trial], count: float, deadline: float) -> list[Trial]:
     """The stored trials and up to `count` new ones. Those unfinished at the `time.monotonic` deadline are dropped."""
     optuna.logging.disable_default_handler()
-    trials, data = list(stored), _encode(search)
+    trials = list(stored)
+    data = _encode(search)
     # A resumed search must not draw the same random numbers again.
     proposer = Proposer(search.member, fit_seed(search.plan.spec.seed, "", len(trials), 0))
     for trial in trials:
@@ -65,7 +66,8 @@ class _Running:
     """One trial. Its `cross_validate` waits for the fits in a thread, so that several trials can run at once."""
 
     def __init__(self, search: Search, candidate: Member) -> None:
-        self._search, self._candidate = search, candidate
+        self._search = search
+        self._candidate = candidate
         self._planned: Future[Sequence[Fit]] = Future()
         self._trained: Future[dict[FitKey, FitResult]] = Future()
         self._outcomes: dict[FitKey, Checkpoint | BaseException] = {}
@@ -77,7 +79,8 @@ class _Running:
             self._planned.set_result(fits)
             return self._trained.result()
 
-        plan, once = self._search.plan, self._candidate.model_copy(update={"repeats": 1})
+        plan = self._search.plan
+        once = self._candidate.model_copy(update={"repeats": 1})
         spec = plan.spec.model_copy(update={"members": (once,), "repeats": 1})
         thread = ThreadPoolExecutor(1)
         self._validated = thread.submit(cross_validate, plan.inputs.cohort, spec, plan.folds, data, run_fits)
