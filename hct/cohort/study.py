@@ -240,6 +240,8 @@ class FollowUp(Definition):
 
     @property
     def at_risk_in_words(self) -> str:
+        if self.competing and DEATH in self.events:
+            return f"alive without {' or '.join(event.words for event in self.outcome_events if event.name != DEATH)}"
         return "alive" if self.event_name == "death" else f"free of {self.event_name or 'the event'}"
 
     def event(self, name: str) -> EventColumns | None:

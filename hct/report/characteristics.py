@@ -133,7 +133,14 @@ def _shares(view: View, counts: Sequence[int], whole: int) -> list[Cell]:
     cells = []
     for count in counts:
         share = view.rule.risk(count / whole, count, whole) if view.rule.shows_shares(counts, whole) else None
-        cells.append(_cell(view.rule.in_words(count), "" if share is None else number(share, view.percent)))
+        # 11 of a whole that reads 11 would leave the others at 0 or 1.
+        is_nearly_all = not view.rule.exact and FEWEST_SHOWN == view.rule.rounded(count) == view.rule.rounded(whole)
+        cells.append(
+            _cell(
+                WITHHELD if is_nearly_all else view.rule.in_words(count),
+                "" if share is None else number(share, view.percent),
+            )
+        )
     return cells
 
 

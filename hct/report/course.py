@@ -70,7 +70,11 @@ def event_parts(view: View, effects: Sequence[EventEffect]) -> list[Part]:
         )
         for effect in effects
     ]
-    columns = (Column("Patients", ("patients",)), Column("As they are", ("with",)), Column("Without it", ("without",)))
+    columns = (
+        Column("Patients", ("patients",)),
+        Column(f"{capital(free)}, as they are", ("with",)),
+        Column(f"{capital(free)}, without the event", ("without",)),
+    )
     lead = (
         f"For the patients who had had each event by {day}: the predicted chance of being {free} at {horizon}, "
         "and that of the same patients without the event. These are associations, and not effects of prevention."

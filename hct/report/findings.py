@@ -12,6 +12,7 @@ from hct.evaluation import AtHorizon, Estimate
 from hct.inspection.effects import Effect
 from hct.metrics import MIN_EVENTS
 from hct.report.layout import Finding, sentences
+from hct.report.measurements import values_in_words
 from hct.report.performance import listed_groups
 from hct.report.predictors import largest_contrasts
 from hct.report.views import View
@@ -24,6 +25,7 @@ MAX_CAUSES = 3  # on the first screen
 _GRADES = ((0.6, "weakly"), (0.7, "moderately well"), (0.8, "well"), (float("inf"), "very well"))
 _CLOSE = 0.1  # how far observed over expected may be from 1 and still be called close
 _SLOPES = (0.8, 1.25)  # a calibration slope whose interval lies outside these is called wrong
+_LEVEL = 0.0025  # a gain in concordance that would show as 0.002 or less
 _TOO_FEW = "There are too few patients to tell."
 
 Answer = tuple[str, str]  # a verdict, and its detail
@@ -43,12 +45,13 @@ def ranking(views: Sequence[View], internal: Sequence[View] = (), landmarks: Seq
         for other in views[1:MAX_CAUSES]
         if (concordance := other.concordance(other.evaluation.overall))
     ]
+    subject = f"At {start_in_words(view.study)} it" if landmarks or view.study.start else "It"
     detail = sentences(
         f"Concordance {with_interval(found, '.2f')}, where 0.5 is chance.",
         before and f"Cross-validation gave {before.value:.2f}.",
         _against_cox(view),
         bool(landmarks) and _at_landmark(view, landmarks[0]),
-        bool(others) and f"At {start_in_words(view.study)} it gets {listed(others)}.",
+        bool(others) and f"{subject} gets {listed(others)}.",
     )
     if view.about:
         verdict += f", for {view.event}"
@@ -90,17 +93,19 @@ def probabilities(views: Sequence[View], is_external: bool = False, others: Sequ
     return Finding(question, verdict, detail)
 
 
-def raises_risk(view: View, effects: Sequence[Effect]) -> Finding:
+def raises_risk(view: View, effects: Sequence[Effect], landmarks: Sequence[Validation] = ()) -> Finding:
     question = "What matters most?"
     contrasts = largest_contrasts(view, effects)
+    values = values_in_words(view, landmarks)
     if view.horizon is None or not contrasts or contrasts[0].beyond_noise <= 0:
-        return Finding(question, "No single feature stands out from noise.")
+        return Finding(question, "No single feature stands out from noise.", values)
     first = contrasts[0]
     high, low = (number(risk, view.percent) for risk in first.risks)
     names = [feature_title(contrast.feature) for contrast in contrasts[:3] if contrast.beyond_noise > 0]
     detail = sentences(
         f"Predicted risk of {view.by(view.horizon)}: {high} {first.levels[0]}, against {low} {first.levels[1]}.",
         len(names) > 1 and f"Next: {'; '.join(names[1:])}.",
+        values,
     )
     return Finding(question, f"{names[0]}.", detail)
 
@@ -120,14 +125,17 @@ def _at_landmark(view: View, validation: Validation) -> str | None:
     if updated is None or day_0 is None:
         return None
     when = view.when(validation.landmark.time)
-    known = "what is known by then" if view.study.measuring else "the history"
-    return f"At {when} it gets {updated.value:.2f} with {known}, and {day_0.value:.2f} without."
+    return (
+        f"At {when} it gets {updated.value:.2f} from all that is known then, and {day_0.value:.2f} without that news."
+    )
 
 
 def _against_cox(view: View) -> str | None:
     found = view.evaluation.gain_over_cox
     if found is None or found.baseline_concordance is None or (gain := found.concordance) is None:
         return None
+    if abs(gain.value) < _LEVEL:
+        return "The model is level with Cox regression."
     if gain.low is not None and gain.low > 0:
         return f"The model beats Cox regression by {gain.value:.3f}."
     if gain.high is not None and gain.high < 0:

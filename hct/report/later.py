@@ -44,7 +44,7 @@ def landmark_parts(view: View, found: Sequence[Validation], outside: Sequence[Va
         f"{'happened and been measured' if view.study.measuring else 'happened'} by then. The risks are those of "
         f"{view.event}, and times count from the transplant."
     )
-    has_events = any(event.name not in view.study.events for event in view.study.intermediate_events)
+    has_events = _has_events(view)
     lead = sentences(
         lead,
         has_events and "A patient who has had several events is in the row of each.",
@@ -69,11 +69,16 @@ def landmark_details(views: Sequence[View], found: Sequence[Validation]) -> list
     for view in views:
         for validation in found:
             tables = [_models(view, validation)]
-            if validation.horizons:
+            if validation.horizons and _has_events(view):
                 tables.append(_histories(view, validation, brief=False))
             title = view.titled(f"At {view.when(validation.landmark.time)}")
             parts.append(Part(view.placed(title), tables=tables))
     return parts
+
+
+def _has_events(view: View) -> bool:
+    """Whether any can come before the outcome."""
+    return any(event.name not in view.study.events for event in view.study.intermediate_events)
 
 
 def _gains(view: View, scores: LandmarkScores) -> list[Cell]:

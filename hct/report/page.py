@@ -96,7 +96,7 @@ def report_files(results: Results, provenance: Provenance, hold: Hold | None = N
         findings.ranking(leading, views if external else (), results.outside_landmarks or results.landmarks),
         findings.worst_group(leading[0], view if external else None),
         findings.probabilities(leading, bool(external), _other_outcomes(results.outside_days or results.days)),
-        findings.raises_risk(view, results.effects),
+        findings.raises_risk(view, results.effects, results.landmarks),
     ]
     causes = 1 if study.outcomes else len(views)  # in the short sections. "Every outcome" speaks for the others
     validations = {"External": external[:causes], "Cross-validation": views[:causes]}

@@ -103,9 +103,11 @@ def effect_part(view: View, effects: Sequence[Effect]) -> Part:
         for point in effect.points:
             estimate = _risk(view, point)
             level = _marked(view, effect.feature, point.label)
+            if effect.kind == "range":  # its patients are those who are nearest to it
+                level = f"Around {level}"
             cells = [
                 Cell(strip=Strip(axis, estimate)),
-                *(number_cell(risk, ".1%") for risk in point.risks[view.cause - 1]),
+                *(number_cell(risk, view.percent) for risk in point.risks[view.cause - 1]),
             ]
             ends_shown = Cell(
                 fields=tuple("" if end is None else f"{end:.2f}" for end in (estimate.low, estimate.high))

@@ -4,6 +4,7 @@ from hct.cohort import Horizon
 from hct.evaluation.centres import CentreComparison
 from hct.evaluation.records import Comparison, Estimate, Evaluation, GroupPerformance
 from hct.inspection.importance import Importance
+from hct.inspection.values import ValueImportance
 from hct.members.targets import Role
 from hct.options import Method
 from hct.record import Record
@@ -53,7 +54,7 @@ class LandmarkScores(Record):
     histories: tuple[GroupPerformance, ...]  # named in words: all with each event so far, and then the others
     after_event: dict[str, GroupPerformance]  # by an event's name: all who have had it, whatever else they have had
     unmeasured: Rival | None = None  # with measurements: the same model without them
-    values: tuple[Importance, ...] = ()  # what is lost without each measured value, the most first
+    values: tuple[ValueImportance, ...] = ()  # what is lost without each measured value, the most first
 
 
 class OutcomeScores(Record):

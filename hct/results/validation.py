@@ -15,8 +15,7 @@ from hct.ensemble import Predictions
 from hct.evaluation import Comparison, Evaluation, GroupPerformance, evaluate, evaluation_times
 from hct.evaluation.centres import CentreComparison, compare_centres
 from hct.evaluation.comparing import compare
-from hct.inspection.importance import Importance
-from hct.inspection.values import value_importances
+from hct.inspection.values import ValueImportance, value_importances
 from hct.members.encoding import FEW_PATIENTS
 from hct.models import Forecast, Model
 from hct.models.wrappers import GivenReached
@@ -246,7 +245,7 @@ class _Judge:
         day_0: Forecast,
         cox: Forecast | None,
         unmeasured: Forecast | None,
-        values: tuple[Importance, ...],
+        values: tuple[ValueImportance, ...],
     ) -> Validation:
         times = evaluation_times(self.cohort.outcomes, self.horizons)
         scores = []

@@ -67,6 +67,8 @@ def test_the_validation_shows_the_gain_and_which_values_give_it(results):
     [scores] = results.scores.landmarks
     assert scores.unmeasured.concordance_gain.low > 0 and scores.unmeasured.brier_gain.low > 0
     assert scores.cox.concordance_gain.value > 0
+    directions = {value.feature: value.direction for value in scores.values}
+    assert directions["ldh"] > 0.5 and directions["albumin"] < -0.5
     assert scores.values[-1].feature == "sodium" and scores.values[-1].risk_change < scores.values[0].risk_change / 3
 
 

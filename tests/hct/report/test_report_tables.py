@@ -146,3 +146,9 @@ def test_no_field_is_a_formula(files):
 )
 def test_a_year_of_few_patients_is_not_named(view, sizes, expected):
     assert characteristics.years_covered(view, np.repeat(list(sizes), list(sizes.values()))) == expected
+
+
+@pytest.mark.parametrize(("whole", "is_shown"), [(11, False), (12, False), (30, True)])
+def test_a_count_that_leaves_one_patient_of_its_group_or_none_is_withheld(view, whole, is_shown):
+    most, _ = characteristics._shares(view, [11, whole - 11], whole)
+    assert (most.text == "11") == is_shown
