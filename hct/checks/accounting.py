@@ -4,7 +4,7 @@ import numpy as np
 
 from hct.arrays import Bools
 from hct.checks.evidence import LEAST_PATIENTS, ends_later
-from hct.checks.histories import STRAYS, is_too_many, tolerated
+from hct.checks.histories import LOST_UNEVENLY, STRAYS, is_too_many, tolerated
 from hct.checks.origin import Dataset, Origin, advice_on_death
 from hct.cohort import Outcomes
 from hct.cohort.history import DEATH
@@ -16,7 +16,6 @@ from hct.errors import setting
 UNKNOWN_OUTCOME = "Unknown time or event"
 FEW_UNKNOWN = 0.05  # of the patients, who cannot bias the risk by much
 LATER = 0.56  # the chance that a patient with an unknown flag has a later time than another. At random it is a half
-LOST_UNEVENLY = 0.1  # of the censored, who may lack a time beyond the share of the events that does
 
 
 def account(data: Dataset) -> list[Step]:
@@ -28,8 +27,9 @@ def account(data: Dataset) -> list[Step]:
     is_free = np.all([event.is_free for event in events], axis=0)
     is_left_out = np.isnan(cause)
     is_overtaken = data.history.has_any(outcome) & (cause > 1) & (DEATH not in outcome)
+    for columns in data.follow_up.outcome_events:
+        check_someone_is_free(data, columns)
     _check_left_out(data, has_event, is_free)
-    _check_known_of_the_dead(data)
     _check_unknown_flags(data)
     _check_exclusive(data)
     kept = int((~is_left_out).sum())
@@ -95,24 +95,6 @@ def _check_left_out(data: Dataset, has_event: Bools, is_free: Bools) -> None:
         repair="Give everyone without an event their last follow-up, and a code for no event. In an estimator's "
         "`history`, that code is inf.",
     )
-
-
-def _check_known_of_the_dead(data: Dataset) -> None:
-    """Leaving out the dead rather than the living would make the risk too low."""
-    if DEATH not in data.follow_up.events:
-        return
-    death = data.history.events[DEATH]
-    for columns in data.follow_up.outcome_events:
-        is_unknown = data.event(columns).is_unknown
-        of_dead = is_unknown[death.is_dated]
-        of_living = is_unknown[death.is_free]
-        if of_dead.sum() >= LEAST_PATIENTS and len(of_living) and of_dead.mean() > of_living.mean() + LOST_UNEVENLY:
-            raise data.refusal(
-                columns.status_column,
-                f"{columns.words} is unknown for {of_dead.mean():.0%} of those who died, and {of_living.mean():.0%} of "
-                "the others. Those left out would differ in outcome from those kept",
-                repair="Mark those who died without it as free of it until their death.",
-            )
 
 
 def _check_unknown_flags(data: Dataset) -> None:

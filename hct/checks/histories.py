@@ -20,6 +20,7 @@ MOST_UNDATED = 0.03
 MOST_IN_REGISTRY = 0.1
 MOST_AFTER_CONTACT = 0.1
 NEGATIVE_IN_REGISTRY = 0.03  # it computes its intervals from reported dates, and keeps those that cannot be right
+LOST_UNEVENLY = 0.1  # by which the share of unknowns may differ between patients with two kinds of ending
 INVERTED = 0.65  # in ordinary studies, the chance that an event ends later than a censoring is under a half
 
 
@@ -50,6 +51,7 @@ def check_history(data: Dataset, only: str | None = None) -> None:
     check_event_clocks(data, earlier, end)
     for columns in earlier:
         _check_order(data, columns, end)
+        _check_known_of_the_dead(data, columns)
 
 
 def _end_of(data: Dataset) -> End:
@@ -64,7 +66,8 @@ def _end_of(data: Dataset) -> End:
 
 def _check_direction(data: Dataset, columns: EventColumns, end: End) -> None:
     """An event cuts follow-up short. So those who have it end early, unless its flag points the other way."""
-    if columns.codes or not columns.flag_column or data.follow_up.late_events:
+    has_several_causes = sum(other.flag_column == columns.flag_column for other in data.follow_up.history) > 1
+    if not columns.flag_column or data.follow_up.late_events or (columns.codes and has_several_causes):
         return
     event = data.event(columns)
     is_free = event.is_free & np.isfinite(event.until) & ~end.is_death
@@ -80,11 +83,15 @@ def _check_direction(data: Dataset, columns: EventColumns, end: End) -> None:
         swapped = setting("history", f"{columns.name}={columns.time_column}:{columns.flag_column}=0/1")
         if data.follow_up.has_event_column and columns.name in data.follow_up.outcome:
             swapped = f"{setting('events', '0')} {setting('censored', '1')}"
+        swap = (
+            "If its codes are the other way round, swap them."
+            if columns.codes
+            else f"If 0 is the event, give {swapped}."
+        )
         raise data.refusal(
             columns.flag_column,
             'the "censored" end early, and the "events" do not, as when the flag points the other way',
-            options=f"If 0 is the event, give {swapped}. If the events really come later than censoring, state that "
-            f"with {setting('late_events')}.",
+            options=f"{swap} If the events really come later than censoring, state that with {setting('late_events')}.",
         )
 
 
@@ -115,6 +122,24 @@ def _check_dates(data: Dataset, columns: EventColumns) -> None:
         options=f"If it means never, state that with {setting('never', f'{columns.time_column}=CODE')}.",
         repair="Fill in the times, if only roughly, and leave the cell blank where it never happened.",
     )
+
+
+def _check_known_of_the_dead(data: Dataset, columns: EventColumns) -> None:
+    """If only those of the dead who had the event are known, it seems commoner or graver than it is."""
+    if (death := data.history.events.get(DEATH)) is None:
+        return
+    is_unknown = data.event(columns).is_unknown
+    of_dead = is_unknown[death.is_dated]
+    of_living = is_unknown[death.is_free]
+    # An event that is no part of the outcome costs no patient, and so may be more uneven.
+    margin = LOST_UNEVENLY if columns.name in data.follow_up.events else 2 * LOST_UNEVENLY
+    if of_dead.sum() >= LEAST_PATIENTS and len(of_living) and of_dead.mean() > of_living.mean() + margin:
+        raise data.refusal(
+            columns.status_column,
+            f"{columns.words} is unknown for {of_dead.mean():.0%} of those who died, and {of_living.mean():.0%} of "
+            "the others. Those for whom it is known would differ in outcome from the rest",
+            repair="Mark those who died without it as free of it until their death.",
+        )
 
 
 def _check_order(data: Dataset, columns: EventColumns, end: End) -> None:

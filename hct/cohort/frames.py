@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from hct.arrays import Bools, Floats
-from hct.checks.histories import are_strays
+from hct.checks.histories import are_strays, check_history
 from hct.cohort import Cohort, Outcomes, Patients, Study, conventions
 from hct.cohort.history import DEATH, Event, History
 from hct.cohort.parsing.cohorts import history_of, parse_patients, training_cohort
@@ -109,6 +109,10 @@ def as_main_outcome(y: Targets, X: Features, history: pd.DataFrame | None, study
     """`y`, unless it is death and the main outcome needs the history. Where unknown, that is censored at 0."""
     duration, cause = _duration_and_cause(y, X)
     needed = {event.name for event in study.outcome_events if event.name != DEATH and not event.flag_column}
+    if history is not None and len(study.endings) == 1:
+        whole = History(_as_events(history, X) | {study.endings[0]: _as_ending(duration, cause == 1)})
+        table = Table.from_frame(pd.DataFrame(index=range(len(X))), "`y` and `history`")
+        check_history(Selection(table, history=whole).dataset(study.for_cohort))
     if not needed:
         cause = np.where(np.isnan(duration), 0, cause)
         return Outcomes(np.nan_to_num(duration), cause > 0, cause)

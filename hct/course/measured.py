@@ -48,8 +48,8 @@ class MeasuredEffect(Record):
         with_sum = covariance.sum(axis=1)
         patterns, place = np.unique(is_unknown, axis=0, return_inverse=True)
         weights = np.zeros(patterns.shape)
-        for own, is_known in zip(weights, ~patterns, strict=True):
-            own[is_known] = np.linalg.solve(covariance[np.ix_(is_known, is_known)], with_sum[is_known])
+        for of_pattern, is_known in zip(weights, ~patterns, strict=True):
+            of_pattern[is_known] = np.linalg.solve(covariance[np.ix_(is_known, is_known)], with_sum[is_known])
         explained = weights @ with_sum / with_sum.sum()
         return (weights[place] * by_value).sum(axis=1), explained[place]
 

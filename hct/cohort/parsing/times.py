@@ -83,9 +83,11 @@ def _durations(cells: Cells, missing: tuple[str, ...]) -> Floats:
         cells.refuse_rows(times == known[-1], "a total, not a patient,", "Remove that row.")
     negative = times < 0
     if not are_strays(negative, cells.name):
-        where = setting("where", f"{cells.name}>=0")
-        advice = f"Correct it or, if the time is unknown, train with {where} to leave those patients out"
-        cells.refuse_rows(negative, "a negative time", f"{advice} ({negative.sum():,}).")
+        advice = "Correct each, or leave it blank if the time is unknown."
+        if len(codes := np.unique(times[negative])) == 1:
+            option = setting("missing", f"{cells.name}={codes[0]:g}")
+            advice = f"If that is a code, {option} makes the time unknown for those patients ({negative.sum():,})."
+        cells.refuse_rows(negative, "a negative time", advice)
     times = np.where(negative, np.nan, times)
     for code in (999, 9999, 99999):
         is_code = times == code

@@ -45,7 +45,7 @@ def test_unexplained_codes_are_never_advised_away(codes):
 
 
 def test_calling_the_survivors_unknown_is_refused():
-    with pytest.raises(InputError, match="nobody is censored"):
+    with pytest.raises(InputError, match="nobody is known to be free"):
         parse(status(1, 2, 2), event_column="status", missing="status=2")
 
 

@@ -39,7 +39,7 @@ def feature(values, **options):
         ({"efs": [None] * 4}, r"no patient has both"),
         (
             {"efs_time": [1, -9, 3, 4]},
-            r"negative time in row 2.*--where 'efs_time>=0' to leave those patients out \(1\)",
+            r"negative time in row 2.*--missing efs_time=-9 makes the time unknown for those patients \(1\)",
         ),
         ({"efs_time": [1, 2, np.inf, 4]}, r"infinite.*row 3"),
         ({"efs_time": pd.date_range("2020-01-01", periods=4)}, r"not a date"),

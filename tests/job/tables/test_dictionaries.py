@@ -92,7 +92,8 @@ def test_a_cell_of_codes_is_read_or_else_refused_where_its_column_is_used():
     assert parse(frame, [("status", "", "", "0 - Dead, 1 - Alive")]).outcomes.event.sum() == frame.dead.sum()
     with pytest.raises(InputError, match="'dead': its codes cannot be read"):
         parse(frame, [("dead", "", "", "0 - Dead, 1 - Alive")])
-    assert parse(frame, [("dead", "", "", "0, Dead | 1, Alive")]).outcomes.event.sum() == (frame.dead == 0).sum()
+    recoded = frame.assign(dead=1 - frame.dead)
+    assert parse(recoded, [("dead", "", "", "0, Dead | 1, Alive")]).outcomes.event.sum() == frame.dead.sum()
 
 
 def test_labelled_codes_are_a_category_however_they_are_stored():
