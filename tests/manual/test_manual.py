@@ -3,7 +3,7 @@
 The folder holds synthetic tables, and a finished run in `runs`. A `toml` block whose first line is `# NAME.toml` is
 saved under that name. What cannot run here, such as a cluster's commands, is fenced as `console`.
 
-The manuals of earlier releases run too, apart from the pages with which one of today's still begins.
+The manuals of earlier releases run too, apart from the pages whose blocks all stand, in order, in a later page.
 """
 
 import os
@@ -34,14 +34,27 @@ def steps_of(text):
             yield f"pathlib.Path({named[1]!r}).write_text({block!r})"
 
 
-def examples():
-    today = {page.name: list(steps_of(page.read_text())) for page in PAGES}
-    yield from (pytest.param(steps, id=name) for name, steps in today.items() if steps)
-    for manual in sorted(ROOT.glob("tests/releases/manual-*.md")):
+def pages():
+    """Each page's name and text: today's first, and then those of earlier releases, from the newest."""
+    yield from ((page.name, page.read_text()) for page in PAGES)
+    for manual in sorted(ROOT.glob("tests/releases/manual-*.md"), reverse=True):
         for text in manual.read_text().split("\n---\n"):
-            steps = list(steps_of(text))
-            if not any(other[: len(steps)] == steps for other in today.values()):
-                yield pytest.param(steps, id=f"{manual.stem} {re.search('(?m)^## (.*)', text)[1]}")
+            if title := re.search("(?m)^## (.*)", text):
+                yield f"{manual.stem} {title[1]}", text
+
+
+def is_within(steps, others):
+    remaining = iter(others)
+    return all(step in remaining for step in steps)
+
+
+def examples():
+    taken = []
+    for name, text in pages():
+        steps = list(steps_of(text))
+        if steps and not any(is_within(steps, others) for others in taken):
+            taken.append(steps)
+            yield pytest.param(steps, id=name)
 
 
 def run(command, folder):

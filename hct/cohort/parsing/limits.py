@@ -1,4 +1,4 @@
-"""The sizes past which a table is refused. docs/files.md states them."""
+"""The sizes past which a table is refused. docs/data.md states them."""
 
 MAX_COLUMNS = 2_000
 MAX_LEVELS = 1_000  # distinct labels in a feature

@@ -68,7 +68,7 @@ def test_a_tunnel_may_have_another_port(port, host):
 
 
 def test_the_manuals_example_is_answered_and_names_the_run(port):
-    manual = (Path(__file__).parents[3] / "docs/using.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/predicting.md").read_text()
     path, body = re.search(r"curl http://127.0.0.1:8000(\S+) -d '(.*?)'", manual, re.DOTALL).groups()
     status, answer = post(port, body.encode(), path)
     assert status == 200 and answer["run"] == find_latest(str(stored_run("updated")))
