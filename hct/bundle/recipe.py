@@ -14,9 +14,9 @@ from hct.models.landmark_cox import LandmarkCox
 from hct.models.members import MemberFits, Members, model_path
 from hct.models.trained import CourseModel, DirectModel, TrainedModel
 from hct.screening.cautions import Screen
-from hct.screening.drift import Profile, profile
-from hct.screening.overlap import Fingerprint, fingerprint
-from hct.screening.varying import Gaps, find_gaps
+from hct.screening.drift import Profile
+from hct.screening.overlap import Fingerprint
+from hct.screening.varying import Gaps
 
 
 class Recipe(MemberFits):
@@ -57,7 +57,14 @@ class Recipe(MemberFits):
 
 
 def recipe_of(
-    cohort: Cohort, members: MemberFits, ensemble: Ensemble, course: Course | None, rivals: tuple[LandmarkCox, ...]
+    cohort: Cohort,
+    members: MemberFits,
+    ensemble: Ensemble,
+    course: Course | None,
+    rivals: tuple[LandmarkCox, ...],
+    profile: Profile,
+    fingerprint: Fingerprint,
+    gaps: tuple[Gaps, ...],
 ) -> Recipe:
     """The recipe of a trained model. People share it, so it names no group that only a few patients are in."""
     common = {name for name, count in Counter(cohort.patients.groups).items() if count >= FEW_PATIENTS}
@@ -68,17 +75,16 @@ def recipe_of(
     if course:
         combiners = tuple(_naming_only(common, combiner) for combiner in course.combiners)
         course = course.model_copy(update={"combiners": combiners})
-    training = profile(cohort.patients)
     return Recipe(
         **dict(members),
         study=cohort.study,
         synthetic=cohort.synthetic,
-        profile=training,
+        profile=profile,
         ensemble=ensemble.model_copy(update={"causes": causes}),
         course=course,
         landmark_cox=rivals,
-        fingerprint=fingerprint(cohort),
-        gaps=find_gaps(cohort.patients, training),
+        fingerprint=fingerprint,
+        gaps=gaps,
     )
 
 

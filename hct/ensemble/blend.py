@@ -17,7 +17,8 @@ def fit_blend(predictions: Predictions, y: Floats, weight: Floats) -> dict[str, 
     """Weights of least squared error that are not negative and sum to 1, shrunk toward equal ones."""
     if not predictions:
         return {}
-    x, count = np.column_stack(list(predictions.values())), len(predictions)
+    x = np.column_stack(list(predictions.values()))
+    count = len(predictions)
     errors = (x - y[:, None]) * np.sqrt(weight)[:, None]
     noise = np.square(errors.mean(axis=1)).sum() / weight.sum() or 1.0
     # Where the weights sum to 1, the distance to equal weights is their squared length, less a constant. The

@@ -26,7 +26,9 @@ def mean_brier(follow_up: FollowUp, times: Floats, event_free: Floats) -> Statis
         return None
     widths = np.diff(times) / (times[-1] - times[0])
     shares = (np.append(widths, 0) + np.append(0, widths)) / 2
-    value, influence, informed = 0.0, np.zeros(len(event_free)), False
+    value = 0.0
+    influence = np.zeros(len(event_free))
+    informed = False
     for time, share, column in zip(times, shares, event_free.T, strict=True):
         if (status := follow_up.status(time)) is None:
             return None
@@ -92,8 +94,10 @@ def calibration_slope(follow_up: FollowUp, event_free: Floats, time: float) -> S
     banded = banded_status(follow_up, event_free, time)
     if banded is None or not banded.status.has(MIN_FOR_SLOPE):
         return None
-    status, log_odds = banded.status, logit(np.clip(1 - event_free, _SMALLEST_RISK, 1 - _SMALLEST_RISK))
-    cases, controls = log_odds[status.cases], log_odds[status.controls]
+    status = banded.status
+    log_odds = logit(np.clip(1 - event_free, _SMALLEST_RISK, 1 - _SMALLEST_RISK))
+    cases = log_odds[status.cases]
+    controls = log_odds[status.controls]
     spread = log_odds.std()
     if not (cases.min() < controls.max() and controls.min() < cases.max()) or spread < _LEAST_SPREAD:
         return None

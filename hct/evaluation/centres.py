@@ -100,8 +100,10 @@ def compare_centres(
     """
     if cohort.centres is None:
         return ()
-    members, outcomes = _members(cohort), cohort.outcomes
-    times, learned = np.array(horizons, dtype=np.float64), np.broadcast_to(learned_from, len(cohort))
+    members = _members(cohort)
+    outcomes = cohort.outcomes
+    times = np.array(horizons, dtype=np.float64)
+    learned = np.broadcast_to(learned_from, len(cohort))
     of_first = _standings(outcomes, members, times, probabilities[:, 1], learned)
     of_any = None
     if cohort.study.causes:
@@ -110,7 +112,8 @@ def compare_centres(
     followed = np.minimum(outcomes.time[:, None] - cohort.study.start, possible)
 
     def centre(name: str, when: int) -> Centre:
-        rows, first = members[name], of_first[name][when]
+        rows = members[name]
+        first = of_first[name][when]
         could_have = possible[rows, when].sum()
         complete = followed[rows, when].sum() / could_have if could_have > 0 else 1.0
         note = _why_no_verdict(cohort, name, len(rows), complete, first.observed)
@@ -146,11 +149,11 @@ def _standings(
     still_to_come = _risk_still_to_come(outcomes, times)
     observed, expected, effective = np.empty((3, len(members), len(times)))
     for at, rows in enumerate(members.values()):
-        own = outcomes.take(rows)
-        observed[at] = _observed(own, times)
+        in_centre = outcomes.take(rows)
+        observed[at] = _observed(in_centre, times)
         expected[at] = risks[rows].mean(axis=0)
         learned = learned_from[rows].mean()
-        effective[at] = _effective_patients(own, risks[rows], lost[rows], still_to_come[rows], learned)
+        effective[at] = _effective_patients(in_centre, risks[rows], lost[rows], still_to_come[rows], learned)
     low, high = funnel_limits(expected, effective)
 
     def standing(rows: Ints, at: int, when: int) -> Standing:
@@ -176,8 +179,8 @@ def _at_level(risks: Floats, levels: Floats) -> Floats:
     """The risks, with their odds at each horizon multiplied by the one factor that makes their mean that level."""
     log_odds = logit(risks.clip(_SMALLEST_RISK, 1 - _SMALLEST_RISK))
 
-    def shift(own: Floats, level: float) -> float:
-        return float(brentq(lambda by: expit(own + by).mean() - level, -40, 40))
+    def shift(at_horizon: Floats, level: float) -> float:
+        return float(brentq(lambda by: expit(at_horizon + by).mean() - level, -40, 40))
 
     levels = levels.clip(_SMALLEST_RISK, 1 - _SMALLEST_RISK)
     return np.asarray(expit(log_odds + [shift(*pair) for pair in zip(log_odds.T, levels, strict=True)]))
@@ -188,7 +191,8 @@ def _possible_follow_up(cohort: Cohort) -> Floats:
 
     A centre's follow-up over that is its completeness (Clark, Altman and De Stavola, Lancet, 2002).
     """
-    outcomes, possible = cohort.outcomes, np.empty(len(cohort))
+    outcomes = cohort.outcomes
+    possible = np.empty(len(cohort))
     years = np.zeros(len(cohort)) if cohort.years is None else np.floor(np.nan_to_num(cohort.years))
     for year in np.unique(years):
         curve = censoring_curve(outcomes.take(years == year))
@@ -203,10 +207,12 @@ def funnel_limits(expected: Floats | float, patients: Floats) -> tuple[Floats, F
     """
 
     def share_with_tail(tail: float) -> Floats:
-        low, high = np.zeros(np.broadcast(expected, patients).shape), np.ones(np.broadcast(expected, patients).shape)
+        low = np.zeros(np.broadcast(expected, patients).shape)
+        high = np.ones(np.broadcast(expected, patients).shape)
         for _ in range(40):
             middle = (low + high) / 2
-            events, others = middle * patients, (1 - middle) * patients
+            events = middle * patients
+            others = (1 - middle) * patients
             at_least_as_many = (betainc(events, others + 1, expected) + betainc(events + 1, others, expected)) / 2
             low, high = np.where(at_least_as_many > tail, (middle, high), (low, middle))
         return np.asarray(low.round(10))
@@ -223,7 +229,8 @@ def _observed(outcomes: Outcomes, times: Floats) -> Floats:
 
 def _risk_still_to_come(outcomes: Outcomes, times: Floats) -> Floats:
     """[patients, times]: the whole cohort's risk by each time, among those still event-free when this patient left."""
-    incidence, event_free = aalen_johansen(outcomes), kaplan_meier(outcomes)(outcomes.time)[:, None]
+    incidence = aalen_johansen(outcomes)
+    event_free = kaplan_meier(outcomes)(outcomes.time)[:, None]
     rise = incidence(times) - incidence(outcomes.time)[:, None]
     return np.divide(rise, event_free, out=np.zeros_like(rise), where=event_free > 0).clip(0, 1)
 
@@ -235,12 +242,13 @@ def _effective_patients(outcomes: Outcomes, risks: Floats, lost: Bools, to_come:
     and Rotnitzky, 1992), and the error of the model's level.
     """
     risks = risks.clip(_SMALLEST_RISK, 1 - _SMALLEST_RISK)
-    own = (risks * (1 - risks)).mean(axis=0)
+    binomial = (risks * (1 - risks)).mean(axis=0)
     # The curve of censoring just before and after each patient's time; it ends at 0 if the last patient is censored.
     curve = censoring_curve(outcomes)
-    before, after = curve(np.nextafter(outcomes.time, -np.inf)), np.maximum(curve(outcomes.time), 1 / len(outcomes))
+    before = curve(np.nextafter(outcomes.time, -np.inf))
+    after = np.maximum(curve(outcomes.time), 1 / len(outcomes))
     unseen = (lost * to_come * (1 - to_come) / (before * after)[:, None]).mean(axis=0)
-    variance = (own + unseen) / len(outcomes) + own / learned_from
+    variance = (binomial + unseen) / len(outcomes) + binomial / learned_from
     return np.asarray(risks.mean(axis=0) * (1 - risks.mean(axis=0)) / variance)
 
 

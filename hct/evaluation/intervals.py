@@ -82,7 +82,8 @@ def interval(value: float, reach: float | None, scale: Scale) -> Estimate:
     elif scale == "log":
         low, high = (value * np.exp(move / value) for move in (-reach, reach))
     else:
-        low, high = value - reach, value + reach
+        low = value - reach
+        high = value + reach
     return Estimate(value=value, low=min(low, value), high=max(high, value))
 
 

@@ -30,7 +30,9 @@ def shuffled_risks(probes: Probes, features: int, held_out_risk: Floats, probe_r
 
 def importances(features: Sequence[str], outcomes: Outcomes, risk: Floats, shuffled: Floats) -> tuple[Importance, ...]:
     """The most important column first."""
-    intact, spread, found = concordance(outcomes, risk), risk.std() or 1.0, []
+    intact = concordance(outcomes, risk)
+    spread = risk.std() or 1.0
+    found = []
     for feature, column in zip(features, shuffled.T, strict=True):
         broken = concordance(outcomes, column)
         drop = None if intact is None or broken is None else intact - broken

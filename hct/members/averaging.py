@@ -78,15 +78,18 @@ def stand_ins(features: pd.DataFrame, unknown: Sequence[Unknown]) -> Iterator[St
         return
     patterns, pattern_of = np.unique(np.column_stack([one.rows for one in unknown]), axis=0, return_inverse=True)
     plans = [_plan(unknown, pattern) for pattern in patterns]
-    choices, weights = np.concatenate([plan[0] for plan in plans]), np.concatenate([plan[1] for plan in plans])
+    choices = np.concatenate([plan[0] for plan in plans])
+    weights = np.concatenate([plan[1] for plan in plans])
     sizes = np.array([len(plan[1]) for plan in plans])
-    counts, first_of_plan = sizes[pattern_of], (np.cumsum(sizes) - sizes)[pattern_of]
+    counts = sizes[pattern_of]
+    first_of_plan = (np.cumsum(sizes) - sizes)[pattern_of]
     patient = np.repeat(np.arange(len(features)), counts)
     planned = np.arange(len(patient)) + np.repeat(first_of_plan - (np.cumsum(counts) - counts), counts)
 
     batch = max(1, BATCH_CELLS // features.shape[1])
     for start in range(0, len(patient), batch):
-        rows, chosen = patient[start : start + batch], planned[start : start + batch]
+        rows = patient[start : start + batch]
+        chosen = planned[start : start + batch]
         copies = dict(features.iloc[rows].reset_index(drop=True).items())
         changed = {
             one.column: replaced(copies[one.column], one.values, choices[chosen, j]) for j, one in enumerate(unknown)
@@ -98,9 +101,9 @@ def replaced(column: pd.Series, values: Sequence[str] | Sequence[float], choice:
     """A column with `values[choice]` in each row. A choice of -1 leaves the row as it is."""
     if not isinstance(column.dtype, pd.CategoricalDtype):
         return np.where(choice < 0, column.to_numpy(), np.array(values, dtype=np.float64)[choice])
-    own = pd.Categorical(column)
-    places = {label: place for place, label in enumerate(dict.fromkeys([*own.categories.tolist(), *values]))}
-    codes = np.where(choice < 0, own.codes, np.array([places[value] for value in values])[choice])
+    cells = pd.Categorical(column)
+    places = {label: place for place, label in enumerate(dict.fromkeys([*cells.categories.tolist(), *values]))}
+    codes = np.where(choice < 0, cells.codes, np.array([places[value] for value in values])[choice])
     return pd.Categorical.from_codes(codes, pd.Index(list(places)))
 
 
@@ -109,12 +112,13 @@ def _plan(unknown: Sequence[Unknown], pattern: Bools) -> tuple[NDArray[np.int8],
     columns = list(compress(unknown, pattern))
     sizes = [len(one.values) for one in columns]
     if len(columns) <= 1 or prod(sizes) <= MOST_STAND_INS:
-        own = list(np.array(list(product(*map(range, sizes))), dtype=np.int64).T)
-        weights = prod((one.shares[chosen] for one, chosen in zip(columns, own, strict=True)), start=np.ones(1))
+        by_column = list(np.array(list(product(*map(range, sizes))), dtype=np.int64).T)
+        weights = prod((one.shares[chosen] for one, chosen in zip(columns, by_column, strict=True)), start=np.ones(1))
     else:
-        own, weights = [_sampled(one) for one in columns], np.full(MOST_STAND_INS, 1 / MOST_STAND_INS)
+        by_column = [_sampled(one) for one in columns]
+        weights = np.full(MOST_STAND_INS, 1 / MOST_STAND_INS)
     choices = np.full((len(weights), len(unknown)), -1, dtype=np.int8)
-    for j, chosen in zip(np.flatnonzero(pattern), own, strict=True):
+    for j, chosen in zip(np.flatnonzero(pattern), by_column, strict=True):
         choices[:, j] = chosen
     return choices, weights
 

@@ -42,7 +42,8 @@ def degrees_of_freedom(terms: Floats32, weight: Floats, variances: Floats) -> Fl
 
 
 def _informations(terms: Floats32, weight: Floats) -> Iterator[tuple[slice, Floats]]:
-    shares, roots = (weight / (weight.sum() or 1)).astype(np.float32), np.sqrt(weight, dtype=np.float32)[:, None]
+    shares = (weight / (weight.sum() or 1)).astype(np.float32)
+    roots = np.sqrt(weight, dtype=np.float32)[:, None]
     for start in range(0, terms.shape[1], BLOCK_TERMS):
         block = slice(start, start + BLOCK_TERMS)
         x = terms[:, block] - shares @ terms[:, block]

@@ -112,7 +112,8 @@ def with_threads(fits: Sequence[Fit], cpus: float, widest: float) -> list[Fit]:
     even = sum(fit.cost * fit.member.threads for fit in fits) / cpus
 
     def widened(fit: Fit) -> Fit:
-        member, threads = fit.member, 1
+        member = fit.member
+        threads = 1
         if member.implementation.threads_change_nothing and member.threads == 1 and member.device != "gpu":
             while fit.cost / threads**SCALING > 1.2 * max(even, RAY_SECONDS) and 2 * threads <= min(
                 widest, MOST_THREADS

@@ -57,11 +57,14 @@ def _pool(columns: Floats32, threads: int, **labels: Any) -> Any:
 
 
 def _labelled(params: Params, task: Task) -> Any:
-    columns, y, weight = tree_inputs(params, task.inputs), task.labels.y, task.labels.weight
+    columns = tree_inputs(params, task.inputs)
+    y = task.labels.y
+    weight = task.labels.weight
     if not np.ptp(np.nan_to_num(columns), axis=0).any():
         # CatBoost refuses rows that are all alike. One far from any patient, with no weight, lets it fit their mean.
         columns = np.vstack([columns, np.full_like(columns[:1], 1e6)])
-        y, weight = np.append(y, y[0]), np.append(weight, 0)
+        y = np.append(y, y[0])
+        weight = np.append(weight, 0)
     return _pool(columns, task.threads, label=y, weight=weight)
 
 

@@ -68,7 +68,8 @@ def _trial(params: Params, train: Task, held_back: Task) -> list[float]:
 def _matrix(params: Params, task: Task, ref: Any = None) -> Any:
     import xgboost
 
-    inputs, labels = tree_inputs(params, task.inputs), task.labels
+    inputs = tree_inputs(params, task.inputs)
+    labels = task.labels
     return xgboost.QuantileDMatrix(
         inputs, labels.y, weight=labels.weight, max_bin=params.bins, nthread=task.threads, ref=ref
     )

@@ -62,7 +62,8 @@ class Search:
         return np.concatenate([np.flatnonzero(self.plan.folds == fold) for fold in range(self.fold_count)])
 
     def score(self, predictions: Floats) -> float | None:
-        cohort, rows = self.plan.inputs.cohort, self.rows
+        cohort = self.plan.inputs.cohort
+        rows = self.rows
         outcomes = self.member.outcomes_seen(cohort.outcomes).take(rows)
         return self.objective.measure(outcomes, cohort.patients.groups[rows], predictions)
 
@@ -104,21 +105,23 @@ def _find_member(plan: Plan, name: str) -> tuple[Member, str]:
 
     That name means the first cause. It also finds a member that the preset would not choose for this cohort.
     """
-    settings, chosen = plan.settings, {member.name: member for member in plan.spec.members}
+    settings = plan.settings
+    chosen = {member.name: member for member in plan.spec.members}
     configured = [member.name for member in make_spec(settings).members]
-    for own in sorted(configured, key=lambda own: own != name):
-        tables = {other: settings.members.get(other, {}) | {"enabled": other == own} for other in configured}
+    for candidate in sorted(configured, key=lambda candidate: candidate != name):
+        tables = {other: settings.members.get(other, {}) | {"enabled": other == candidate} for other in configured}
         alone = make_spec(settings.model_copy(update={"members": settings.members | tables}))
         for member in alone.for_cohort(plan.inputs.cohort).members:
-            if name in (own, member.name):
-                return chosen.get(member.name, member), own
+            if name in (candidate, member.name):
+                return chosen.get(member.name, member), candidate
     names = ", ".join(dict.fromkeys([*chosen, *configured]))
     raise InputError(f"--member: there is no member {name!r}. Choose from {names}.")
 
 
 def load_trials(search: Search) -> list[Trial]:
     """The stored trials that are sound."""
-    folder, trials = storage.join(search.url, TRIALS), []
+    folder = storage.join(search.url, TRIALS)
+    trials = []
     for name in storage.list_names(folder):
         if name.endswith(".json") and not name.startswith("."):
             url = storage.join(folder, name)
