@@ -46,7 +46,6 @@ def describe_states(cohort: Cohort, limit: float) -> States:
             is_state=name in followed,
             implies=tuple(sorted(implies.get(name, ()))),
             resolution=resolution_of(events[name].onset),
-            prevalence=_prevalence(cohort, events[name]),
             unrecorded=_unrecorded(cohort.patients.features, np.isnan(events[name].onset)),
         )
         for name in names
@@ -155,14 +154,6 @@ def _knots(cohort: Cohort, limit: float) -> tuple[float, ...]:
     if study.start:
         knots[np.abs(knots[:-1] - study.start).argmin()] = study.start
     return (0.0, *knots.tolist())
-
-
-def _prevalence(cohort: Cohort, event: Event) -> float:
-    if not cohort.study.landmarks:
-        return 0.0
-    day = cohort.study.landmarks[-1].time
-    status = event.status(day, cohort.study.clock)[cohort.is_at_risk(day)]
-    return round(float((status == 1).sum() / max((~np.isnan(status)).sum(), 1)), 2)
 
 
 def _unrecorded(features: pd.DataFrame, is_unknown: Bools) -> dict[str, tuple[str | float, ...]]:

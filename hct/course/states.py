@@ -27,7 +27,6 @@ class EventFacts(Record):
     is_state: bool = True  # False for one of very many events, which says too little to be followed
     implies: tuple[str, ...] = ()  # as GVHD of grade 3 or 4 implies grade 2 to 4
     resolution: float = 0.0  # the unit that its times were rounded to
-    prevalence: float = 0.0  # among those at risk on the last landmark
     # A feature and its levels for which the event is never recorded, as relapse is not for a non-malignant disease.
     unrecorded: dict[str, tuple[str | float, ...]] = {}
 

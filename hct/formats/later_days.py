@@ -39,9 +39,7 @@ class EventCourse(Record):
 
     @property
     def facts(self) -> EventFacts:
-        return EventFacts(
-            name=self.name, is_learned=self.is_learned, prevalence=self.prevalence[-1], unrecorded=self.unrecorded
-        )
+        return EventFacts(name=self.name, is_learned=self.is_learned, unrecorded=self.unrecorded)
 
 
 class Days(Record):
