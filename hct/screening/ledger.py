@@ -2,21 +2,28 @@
 
 import io
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 import pandas as pd
 
 from hct.arrays import Bools, Floats
 from hct.cohort import Cohort, Outcomes, Study
+from hct.cohort.clock import Clock
 from hct.cohort.spelling import label_key, means_unknown
 from hct.cohort.study import USUAL_UNKNOWN_CODES
 from hct.cohort.twins import DEPENDENCE, equal_rows, profiles
 from hct.disclosure import FEWEST_SHOWN
 
 ID, TIME, CAUSE = "(id)", "(time)", "(cause)"
+# The columns on a patient's measurements. FIRST_RESULT and a value's name make a column's name.
 RESULTS = "the number of measurements"
+FIRST_RESULT = "the first result of "
+ALL_RESULTS = "the measured numbers"
+LAST_MEASURED = f"the last measurement{TIME}"
+SHORT = 2**16  # different digests of a result
 OUTCOME = ""  # the main outcome's name among the events. A name and TIME or CAUSE make a column's name
 ROUNDING = 0.005  # by which a time may differ between two exports, if one writes only two decimals
 TRAINED_ON = "In the training table too"
@@ -30,10 +37,22 @@ class Recorded:
 
     time: Floats  # its onset, or how long it was looked for; NaN where that is not known
     cause: Floats  # 0 where it has not come, and NaN where that is not known
+    entry: Floats | float = 0.0  # from when each patient counts as at risk
+
+    @property
+    def is_known(self) -> Bools:
+        return np.asarray(~np.isnan(self.time) & ~np.isnan(self.cause))
 
     def known(self) -> Outcomes:
-        rows = ~np.isnan(self.time) & ~np.isnan(self.cause)
-        return Outcomes(self.time[rows], self.cause[rows] > 0)
+        return Outcomes(self.time[self.is_known], self.cause[self.is_known] > 0)
+
+    def time_at_risk(self, until: float) -> float:
+        return float((np.minimum(self.time, until) - self.entry).clip(min=0)[self.is_known].sum())
+
+    def since(self, before: "Recorded") -> "Recorded":
+        """The follow-up that has been added to an earlier record of the same patients."""
+        rows = before.is_known & (before.cause == 0) & self.is_known
+        return Recorded(self.time[rows], self.cause[rows], entry=before.time[rows])
 
 
 def ledger(cohort: Cohort) -> pd.DataFrame:
@@ -53,21 +72,55 @@ def ledger(cohort: Cohort) -> pd.DataFrame:
     return pd.DataFrame(events | columns | _of_measurements(cohort), index=pd.Index(patients.ids, dtype="str", name=ID))
 
 
-def _of_measurements(cohort: Cohort) -> dict[str, np.typing.NDArray[np.uint64]]:
-    """Each patient's number of results, and a digest of each value's first. They do not tell who a patient is."""
-    measuring, measurements = cohort.study.measuring, cohort.patients.measurements
+def _of_measurements(cohort: Cohort) -> dict[str, np.typing.NDArray[np.uint64] | Floats]:
+    """What shows that a patient's results have changed. The digests are too short to tell who a patient is."""
+    measuring = cohort.study.measuring
+    measurements = cohort.patients.measurements
     if measuring is None or measurements is None:
         return {}
     counts = np.zeros(len(cohort), dtype=np.uint64)
+    numbers = np.zeros(len(cohort), dtype=np.uint64)
     firsts = {}
-    for place, series in zip(measuring.value_of_series, measurements.series(), strict=True):
-        if (name := f"the first result of {measuring.names[place]}".casefold()) in firsts:
-            continue
-        first = series.take(np.diff(series.patient, prepend=-1) != 0)
-        firsts[name] = np.zeros(len(cohort), dtype=np.uint64)
-        firsts[name][first.patient] = pd.util.hash_array(first.results.astype(np.float32)) % 2**16 + 1
+    all_series = measurements.series()
+    for value in measuring.values:
+        indicators = list(islice(all_series, value.width))
+        series = indicators[0]
+        if value.labels:
+            # By the label's text, since its place moves when another label becomes common enough to count.
+            of_labels = _short_digests(np.array([label_key(label) for label in value.labels], dtype=object))
+            of_results = np.select([indicator.results == 1 for indicator in indicators], list(of_labels), np.uint64(0))
+        else:
+            of_results = _short_digests(series.results.astype(np.float32))
+            np.add.at(numbers, series.patient, of_results)
+        is_first = np.diff(series.patient, prepend=-1) != 0
+        first = np.zeros(len(cohort), dtype=np.uint64)
+        first[series.patient[is_first]] = of_results[is_first]
+        firsts[FIRST_RESULT + value.name.casefold()] = first
         counts += np.bincount(series.patient, minlength=len(cohort)).astype(np.uint64)
-    return firsts | {RESULTS: counts}
+    return {**firsts, RESULTS: counts, ALL_RESULTS: numbers % SHORT, LAST_MEASURED: measurements.last_time}
+
+
+def _short_digests(values: np.typing.NDArray[np.generic]) -> np.typing.NDArray[np.uint64]:
+    return (pd.util.hash_array(values) % SHORT + 1).astype(np.uint64)
+
+
+def changed_measurements(before: pd.DataFrame, now: pd.DataFrame, clock: Clock) -> Iterator[tuple[str, Bools]]:
+    """Each way in which the same patients' measurements can disagree, and for whom of those at risk of it they do.
+
+    Results are only added to. So each value's first stays, and so do all of a patient's results until there are more.
+    """
+    if RESULTS not in before or RESULTS not in now:
+        return
+    for name in before.columns.intersection(now.columns):
+        if name.startswith(FIRST_RESULT):
+            yield f"{name} has changed or gone", (now[name] != before[name])[before[name] > 0].to_numpy()
+    was_measured = before[RESULTS] > 0
+    yield f"{RESULTS} has fallen", (now[RESULTS] < before[RESULTS])[was_measured].to_numpy()
+    has_as_many = was_measured & (now[RESULTS] == before[RESULTS])
+    yield "a later result has changed", (now[ALL_RESULTS] != before[ALL_RESULTS])[has_as_many].to_numpy()
+    # A measurement counts as of a whole day, so a rounded time can give the next one.
+    has_moved = (now[LAST_MEASURED] - before[LAST_MEASURED]).abs() > clock.day + ROUNDING
+    yield "the last measurement has moved", has_moved[has_as_many].to_numpy()
 
 
 def group_codes(study: Study, names: Iterable[str]) -> pd.Series:

@@ -60,7 +60,7 @@ class LifeTable(Record):
     def in_periods(recorded: Recorded, ends: Floats) -> "LifeTable":
         known = recorded.known()
         events_so_far = np.sort(known.time[known.event]).searchsorted(ends, side="right")
-        at_risk_so_far = [known.time.clip(max=end).sum() for end in ends]
+        at_risk_so_far = [recorded.time_at_risk(end) for end in ends]
         return LifeTable(
             patients=len(recorded.time),
             unknown=1 - len(known) / len(recorded.time),
@@ -74,8 +74,8 @@ class LifeTable(Record):
         times = {name: tuple(ratio * time for time in getattr(self, name)) for name in ("ends", "at_risk")}
         return self.model_copy(update=times)
 
-    def differences(self, recorded: Recorded, most: float) -> Iterator[str]:
-        """How these patients differ from the table's by more than chance. `most` is the hazard ratio that may pass.
+    def differences(self, recorded: Recorded, bounds: tuple[float, float]) -> Iterator[str]:
+        """How these patients differ from the table's by more than chance. A hazard ratio within `bounds` passes.
 
         Each quarter of the periods is tried too, since events that have moved in time are as many as before.
         """
@@ -92,7 +92,7 @@ class LifeTable(Record):
             expected = events @ share[part] / max(events.sum(), 1)
             as_few = bdtr(observed[part].sum(), events.sum(), expected)
             as_many = bdtr(earlier[part].sum(), events.sum(), 1 - expected)
-            if (ratio < 1 / most and as_few < BY_CHANCE) or (ratio > most and as_many < BY_CHANCE):
+            if (ratio < bounds[0] and as_few < BY_CHANCE) or (ratio > bounds[1] and as_many < BY_CHANCE):
                 how = f"{ratio:.2g} times as often as" if ratio < 10 else "far more often than"
                 yield f"comes, between the times {(0, *self.ends)[part[0]]:g} and {self.ends[part[-1]]:g}, {how}"
                 return

@@ -14,7 +14,7 @@ from hct.cohort.spelling import name_key
 from hct.errors import FitError, InputError
 from hct.formats.runs import counts_without_ledger, current_ledger
 from hct.results.scores import Scores
-from hct.screening.ledger import TIME, are_same_patients, decode_ledger, ledger, recorded_events
+from hct.screening.ledger import TIME, are_same_patients, decode_ledger, ledger
 from hct.screening.measurements import changed_measuring
 from job.config.plan import Plan
 from job.gate import margins
@@ -144,8 +144,10 @@ def _changes(change: Change, plan: Plan, asked: _Asked, by_patient: bool) -> Ite
         yield from change.values()
         yield from change.measurements()
         yield from change.events_of_known_patients(asked.same_outcome)
-    if is_same_cohort:
-        yield from change.events_of_added_patients() if by_patient else change.margins()
+        if is_same_cohort:
+            yield from change.hazards()
+    elif is_same_cohort and not by_patient:
+        yield from change.margins()
 
 
 def _asked(plan: Plan, live: Live, before: Study) -> _Asked:
@@ -178,7 +180,7 @@ def _read_ledger(url: str, manifest: Manifest, name: str, ratio: float) -> pd.Da
     if name not in manifest.files:
         return None
     rows = current_ledger(decode_ledger(runs.read_output(url, manifest, name)))
-    return rows.assign(**{event + TIME: rows[event + TIME] * ratio for event in recorded_events(rows)})
+    return rows.assign(**{name: rows[name] * ratio for name in rows.select_dtypes(float) if str(name).endswith(TIME)})
 
 
 def _read_anchor(url: str, manifest: Manifest, study: Study, ratio: float) -> Anchor | None:

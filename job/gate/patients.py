@@ -7,14 +7,13 @@ totals and each event's hazard are compared. The reasons go into the report, so 
 from collections import Counter
 from collections.abc import Collection, Iterator
 
-import numpy as np
 import pandas as pd
 
 from hct.arrays import Bools, Ints
 from hct.cohort import Study
 from hct.disclosure import FEWEST_SHOWN
 from hct.formats.runs import comparable_ledger
-from hct.screening.ledger import CAUSE, OUTCOME, RESULTS, TIME, digested, recorded_events
+from hct.screening.ledger import CAUSE, OUTCOME, TIME, Recorded, changed_measurements, digested, recorded_events
 from job.gate.anchor import Anchor
 from job.gate.events import contradictions
 from job.gate.margins import CHANCE, HAZARD_RATIO
@@ -26,7 +25,8 @@ VANISHED = 0.04
 VANISHED_FROM_TOTALS = 0.2  # where patients cannot be matched, and a window of years may have moved on
 FEW = 4  # patients, whose correction is never suspect
 # Added patients are of a later year, and may be of another kind. A life table allows for neither.
-HAZARD_RATIO_OF_ADDED = 2.0
+RATIOS_OF_ADDED = (0.5, 2.0)
+RATIOS_IN_NEW_FOLLOW_UP = (0.5, float("inf"))  # an event is often reported long before a survivor's next visit
 
 
 class Change:
@@ -37,6 +37,7 @@ class Change:
         self._totals = earlier.totals
         self._now = comparable_ledger(now, earlier.ledger)
         self._shared = earlier.ledger.index.intersection(now.index)
+        self._known = (self._before.loc[self._shared], self._now.loc[self._shared])
         self._study = study
         self._since = since
         self._leeway = leeway
@@ -52,7 +53,7 @@ class Change:
         return self._losses(self._before[self._before.index.isin(present)], are_matched=True)
 
     def values(self) -> Iterator[str]:
-        before, now = self._before.loc[self._shared], self._now.loc[self._shared]
+        before, now = self._known
         for name in digested(before, now):
             had = before[name] > 0
             old, new = before[name][had].to_numpy(), now[name][had].to_numpy()
@@ -62,30 +63,31 @@ class Change:
                     break
 
     def measurements(self) -> Iterator[str]:
-        """Results are added to, so each value's first stays as it is, and a patient's number of them never falls."""
-        before, now = self._before.loc[self._shared], self._now.loc[self._shared]
-        for name in before.select_dtypes(np.uint64).columns.intersection(now.columns):
-            old, new = before[name].to_numpy(), now[name].to_numpy()
-            what, rows = ("has fallen", new < old) if name == RESULTS else ("has changed or gone", new != old)
-            if share := self._suspect(rows[old > 0], CHANGED_VALUES):
-                yield f"Since {self._since}, {name} {what} for {share} who had one. Check the table of measurements."
+        for what, rows in changed_measurements(*self._known, self._study.clock):
+            if share := self._suspect(rows, CHANGED_VALUES):
+                yield f"Since {self._since}, {what} for {share} who had one. Check the table of measurements."
 
     def events_of_known_patients(self, same_outcome: bool) -> Iterator[str]:
-        before = recorded_events(self._before.loc[self._shared])
-        for name, now in recorded_events(self._now.loc[self._shared]).items():
-            if name in before and (same_outcome or name != OUTCOME):
-                for what, rows in contradictions(before[name], now, self._study.clock):
+        for name, before, now in self._events_of_known_patients():
+            if same_outcome or name != OUTCOME:
+                for what, rows in contradictions(before, now, self._study.clock):
                     if share := self._suspect(rows, CHANGED_EVENTS):
                         yield f"Since {self._since}, {self._in_words(name)} {what.format(share)}."
 
-    def events_of_added_patients(self) -> Iterator[str]:
-        """They are judged by themselves, or the others would hide a fault in their rows."""
-        return self._hazards("the added patients", self._now.drop(self._shared), HAZARD_RATIO_OF_ADDED)
+    def hazards(self) -> Iterator[str]:
+        """What has been added is judged by itself, or the rest would hide a fault in it."""
+        longer = {name: now.since(before) for name, before, now in self._events_of_known_patients()}
+        yield from self._hazards("those followed for longer", longer, RATIOS_IN_NEW_FOLLOW_UP)
+        yield from self._hazards("the added patients", recorded_events(self._now.drop(self._shared)), RATIOS_OF_ADDED)
 
     def margins(self) -> Iterator[str]:
         """These stand in for a comparison of each patient."""
         yield from self._losses(self._now, are_matched=False)
-        yield from self._hazards("all patients", self._now, HAZARD_RATIO)
+        yield from self._hazards("all patients", recorded_events(self._now), (1 / HAZARD_RATIO, HAZARD_RATIO))
+
+    def _events_of_known_patients(self) -> list[tuple[str, Recorded, Recorded]]:
+        before, now = map(recorded_events, self._known)
+        return [(name, before[name], now[name]) for name in now if name in before]
 
     def _losses(self, remaining: pd.DataFrame, are_matched: bool) -> Iterator[str]:
         """Added patients can only raise a count. Without matching, chance may lower one, and unknowns be filled in."""
@@ -107,10 +109,10 @@ class Change:
                 who = f"{losses.total() / counts.total():.0%} of the patients"
                 yield f"Since {self._since}, {who} with {self._in_words(column.removesuffix(CAUSE))} have vanished."
 
-    def _hazards(self, who: str, rows: pd.DataFrame, most: float) -> Iterator[str]:
-        for name, now in recorded_events(rows).items():
-            if name in self._totals.life_tables and len(rows):
-                for how in self._totals.life_tables[name].differences(now, most):
+    def _hazards(self, who: str, events: dict[str, Recorded], bounds: tuple[float, float]) -> Iterator[str]:
+        for name, now in events.items():
+            if name in self._totals.life_tables and len(now.time):
+                for how in self._totals.life_tables[name].differences(now, bounds):
                     yield f"Among {who}, {self._in_words(name)} {how} in {self._since}. Check its codes and its times."
 
     def _in_words(self, name: str) -> str:

@@ -132,11 +132,11 @@ class History:
                 yield Live(run, runs.read_manifest(url))
 
     def last_trained(self) -> Live | None:
-        """The latest run or, since a recalibration knows only its own patients, the last trained run before it."""
+        """The latest run or, since a recalibration knows only its own patients, the last sound trained run."""
         if not (self.live and self.live.manifest.parent):
             return self.live
-        trained = (one for one in self.earlier() if not (one.manifest.parent or one.manifest.synthetic))
-        return next(trained, self.live)
+        trained = (live for live in self.earlier() if not (live.manifest.parent or live.manifest.synthetic))
+        return next((live for live in trained if not self.is_rolled_back(live.run)), self.live)
 
     def summarize(self) -> None:
         if self.of_kind("deleting"):
@@ -152,6 +152,9 @@ class History:
             rejected = [run for run in rejected if run.fingerprint != after.fingerprint]
             rejected += [before] if after.finished_at < before.finished_at else []
         return rejected
+
+    def is_rolled_back(self, run: RunRef) -> bool:
+        return any(run.fingerprint == rejected.fingerprint for rejected in self.rolled_back())
 
     def record(self, kind: Kind, run: RunRef, reasons: tuple[str, ...] = ()) -> bool:
         """Add a decision. False means that another writer has decided something since this history was read."""

@@ -101,7 +101,7 @@ def _reason_to_stand_aside(history: History, run: RunRef, manifest: Manifest) ->
         return "It is being deleted by `prune`."
     if history.live is None or _is_outranked(history.live.manifest, manifest):
         return None
-    if any(run.fingerprint == rejected.fingerprint for rejected in history.rolled_back()):
+    if history.is_rolled_back(run):
         return "A run with these data and settings was rolled back."
     return "It has been replaced." if history.has_been_latest(run) else None
 

@@ -72,7 +72,7 @@ def _with_standing(status: Status, name: str, history: History) -> Status:
         if moves:
             return standing("latest", None, ("latest.json was changed by hand, or by an older release.",))
         return standing("latest", run.finished_at, ("latest.json names it.",))
-    if any(run.fingerprint == rejected.fingerprint for rejected in history.rolled_back()):
+    if history.is_rolled_back(run):
         return standing("rolled back")
     if history.has_been_latest(run):
         return standing("replaced")

@@ -112,6 +112,13 @@ def test_a_damaged_history_is_held_for_that_event_alone(reasons, fault):
     assert [name for name in COLUMNS if name in found] == [event]
 
 
+def test_follow_up_that_is_drawn_out_without_events_is_held(reasons):
+    """No patient's record contradicts the last one. The survivors are only censored on the day of the export."""
+    times = KNOWN.filter(like="intx")
+    is_censored = times.eq(KNOWN.intxsurv.where(KNOWN.dead == 0), axis="index")
+    assert "(dead)" in reasons(KNOWN.assign(**times.mask(is_censored, times + 36)))
+
+
 def test_a_blank_for_every_relapse_of_0_does_not_reach_the_gate(reasons):
     with pytest.raises(InputError, match="'rel'"):
         reasons(blank_where_absent(KNOWN, "relapse"))

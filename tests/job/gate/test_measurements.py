@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from tests.job.gate.test_history import judged
+from tests.reports import MARKUP
 from tests.runs import FEATURES, measurements, patients, stored_run
 
 KNOWN, RESULTS = patients(1_500, 0), measurements(1_500, 0)
@@ -16,8 +17,10 @@ DAMAGED = {
     "the later results lost": RESULTS[RESULTS.time < 2.5],
     "a value lost": RESULTS.drop(columns="ldh"),
     "the survivors' IDs swapped": SWAPPED,
+    "the times halved": RESULTS.assign(time=RESULTS.time / 2),
+    "the later results in other rows": RESULTS.assign(ldh=RESULTS.ldh.mask(RESULTS.time > 2, np.roll(RESULTS.ldh, 40))),
 }
-NEEDS_IDS = ("a value lost", "the survivors' IDs swapped")
+NEEDS_IDS = ("a value lost", "the survivors' IDs swapped", "the times halved", "the later results in other rows")
 
 
 @pytest.fixture
@@ -40,3 +43,9 @@ def test_more_patients_and_another_order_of_rows_pass(reasons):
     table, results = pd.concat([KNOWN, patients(300, 1)]), pd.concat([RESULTS, measurements(300, 1)])
     assert not reasons(results[::-1], table)
     assert not reasons(RESULTS, shift=9_000_000)
+
+
+def test_a_new_label_and_times_rounded_to_two_decimals_pass(reasons):
+    added = measurements(300, 1)
+    added[MARKUP] = added[MARKUP].mask(added.ID % 10 == 0, "low")
+    assert not reasons(pd.concat([RESULTS, added]).round({"time": 2}), pd.concat([KNOWN, patients(300, 1)]))

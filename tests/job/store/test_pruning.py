@@ -140,6 +140,14 @@ def test_the_run_that_the_next_is_compared_with_outlasts_two_recalibrations(tmp_
     assert pruned(tmp_path) == ["c"]
 
 
+def test_after_a_rollback_to_a_recalibration_the_rejected_run_is_not_the_one_to_compare_with(tmp_path):
+    night(tmp_path, "sound")
+    night(tmp_path, "local", parent="sound")
+    night(tmp_path, "damaged")
+    promote(str(tmp_path / "local"))
+    assert read_history(str(tmp_path)).last_trained().run.run_id == "sound"
+
+
 def test_a_run_that_starts_in_a_half_deleted_folder_is_spared(tmp_path):
     nights(tmp_path)
     pruned(tmp_path)
