@@ -17,7 +17,7 @@ import pandas as pd
 from harness import DATA, JOB, WORK, print_table
 
 from job.errors import HELD
-from job.store.decisions import read_history
+from job.store.decisions import read_journal
 
 NIGHTS = 20  # after the first, which has no run to be compared with
 CORRECTED = 0.003  # of each feature's values, on each night
@@ -51,7 +51,7 @@ def night(name: str, output: Path, table: pd.DataFrame, *more: str) -> str:
     words = ["run", "--local", f"--train={train}", f"--output={output}", "--keep=1", f"--features={study['features']}"]
     done = subprocess.run([*JOB, *words, *columns, *more, *OPTIONS], capture_output=True, text=True)
     if done.returncode == HELD:
-        return read_history(str(output)).of_kind("held")[-1].reasons[0]
+        return read_journal(str(output)).of_kind("held")[-1].reasons[0]
     return f"Refused. {done.stderr.splitlines()[-1]}" if done.returncode else ""
 
 
@@ -117,7 +117,7 @@ def damaged() -> Iterator[tuple[object, ...]]:
     for number, (fault, arguments) in enumerate(cases.items()):
         output = shutil.copytree(live, live.with_name(f"damaged-{number}"))
         if "folder" in fault:
-            shutil.rmtree(output / read_history(str(output)).pointer)
+            shutil.rmtree(output / read_journal(str(output)).pointer)
         yield fault, night("RT1802", output, *arguments) or "It went live."
 
 

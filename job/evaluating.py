@@ -31,7 +31,7 @@ from hct.screening.ledger import TRAINED_ON, decode_ledger, ledger, trained_on
 from job.config.settings import Evaluating, Selecting
 from job.predicting import Model, Novelty
 from job.store import storage
-from job.store.runs import LEDGER, MANIFEST, OOF, checked, checksum, read_manifest
+from job.store.runs import LEDGER, MANIFEST, OOF, checksum, read_manifest, read_output
 
 SAMPLE = 2_000
 
@@ -56,7 +56,8 @@ class ExternalEvaluation(Evaluation):
 
     @staticmethod
     def of(days: Sequence[OnDay], synthetic: bool) -> "ExternalEvaluation":
-        validation, landmarks = main_validation(days), later_validations(days)
+        validation = main_validation(days)
+        landmarks = later_validations(days)
         cohort = validation.cohort
         return ExternalEvaluation(
             **dict(validation.evaluations[0]),
@@ -65,9 +66,10 @@ class ExternalEvaluation(Evaluation):
             outcomes=outcome_scores(days),
             condition=cohort.study.condition,
             trained_on=sum(step.removed for step in cohort.flow if step.reason == TRAINED_ON),
-            landmarks=tuple(one.scores[0] for one in landmarks),
+            landmarks=tuple(landmark.scores[0] for landmark in landmarks),
             cause_landmarks={
-                name: tuple(one.scores[place] for one in landmarks) for place, name in enumerate(cohort.study.causes)
+                name: tuple(landmark.scores[place] for landmark in landmarks)
+                for place, name in enumerate(cohort.study.causes)
             },
             left_out=cohort.left_out,
             repeated=cohort.copies,
@@ -79,7 +81,8 @@ class ExternalEvaluation(Evaluation):
 
 def evaluate_model(model: Model, table: Table, selecting: Evaluating) -> tuple[OnDay, ...]:
     """Validate on day 0 and at the landmarks, or on the one day that was asked for."""
-    bundle, cohort = model.bundle, new_cohort(model, table, selecting)
+    bundle = model.bundle
+    cohort = new_cohort(model, table, selecting)
     Novelty.report_on(bundle, cohort.patients)
     later = bundle.study.landmarks if selecting.at is None else (bundle.day(selecting.at),)
     if not (days := validate_days(bundle, cohort, (None, *later))):
@@ -91,7 +94,7 @@ def evaluate_model(model: Model, table: Table, selecting: Evaluating) -> tuple[O
     if dropped := _dropped_horizons(validation):
         times = ", ".join(map(cohort.study.time_in_words, dropped))
         log.warning("Follow-up in %s is too short for these horizons, which are dropped: %s.", table.name, times)
-    absent = [name for one in cohort.study.intermediate_events for name in one.columns if not table.has(name)]
+    absent = [name for event in cohort.study.intermediate_events for name in event.columns if not table.has(name)]
     if absent and cohort.study.has_course:
         log.warning("%s lacks %s, so on later days that history is unknown.", table.name, ", ".join(absent))
     if cohort.study.measuring and model.measurements is None:
@@ -106,10 +109,12 @@ def evaluate_model(model: Model, table: Table, selecting: Evaluating) -> tuple[O
 def new_cohort(model: Model, table: Table, selecting: Selecting) -> Cohort:
     """The table's patients with outcomes, without those that the model, or one that it recalibrates, was trained on."""
     cohort = _cohort(model.measured(table), model.bundle.study, selecting)
-    has_ids, seen, lacks_ledger = table.has(cohort.study.id_column), np.zeros(len(cohort), dtype=bool), False
+    has_ids = table.has(cohort.study.id_column)
+    seen = np.zeros(len(cohort), dtype=bool)
+    lacks_ledger = False
     for run in _lineage(model):
-        if data := storage.read_optional(storage.join(run, LEDGER)):
-            training = decode_ledger(checked(run, read_manifest(run), LEDGER, data))
+        if storage.read_optional(storage.join(run, LEDGER)):
+            training = decode_ledger(read_output(run, read_manifest(run), LEDGER))
             seen |= trained_on(ledger(cohort), training, has_ids)
         else:
             seen |= _in_run_without_ledger(model, run, cohort) & has_ids
@@ -119,7 +124,9 @@ def new_cohort(model: Model, table: Table, selecting: Selecting) -> Cohort:
             "%d of the %d patients of %s were in training, and are left out.", seen.sum(), len(seen), table.name
         )
         cohort = cohort.without(seen, TRAINED_ON)
-    shared = len(cohort) if seen.all() else model.bundle.overlap(cohort) if lacks_ledger else 0
+    shared = len(cohort) if seen.all() else 0
+    if lacks_ledger and not shared:
+        shared = model.bundle.overlap(cohort)
     if shared:
         which = "these very patients" if shared == len(cohort) else f"about {shared:,} of its {len(cohort):,} patients"
         raise InputError(
@@ -143,7 +150,8 @@ def _lineage(model: Model) -> list[str]:
 
 def _in_run_without_ledger(model: Model, run: str, cohort: Cohort) -> Bools:
     """Formats 1 and 2 kept only each patient's ID and risk. Tables that just count alike have unrelated risks."""
-    data, id_column = storage.read_optional(storage.join(run, OOF)), cohort.study.id_column
+    data = storage.read_optional(storage.join(run, OOF))
+    id_column = cohort.study.id_column
     if data is None:
         log.warning("%s lists no patients, so only a large overlap with them can be found.", storage.redact(run))
         return np.zeros(len(cohort), dtype=bool)
@@ -174,12 +182,13 @@ def provenance_of(run_id: str, command: str, hashes: dict[str, str]) -> Provenan
 
 
 def _cohort(table: Table, study: Study, selecting: Selecting) -> Cohort:
-    where, subgroups = selecting.where, selecting.subgroups
+    where = selecting.where
+    subgroups = selecting.subgroups
     if isinstance(selecting, Evaluating) and (centre := selecting.centre_column):
         study = study.model_copy(
             update={
                 "centre_column": centre,
-                "cluster_column": check_centre(table, centre, [one.name for one in study.features]),
+                "cluster_column": check_centre(table, centre, [feature.name for feature in study.features]),
             }
         )
     table.require(study.outcome_columns, "An evaluation needs outcomes, named as in training.")
@@ -187,20 +196,21 @@ def _cohort(table: Table, study: Study, selecting: Selecting) -> Cohort:
     described = {feature.name: feature for feature in (*study.features, *study.established, *study.subgroups)}
     names = baseline_columns(table, keys((study.id_column, *study.outcome_columns)), subgroups, "subgroups")
     asked = {name: described.get(name, Feature(name=name, kind="label")) for name in names}
-    study = study.model_copy(update={"subgroups": tuple(({one.name: one for one in study.subgroups} | asked).values())})
+    trained_with = {feature.name: feature for feature in study.subgroups}
+    study = study.model_copy(update={"subgroups": tuple((trained_with | asked).values())})
 
     stated = Criteria.stated(table, study.id_column, StudyOptions(where=where))
     rows, _ = replace(stated, missing={**stated.missing, **study.missing}, order=Criteria.of(study).order).split(table)
     if (cohort := parse_external(rows.table, study)) is None:
         raise InputError(f"{table.name} has no patient with both a time and an event. Use `hct-job predict` for it.")
     # From here on the study describes these patients, and not those whom the model was trained on.
-    own = {
+    of_these = {
         "description": selecting.description or "",
         "where": stated.where,
         "test_where": (),
-        "words": study.words | {one.text: one.in_words(table) for one in stated.conditions},
+        "words": study.words | {condition.text: condition.in_words(table) for condition in stated.conditions},
     }
-    return replace(cohort, study=cohort.study.model_copy(update=own), flow=(*rows.flow, *cohort.flow[1:]))
+    return replace(cohort, study=cohort.study.model_copy(update=of_these), flow=(*rows.flow, *cohort.flow[1:]))
 
 
 def _dropped_horizons(validation: Validation) -> tuple[float, ...]:

@@ -17,7 +17,7 @@ from job.errors import StorageError
 from job.gate.judging import judge
 from job.outputs import describe_run, describe_start, output_files
 from job.store import promotion, pruning, publishing, runs, storage
-from job.store.decisions import History, read_history
+from job.store.decisions import Journal, read_journal
 from job.store.faults import DiskFullError
 from job.store.manifest import Manifest, Verdict
 
@@ -69,15 +69,15 @@ def _train_and_publish(plan: Plan, started: float, watch: Watcher) -> Manifest:
 
     fits = RayFits(plan, watch)
     results = train(inputs.cohort, plan.spec, plan.folds, fits, inputs.external)
-    judged = judge(plan, results.scores, read_history(plan.settings.output))
+    judged = judge(plan, results.scores, read_journal(plan.settings.output))
     outputs = output_files(plan, results, judged.verdict) | judged.files
     return publishing.publish(plan.url, outputs, lambda outputs: describe_run(plan, fits, started, outputs))
 
 
 def _promote(settings: Settings, run_id: str, manifest: Manifest, plan: Callable[[], Plan]) -> promotion.Standing:
-    def judge_again(history: History) -> Verdict:
+    def judge_again(journal: Journal) -> Verdict:
         scores = runs.read_output(storage.join(settings.output, run_id), manifest, runs.SCORES)
-        return judge(plan(), Scores.model_validate_json(scores), history).verdict
+        return judge(plan(), Scores.model_validate_json(scores), journal).verdict
 
     return promotion.conclude(settings.output, run_id, manifest, settings.min_score, judge_again)
 

@@ -189,7 +189,8 @@ class Model:
 
     def read(self, table: Table) -> Patients:
         """A table's patients, on the day that was asked for."""
-        study, is_later = self.bundle.study, self.day is not None or self.day_column is not None
+        study = self.bundle.study
+        is_later = self.day is not None or self.day_column is not None
         patients = parse_patients(table, study, self.bundle.uses_groups, history_of(table, study) if is_later else None)
         if self.day_column is not None:
             table.require([self.day_column], f"Correct the name given to {setting('at_column')}.")
@@ -236,7 +237,8 @@ class Model:
     def _varied(self, source: Source, column: str) -> Iterator[pd.DataFrame]:
         feature, categories = categories_of(column, self.bundle.study, self.bundle.profile)
         log.warning("Each patient is predicted under each category of %s. %s", feature.name, ASSOCIATION)
-        novelty, step = Novelty(self.bundle, "rows"), max(1, CHUNK_ROWS // len(categories))
+        novelty = Novelty(self.bundle, "rows")
+        step = max(1, CHUNK_ROWS // len(categories))
         for patients in self._patients(source):
             for start in range(0, len(patients), step):
                 some = patients.take(slice(start, start + step))

@@ -3,6 +3,7 @@
 import logging
 import math
 import time
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from importlib.metadata import version
 
@@ -27,7 +28,9 @@ log = logging.getLogger(__name__)
 
 def recalibrate_run(model: Model, source: str, output: str, asked: Recalibrating, command: str) -> tuple[str, Manifest]:
     """The new run's URL and manifest. It becomes the latest only in a folder that has none."""
-    started, parent, data = time.monotonic(), runs.read_manifest(model.run), fetch(source)
+    started = time.monotonic()
+    parent = runs.read_manifest(model.run)
+    data = fetch(source)
     hashes = {"train": runs.checksum(data), **model.hashes}
     settings: JsonValue = asked.model_dump(mode="json", exclude={"run_id"}, exclude_defaults=True)
     identity: dict[str, JsonValue] = parent.identity | {
@@ -35,7 +38,8 @@ def recalibrate_run(model: Model, source: str, output: str, asked: Recalibrating
         "data": dict(hashes),
         "recalibration": {"of": parent.files["model/index.json"], "settings": settings},
     }
-    run_id = asked.run_id or f"{runs.SYNTHETIC * parent.synthetic}recalibrated-{runs.fingerprint(identity)[:12]}"
+    prefix = runs.SYNTHETIC if parent.synthetic else ""
+    run_id = asked.run_id or f"{prefix}recalibrated-{runs.fingerprint(identity)[:12]}"
     url = storage.join(output, run_id)
     if (manifest := publishing.find_complete(url)) and manifest.identity != identity:
         raise publishing.name_taken(url, ["recalibration"])
@@ -49,9 +53,10 @@ def recalibrate_run(model: Model, source: str, output: str, asked: Recalibrating
         provenance = provenance_of(run_id, command, hashes)
         files = {f"model/{name}": contents for name, contents in found.bundle.files().items()}
         files |= external_report_files([found.after], provenance, parent.synthetic, before=found.before.main)
-        files[runs.OOF], files[runs.SCORES] = table_bytes(found.oof, ".parquet"), runs.json_bytes(scores)
+        files[runs.OOF] = table_bytes(found.oof, ".parquet")
+        files[runs.SCORES] = runs.json_bytes(scores)
         files[runs.LEDGER] = table_bytes(ledger(cohort).reset_index(), ".parquet")
-        own = {
+        changed = {
             "format_version": FORMAT_VERSION,
             "run_id": run_id,
             "parent": storage.redact(place_of(model.run)),
@@ -74,13 +79,12 @@ def recalibrate_run(model: Model, source: str, output: str, asked: Recalibrating
             started_at=datetime.now(UTC),
         )
         publishing.claim(url, claim)
-        manifest = publishing.publish(
-            url,
-            files,
-            lambda files: parent.model_copy(
-                update=own | {"files": {name: runs.checksum(files[name]) for name in files}}
-            ),
-        )
+
+        def describe(published: Mapping[str, bytes]) -> Manifest:
+            checksums = {name: runs.checksum(contents) for name, contents in published.items()}
+            return parent.model_copy(update=changed | {"files": checksums})
+
+        manifest = publishing.publish(url, files, describe)
         publishing.delete_fits(url, manifest)
     _promote_if_first(output, url, RunRef.of(run_id, manifest))
     return url, manifest
@@ -122,9 +126,10 @@ def _scores(parent: Scores, found: Recalibration) -> Scores:
                 "outside_landmarks": (),
             }
         )
-    groups = {one.name: GroupScore.of(one) for one in after.evaluations[0].groups}
+    groups = {group.name: GroupScore.of(group) for group in after.evaluations[0].groups}
     causes = {
-        name: one.model_copy(update=own) for (name, one), own in zip(parent.causes.items(), by_cause, strict=False)
+        name: cause.model_copy(update=figures)
+        for (name, cause), figures in zip(parent.causes.items(), by_cause, strict=False)
     }
     counts = {"patients": len(cohort), "left_out": cohort.left_out, "unused_columns": cohort.unused_columns}
     others = {"groups": groups, "causes": causes, "folds": found.oof["fold"].nunique(), "outside_unanswered": 0}

@@ -46,7 +46,8 @@ class Marginal(Record):
         if labels := columns.labels.get(self.name):
             places = {label: place for place, label in enumerate(self.labels)}
             return labels.lookup([places.get(label, other) for label in labels.categories], other + 1)
-        values, centres = columns.numbers[self.name], np.array(self.numbers)
+        values = columns.numbers[self.name]
+        centres = np.array(self.numbers)
         cells = ((centres[1:] + centres[:-1]) / 2).searchsorted(values)
         if other and not self.binned:
             cells = np.where(centres[cells] == values, cells, other)

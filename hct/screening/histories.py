@@ -12,7 +12,7 @@ from hct.screening.cautions import Concern, Finding
 
 def unrecorded_findings(study: Study, facts: tuple[EventFacts, ...], patients: Patients) -> Iterator[Finding]:
     """On any day: the patients for whom training never recorded an event that one of several outcomes needs."""
-    words = {one.name: one.words for one in study.history}
+    words = {event.name: event.words for event in study.history}
     for event in facts:
         if event.unrecorded and any(event.name in outcome.events for outcome in study.outcomes):
             reason = f"Training did not record {words[event.name]} for such patients, so it is taken not to happen."
@@ -22,7 +22,9 @@ def unrecorded_findings(study: Study, facts: tuple[EventFacts, ...], patients: P
 def history_findings(
     study: Study, facts: tuple[EventFacts, ...], last_day: float, patients: Patients
 ) -> Iterator[Finding]:
-    day, events, clock = np.asarray(patients.day), patients.history.events, study.clock
+    day = np.asarray(patients.day)
+    events = patients.history.events
+    clock = study.clock
     yield Finding(np.isnan(day), "The day of the prediction is blank.", refuses=True)
     yield Finding(clock.is_after(day, last_day), "The day is after the last that the model knows.", refuses=True)
     yield Finding(clock.is_after(study.start, day), "The day is before the cohort's entry.", refuses=True)
@@ -35,10 +37,12 @@ def history_findings(
     is_lost = np.isnan(statuses).any(axis=0) & ~has_ended & is_later
     yield Finding(is_lost, "The patient is not known to have been followed to that day.", refuses=True)
     followed = np.fmax.reduce([np.where(np.isfinite(event.until), event.until, np.nan) for event in endings])
-    words = {one.name: one.words for one in study.history}
-    status = {one.name: np.where(is_later, events[one.name].status(day, clock), 0) for one in facts}
+    words = {event.name: event.words for event in study.history}
+    status = {event.name: np.where(is_later, events[event.name].status(day, clock), 0) for event in facts}
     for event in facts:
-        name, onset, has_come = words[event.name], events[event.name].onset, status[event.name] == 1
+        name = words[event.name]
+        onset = events[event.name].onset
+        has_come = status[event.name] == 1
         is_ahead = np.isfinite(onset) & clock.is_after(onset, day) & ~clock.is_by(onset, followed) & is_later
         unit = study.time_unit or "the unit of training"
         yield Finding(
@@ -53,10 +57,12 @@ def history_findings(
             for implied in event.implies:
                 reason = f"The history has {name} without {words[implied]}, which cannot be."
                 yield Finding(has_come & (status[implied] == 0), reason, refuses=True)
-            is_unknown, applies = np.isnan(status[event.name]), event.applies_to(patients.features)
+            is_unknown = np.isnan(status[event.name])
+            applies = event.applies_to(patients.features)
             unknown = f"It is not known whether the patient had had {name} by that day."
             undated = f"The patient has had {name}, but its time is missing, and may lie after that day."
-            is_undated, average = events[event.name].is_undated, "The prediction is the average over both."
+            is_undated = events[event.name].is_undated
+            average = "The prediction is the average over both."
             yield Finding(is_unknown & is_undated, f"{undated} {average} Give the time.")
             yield Finding(is_unknown & applies & ~is_undated, f"{unknown} {average}", concern=Concern.BLANK)
             unrecorded = f"{unknown} Nor was it for such patients in training."

@@ -17,7 +17,9 @@ from hct.cohort.study import USUAL_UNKNOWN_CODES
 from hct.cohort.twins import DEPENDENCE, equal_rows, profiles
 from hct.disclosure import FEWEST_SHOWN
 
-ID, TIME, CAUSE = "(id)", "(time)", "(cause)"
+ID = "(id)"
+TIME = "(time)"
+CAUSE = "(cause)"
 # The columns on a patient's measurements. FIRST_RESULT and a value's name make a column's name.
 RESULTS = "the number of measurements"
 FIRST_RESULT = "the first result of "
@@ -57,16 +59,17 @@ class Recorded:
 
 def ledger(cohort: Cohort) -> pd.DataFrame:
     """A row for each ID. A digest of 0 stands for an unknown value. Each event has a time and a cause."""
-    study, patients = cohort.study, cohort.patients
+    study = cohort.study
+    patients = cohort.patients
     values = {str(name): column for name, column in patients.features.items()}
     if study.group_column:
         values.setdefault(study.group_column, group_codes(study, patients.groups))
     columns = {name.casefold(): digests(column) for name, column in values.items()}
     events = {TIME: cohort.outcomes.time, CAUSE: cohort.outcomes.cause}
-    for one in study.events_in_use:
-        if study.events != (one.name,):  # the main outcome says all of its only event
-            event = patients.history.events[one.name]
-            name = f"the event {one.name}".casefold()
+    for in_use in study.events_in_use:
+        if study.events != (in_use.name,):  # the main outcome says all of its only event
+            event = patients.history.events[in_use.name]
+            name = f"the event {in_use.name}".casefold()
             events[name + TIME] = np.where(np.isfinite(event.until), event.until, np.nan)
             events[name + CAUSE] = np.where(event.is_unknown, np.nan, event.is_dated | event.is_undated)
     return pd.DataFrame(events | columns | _of_measurements(cohort), index=pd.Index(patients.ids, dtype="str", name=ID))
@@ -109,7 +112,7 @@ def changed_measurements(before: pd.DataFrame, now: pd.DataFrame, clock: Clock) 
 
     Results are only added to. So each value's first stays, and so do all of a patient's results until there are more.
     """
-    if RESULTS not in before or RESULTS not in now:
+    if ALL_RESULTS not in before or ALL_RESULTS not in now:
         return
     for name in before.columns.intersection(now.columns):
         if name.startswith(FIRST_RESULT):
@@ -158,7 +161,8 @@ def trained_on(new: pd.DataFrame, training: pd.DataFrame, has_ids: bool) -> Bool
     seen &= seen.sum() > DEPENDENCE * by_chance[now][is_rare].sum()
     if not has_ids:
         return seen
-    place, profile = training.index.get_indexer(new.index), profiles(values)
+    place = training.index.get_indexer(new.index)
+    profile = profiles(values)
     if are_same_patients(training, new):
         # Some values may have been corrected since. Another patient under an old ID differs in many.
         was, has = values[old].to_numpy()[place], values[now].to_numpy()
@@ -194,6 +198,6 @@ def digests(column: pd.Series) -> np.typing.NDArray[np.uint32]:
     return np.append(hashes, np.uint32(0))[place]
 
 
-def digested(one: pd.DataFrame, other: pd.DataFrame) -> list[str]:
+def digested(before: pd.DataFrame, now: pd.DataFrame) -> list[str]:
     """The columns of digests that both have."""
-    return [name for name in one.select_dtypes(np.uint32) if name in other.select_dtypes(np.uint32)]  # type: ignore[misc]
+    return [name for name in before.select_dtypes(np.uint32) if name in now.select_dtypes(np.uint32)]  # type: ignore[misc]

@@ -41,7 +41,8 @@ def overlap(cohort: Cohort, training: Fingerprint | None, profile: Profile) -> i
     hashes = _hashes(cohort)
     if _digest(hashes) == training.digest:
         return len(cohort)
-    distinct, theirs = np.unique(hashes), np.array(training.sums)
+    distinct = np.unique(hashes)
+    theirs = np.array(training.sums)
     shared = int(_sums(distinct, len(theirs)) @ theirs)
     noise = np.sqrt(len(distinct) * np.mean(theirs**2.0))
     by_chance = 2 * training.alike * len(hashes)

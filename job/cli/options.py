@@ -56,7 +56,8 @@ def command_line(name: str, given: Mapping[str, str | bool | tuple[str, ...] | N
     words = ["hct-job", name]
     for key, values in given.items():
         if isinstance(values, bool):
-            words += [flag(key)] * values
+            if values:
+                words.append(flag(key))
             continue
         for value in [values] if isinstance(values, str) else values or ():
             words += [flag(key), redact(value)]
@@ -80,7 +81,7 @@ class Grouped(click.Command):
     """A command whose help lists its options under headings."""
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        options = {one.name: record for one in self.get_params(ctx) if (record := one.get_help_record(ctx))}
+        options = {param.name: record for param in self.get_params(ctx) if (record := param.get_help_record(ctx))}
         for heading, names in _HEADINGS.items():
             if records := [options.pop(name) for name in names.split() if name in options]:
                 with formatter.section(heading):

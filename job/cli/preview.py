@@ -27,7 +27,8 @@ _SOURCES: dict[Source, str] = {
 
 
 def print_plan(plan: Plan, complete: bool) -> None:
-    settings, cohort = plan.settings, plan.inputs.cohort
+    settings = plan.settings
+    cohort = plan.inputs.cohort
     fits = Counter(fit.key.member for fit in plan.fits)
     members = {fit.key.member: fit.member for fit in plan.fits}.values()
     if settings.log_format == "json":
@@ -50,18 +51,22 @@ def print_plan(plan: Plan, complete: bool) -> None:
     if (test := plan.inputs.test) is not None:
         say(f"Test: {len(test):,} patients, {'with' if plan.inputs.external else 'without'} outcomes.")
     groups = without_rare_names(cohort.patients.groups, cohort.study)
-    patients, events = Counter(groups), Counter(groups[cohort.outcomes.event])
+    patients = Counter(groups)
+    events = Counter(groups[cohort.outcomes.event])
     show_table(["Group", "Patients", "Events"], [[name, patients[name], events[name]] for name in sorted(patients)])
     say(
         f"Plan: preset {settings.preset}, {plan.spec.folds} folds, {len(plan.fits)} fits, seed {settings.seed}, "
         f"combined by the {plan.spec.combiner}. "
-        f"Horizons: {', '.join(one.name for one in cohort.study.horizons) or 'none'}."
+        f"Horizons: {', '.join(horizon.name for horizon in cohort.study.horizons) or 'none'}."
     )
     for sentence in plan.spec.choice:
         say(sentence)
     show_table(
         ["Member", "Learner", "Target", "Device", "Threads", "Fits"],
-        [[one.name, one.learner, one.target, one.device, one.threads, fits[one.name]] for one in members],
+        [
+            [member.name, member.learner, member.target, member.device, member.threads, fits[member.name]]
+            for member in members
+        ],
         text_columns=4,
     )
     say(f"Run: {plan.url}" + (" (already complete)" if complete else ""))
@@ -82,13 +87,15 @@ def _print_study(cohort: Cohort) -> None:
     for kind in ("number", "label"):
         names = [feature.name for feature in study.features if feature.kind == kind]
         say(f"{kind.capitalize()}s: {', '.join(names) or 'none'}")
-    if undeclared := [one.name for one in study.features if _may_be_a_code(one, cohort)]:
+    if undeclared := [feature.name for feature in study.features if _may_be_a_code(feature, cohort)]:
         say(
             f"Not known to be quantities or codes: {', '.join(undeclared)}. A new patient with a value that training "
             "never saw gets no probability, unless you state the kind with --as-number, --as-label or --dictionary."
         )
     if cohort.suspect_codes:
-        listed = ", ".join(f"{one.column}={one.code} ({one.patients:,} patients)" for one in cohort.suspect_codes)
+        listed = ", ".join(
+            f"{suspect.column}={suspect.code} ({suspect.patients:,} patients)" for suspect in cohort.suspect_codes
+        )
         say(f"These look like codes for unknown, and were not declared with --missing or --dictionary: {listed}")
     if cohort.unlisted_events:
         say(f"These look like events, and are not in the history: {', '.join(cohort.unlisted_events)}")
@@ -112,8 +119,11 @@ def _print_measurements(tally: Tally, measuring: Measuring) -> None:
 
 def _facts(cohort: Cohort) -> dict[str, str]:
     """By name; empty where a fact does not apply."""
-    study, events = cohort.study, Counter(cohort.outcomes.cause.tolist())
-    dates, group, has_columns = study.dates, study.group_column, "event_column" in study.sources
+    study = cohort.study
+    events = Counter(cohort.outcomes.cause.tolist())
+    dates = study.dates
+    group = study.group_column
+    has_columns = "event_column" in study.sources
     time = f"from {dates.start_column} to {dates.end_column}" if dates else study.time_column
     causes = {
         f"Cause {number}": f"{cause}, {events[number]:,} events of {study.cause_in_words(number)}"
@@ -132,24 +142,26 @@ def _facts(cohort: Cohort) -> dict[str, str]:
         "Order of dates": dates.order + _source(study, "dates") if dates and dates.order else "",
         "Unit": (study.time_unit or "not known; --time-unit states it") + _source(study, "time_unit"),
         "Horizons": (", ".join(map(study.time_in_words, study.horizon_times)) or "none") + _source(study, "horizons"),
-        "Outcomes": "; ".join(f"{one.name} = {one.definition}" for one in study.outcomes),
+        "Outcomes": "; ".join(f"{outcome.name} = {outcome.definition}" for outcome in study.outcomes),
         "Entry": study.condition,
-        "Landmarks": ", ".join(study.time_in_words(one.time) for one in study.landmarks),
+        "Landmarks": ", ".join(study.time_in_words(landmark.time) for landmark in study.landmarks),
         **(columns if has_columns else {}),
-        **{f"Event {one.name}": _event_line(one, cohort) for one in study.history if one.name.isidentifier()},
+        **{f"Event {event.name}": _event_line(event, cohort) for event in study.history if event.name.isidentifier()},
         "Time-dependent terms": ", ".join(study.time_dependent),
         **(causes or {"Competing events": "none" + _source(study, "causes")}),
         "Group": group + _source(study, "group_column") + _unknown_codes(study, group) if group else "none",
         "Folds by": study.cluster_column or "",
-        "Compared with": "; ".join(_feature_line(one, study) for one in study.established),
-        "Subgroups": ", ".join(one.name for one in study.subgroups),
+        "Compared with": "; ".join(_feature_line(feature, study) for feature in study.established),
+        "Subgroups": ", ".join(feature.name for feature in study.subgroups),
     }
 
 
 def _event_line(event: EventColumns, cohort: Cohort) -> str:
-    own = cohort.patients.history.events[event.name]
-    unknown = own.is_unknown
-    counts = f"{own.is_dated.sum():,} patients, undated for {own.is_undated.sum():,}, and unknown for {unknown.sum():,}"
+    recorded = cohort.patients.history.events[event.name]
+    counts = (
+        f"{recorded.is_dated.sum():,} patients, undated for {recorded.is_undated.sum():,}, "
+        f"and unknown for {recorded.is_unknown.sum():,}"
+    )
     return f"{counts}; from {' and '.join(event.columns)} [{_SOURCES[event.source]}]"
 
 

@@ -35,11 +35,11 @@ def score_submission(outcomes: Outcomes, groups: Texts, risk: Floats) -> Submiss
         groups=tuple(
             GroupScore(
                 name=name,
-                patients=int(own.sum()),
-                events=int(outcomes.event[own].sum()),
-                concordance=concordance(outcomes.take(own), risk[own]),
+                patients=int(in_group.sum()),
+                events=int(outcomes.event[in_group].sum()),
+                concordance=concordance(outcomes.take(in_group), risk[in_group]),
             )
-            for name, own in rows.items()
+            for name, in_group in rows.items()
         ),
     )
 

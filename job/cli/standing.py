@@ -38,4 +38,6 @@ def _print_progress(status: Status) -> None:
     label = " (synthetic patients)" if status.synthetic else ""
     say(f"Run {status.run_id}{label} is unfinished: {status.fits_stored} of {status.fits_planned} fits are stored.")
     say("If it is no longer running, its command resumes it.")
-    show_table(["Member", "Stored", "Planned"], [[one.name, one.stored, one.planned] for one in status.members])
+    show_table(
+        ["Member", "Stored", "Planned"], [[member.name, member.stored, member.planned] for member in status.members]
+    )

@@ -17,18 +17,23 @@ WARNING = (
 
 
 def print_tuned(search: Search, tuned: Tuned) -> None:
-    start, best, count, url = tuned.start, tuned.best, tuned.trial_count, tuned.url
+    start, best = tuned.start, tuned.best
     assert start.score is not None and best.score is not None
     objective = search.objective
     gain = objective.gain(start.score, best.score)
     label = " on synthetic patients" if search.plan.inputs.cohort.synthetic else ""
     headline = (
-        f"{objective.name.capitalize()}{label}: {start.score:.5f} before, {best.score:.5f} after {count} trials, "
-        f"a gain of {gain:.5f}."
+        f"{objective.name.capitalize()}{label}: {start.score:.5f} before, {best.score:.5f} "
+        f"after {tuned.trial_count} trials, a gain of {gain:.5f}."
     )
     if search.plan.settings.log_format == "json":
         scores = {"objective": objective.name, "before": start.score, "after": best.score, "gain": gain}
-        found = {"member": best.member.name, "params": best.member.params, "trials": count, "url": redact(url)}
+        found = {
+            "member": best.member.name,
+            "params": best.member.params,
+            "trials": tuned.trial_count,
+            "url": redact(tuned.url),
+        }
         click.echo(json_line("info", headline, event="result", warning=WARNING, **scores, **found))
         return
     if best is not start:
@@ -38,4 +43,4 @@ def print_tuned(search: Search, tuned: Tuned) -> None:
         show_table([search.member.name, "Before", "After"], rows)
     say(headline)
     say("No trial beat the current parameters." if best is start else WARNING)
-    say(f"Configuration for `hct-job run --config`: {url}")
+    say(f"Configuration for `hct-job run --config`: {tuned.url}")

@@ -76,7 +76,8 @@ def fetch_files(settings: Settings) -> Files:
     names = {role: f"the synthetic {role} table" for role in contents}
     for role in InputFiles.model_fields:
         if url := getattr(settings, role):
-            contents[role], names[role] = fetch(url), storage.redact(url)
+            contents[role] = fetch(url)
+            names[role] = storage.redact(url)
     return Files(contents, names, {role: checksum(data) for role, data in contents.items()})
 
 
@@ -110,15 +111,18 @@ def _test_patients(train: Table, test: Table | None, cohort: Cohort) -> tuple[Pa
     patients, external = parse_held_back(train, study) if study.test_where else (None, None)
     source = train
     if test is not None:
-        patients, own = parse_patients(test, study), parse_external(test, study)
+        patients = parse_patients(test, study)
+        with_outcomes = parse_external(test, study)
         if not test.has(study.id_column):
             log.warning("%s has no column %r, so its patients are numbered from 1.", test.name, study.id_column)
-        if own is not None and study.test_where:
+        if with_outcomes is not None and study.test_where:
             raise InputError(
                 f"{test.name} has outcomes, so both --test and --test-where would give an external cohort. Give one, "
                 "and validate on the other with `hct-job evaluate`."
             )
-        source, external = (train, external) if study.test_where else (test, own)
+        if not study.test_where:
+            source = test
+            external = with_outcomes
     if external is not None:
         new = external.without(trained_on(ledger(external), ledger(cohort), source.has(study.id_column)), TRAINED_ON)
         if len(new) < len(external):

@@ -130,7 +130,8 @@ class Settings(Operation, MethodOptions, Analysis, InputFiles):
 
     def command_line(self) -> str:
         """A command with the same settings, wherever they came from. Those without a flag are left to --config."""
-        words, values = ["hct-job", "run"], self.masked()
+        words = ["hct-job", "run"]
+        values = self.masked()
         for key, field in type(self).model_fields.items():
             if field.description and (values[key] != _as_json(field.default) or key in ("preset", "seed")):
                 words += _as_words(key, values[key], is_repeatable(field.rebuild_annotation()))
@@ -167,7 +168,7 @@ def _as_words(key: str, value: JsonValue, repeatable: bool) -> list[str]:
     if isinstance(value, bool):
         return [flag(key if value else f"no_{key}")]
     if isinstance(value, dict):
-        listed = {name: own if isinstance(own, list) else [own] for name, own in value.items()}
+        listed = {name: given if isinstance(given, list) else [given] for name, given in value.items()}
         value = [f"{name}={entry}" for name, entries in listed.items() for entry in entries]
     entries = list(map(str, value)) if isinstance(value, list) else [str(value)]
     return [word for entry in (entries if repeatable else [",".join(entries)]) for word in (flag(key), entry)]

@@ -27,12 +27,8 @@ class Anchor:
     @staticmethod
     def of(ledger: pd.DataFrame, study: Study) -> "Anchor":
         events = recorded_events(ledger)
-        counted = ledger.columns.intersection(
-            [*(name + CAUSE for name in events), (study.group_column or "").casefold()]
-        )
+        causes = [name + CAUSE for name in events]
+        counted = ledger.columns.intersection([*causes, (study.group_column or "").casefold()])
         counts = {name: ledger[name].value_counts().to_dict() for name in counted}
         life_tables = {name: LifeTable.of(event) for name, event in events.items()}
         return Anchor(ledger, Totals(counts=counts, life_tables=life_tables))
-
-    def only(self, ids: pd.Index) -> "Anchor":
-        return Anchor(self.ledger[self.ledger.index.isin(ids)], self.totals)

@@ -5,7 +5,6 @@ import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
 from hct.bundle import Bundle
@@ -21,22 +20,17 @@ from job.gate import margins
 from job.gate.anchor import Anchor, Totals
 from job.gate.patients import Change
 from job.store import runs, storage
-from job.store.decisions import History, Live
+from job.store.decisions import Journal, Live
 from job.store.manifest import Manifest, Verdict
 from job.tables import table_bytes
 
 log = logging.getLogger(__name__)
 
-_OUTCOME_SETTINGS = (
-    "time_column",
-    "start_column",
-    "end_column",
-    "event_column",
-    "events",
-    "competing_column",
-    "outcome",
-)
+_TIME_SETTINGS = ("time_column", "start_column", "end_column")
+_OUTCOME_SETTINGS = (*_TIME_SETTINGS, "event_column", "events", "competing_column", "outcome")
 _SELECTION_SETTINGS = ("where", "test_where", "entry")
+_FEATURE_SETTINGS = ("features", "group_as_feature")
+_COLUMN_SETTINGS = (*_FEATURE_SETTINGS, *_OUTCOME_SETTINGS, "group_column", "history", "landmarks", "measured")
 
 
 @dataclass(frozen=True)
@@ -56,16 +50,16 @@ class _Asked:
     same_columns: bool
 
 
-def judge(plan: Plan, scores: Scores, history: History) -> Judged:
+def judge(plan: Plan, scores: Scores, journal: Journal) -> Judged:
     """A latest run that cannot be read holds the new one, since nothing then shows that it is sound."""
-    live, damage, compared, reasons = history.live, history.damage, False, list[str]()
-    own, anchor = ledger(plan.inputs.cohort), None
-    is_retrained = [move.run.table == runs.training_checksum(plan.inputs.hashes) for move in history.moves[-1:]]
-    if plan.inputs.cohort.synthetic or (history.pointer == plan.run_id and all(is_retrained)) or any(is_retrained):
-        damage = None
-    if live and not (live.manifest.synthetic or plan.inputs.cohort.synthetic or history.pointer == plan.run_id):
+    live = journal.live
+    now = ledger(plan.inputs.cohort)
+    is_checked = not (plan.inputs.cohort.synthetic or journal.pointer == plan.run_id)
+    damage = None if plan.inputs.cohort.synthetic or _is_retrained(plan, journal) else journal.damage
+    compared, reasons, anchor = False, list[str](), None
+    if live and is_checked and not live.manifest.synthetic:
         try:
-            compared, reasons, anchor = _compare(plan, scores, history, history.last_trained() or live, own)
+            compared, reasons, anchor = _compare(plan, scores, journal, journal.last_trained() or live, now)
         except (InputError, FitError) as error:
             damage = str(error)
     if damage:
@@ -76,50 +70,55 @@ def judge(plan: Plan, scores: Scores, history: History) -> Judged:
         compared=compared,
         reasons=tuple(reasons),
     )
-    files = {runs.LEDGER: table_bytes(own.reset_index(), ".parquet")}
+    files = {runs.LEDGER: table_bytes(now.reset_index(), ".parquet")}
     if anchor:
         files[runs.ANCHOR] = table_bytes(anchor.ledger.reset_index(), ".parquet")
         files[runs.ANCHOR_TOTALS] = runs.json_bytes(anchor.totals)
     return Judged(verdict, files)
 
 
+def _is_retrained(plan: Plan, journal: Journal) -> bool:
+    """Whether this is the latest run's table again, which needs no comparison if that run is lost."""
+    if not journal.moves:
+        return journal.pointer == plan.run_id
+    return journal.moves[-1].run.table == runs.training_checksum(plan.inputs.hashes)
+
+
 def _compare(
-    plan: Plan, scores: Scores, history: History, live: Live, own: pd.DataFrame
+    plan: Plan, scores: Scores, journal: Journal, live: Live, now: pd.DataFrame
 ) -> tuple[bool, list[str], Anchor | None]:
     """Whether the two runs could be compared, the reasons to hold the new one, and its anchor."""
-    url, cohort, then = storage.join(history.output, live.run.run_id), plan.inputs.cohort, live.manifest
-    bundle = Bundle.load(lambda name: runs.read_output(url, then, f"model/{name}"))
-    asked, study = _asked(plan, live, bundle.study), cohort.study
+    url = storage.join(journal.output, live.run.run_id)
+    study = plan.inputs.cohort.study
+    bundle = Bundle.load(lambda name: runs.read_output(url, live.manifest, f"model/{name}"))
+    asked = _asked(plan, live, bundle.study)
     ratio = margins.unit_ratio(bundle.study, study)
-    baseline = _baseline(url, then, bundle)
-    if (rows := _read_ledger(url, then, runs.LEDGER, ratio)) is not None:
+    baseline = _baseline(url, live.manifest, bundle)
+    if (rows := _read_ledger(url, live.manifest, runs.LEDGER, ratio)) is not None:
         latest = Anchor.of(rows, bundle.study)
     else:
         counts = counts_without_ledger(bundle.study, baseline.evaluation)
-        latest = Anchor(own.iloc[:0], Totals(counts=counts, life_tables={}))
-    by_patient = plan.inputs.table_ids is not None and are_same_patients(latest.ledger, own)
-    shares_features = (
-        len(_features(bundle.study) & _features(study)) > len(_features(bundle.study) | _features(study)) / 2
-    )
-    if not (by_patient or (asked.same_outcome and (asked.same_features or shares_features))):
+        latest = Anchor(now.iloc[:0], Totals(counts=counts, life_tables={}))
+    by_patient = plan.inputs.table_ids is not None and are_same_patients(latest.ledger, now)
+    if not (by_patient or (asked.same_outcome and (asked.same_features or _share_features(bundle.study, study)))):
         log.info("The latest run, %s, is of another study, so the two are not compared.", live.run.run_id)
         return False, [], None
 
     log.info("Comparing with the latest run, %s.", live.run.run_id)
-    kinds = [move.kind for move in history.moves if move.run == live.run]
-    anchor = None if kinds[-1:] == ["promoted"] else _read_anchor(url, then, bundle.study, ratio)
-    if anchor and by_patient and not are_same_patients(anchor.ledger, own):
+    kinds = [move.kind for move in journal.moves if move.run == live.run]
+    anchor = None if kinds[-1:] == ["promoted"] else _read_anchor(url, live.manifest, bundle.study, ratio)
+    if anchor and by_patient and not are_same_patients(anchor.ledger, now):
         anchor = None  # the IDs have changed once, so the first run with these takes its place
-    change = Change(latest, own, study, "the latest run")
+    change = Change(latest, now, study, "the latest run")
     reasons = list(change.lost_columns()) if asked.same_columns else []
     reasons = reasons or list(_changes(change, plan, asked, by_patient))
     if anchor and not reasons:
         since = f"the first run{' with these IDs' if by_patient else ''}, or the last that was promoted"
-        reasons += _changes(Change(anchor, own, study, since, leeway=2), plan, asked, by_patient)
+        reasons += _changes(Change(anchor, now, study, since, leeway=2), plan, asked, by_patient)
     if asked.same_selection and bundle.study.measuring and study.measuring:
         reasons += changed_measuring(bundle.study.measuring, study.measuring, ratio)
     if asked.same_outcome:
-        check = margins.Check(baseline, cohort, asked.same_features, asked.same_table)
+        check = margins.Check(baseline, plan.inputs.cohort, asked.same_features, asked.same_table)
         if asked.same_selection and not by_patient:
             reasons += check.of_whole_cohort()
         reasons += check.of_added_patients()
@@ -128,12 +127,14 @@ def _compare(
             reasons += check.of_score(scores.cross_validation, may_rise)
     # After an upgrade, or with other settings, a rejected table gives a run of another name.
     table = runs.training_checksum(plan.inputs.hashes)
-    rejected = [run.run_id for run in history.rolled_back() if run.table == table and not asked.same_table]
-    reasons += [f"The run {name} had this training table, and was rolled back." for name in rejected[-1:]]
+    rejected = [run.run_id for run in journal.rolled_back() if run.table == table and not asked.same_table]
+    if rejected:
+        reasons.append(f"The run {rejected[-1]} had this training table, and was rolled back.")
     if not (asked.same_outcome and asked.same_selection):
         return True, reasons, None
-    # With other IDs, nobody can tell whose rows may stay.
-    return True, reasons, (anchor or latest).only(own.index if by_patient else pd.Index([]))
+    anchor = anchor or latest
+    stays = anchor.ledger.index.isin(now.index) & by_patient  # with other IDs, nobody can tell who has withdrawn
+    return True, reasons, Anchor(anchor.ledger[stays], anchor.totals)
 
 
 def _changes(change: Change, plan: Plan, asked: _Asked, by_patient: bool) -> Iterator[str]:
@@ -151,10 +152,11 @@ def _changes(change: Change, plan: Plan, asked: _Asked, by_patient: bool) -> Ite
 
 
 def _asked(plan: Plan, live: Live, before: Study) -> _Asked:
-    then, settings, now = live.manifest.settings, plan.settings.masked(), plan.inputs.cohort.study
+    settings = plan.settings.masked()
+    now = plan.inputs.cohort.study
 
     def unchanged(*keys: str) -> bool:
-        return all((then.get(key) or None) == (settings[key] or None) for key in keys)
+        return all((live.manifest.settings.get(key) or None) == (settings[key] or None) for key in keys)
 
     def outcome(study: Study) -> tuple[str, ...]:
         return tuple(map(name_key, (study.time_column, study.event_column, *study.causes, *study.outcome[1:])))
@@ -163,16 +165,14 @@ def _asked(plan: Plan, live: Live, before: Study) -> _Asked:
         same_table=runs.training_checksum(plan.inputs.hashes) == live.run.table,
         same_outcome=unchanged(*_OUTCOME_SETTINGS) or outcome(before) == outcome(now),
         same_selection=unchanged(*_SELECTION_SETTINGS),
-        same_features=unchanged("features", "group_as_feature"),
-        same_columns=unchanged(
-            "features", "group_as_feature", "group_column", "history", "landmarks", "measured", *_OUTCOME_SETTINGS
-        )
-        and bool(before.measuring) == bool(now.measuring),
+        same_features=unchanged(*_FEATURE_SETTINGS),
+        same_columns=unchanged(*_COLUMN_SETTINGS) and bool(before.measuring) == bool(now.measuring),
     )
 
 
-def _features(study: Study) -> set[str]:
-    return {name_key(feature.name) for feature in study.features}
+def _share_features(before: Study, now: Study) -> bool:
+    old, new = ({name_key(feature.name) for feature in study.features} for study in (before, now))
+    return len(old & new) > len(old | new) / 2
 
 
 def _read_ledger(url: str, manifest: Manifest, name: str, ratio: float) -> pd.DataFrame | None:
@@ -197,13 +197,12 @@ def _read_anchor(url: str, manifest: Manifest, study: Study, ratio: float) -> An
 def _baseline(url: str, manifest: Manifest, bundle: Bundle) -> margins.Baseline:
     scores = Scores.model_validate_json(runs.read_output(url, manifest, runs.SCORES))
     oof = io.BytesIO(runs.read_output(url, manifest, runs.OOF))
-    id_column = bundle.study.id_column
     return margins.Baseline(
         study=bundle.study,
         evaluation=scores.cross_validation,
-        follow_up_limit=bundle.ensemble.limit,
+        follow_up_limit=bundle.ensemble.limit,  # of the main outcome; `bundle.limit` is that of the whole course
         profile=bundle.profile,
         importances=scores.importances,
-        ids=pd.read_parquet(oof, columns=[id_column])[id_column].to_numpy(object),
-        forecast=lambda patients, times: bundle.forecast(patients, np.asarray(times)),
+        ids=pd.read_parquet(oof, columns=[bundle.study.id_column]).iloc[:, 0].to_numpy(object),
+        forecast=bundle.forecast,
     )

@@ -58,15 +58,18 @@ class Check:
     """
 
     def __init__(self, latest: Baseline, cohort: Cohort, same_features: bool = True, same_table: bool = False) -> None:
-        self._latest, self._cohort = latest, cohort
-        present = {feature.name.casefold() for feature in cohort.study.features}
-        left_out = {one.name for one in latest.study.features if not (same_features or one.name.casefold() in present)}
+        self._latest = latest
+        self._cohort = cohort
+        self._present = {feature.name.casefold() for feature in cohort.study.features}
+        absent = {feature.name for feature in latest.study.features if feature.name.casefold() not in self._present}
+        left_out = set() if same_features else absent
         important = _important(latest.importances)
-        self._watched = [one for one in latest.profile.marginals if one.name in important - left_out and not same_table]
+        watched = set() if same_table else important - left_out
+        self._watched = [marginal for marginal in latest.profile.marginals if marginal.name in watched]
         self._model_applies = not (same_table or important & left_out)
         self._patients = _as_the_latest_read(cohort.patients, latest.study)
-        ends = cohort.outcomes
-        self._outcomes = Outcomes(ends.time * unit_ratio(cohort.study, latest.study), ends.event, ends.cause)
+        times = cohort.outcomes.time * unit_ratio(cohort.study, latest.study)
+        self._outcomes = Outcomes(times, cohort.outcomes.event, cohort.outcomes.cause)
         self._is_added = ~pd.Index(cohort.patients.ids).isin(latest.ids)
 
     def of_whole_cohort(self) -> Iterator[str]:
@@ -84,25 +87,40 @@ class Check:
 
     def of_added_patients(self) -> Iterator[str]:
         """They are judged by themselves, or the others would hide a fault in their rows."""
-        names = {feature.name.casefold() for feature in self._cohort.study.features}
         for marginal in self._watched:
             blank = self._patients.features[marginal.name][self._is_added].isna()
-            if marginal.name.casefold() not in names:
+            if marginal.name.casefold() not in self._present:
                 yield f"{marginal.name} is missing from the table."
             elif len(blank) >= 20 and marginal.shares[-1] < 0.5 and blank.all():
                 yield f"{marginal.name} is blank for every added patient, against {marginal.shares[-1]:.0%} before."
         yield from self._latest_model("the added", self._is_added, HAZARD_RATIO_TO_MODEL)
 
     def of_score(self, new: Evaluation, may_rise: bool) -> Iterator[str]:
+        """The pooled concordance is checked too, since a small group can make the score's interval very wide."""
+        latest = self._latest.evaluation
         same_groups = self._cohort.study.group_column == self._latest.study.group_column
-        return _score(self._latest.evaluation, new, same_groups, may_rise)
+        pairs = {"The cross-validated score": (latest.score, new.score)} if same_groups else {}
+        pairs["The cross-validated concordance"] = (latest.overall.concordance, new.overall.concordance)
+        for name, (before, now) in pairs.items():
+            if before is None or now is None:
+                continue
+            change = now.value - before.value
+            if abs(change) <= max(LEAST_DIFFERENCE, _half_width(before, latest) + _half_width(now, new)):
+                continue
+            figures = f"from {before.value:.3f} to {now.value:.3f}, which is more than its interval allows"
+            if change < 0:
+                yield f"{name} fell {figures}."
+            elif not may_rise:
+                yield f"{name} jumped {figures}. A column may give the outcome away, or be miscoded."
+            return
 
     def _latest_model(self, who: str, chosen: Bools, most: float) -> Iterator[str]:
         """The latest model must foresee about how many events there are, and keep half of its advantage over chance.
 
         It flatters itself on the patients that it was trained on, so only a fall in concordance counts.
         """
-        latest, overall = self._latest, self._latest.evaluation.overall
+        latest = self._latest
+        overall = latest.evaluation.overall
         rows = np.random.default_rng(0).permutation(np.flatnonzero(chosen))[:SCORED_PATIENTS]
         if not (self._model_applies and len(rows)):
             return
@@ -150,31 +168,27 @@ def _chance(share: float, patients: int, others: int) -> float:
 
 def _important(importances: Sequence[Importance]) -> set[str]:
     """`importances` come with the most important first."""
-    greatest = max(one.risk_change for one in importances)
-    return {
-        one.feature
-        for place, one in enumerate(importances)
-        if one.risk_change > (0 if place < ALWAYS_IMPORTANT else IMPORTANT * greatest)
-    }
+    greatest = max(importance.risk_change for importance in importances)
+    leading = {importance.feature for importance in importances[:ALWAYS_IMPORTANT] if importance.risk_change > 0}
+    return leading | {importance.feature for importance in importances if importance.risk_change > IMPORTANT * greatest}
 
 
 def _feature(marginal: Marginal, trained_on: int, column: pd.Series) -> Iterator[str]:
-    name, before, now = marginal.name, marginal.shares[-1], float(column.isna().mean())
+    before, now = marginal.shares[-1], float(column.isna().mean())
     if has_more_blanks(before, trained_on, now, len(column)):
-        yield f"{name} is blank for {now:.0%} of the patients, against {before:.0%} in the latest run."
+        yield f"{marginal.name} is blank for {now:.0%} of the patients, against {before:.0%} in the latest run."
     elif not _is_calendar(marginal):
         # Added patients can only raise the count of each value. So a count that falls means that values have changed.
         shares = np.array(marginal.shares)
         falls = np.clip(shares - marginal.count(column) / min(trained_on, len(column)), 0, None)
         levels = marginal.labels or [f"{number:g}" for number in marginal.numbers]
-        lost = float(
-            falls[:-1] @ [level not in USUAL_UNKNOWN_CODES for level in (*levels, "")]
-        )  # unknowns may be filled in
+        is_known = [level not in USUAL_UNKNOWN_CODES for level in (*levels, "")]  # unknowns may be filled in
+        lost = float(falls[:-1] @ is_known)
         by_chance = sum(_chance(share, trained_on, len(column)) for share in shares) / CHANCE
         if lost > max(FAR, by_chance):
             yield (
-                f"The values of {name} have changed for at least {lost:.0%} of the patients since the latest run. "
-                "Check its unit and its codes."
+                f"The values of {marginal.name} have changed for at least {lost:.0%} of the patients since the latest "
+                "run. Check its unit and its codes."
             )
 
 
@@ -182,24 +196,6 @@ def _is_calendar(marginal: Marginal) -> bool:
     """Whether a feature tells when the transplant was done. It drifts whenever the cohort moves on by a year."""
     holds_years = bool(marginal.numbers) and all(1950 <= number <= 2100 for number in marginal.numbers)
     return holds_years or (_CALENDAR.search(marginal.name) is not None and "age" not in marginal.name.casefold())
-
-
-def _score(latest: Evaluation, new: Evaluation, same_groups: bool, may_rise: bool) -> Iterator[str]:
-    """The pooled concordance is checked too, since a small group can make the score's interval very wide."""
-    pairs = {"score": (latest.score, new.score)} if same_groups else {}
-    pairs["concordance"] = (latest.overall.concordance, new.overall.concordance)
-    for what, (before, now) in pairs.items():
-        if before is None or now is None:
-            continue
-        change = now.value - before.value
-        if abs(change) <= max(LEAST_DIFFERENCE, _half_width(before, latest) + _half_width(now, new)):
-            continue
-        figures = f"from {before.value:.3f} to {now.value:.3f}, which is more than its interval allows"
-        if change < 0:
-            yield f"The cross-validated {what} fell {figures}."
-        elif not may_rise:
-            yield f"The cross-validated {what} jumped {figures}. A column may give the outcome away, or be miscoded."
-        return
 
 
 def _half_width(estimate: Estimate, evaluation: Evaluation) -> float:
@@ -216,7 +212,8 @@ def _standard_error(events: int) -> float:
 def _as_the_latest_read(patients: Patients, study: Study) -> Patients:
     """The patients with the latest run's features, each of the kind that it had there. An absent one is blank."""
     now = {str(name).casefold(): column for name, column in patients.features.items()}
-    blank, columns = pd.Series(np.nan, index=patients.features.index), {}
+    blank = pd.Series(np.nan, index=patients.features.index)
+    columns = {}
     for feature in study.features:
         column = now.get(feature.name.casefold(), blank)
         is_label = isinstance(column.dtype, pd.CategoricalDtype)

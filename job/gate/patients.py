@@ -37,7 +37,7 @@ class Change:
         self._totals = earlier.totals
         self._now = comparable_ledger(now, earlier.ledger)
         self._shared = earlier.ledger.index.intersection(now.index)
-        self._known = (self._before.loc[self._shared], self._now.loc[self._shared])
+        self._known = (self._before.loc[self._shared], self._now.loc[self._shared])  # before, and now
         self._study = study
         self._since = since
         self._leeway = leeway

@@ -34,7 +34,8 @@ class Checkpoints:
     """The stored fits of the run in `url`."""
 
     def __init__(self, url: str, identity: dict[str, JsonValue]) -> None:
-        self._folder, self._run = storage.join(url, FITS), fingerprint(identity)
+        self._folder = storage.join(url, FITS)
+        self._run = fingerprint(identity)
 
     def load(self, keys: Sequence[FitKey]) -> dict[FitKey, Checkpoint]:
         """Those of the fits that are stored and sound."""

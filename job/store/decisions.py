@@ -1,7 +1,7 @@
-"""The history of an output folder: which run became the latest and why, which were held, and which were deleted.
+"""The journal of an output folder: which run became the latest and why, which were held, and which were deleted.
 
-Each decision is a numbered file, written by a conditional create. A writer reads the history, decides, and tries to
-create the next number. If another writer took that number, it reads the history again and decides anew. So no decision
+Each decision is a numbered file, written by a conditional create. A writer reads the journal, decides, and tries to
+create the next number. If another writer took that number, it reads the journal again and decides anew. So no decision
 is lost or based on an old state, and there is no lock for a killed process to leave behind.
 
 `latest.json` is what readers follow. It is written after its decision, and a file `<number>.done` then says so. That
@@ -46,17 +46,18 @@ class RunRef(Record):
             finished_at=manifest.finished_at,
         )
 
-    def repeats(self, other: "RunRef | None") -> bool:
+    def repeats(self, other: "RunRef") -> bool:
         """Whether this is the other run, or was trained again under its name."""
-        return other is not None and (self.run_id, self.fingerprint) == (other.run_id, other.fingerprint)
+        return (self.run_id, self.fingerprint) == (other.run_id, other.fingerprint)
 
 
 Kind = Literal["passed", "promoted", "held", "deleting", "pruned", "spared"]  # the last two are of formats 2 and 3
+_MOVES: tuple[Kind, ...] = ("passed", "promoted")  # of `latest.json`: after a run, and by the command `promote`
 
 
 class Decision(Record):
     format_version: int = FORMAT_VERSION
-    kind: Kind  # the first two move `latest.json`: after a run, and by the command `promote`
+    kind: Kind
     run: RunRef
     at: datetime
     reasons: tuple[str, ...] = ()
@@ -80,7 +81,7 @@ class Live:
 
 
 @dataclass(frozen=True)
-class History:
+class Journal:
     output: str
     decisions: dict[int, Decision]  # by number, ascending
     pointer: str | None  # the run that is the latest, or will be once `settle` has finished a move
@@ -94,7 +95,7 @@ class History:
 
     @cached_property
     def moves(self) -> list[Decision]:
-        return self.of_kind("passed", "promoted")
+        return self.of_kind(*_MOVES)
 
     @cached_property
     def succession(self) -> list[RunRef]:
@@ -107,8 +108,11 @@ class History:
     @cached_property
     def deleting(self) -> dict[RunRef, int]:
         """The runs that `prune` has not finished with, and the numbers of their decisions."""
-        unfinished = {number: one for number, one in self.decisions.items() if f"{number:06}.done" not in self.names}
-        return {one.run: number for number, one in unfinished.items() if one.kind == "deleting"}
+        return {
+            decision.run: number
+            for number, decision in self.decisions.items()
+            if decision.kind == "deleting" and f"{number:06}.done" not in self.names
+        }
 
     def finish(self, run: RunRef) -> None:
         """Note that `prune` is done with a run. If it is restored from a backup, it then counts as any other."""
@@ -150,35 +154,38 @@ class History:
         rejected: list[RunRef] = []
         for before, after in pairwise(steps):
             rejected = [run for run in rejected if run.fingerprint != after.fingerprint]
-            rejected += [before] if after.finished_at < before.finished_at else []
+            if after.finished_at < before.finished_at:
+                rejected.append(before)
         return rejected
 
     def is_rolled_back(self, run: RunRef) -> bool:
         return any(run.fingerprint == rejected.fingerprint for rejected in self.rolled_back())
 
     def record(self, kind: Kind, run: RunRef, reasons: tuple[str, ...] = ()) -> bool:
-        """Add a decision. False means that another writer has decided something since this history was read."""
-        is_move = kind in ("passed", "promoted")
+        """Add a decision. False means that another writer has decided something since this journal was read."""
+        is_move = kind in _MOVES
         replaced = self.live.run if self.live and is_move else None
         decision = Decision(kind=kind, run=run, at=datetime.now(UTC), reasons=reasons, replaced=replaced)
         number = next(reversed(self.decisions), 0) + 1
-        url, data = _url(self.output, number, "json"), runs.json_bytes(decision)
+        url = _url(self.output, number, "json")
+        data = runs.json_bytes(decision)
         # A create that is retried after its answer was lost finds its own file.
         if not storage.create_bytes(url, data) and storage.read_optional(url) != data:
             return False
         if is_move:
             settle(self.output, self)
             return True
-        # The latest run is as it was, so this history can go on to the next decision without being read again.
+        # The latest run is as it was, so this journal can go on to the next decision without being read again.
         self.decisions[number] = decision
         if kind == "deleting":
             self.deleting[run] = number
         return True
 
 
-def read_history(output: str, earlier: History | None = None) -> History:
+def read_journal(output: str, earlier: Journal | None = None) -> Journal:
     """Writes nothing. A decision never changes, so those in an `earlier` reading are not read again."""
-    names, known = set(storage.list_names(storage.join(output, runs.DECISIONS))), earlier.decisions if earlier else {}
+    names = set(storage.list_names(storage.join(output, runs.DECISIONS)))
+    known = earlier.decisions if earlier else {}
     if _SUMMARY in names and not earlier:
         with suppress(InputError):
             summary = runs.find_record(Summary, storage.join(output, runs.DECISIONS, _SUMMARY))
@@ -192,13 +199,15 @@ def read_history(output: str, earlier: History | None = None) -> History:
         stored = threads.map(read, numbers)
         decisions = {number: decision for number, decision in zip(numbers, stored, strict=True) if decision}
 
-    pointer, live, damage, is_settled = None, None, None, True
+    pointer = live = damage = None
     try:
         pointer = runs.find_latest(output)
     except InputError as error:
         damage = str(error)
-    if (last := _last_move(decisions)) and (pointer is None or f"{last:06}.done" not in names):
-        pointer, damage, is_settled = decisions[last].run.run_id, None, False
+    last = _last_move(decisions)
+    is_settled = not last or (pointer is not None and f"{last:06}.done" in names)
+    if last and not is_settled:
+        pointer, damage = decisions[last].run.run_id, None
     if pointer:
         url = storage.join(output, pointer)
         try:
@@ -207,20 +216,21 @@ def read_history(output: str, earlier: History | None = None) -> History:
                 live = Live(RunRef.of(pointer, manifest), manifest)
         except InputError as error:
             damage = str(error)
-    return History(output, decisions, pointer, live, damage, is_settled, frozenset(names))
+    return Journal(output, decisions, pointer, live, damage, is_settled, frozenset(names))
 
 
-def settle(output: str, earlier: History | None = None) -> History:
-    """The history, once `latest.json` follows it."""
-    history = read_history(output, earlier)
-    written = _last_move(history.decisions) if history.is_settled else None
+def settle(output: str, earlier: Journal | None = None) -> Journal:
+    """The journal, once `latest.json` follows it."""
+    journal = read_journal(output, earlier)
+    written = _last_move(journal.decisions) if journal.is_settled else None
     # Look again after each write: a slow writer may have overwritten the pointer of a later decision.
-    while (last := _last_move(history.decisions)) is not None and last != written:
-        latest = Latest(run_id=history.decisions[last].run.run_id)
+    while (last := _last_move(journal.decisions)) is not None and last != written:
+        latest = Latest(run_id=journal.decisions[last].run.run_id)
         storage.write_bytes(storage.join(output, runs.LATEST), runs.json_bytes(latest))
         storage.write_bytes(_url(output, last, "done"), b"\n")
-        history, written = read_history(output, history), last
-    return history
+        journal = read_journal(output, journal)
+        written = last
+    return journal
 
 
 def promote_command(url: str) -> str:
@@ -228,7 +238,7 @@ def promote_command(url: str) -> str:
 
 
 def _last_move(decisions: dict[int, Decision]) -> int | None:
-    return max((number for number, one in decisions.items() if one.kind in ("passed", "promoted")), default=None)
+    return max((number for number, decision in decisions.items() if decision.kind in _MOVES), default=None)
 
 
 def _url(output: str, number: int, suffix: str) -> str:

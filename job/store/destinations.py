@@ -14,7 +14,8 @@ DEPTH = 3  # of the deepest file in a run's or a search's folder
 
 def check_output(output: str, sources: Collection[str | None], suffixes: Collection[str]) -> str:
     """Refuse an output that would replace an input, or anything that the job keeps. Gives its suffix."""
-    place, shown = place_of(output), storage.redact(output)
+    place = place_of(output)
+    shown = storage.redact(output)
     suffix = PurePosixPath(output.partition("?")[0] if "://" in output else output).suffix.lower()
     if suffix not in suffixes:
         raise InputError(f"--output {shown} must end in {' or '.join(filter(None, suffixes))}.")
@@ -48,8 +49,9 @@ def _is_kept(place: str) -> bool:
     if name.lower() in (runs.LATEST, runs.MANIFEST) or storage.split(folder)[1] == runs.DECISIONS:
         return True
     for _ in range(DEPTH):
-        marks = [runs.MANIFEST, runs.CLAIM] * (name.lower() in runs.OWN_NAMES)
-        marks += [runs.SEARCH] * (storage.split(storage.split(folder)[0])[1] == runs.SEARCHES)
+        marks = [runs.MANIFEST, runs.CLAIM] if name.lower() in runs.OWN_NAMES else []
+        if storage.split(storage.split(folder)[0])[1] == runs.SEARCHES:
+            marks.append(runs.SEARCH)
         with suppress(InputError):  # a folder above may be closed to this user
             if any(storage.read_optional(storage.join(folder, mark)) for mark in marks):
                 return True

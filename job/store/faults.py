@@ -30,8 +30,10 @@ class MissingBucketError(Exception):
 
 def lasting_fault(verb: str, url: str, error: Exception) -> Exception | None:
     """The error to raise at once, or None if the fault may pass."""
-    start, described = f"Cannot {verb} {redact(url)}", describe(verb, url, error)
-    number, code, status = getattr(error, "errno", None), service_code(error), _http_status(error)
+    start = f"Cannot {verb} {redact(url)}"
+    number = getattr(error, "errno", None)
+    code = service_code(error)
+    status = _http_status(error)
     kind = type(error).__name__
     if number in (errno.ENOSPC, errno.EDQUOT) or code in ("XMinioStorageFull", "QuotaExceeded"):
         return DiskFullError(f"{start}: no space left, the disk is full. Free some, then run the same command again.")
@@ -52,7 +54,7 @@ def lasting_fault(verb: str, url: str, error: Exception) -> Exception | None:
     is_refused = status in (401, 403) or str(error).startswith("Forbidden: ")  # gcsfs gives 403 in words alone
     if is_refused or isinstance(error, PermissionError) or number == errno.EROFS or kind in _CREDENTIAL_FAULTS:
         what = "credentials in the environment, and what they may access" if "://" in url else "permissions"
-        return InputError(f"{described} Check the {what}.")
+        return InputError(f"{describe(verb, url, error)} Check the {what}.")
     if isinstance(error, NotADirectoryError):
         return InputError(f"{start}: part of the path is a file, where a folder is needed.")
     if is_absent(error):
@@ -62,7 +64,7 @@ def lasting_fault(verb: str, url: str, error: Exception) -> Exception | None:
         return InputError(f"{start}: it is a folder. Name a file.")
     is_bad_name = kind == "ParamValidationError" or code in ("InvalidBucketName", "InvalidResourceName")
     if is_bad_name or number == errno.ENAMETOOLONG:
-        return InputError(f"{described} Check the name.")
+        return InputError(f"{describe(verb, url, error)} Check the name.")
     return None
 
 

@@ -23,8 +23,7 @@ log = logging.getLogger(__name__)
 
 def find_complete(url: str) -> Manifest | None:
     """The manifest of the run in `url`, if it is complete and its files are as they were published."""
-    manifest = runs.find_manifest(url)
-    if manifest:
+    if manifest := runs.find_manifest(url):
         runs.verify(url, manifest)
         log.info("The run %s is already complete. Nothing is trained or overwritten.", manifest.run_id)
     return manifest

@@ -24,7 +24,9 @@ FITS = "fits"
 CLAIM = f"{FITS}/plan.json"
 ARCHIVE = f"{FITS}/outputs.zip"
 ATTEMPT = f"{FITS}/attempt.json"
-OOF, LEDGER, ANCHOR = "oof.parquet", "patients.parquet", "anchor.parquet"
+OOF = "oof.parquet"
+LEDGER = "patients.parquet"
+ANCHOR = "anchor.parquet"
 ANCHOR_TOTALS = "anchor.json"
 LANDMARKS = "landmarks.parquet"
 SYNTHETIC = "synthetic-"  # starts the default name of a run on synthetic patients
@@ -60,10 +62,7 @@ def read_manifest(url: str) -> Manifest:
 
 def read_output(url: str, manifest: Manifest, name: str) -> bytes:
     """One of a complete run's files, checked against the manifest."""
-    return checked(url, manifest, name, storage.read_optional(storage.join(url, name)))
-
-
-def checked(url: str, manifest: Manifest, name: str, data: bytes | None) -> bytes:
+    data = storage.read_optional(storage.join(url, name))
     if data is None or checksum(data) != manifest.files.get(name):
         raise InputError(
             f"{storage.redact(storage.join(url, name))} was changed or removed after its run was completed. "
@@ -122,11 +121,9 @@ def checksum(data: bytes) -> str:
 
 def training_checksum(hashes: Mapping[str, str]) -> str | None:
     """Of the training table, together with its measurements if it has any."""
-    return (
-        checksum((hashes["train"] + hashes["measurements"]).encode())
-        if "measurements" in hashes
-        else hashes.get("train")
-    )
+    if "measurements" in hashes:
+        return checksum((hashes["train"] + hashes["measurements"]).encode())
+    return hashes.get("train")
 
 
 def fingerprint(identity: dict[str, JsonValue]) -> str:

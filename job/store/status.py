@@ -7,7 +7,7 @@ from typing import Literal
 from hct.errors import InputError
 from hct.record import Record
 from job.store import runs, storage
-from job.store.decisions import History, RunRef, read_history
+from job.store.decisions import Journal, RunRef, read_journal
 from job.store.manifest import Claim, Manifest
 
 
@@ -39,42 +39,43 @@ def find_statuses(url: str) -> list[Status]:
             runs.verify(url, status.manifest)
         output, name = storage.split(url)
         try:
-            return [_with_standing(status, name, read_history(output))]
+            return [_with_standing(status, name, read_journal(output))]
         except InputError:  # the reader may have access to this run alone
             return [status]
-    history = read_history(url)
-    if fault := history.fault():
+    journal = read_journal(url)
+    if fault := journal.fault():
         raise InputError(f"The latest run cannot be read, and `hct-job promote` can name another. {fault}")
-    with_files = {path.partition("/")[0] for path in storage.list_files(url)} | set(filter(None, [history.pointer]))
+    with_files = {path.partition("/")[0] for path in storage.list_files(url)} | set(filter(None, [journal.pointer]))
     found = {name: _status(storage.join(url, name)) for name in sorted(with_files)}
-    statuses = [_with_standing(status, name, history) for name, status in found.items() if status]
+    statuses = [_with_standing(status, name, journal) for name, status in found.items() if status]
     if not statuses:
         raise InputError(f"There is no run in {storage.redact(url)}. Name a run's folder, or an output folder.")
-    statuses.sort(key=lambda one: one.manifest.finished_at.timestamp() if one.manifest else math.inf)
-    if (live := history.live) is None:
+    statuses.sort(key=lambda status: status.manifest.finished_at.timestamp() if status.manifest else math.inf)
+    if (live := journal.live) is None:
         return statuses
-    newer = [one for one in statuses if one.manifest is None or one.manifest.finished_at > live.run.finished_at]
-    return [*newer, *(one for one in statuses if one.standing == "latest")]
+    newer = [run for run in statuses if run.manifest is None or run.manifest.finished_at > live.run.finished_at]
+    return [*newer, *(run for run in statuses if run.standing == "latest")]
 
 
-def _with_standing(status: Status, name: str, history: History) -> Status:
+def _with_standing(status: Status, name: str, journal: Journal) -> Status:
     if status.manifest is None:
         return status
-    run, moves = RunRef.of(name, status.manifest), history.moves
-    held = [decision for decision in history.of_kind("held") if decision.run == run]
+    run = RunRef.of(name, status.manifest)
+    moves = journal.moves
+    held = [decision for decision in journal.of_kind("held") if decision.run == run]
 
     def standing(word: str, since: datetime | None = None, reasons: tuple[str, ...] = ()) -> Status:
         return status.model_copy(update={"standing": word, "since": since, "reasons": reasons})
 
-    if history.live and history.live.run == run:
+    if journal.live and journal.live.run == run:
         if moves and run.repeats(moves[-1].run):
             return standing("latest", moves[-1].at, moves[-1].reasons)
         if moves:
             return standing("latest", None, ("latest.json was changed by hand, or by an older release.",))
         return standing("latest", run.finished_at, ("latest.json names it.",))
-    if history.is_rolled_back(run):
+    if journal.is_rolled_back(run):
         return standing("rolled back")
-    if history.has_been_latest(run):
+    if journal.has_been_latest(run):
         return standing("replaced")
     if held:
         return standing("held", held[-1].at, held[-1].reasons)

@@ -69,8 +69,11 @@ def read_optional(url: str) -> bytes | None:
     info = _request("read", url, "info", optional=True)
     if info is None or info["type"] == "directory":
         return None
-    if (info["size"] or 0) <= BLOCK_BYTES or _is_web(url):
-        return cast(bytes | None, _request("read", url, "cat_file", optional=True, size=_web_size(url, info)))
+    if _is_web(url):  # a web server sends a file in one piece, and may not say how large it is
+        size = info["size"] or 16 * BLOCK_BYTES
+        return cast(bytes | None, _request("read", url, "cat_file", optional=True, size=size))
+    if (info["size"] or 0) <= BLOCK_BYTES:
+        return cast(bytes | None, _request("read", url, "cat_file", optional=True))
     with _RemoteFile(url, fs, path, info) as file:
         data = bytes(file.read())
         file.check_unchanged()
@@ -201,7 +204,9 @@ class _RemoteFile(AbstractBufferedFile):  # type: ignore[misc]
 
     def __init__(self, url: str, fs: Any, path: str, info: dict[str, Any]) -> None:
         super().__init__(fs, path, block_size=BLOCK_BYTES, size=info["size"])
-        self._url, self._version, self._blocks = url, _version(info), 0
+        self._url = url
+        self._version = _version(info)
+        self._blocks = 0
 
     def check_unchanged(self) -> None:
         """Blocks of two versions of a file would make a table that never existed."""
@@ -229,11 +234,6 @@ def _version(info: dict[str, Any]) -> tuple[object, ...]:
 
 def _is_web(url: str) -> bool:
     return url.startswith(("http://", "https://"))
-
-
-def _web_size(url: str, info: dict[str, Any]) -> int:
-    """A web server sends a file in one piece, and may not say how large it is."""
-    return (info["size"] or 16 * BLOCK_BYTES) if _is_web(url) else 0
 
 
 @contextmanager
@@ -322,7 +322,8 @@ def _call(fs: Any, method: str, seconds: float, *arguments: Any, **named: Any) -
 
 def _retry(verb: str, url: str, attempt: Callable[[float], Any], size: int = 0) -> Any:
     """`attempt` is given the seconds that it may take. `size` is what it must transfer in one piece."""
-    deadline, pause = time.monotonic() + RETRY_SECONDS, 0.25
+    deadline = time.monotonic() + RETRY_SECONDS
+    pause = 0.25
     while True:
         try:
             return attempt(min(ANSWER_SECONDS, max(1.0, deadline - time.monotonic())) + size / SLOWEST_TRANSFER)

@@ -75,9 +75,9 @@ def _fields(names: Iterable[str]) -> Iterable[list[_Box]]:
 
 def _missing_codes(boxes: Collection[_Box]) -> list[_Box]:
     """Among numbered choices, a box with one of REDCap's codes is no choice. Among named ones, it may be."""
-    own = [box for box in boxes if box.code not in MISSING_CODES]
-    if own and all(box.is_numbered for box in own):
-        return [box for box in boxes if box.may_mean_unknown and box not in own]
+    choices = [box for box in boxes if box.code not in MISSING_CODES]
+    if choices and all(box.is_numbered for box in choices):
+        return [box for box in boxes if box.may_mean_unknown and box not in choices]
     return [box for box in boxes if box.code in _NEVER_CHOICES]
 
 

@@ -26,7 +26,8 @@ class _AsUtf8(io.RawIOBase):
     """A text file in any encoding, as the UTF-8 that Arrow reads. `ahead` is text that is decoded and not yet read."""
 
     def __init__(self, file: IO[bytes], source: Source) -> None:
-        self._file, self._source = file, source
+        self._file = file
+        self._source = source
         self._decoder = codecs.getincrementaldecoder(source.encoding)()
         self._lines = self._size = 0
         self.ahead = b""

@@ -26,7 +26,8 @@ def parquet_pieces(file: IO[bytes], source: Source) -> Iterator[Table]:
         ranges = [index for index in indexes if isinstance(index, dict) and index["name"]]
         done = 0
         for batch in parquet.iter_batches(PIECE_ROWS, use_threads=False):
-            data, rows = pa.table(batch), np.arange(done, done + len(batch))
+            data = pa.table(batch)
+            rows = np.arange(done, done + len(batch))
             for index in ranges:
                 if index["name"] not in data.column_names:
                     data = data.append_column(str(index["name"]), pa.array(index["start"] + index["step"] * rows))

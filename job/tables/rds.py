@@ -34,7 +34,8 @@ class _Object:
 
     def pairs(self) -> dict[str, "_Object"]:
         """The items of a pairlist, by name."""
-        found, node = {}, self.node
+        found = {}
+        node = self.node
         while node is not None and node.info.type.name == "LIST":
             symbol = node.tag.referenced_object or node.tag
             found[self._text(symbol.value) or ""] = replace(self, node=node.value[0])
@@ -51,7 +52,8 @@ class _Object:
 
     def vector(self) -> pa.Array | None:
         """None if this is not a plain vector."""
-        kind, values = self.node.info.type.name, self.node.value
+        kind = self.node.info.type.name
+        values = self.node.value
         if kind == "STR":
             return pa.array(map(self._text, values), pa.string())
         if kind in ("LGL", "INT", "REAL"):
@@ -75,7 +77,7 @@ def r_pieces(file: IO[bytes], source: Source) -> Iterator[Table]:
         parsed = parse_data(data)
         stated = parsed.extra.encoding
         saved = _Object(parsed.object, source.encoding if stated in (None, "ANSI_X3.4-1968", "ASCII") else stated)
-        frames = [one for one in saved.pairs().values() or [saved] if "data.frame" in one.listed("class")]
+        frames = [value for value in saved.pairs().values() or [saved] if "data.frame" in value.listed("class")]
         if len(frames) != 1:
             raise InputError(f"{source.name} holds {len(frames)} data frames. Save the patients' with saveRDS.")
         try:
@@ -85,12 +87,14 @@ def r_pieces(file: IO[bytes], source: Source) -> Iterator[Table]:
 
 
 def _table(frame: _Object, source: Source) -> Table:
-    names, row_names = frame.listed("names"), frame.listed("row.names")
+    names = frame.listed("names")
+    row_names = frame.listed("row.names")
     source.check_columns(len(names))
     is_count = len(row_names) == 2 and row_names[0] == ""  # R stores the names 1 to n as NA and -n
     rows = abs(row_names[1]) if is_count else len(row_names)
     source.check_rows(rows)
-    columns, entries = [], {}
+    columns = []
+    entries = {}
     for name, node in zip(names, frame.node.value, strict=True):
         column, entries[name_key(name)] = _column(replace(frame, node=node), rows)
         columns.append(column)
@@ -98,7 +102,8 @@ def _table(frame: _Object, source: Source) -> Table:
 
 
 def _column(column: _Object, rows: int) -> tuple[pa.Array, Entry]:
-    values, classes = column.vector(), column.listed("class")
+    values = column.vector()
+    classes = column.listed("class")
     if values is None or len(values) != rows:  # a list or a matrix, which is refused only if it is used
         return pa.array([[]] * rows, pa.list_(pa.null())), Entry()
     description = " ".join(map(str, column.listed("label")))
@@ -141,7 +146,8 @@ def _local_days(times: pa.Array) -> pa.Array:
 
 def _labelled(column: _Object, values: pa.Array, description: str) -> tuple[pa.Array, Entry]:
     """The package haven keeps the value labels and user-missing codes of SPSS and Stata in attributes."""
-    codes, missing = column.attribute("labels"), column.listed("na_values")
+    codes = column.attribute("labels")
+    missing = column.listed("na_values")
     labels = dict(zip(column.listed("labels"), codes.listed("names"), strict=False)) if codes else {}
     if span := column.listed("na_range"):
         missing += [code for code in values.unique().drop_null().to_pylist() if span[0] <= code <= span[1]]

@@ -159,10 +159,10 @@ def _only_table(archive: zipfile.ZipFile, name: str) -> zipfile.ZipInfo:
     """The one file, or else the one with a table's extension. Hidden files, such as macOS adds, do not count."""
     if "META-INF/manifest.xml" in archive.namelist():
         raise InputError(f"{name} is an OpenDocument file. Save the table as xlsx or CSV.")
-    files = [one for one in archive.infolist() if not (one.is_dir() or PurePosixPath(one.filename).name[:1] == ".")]
-    tables = [one for one in files if _TABLE_NAME.fullmatch(one.filename)] or files
+    files = [file for file in archive.infolist() if not (file.is_dir() or PurePosixPath(file.filename).name[:1] == ".")]
+    tables = [file for file in files if _TABLE_NAME.fullmatch(file.filename)] or files
     if len(tables) != 1:
-        listed = f" ({', '.join(quoted(one.filename) for one in tables[:5])})" if tables else ""
+        listed = f" ({', '.join(quoted(file.filename) for file in tables[:5])})" if tables else ""
         raise InputError(f"{name} holds {len(tables)} files that could be the table{listed}. Unzip it, and name one.")
     if tables[0].flag_bits & 1:
         raise InputError(f"{name} has a password. Unzip it first.")

@@ -80,8 +80,8 @@ def _category(description: str, choices: Codes) -> Entry:
     """What is unknown by its code in a raw export is unknown by its words in an export of labels."""
     entry = describe_entry(_SOURCE, description, "Categorical", "", choices)
     in_words = [label_key(words) for code, words in choices if label_key(code) in entry.unknown]
-    own = {label_key(text) for choice in choices for text in choice}
-    missing = [code for code in MISSING_CODES if code not in own]
+    offered = {label_key(text) for choice in choices for text in choice}
+    missing = [code for code in MISSING_CODES if code not in offered]
     return replace(entry, unknown=(*entry.unknown, *in_words, *missing))
 
 

@@ -74,7 +74,8 @@ def statistical_pieces(file: IO[bytes], source: Source, kind: Format) -> Iterato
     _, about = read(metadataonly=True, **({"user_missing": True} if kind is SPSS else {}))
     source.check_columns(about.number_columns)
     source.check_rows(about.number_rows or 0)
-    rows, done = PIECE_CELLS // max(about.number_columns, 1), 0
+    rows = PIECE_CELLS // max(about.number_columns, 1)
+    done = 0
     while len(frame := read(row_offset=done, row_limit=rows)[0]):
         data = pa.table({name: _column(frame[name], about, kind) for name in about.column_names})
         dictionary = Dictionary({name_key(name): _entry(name, data[name], about) for name in about.column_names})

@@ -12,7 +12,7 @@ from job import load_model
 from job.cli.main import main
 from job.errors import FAILED, HELD
 from job.store import runs, storage
-from job.store.decisions import read_history
+from job.store.decisions import read_journal
 from tests.job.nights import PATIENTS, SETTINGS
 from tests.job.store.folders import WRITES, Killed, fill_disk, latest
 from tests.runs import job
@@ -51,7 +51,7 @@ def whole_runs(output):
 def not_old(output, whole):
     """The newest trained runs, the last two that were the latest, and recalibrations with their parents."""
     trained = [name for name, manifest in whole.items() if not manifest.parent]
-    been_latest = dict.fromkeys(move.run.run_id for move in reversed(read_history(str(output)).moves))
+    been_latest = dict.fromkeys(move.run.run_id for move in reversed(read_journal(str(output)).moves))
     parents = {storage.split(manifest.parent)[1] for manifest in whole.values() if manifest.parent}
     return {*trained[-KEEP:], *list(been_latest)[:2], *whole.keys() - trained, *parents}
 

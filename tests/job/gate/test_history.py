@@ -21,7 +21,7 @@ from job.gate.events import contradictions
 from job.gate.judging import judge
 from job.gate.patients import Change
 from job.store import promotion
-from job.store.decisions import read_history
+from job.store.decisions import read_journal
 from job.store.runs import checksum
 from tests.releases import freeze_format3
 from tests.releases.frozen import frozen
@@ -41,7 +41,7 @@ def judgement(output, table, folder, **settings):
     """As if it scored as the latest run did."""
     table.to_csv(folder / "export.csv", index=False)
     settings = Settings(train=str(folder / "export.csv"), output=str(output), preset="fast", folds=2, **settings)
-    history = read_history(str(output))
+    history = read_journal(str(output))
     scores = Scores.model_validate_json((output / history.pointer / "scores.json").read_bytes())
     return judge(make_plan(settings, fetch_files(settings)), scores, history)
 
@@ -138,7 +138,7 @@ def test_death_is_compared_though_it_is_not_all_of_the_main_outcome():
 def test_relapses_that_are_no_longer_recorded_show_against_the_anchor(tmp_path):
     """Each night adds too few patients to tell. The latest run here has the stored one's model, and later files."""
     output = shutil.copytree(stored_run("updated"), tmp_path / "runs")
-    run, added = output / read_history(str(output)).pointer, lost(ADDED, "relapse")
+    run, added = output / read_journal(str(output)).pointer, lost(ADDED, "relapse")
     settings = {"features": FEATURES, **STUDIES["updated"]}
     manifest = json.loads((run / "manifest.json").read_text())
     for name, data in judgement(output, pd.concat([KNOWN, added[:200]]), tmp_path, **settings).files.items():

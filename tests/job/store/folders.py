@@ -7,7 +7,7 @@ from functools import partial
 from itertools import count
 
 from job.store import runs, storage
-from job.store.decisions import read_history
+from job.store.decisions import read_journal
 from job.store.manifest import Claim, FitCounts, FitRecord, Manifest, Timing, Verdict
 from job.store.promotion import conclude
 from job.store.pruning import prune
@@ -65,7 +65,7 @@ def complete(output, run_id, contents=b"contents", reasons=(), synthetic=False, 
             parent=parent and storage.join(str(output), parent),
         )
 
-    gate = runs.json_bytes(verdict(read_history(str(output)), reasons))
+    gate = runs.json_bytes(verdict(read_journal(str(output)), reasons))
     return publish(url, dict.fromkeys(NAMES, contents) | {runs.VERDICT: gate}, describe)
 
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from hct.errors import InputError
-from job.store.decisions import read_history
+from job.store.decisions import read_journal
 from job.store.promotion import promote
 from job.store.status import find_statuses
 from tests.job.store.folders import WRITES, at_every_step, complete, kill, latest, night, start, verdict
@@ -23,7 +23,7 @@ def standings(output):
 
 
 def moves(output):
-    return [(move.replaced and move.replaced.run_id, move.run.run_id) for move in read_history(str(output)).moves]
+    return [(move.replaced and move.replaced.run_id, move.run.run_id) for move in read_journal(str(output)).moves]
 
 
 def test_a_run_that_was_replaced_does_not_come_back(tmp_path):
@@ -37,7 +37,7 @@ def test_a_held_run_stays_held_until_it_is_promoted(tmp_path):
     assert [night(tmp_path, "b", reasons=BAD), night(tmp_path, "b")] == ["held", "held"]
     assert standings(tmp_path) == [("b", "held"), ("a", "latest")]
     assert find_statuses(str(tmp_path / "b"))[0].reasons == BAD
-    assert len(read_history(str(tmp_path)).decisions) == 2
+    assert len(read_journal(str(tmp_path)).decisions) == 2
     promote(f"{tmp_path}/b/")
     assert night(tmp_path, "b", min_score=0.9) == "latest"
     nights(tmp_path, "c")
@@ -102,7 +102,7 @@ def test_only_a_complete_and_sound_run_can_be_promoted(tmp_path):
 def test_a_lost_pointer_is_restored_and_lets_no_bad_run_in(tmp_path, pointer):
     nights(tmp_path)
     (tmp_path / "latest.json").write_text(pointer) if pointer else (tmp_path / "latest.json").unlink()
-    assert read_history(str(tmp_path)).live.run.run_id == "b"
+    assert read_journal(str(tmp_path)).live.run.run_id == "b"
     assert (night(tmp_path, "c", reasons=BAD), latest(tmp_path)) == ("held", "b")
 
 

@@ -8,7 +8,7 @@ import pytest
 from hct.errors import InputError
 from job.errors import StorageError
 from job.store import runs
-from job.store.decisions import read_history
+from job.store.decisions import read_journal
 from job.store.promotion import promote
 from job.store.pruning import prune
 from tests.job.store.folders import (
@@ -81,7 +81,7 @@ def test_after_a_crash_at_any_step_no_half_deleted_run_is_promoted_and_the_next_
             with pytest.raises(InputError):
                 promote(str(output / "a"))
         pruned(output)
-        assert (folders(output), read_history(str(output)).deleting) == ({"c", "d"}, {})
+        assert (folders(output), read_journal(str(output)).deleting) == ({"c", "d"}, {})
 
 
 def test_a_prune_at_any_step_of_a_rollback_leaves_a_latest_run_that_opens(tmp_path, monkeypatch):
@@ -145,7 +145,7 @@ def test_after_a_rollback_to_a_recalibration_the_rejected_run_is_not_the_one_to_
     night(tmp_path, "local", parent="sound")
     night(tmp_path, "damaged")
     promote(str(tmp_path / "local"))
-    assert read_history(str(tmp_path)).last_trained().run.run_id == "sound"
+    assert read_journal(str(tmp_path)).last_trained().run.run_id == "sound"
 
 
 def test_a_run_that_starts_in_a_half_deleted_folder_is_spared(tmp_path):
@@ -191,7 +191,7 @@ def test_after_any_sequence_the_latest_run_and_the_one_before_open_and_no_other_
         path = tmp_path / some / rng.choice(["notes.txt", "model/mine", "scores.json"])
         if path.parent.exists() and not path.exists() and rng.random() < 0.3:
             own[path] = path.write_text("mine")
-        been_latest = dict.fromkeys(move.run.run_id for move in reversed(read_history(str(tmp_path)).moves))
+        been_latest = dict.fromkeys(move.run.run_id for move in reversed(read_journal(str(tmp_path)).moves))
         for name in (latest(tmp_path), *list(been_latest)[:2]):
             assert runs.fault(str(tmp_path / name)) is None
         assert all(path.read_text() == "mine" for path in own)
