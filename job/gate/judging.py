@@ -180,7 +180,8 @@ def _read_ledger(url: str, manifest: Manifest, name: str, ratio: float) -> pd.Da
     if name not in manifest.files:
         return None
     rows = current_ledger(decode_ledger(runs.read_output(url, manifest, name)))
-    return rows.assign(**{name: rows[name] * ratio for name in rows.select_dtypes(float) if str(name).endswith(TIME)})
+    times = [column for column in rows.select_dtypes(float).columns if column.endswith(TIME)]
+    return rows.assign(**{column: rows[column] * ratio for column in times})
 
 
 def _read_anchor(url: str, manifest: Manifest, study: Study, ratio: float) -> Anchor | None:
