@@ -57,7 +57,7 @@ def calibration_bins(
     found = []
     for rows in np.split(order, cuts[1:]):
         follow_up = FollowUp(outcomes.take(rows), cause)
-        events = int((follow_up.own & (outcomes.time[rows] <= horizon)).sum())
+        events = int((follow_up.has_event & (outcomes.time[rows] <= horizon)).sum())
         observed = estimate(follow_up.observed_risk(horizon), "logit", None if clusters is None else clusters[rows])
         found.append(CalibrationBin(patients=len(rows), events=events, expected=risk[rows].mean(), observed=observed))
     return tuple(found)
@@ -100,10 +100,12 @@ def decision_curve(
     points = []
     for threshold in thresholds:
         treated = 1 - event_free >= threshold
-        model = treat_all = None
+        model = None
+        treat_all = None
         if banded is not None:
             status = banded.status
             benefit = status.weights * (status.cases - status.controls * threshold / (1 - threshold))
-            model, treat_all = (benefit * treated).mean(), benefit.mean()
+            model = (benefit * treated).mean()
+            treat_all = benefit.mean()
         points.append(NetBenefit(threshold=threshold, treated=int(treated.sum()), model=model, treat_all=treat_all))
     return tuple(points)

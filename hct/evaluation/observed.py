@@ -37,7 +37,8 @@ def observed_risk(cohort: Cohort, horizon: float, cause: int | None = 1, rows: R
 
 
 def observed_risks(cohort: Cohort, horizons: Sequence[float], cause: int | None, rows: Rows) -> list[Estimate | None]:
-    outcomes, clusters = cohort.outcomes.take(rows), None if cohort.clusters is None else cohort.clusters[rows]
+    outcomes = cohort.outcomes.take(rows)
+    clusters = None if cohort.clusters is None else cohort.clusters[rows]
     if not len(outcomes):
         return [None] * len(horizons)
     follow_up = FollowUp(outcomes, cause)
@@ -71,7 +72,8 @@ def group_test(cohort: Cohort, labels: Texts, cause: int = 1) -> GroupTest | Non
 
 def _design_effect(follow_up: FollowUp, groups: Ints, clusters: Ints) -> float:
     """How many times more the groups' contrasts vary over clusters than over patients (Rao and Scott, JASA, 1981)."""
-    count, residuals = groups.max() + 1, _residuals(follow_up)
+    count = groups.max() + 1
+    residuals = _residuals(follow_up)
     sizes = np.bincount(groups)
     residuals -= (np.bincount(groups, residuals) / sizes)[groups]  # a true difference between groups is no noise
     contrasts = np.eye(count) - sizes / sizes.sum()
@@ -83,11 +85,13 @@ def _design_effect(follow_up: FollowUp, groups: Ints, clusters: Ints) -> float:
 
 def _residuals(follow_up: FollowUp) -> Floats:
     """Each patient's events less those expected. After a competing event they stay at risk, as in Gray's test."""
-    ranks, own = follow_up.time_ranks, follow_up.own
-    rivals, uncensored = follow_up.event_weights * follow_up.competing, follow_up.uncensored[:-1]
+    ranks = follow_up.time_ranks
+    has_event = follow_up.has_event
+    rivals = follow_up.event_weights * follow_up.competing
+    uncensored = follow_up.uncensored[:-1]
     rivals_then = np.bincount(ranks, rivals)
     at_risk = np.cumsum(np.bincount(ranks)[::-1])[::-1] + (np.cumsum(rivals_then) - rivals_then) * uncensored
-    hazard = np.bincount(ranks, own) / at_risk
+    hazard = np.bincount(ranks, has_event) / at_risk
     weighted = np.cumsum(hazard * uncensored)
-    residuals: Floats = own - np.cumsum(hazard)[ranks] - rivals * (weighted[-1] - weighted[ranks])
+    residuals: Floats = has_event - np.cumsum(hazard)[ranks] - rivals * (weighted[-1] - weighted[ranks])
     return residuals

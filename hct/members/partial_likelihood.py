@@ -34,7 +34,8 @@ class PartialLikelihood:
     def expected(self, log_hazard: Floats) -> tuple[Floats, float]:
         """Each patient's expected number of events, and the log likelihood."""
         log_hazard = np.maximum(log_hazard - log_hazard.max(), -600)  # so that no risk set's sum underflows to 0
-        hazard, events = np.exp(log_hazard), np.bincount(self.sets.reached, self.event)[1:]
+        hazard = np.exp(log_hazard)
+        events = np.bincount(self.sets.reached, self.event)[1:]
         at_risk = self.sets.at_risk(hazard)
         expected = hazard * self.sets.while_at_risk(events / at_risk)
         return expected, float(self.event @ log_hazard - events @ np.log(at_risk))

@@ -55,7 +55,9 @@ def draw_probes(
 ) -> Probes:
     share = min(PATIENTS, MOST_PROBES / len(features)) / cohort_rows
     sample = rng.permutation(len(held_out))[: int(np.ceil(share * len(held_out)))]
-    rows, positions, donors = held_out.take(sample), [], []
+    rows = held_out.take(sample)
+    positions = []
+    donors = []
     by_name = [{column.name: j for j, column in enumerate(part)} for part in (encoder.numbers, encoder.coded)]
     places = np.array([[part.get(name, -1) for part in by_name] for name in features])
     for number, code in places:

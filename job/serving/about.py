@@ -12,8 +12,9 @@ from hct.cohort.spelling import name_key
 from hct.cohort.study import YEARS
 from hct.disclosure import Disclosure
 from hct.errors import InputError
-from hct.evaluation.records import Performance
+from hct.evaluation.records import AtHorizon, Performance
 from hct.report.patients import is_competition
+from hct.report.words import start_in_words
 from hct.results.scores import Scores
 from job.predicting import Model
 from job.serving.form import horizon_in_words
@@ -51,7 +52,8 @@ def edition_of(manifest: Manifest) -> str:
 
 
 def about(model: Model) -> About:
-    manifest, bundle = runs.read_manifest(model.run), model.bundle
+    manifest = runs.read_manifest(model.run)
+    bundle = model.bundle
     try:
         scores = Scores.model_validate_json(runs.read_output(model.run, manifest, runs.SCORES))
     except InputError:  # a run that was shared may lack them
@@ -64,7 +66,7 @@ def about(model: Model) -> About:
         cohort=" ".join(_cohort(bundle, scores)),
         trials=list(_trials(bundle.study, scores)) if scores else [],
         is_no_better_than_chance=scores is not None and not _beats_chance(scores),
-        ranking=[one.feature for one in scores.importances] if scores else [],
+        ranking=[importance.feature for importance in scores.importances] if scores else [],
     )
 
 
@@ -81,8 +83,8 @@ def _cohort(bundle: Bundle, scores: Scores | None) -> Iterator[str]:
         yield "They are the competition's rows, which were generated from registry data. None is a real patient."
     for feature, marginal in zip(study.features, bundle.profile.marginals, strict=True):
         is_year = not {name_key(feature.name), name_key(feature.title)}.isdisjoint(YEAR_COLUMNS)
-        values = [feature.in_words(one) for one in (*marginal.labels, *np.rint(marginal.span or ()))]
-        if is_year and values and all(one.isdecimal() and YEARS[0] <= int(one) <= YEARS[1] for one in values):
+        values = [feature.in_words(value) for value in (*marginal.labels, *np.rint(marginal.span or ()))]
+        if is_year and values and all(year.isdecimal() and YEARS[0] <= int(year) <= YEARS[1] for year in values):
             yield f"They were transplanted from {min(values)} to {max(values)}."
     if study.where:
         yield f"They were selected by: {selection_in_words(study)}."
@@ -97,27 +99,38 @@ def _cohort(bundle: Bundle, scores: Scores | None) -> Iterator[str]:
 
 
 def _beats_chance(scores: Scores) -> bool:
-    evaluations = (scores.cross_validation, *(one.updated for one in scores.landmarks))
-    return any((found := one.overall.concordance) and found.low and found.low > 0.5 for one in evaluations)
+    evaluations = (scores.cross_validation, *(landmark.updated for landmark in scores.landmarks))
+    return any(
+        (found := evaluation.overall.concordance) and found.low and found.low > 0.5 for evaluation in evaluations
+    )
 
 
 def _trials(study: Study, scores: Scores) -> Iterator[Trial]:
-    start = study.time_in_words(study.start) if study.start else "the transplant"
+    start = start_in_words(study)
     yield _trial(study, f"At {start}", scores.cross_validation.overall)
-    for one in scores.landmarks:
-        yield _trial(study, f"At {study.time_in_words(one.landmark.time)}", one.updated.overall)
+    for landmark in scores.landmarks:
+        yield _trial(study, f"At {study.time_in_words(landmark.landmark.time)}", landmark.updated.overall)
     if scores.outside_validation:
         yield _trial(study, f"At {start}, in a separate cohort", scores.outside_validation.overall)
 
 
 def _trial(study: Study, when: str, found: Performance) -> Trial:
-    rule, concordance = Disclosure(), "too few patients"
+    rule = Disclosure()
+    concordance = "too few patients"
     if (estimate := found.concordance) and estimate.low is not None and rule.shows(found.events):
         concordance = f"{estimate.value:.2f} ({estimate.low:.2f} to {estimate.high:.2f})"
-    compared = []
-    for at in found.horizons:
-        seen = at.observed
-        # The count of events by a horizon is not stored, so the interval must keep clear of a small one.
-        if seen and seen.low and seen.high and rule.shows(min(seen.low, 1 - seen.high) * found.patients):
-            compared.append(f"{at.expected.value:.0%} and {seen.value:.0%} by {horizon_in_words(study, at.horizon)}")
+    compared = [
+        f"{at.expected.value:.0%} and {at.observed.value:.0%} by {horizon_in_words(study, at.horizon)}"
+        for at in found.horizons
+        if at.observed and _shows_observed(at, found.patients)
+    ]
     return Trial(when, concordance, "; ".join(compared[:HORIZONS_SHOWN]) or "not known")
+
+
+def _shows_observed(at: AtHorizon, patients: int) -> bool:
+    rule = Disclosure()
+    if at.events is not None:
+        return rule.shows_risk(at.events, patients)
+    # Formats 1 to 3 lack the count, so the interval must keep clear of a small one.
+    risk = at.observed
+    return bool(risk and risk.low and risk.high and rule.shows(min(risk.low, 1 - risk.high) * patients))

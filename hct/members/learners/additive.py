@@ -36,7 +36,8 @@ class Params(Record):
 
 
 def fit(params: Params, task: Task) -> Fitted:
-    likelihood, rng = PartialLikelihood.of(task.labels, params.early), np.random.default_rng(task.seed)
+    likelihood = PartialLikelihood.of(task.labels, params.early)
+    rng = np.random.default_rng(task.seed)
     lines = _lines(task.inputs)
     spread = np.sqrt(lines.var(axis=0, dtype=np.float64).sum()) or 1.0
     saved: dict[str, NDArray[Any]] = {
@@ -46,11 +47,13 @@ def fit(params: Params, task: Task) -> Fitted:
         "phases": rng.uniform(0, 2 * np.pi, params.waves),
         "amplitude": np.array(params.interactions * spread * np.sqrt(2 / params.waves)),
     }
-    x, groups = _terms(params, saved, task.inputs), _groups(params, task.inputs)
+    x = _terms(params, saved, task.inputs)
+    groups = _groups(params, task.inputs)
     coefficients = np.zeros(x.shape[1])
     kept = np.flatnonzero(np.ptp(x, axis=0))
     kept = kept[np.argsort(groups[kept], kind="stable")]  # a column's terms are correlated, and belong in one block
-    x, groups = x[:, kept], groups[kept]
+    x = x[:, kept]
+    groups = groups[kept]
     means = x.mean(axis=0, dtype=np.float64)
     x -= means.astype(np.float32)
 
@@ -75,7 +78,8 @@ def load(params: Params, loss: Loss, model: bytes, threads: int) -> Predictor:
 
 def _terms(params: Params, saved: Mapping[str, Floats], inputs: Encoded) -> Floats32:
     """The lines; the levels of few-valued numbers and the pieces of continuous ones, as curves; the waves."""
-    lines, bins = _lines(inputs), np.arange(params.bins)
+    lines = _lines(inputs)
+    bins = np.arange(params.bins)
     smoother = np.exp(-(((bins[:, None] - bins) / SMOOTHNESS) ** 2) / 2)
     smoother *= params.curves / np.linalg.norm(smoother, axis=0)
     pieces = piecewise_linear(inputs.continuous, saved["edges"].astype(np.float32)).reshape(-1, params.bins) @ smoother
@@ -95,7 +99,8 @@ def _is_label(inputs: Encoded) -> Bools:
 
 def _groups(params: Params, inputs: Encoded) -> Ints:
     """For each of `_terms`, which prior variance it has: 2j for column j's line, 2j + 1 for its curve."""
-    labels, is_continuous = sum(inputs.layout.is_label), np.array(inputs.layout.is_continuous, dtype=bool)
+    labels = sum(inputs.layout.is_label)
+    is_continuous = np.array(inputs.layout.is_continuous, dtype=bool)
     numbers = labels + np.arange(len(is_continuous))
     levels = np.repeat(np.append(np.arange(labels), numbers[~is_continuous]), inputs.layout.sizes)
     lines = np.concatenate([levels[_is_label(inputs)], numbers, numbers[is_continuous]])

@@ -41,7 +41,8 @@ def start(params: Params, task: Task, rng: np.random.Generator) -> Weights:
     """The outputs start near the best constant and near the terms' means."""
     weights = {"edges": quantile_edges(task.inputs.continuous, params.bins)}
     means = inputs(weights, task.inputs)[0].mean(axis=0)
-    columns, width = term_columns(task.inputs, params.bins), params.layers[-1]
+    columns = term_columns(task.inputs, params.bins)
+    width = params.layers[-1]
     weights |= {"means": means, "columns": np.pad(columns, (0, len(means) - len(columns))).astype(np.float32)}
     steps = {str(i): step for i, step in enumerate(pairwise((len(means), *params.layers)))}
     for name, step in (steps | {"_target": (width, 1), "_terms": (width, len(means))}).items():

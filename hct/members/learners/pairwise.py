@@ -42,10 +42,12 @@ class Model(Record):
 
 
 def fit(params: Params, task: Task) -> Fitted:
-    edges, labels = quantile_edges(task.inputs.numbers, params.bins), task.labels
+    edges = quantile_edges(task.inputs.numbers, params.bins)
+    labels = task.labels
     terms = unit_terms(task.inputs, task.inputs.numbers, edges)
     kept = supported(terms)
-    terms, mean = terms[:, kept], expit(labels.level())
+    terms = terms[:, kept]
+    mean = expit(labels.level())
     means = terms.mean(axis=0, dtype=np.float64).astype(np.float32)
     terms -= means
     residual = labels.weight * (labels.y - mean)
@@ -53,7 +55,9 @@ def fit(params: Params, task: Task) -> Fitted:
     if len(kept) > MOST_TERMS:  # keep those that are most correlated with the outcome
         strength = np.abs(residual.astype(np.float32) @ terms) / np.sqrt(np.einsum("ij,ij->j", terms, terms))
         strongest = np.sort(np.argsort(-strength, kind="stable")[:MOST_TERMS])
-        terms, kept, means = terms[:, strongest], kept[strongest], means[strongest]
+        terms = terms[:, strongest]
+        kept = kept[strongest]
+        means = means[strongest]
 
     pairs = np.empty((0, 2), dtype=np.int64)
     coefficients = np.append(labels.level(), np.zeros(len(kept)))
@@ -61,7 +65,8 @@ def fit(params: Params, task: Task) -> Fitted:
     for added in range(params.rounds + 1):
         if added:
             new, chance = _likeliest_pairs(params, terms, pairs, labels, coefficients)
-            pairs, coefficients = np.vstack([pairs, new]), np.append(coefficients, np.zeros(len(new)))
+            pairs = np.vstack([pairs, new])
+            coefficients = np.append(coefficients, np.zeros(len(new)))
             variances = np.append(variances, params.pair_sd**2 * np.maximum(chance, 1e-9))
         for _ in range(NEWTON_STEPS if added in (0, params.rounds) else 1):
             score, information = _derivatives(terms, pairs, labels, coefficients)
@@ -81,7 +86,8 @@ def fit(params: Params, task: Task) -> Fitted:
 def load(params: Params, loss: Loss, model: bytes, threads: int) -> Predictor:
     saved = Model.model_validate_json(model)
     edges = np.array(saved.edges, dtype=np.float32).reshape(-1, params.bins + 1)
-    means, pairs = np.array(saved.means, dtype=np.float32), np.array(saved.pairs, dtype=np.int64).reshape(-1, 2)
+    means = np.array(saved.means, dtype=np.float32)
+    pairs = np.array(saved.pairs, dtype=np.int64).reshape(-1, 2)
 
     def predict(inputs: Encoded) -> Floats:
         blocks = _blocks(unit_terms(inputs, inputs.numbers, edges)[:, saved.kept] - means, pairs)
@@ -101,12 +107,14 @@ def _blocks(terms: Floats32, pairs: Ints) -> Iterator[tuple[slice, Floats32]]:
 def _residuals(x: Floats32, labels: Labels, coefficients: Floats) -> tuple[Floats32, Floats32]:
     """Each row's first and second derivative of the log likelihood, as columns."""
     p = expit(x @ coefficients.astype(np.float32))
-    first, second = labels.weight * (labels.y - p), labels.weight * p * (1 - p)
+    first = labels.weight * (labels.y - p)
+    second = labels.weight * p * (1 - p)
     return first[:, None].astype(np.float32), second[:, None].astype(np.float32)
 
 
 def _derivatives(terms: Floats32, pairs: Ints, labels: Labels, coefficients: Floats) -> tuple[Floats, Floats]:
-    score, information = np.zeros(len(coefficients)), np.zeros((len(coefficients),) * 2)
+    score = np.zeros(len(coefficients))
+    information = np.zeros((len(coefficients),) * 2)
     for rows, x in _blocks(terms, pairs):
         first, second = _residuals(x, labels.take(rows), coefficients)
         score += first[:, 0] @ x
@@ -120,7 +128,8 @@ def _likeliest_pairs(
 ) -> tuple[Ints, Floats]:
     """The products whose score test speaks most for an effect, and the posterior chance that each has one."""
     count = terms.shape[1]
-    score, information = np.zeros((count, count)), np.zeros((count, count))
+    score = np.zeros((count, count))
+    information = np.zeros((count, count))
     for rows, x in _blocks(terms, pairs):
         first, second = _residuals(x, labels.take(rows), coefficients)
         score += (terms[rows] * first).T @ terms[rows]

@@ -39,7 +39,8 @@ class Params(ScheduleParams):
 
 def weight_shapes(params: Params, numbers: int, plain: int) -> dict[str, tuple[int, ...]]:
     """For `numbers` columns that are embedded, and `plain` ones that enter as they are."""
-    heads, width = params.heads, numbers * params.embedding + plain
+    heads = params.heads
+    width = numbers * params.embedding + plain
     shapes: dict[str, tuple[int, ...]] = {
         "slope": (numbers, params.embedding),
         "intercept": (numbers, params.embedding),
@@ -103,8 +104,11 @@ def _first_product(params: Params, ops: Ops, w: Tensors, embedded: Tensor, plain
     The heads share x, so r0 is folded into the kernel and x is never copied. The plain columns get a product of
     their own, because they need no gradient.
     """
-    heads, units, split = params.heads, params.layers[0], embedded.shape[1]
-    r, kernel = ops.transpose(w["r0"]), w["kernel0"]
+    heads = params.heads
+    units = params.layers[0]
+    split = embedded.shape[1]
+    r = ops.transpose(w["r0"])
+    kernel = w["kernel0"]
     products = [
         x @ ops.reshape(r[part, :, None] * kernel[part, None, :], (x.shape[1], heads * units))
         for x, part in ((embedded, slice(split)), (plain, slice(split, None)))

@@ -102,7 +102,7 @@ def test_hazard_ratios_have_their_columns_and_say_why_one_is_absent(view):
     plot, ratio, p, *_ = ratios.tables[0].rows[1].cells
     assert (ratio.text, ratio.aside, p.text) == ("0.51", "(0.30 to 9.00)", "<0.001")
     assert [plot.strip.at(value) for value in (0.5, 1, 9)] == ["25.0%", "50.0%", "100.0%"]
-    assert "The effect changes over time for: donor." in tests.lead
+    assert "donor" in tests.lead and "name" not in tests.lead
 
 
 def test_a_ratio_near_1_gets_the_digits_that_tell_its_interval_apart(view):
@@ -146,3 +146,9 @@ def test_no_field_is_a_formula(files):
 )
 def test_a_year_of_few_patients_is_not_named(view, sizes, expected):
     assert characteristics.years_covered(view, np.repeat(list(sizes), list(sizes.values()))) == expected
+
+
+@pytest.mark.parametrize(("whole", "is_shown"), [(11, False), (12, False), (30, True)])
+def test_a_count_that_leaves_one_patient_of_its_group_or_none_is_withheld(view, whole, is_shown):
+    most, _ = characteristics._shares(view, [11, whole - 11], whole)
+    assert (most.text == "11") == is_shown
