@@ -119,6 +119,21 @@ def test_follow_up_that_is_drawn_out_without_events_is_held(reasons):
     assert "(dead)" in reasons(KNOWN.assign(**times.mask(is_censored, times + 36)))
 
 
+@pytest.mark.parametrize("survivors_seen", [True, False], ids=["of all", "only of those who died"])
+def test_new_follow_up_with_its_events_passes(survivors_seen):
+    def parsed(table):
+        options = StudyOptions(features=FEATURES, outcome="death")
+        return parse_cohort(Table.from_frame(table[["ID", *FEATURES, "dead", "intxsurv"]]), options)
+
+    seen_until = np.random.default_rng(0).uniform(3, 60, len(KNOWN))
+    early = KNOWN.assign(
+        dead=KNOWN.dead * (KNOWN.intxsurv <= seen_until), intxsurv=KNOWN.intxsurv.clip(upper=seen_until)
+    )
+    before = parsed(early)
+    now = parsed(KNOWN if survivors_seen else KNOWN.where(KNOWN.dead == 1, early))
+    assert not list(Change(Anchor.of(ledger(before), before.study), ledger(now), now.study, "then").hazards())
+
+
 def test_a_blank_for_every_relapse_of_0_does_not_reach_the_gate(reasons):
     with pytest.raises(InputError, match="'rel'"):
         reasons(blank_where_absent(KNOWN, "relapse"))
