@@ -23,7 +23,7 @@ def test_demo_is_synthetic_and_its_test_patients_are_new():
     assert (len(inputs.cohort), len(inputs.test), inputs.cohort.synthetic) == (4_000, 1_000, True)
     assert inputs.external is None
     assert not set(inputs.test.ids) & set(inputs.cohort.patients.ids)
-    assert len(set(inputs.hashes.values())) == 2
+    assert len(set(inputs.hashes.values())) == 4  # of the patients, the test patients, and the measurements of each
 
 
 def test_train_test_and_folds_from_urls(tmp_path):
