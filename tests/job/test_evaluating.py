@@ -35,7 +35,7 @@ def results():
 @pytest.fixture
 def evaluate(results, tmp_path, monkeypatch):
     """Run the command on a table, with the trained model in place of a stored one. Gives its text and its file."""
-    monkeypatch.setattr("job.predicting.load_model", lambda run, **kinds: Model(run, results.bundle).told(**kinds))
+    monkeypatch.setattr("job.cli.models.load_model", lambda run, **kinds: Model(run, results.bundle).told(**kinds))
     monkeypatch.setattr("job.evaluating.read_manifest", lambda run: SimpleNamespace(run_id="stored"))
     monkeypatch.chdir(tmp_path)
 
@@ -121,7 +121,7 @@ def test_an_html_output_is_a_report_of_each_cause(evaluate):
 def test_the_report_describes_its_own_patients_and_not_those_of_training(evaluate, results, monkeypatch):
     study = results.bundle.study.model_copy(update={"where": ("era=1",), "description": "The first era."})
     bundle = replace(results.bundle, recipe=results.bundle.recipe.model_copy(update={"study": study}))
-    monkeypatch.setattr("job.predicting.load_model", lambda run, **kinds: Model(run, bundle))
+    monkeypatch.setattr("job.cli.models.load_model", lambda run, **kinds: Model(run, bundle))
     flags = ("--where", "era=2", "--description", "The <b>second")
     words = first_screen(evaluate(LATER.assign(era=2), *flags, output="out.html")[1])
     assert "The <b>second." in words and "first era" not in words

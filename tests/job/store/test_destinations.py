@@ -27,7 +27,7 @@ def empty_buckets(monkeypatch):
     ],
 )
 def test_an_output_is_the_input_under_any_spelling(output, source):
-    with pytest.raises(InputError, match="is the input"):
+    with pytest.raises(InputError, match="is an input"):
         check_output(output, [source], [".csv"])
 
 
