@@ -170,7 +170,7 @@ def test_refusals(command, run, tmp_path):
     copy = shutil.copytree(run, tmp_path / "copy")
     for name, link, own in (("predict", "link.csv", "submission.csv"), ("evaluate", "link.json", "scores.json")):
         (tmp_path / link).symlink_to(tmp_path / "new.csv")
-        assert "is the input" in command(name, patients, tmp_path / link, code=2)
+        assert "is an input" in command(name, patients, tmp_path / link, code=2)
         assert "job's own files" in command(name, patients, copy / own, code=2, run=copy)
     (copy / "model/recipe.json").write_text("{}")
     assert "checksum" in command("predict", patients, output, code=2, run=copy)
