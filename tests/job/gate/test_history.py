@@ -21,7 +21,7 @@ from job.gate.events import contradictions
 from job.gate.judging import judge
 from job.gate.patients import Change
 from job.store import promotion
-from job.store.decisions import read_history
+from job.store.decisions import read_journal
 from job.store.runs import checksum
 from tests.releases import freeze_format3
 from tests.releases.frozen import frozen
@@ -41,7 +41,7 @@ def judgement(output, table, folder, **settings):
     """As if it scored as the latest run did."""
     table.to_csv(folder / "export.csv", index=False)
     settings = Settings(train=str(folder / "export.csv"), output=str(output), preset="fast", folds=2, **settings)
-    history = read_history(str(output))
+    history = read_journal(str(output))
     scores = Scores.model_validate_json((output / history.pointer / "scores.json").read_bytes())
     return judge(make_plan(settings, fetch_files(settings)), scores, history)
 
@@ -112,6 +112,28 @@ def test_a_damaged_history_is_held_for_that_event_alone(reasons, fault):
     assert [name for name in COLUMNS if name in found] == [event]
 
 
+def test_follow_up_that_is_drawn_out_without_events_is_held(reasons):
+    """No patient's record contradicts the last one. The survivors are only censored on the day of the export."""
+    times = KNOWN.filter(like="intx")
+    is_censored = times.eq(KNOWN.intxsurv.where(KNOWN.dead == 0), axis="index")
+    assert "(dead)" in reasons(KNOWN.assign(**times.mask(is_censored, times + 36)))
+
+
+@pytest.mark.parametrize("survivors_seen", [True, False], ids=["of all", "only of those who died"])
+def test_new_follow_up_with_its_events_passes(survivors_seen):
+    def parsed(table):
+        options = StudyOptions(features=FEATURES, outcome="death")
+        return parse_cohort(Table.from_frame(table[["ID", *FEATURES, "dead", "intxsurv"]]), options)
+
+    seen_until = np.random.default_rng(0).uniform(3, 60, len(KNOWN))
+    early = KNOWN.assign(
+        dead=KNOWN.dead * (KNOWN.intxsurv <= seen_until), intxsurv=KNOWN.intxsurv.clip(upper=seen_until)
+    )
+    before = parsed(early)
+    now = parsed(KNOWN if survivors_seen else KNOWN.where(KNOWN.dead == 1, early))
+    assert not list(Change(Anchor.of(ledger(before), before.study), ledger(now), now.study, "then").hazards())
+
+
 def test_a_blank_for_every_relapse_of_0_does_not_reach_the_gate(reasons):
     with pytest.raises(InputError, match="'rel'"):
         reasons(blank_where_absent(KNOWN, "relapse"))
@@ -131,7 +153,7 @@ def test_death_is_compared_though_it_is_not_all_of_the_main_outcome():
 def test_relapses_that_are_no_longer_recorded_show_against_the_anchor(tmp_path):
     """Each night adds too few patients to tell. The latest run here has the stored one's model, and later files."""
     output = shutil.copytree(stored_run("updated"), tmp_path / "runs")
-    run, added = output / read_history(str(output)).pointer, lost(ADDED, "relapse")
+    run, added = output / read_journal(str(output)).pointer, lost(ADDED, "relapse")
     settings = {"features": FEATURES, **STUDIES["updated"]}
     manifest = json.loads((run / "manifest.json").read_text())
     for name, data in judgement(output, pd.concat([KNOWN, added[:200]]), tmp_path, **settings).files.items():
