@@ -126,6 +126,11 @@ def changed_measurements(before: pd.DataFrame, now: pd.DataFrame, clock: Clock) 
     yield "the last measurement has moved", has_moved[has_as_many].to_numpy()
 
 
+def is_clearly_after(time: Floats, other: Floats, clock: Clock) -> Bools:
+    """Of two exports' times. One may have a single decimal, or months of 30.4 days where the other's have 30.44."""
+    return clock.is_after(time, 1.002 * other + 10 * ROUNDING)
+
+
 def group_codes(study: Study, names: Iterable[str]) -> pd.Series:
     """The groups as the table has them, so that new labels change nothing."""
     return pd.Series(list(names)).replace({name: code for code, name in study.group_labels.items()})

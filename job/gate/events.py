@@ -12,7 +12,7 @@ from hct.arrays import Bools, Floats
 from hct.cohort.clock import Clock
 from hct.cohort.horizons import follow_up_limit
 from hct.record import Record
-from hct.screening.ledger import ROUNDING, Recorded
+from hct.screening.ledger import ROUNDING, Recorded, is_clearly_after
 from job.gate.margins import has_more_blanks
 
 EVENTS_IN_PERIOD = 10  # of a life table, at least
@@ -24,14 +24,13 @@ def contradictions(before: Recorded, now: Recorded, clock: Clock) -> Iterator[tu
     """Each way in which the same patients' records can disagree, and for whom of those at risk of it they do."""
     had = before.cause > 0
     was_free = before.cause == 0
-    is_unknown = np.isnan(now.cause)
-    is_earlier = clock.is_after(before.time, now.time + ROUNDING)
-    is_later = clock.is_after(now.time, before.time + ROUNDING)
+    is_earlier = is_clearly_after(before.time, now.time, clock)
+    is_later = is_clearly_after(now.time, before.time, clock)
     is_undated = np.isnan(now.time) & ~np.isnan(before.time)
     has_come = now.cause > 0
     yield "has come undone, changed its cause or become unknown for {} who had it", (now.cause != before.cause)[had]
     yield "has moved, or lost its time, for {} who had it", (has_come & (is_earlier | is_later | is_undated))[had]
-    yield "has become unknown for {} without it", is_unknown[was_free]
+    yield "has become unknown for {} without it", np.isnan(now.cause)[was_free]
     yield "has a shorter follow-up for {} without it", (~has_come & is_earlier)[was_free]
     yield "has appeared within the known follow-up of {} without it", (has_come & ~is_later)[was_free]
 

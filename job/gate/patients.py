@@ -78,6 +78,7 @@ class Change:
         """What has been added is judged by itself, or the rest would hide a fault in it."""
         longer = {name: now.since(before) for name, before, now in self._events_of_known_patients()}
         yield from self._hazards("those followed for longer", longer, RATIOS_IN_NEW_FOLLOW_UP)
+        yield from self._hazards("the known patients", recorded_events(self._known[1]), (0, HAZARD_RATIO))
         yield from self._hazards("the added patients", recorded_events(self._now.drop(self._shared)), RATIOS_OF_ADDED)
 
     def margins(self) -> Iterator[str]:

@@ -119,19 +119,28 @@ def test_follow_up_that_is_drawn_out_without_events_is_held(reasons):
     assert "(dead)" in reasons(KNOWN.assign(**times.mask(is_censored, times + 36)))
 
 
-@pytest.mark.parametrize("survivors_seen", [True, False], ids=["of all", "only of those who died"])
-def test_new_follow_up_with_its_events_passes(survivors_seen):
+@pytest.mark.parametrize(
+    ("is_updated", "is_held"),
+    [(KNOWN.ID >= 0, False), ((KNOWN.dead == 1) & (KNOWN.ID % 5 == 0), False), (KNOWN.dead == 1, True)],
+    ids=["of all", "of a few who died", "only of those who died"],
+)
+def test_new_follow_up_passes_unless_it_biases_the_cohort(is_updated, is_held):
     def parsed(table):
         options = StudyOptions(features=FEATURES, outcome="death")
         return parse_cohort(Table.from_frame(table[["ID", *FEATURES, "dead", "intxsurv"]]), options)
 
-    seen_until = np.random.default_rng(0).uniform(3, 60, len(KNOWN))
+    seen_until = np.random.default_rng(0).uniform(1, 24, len(KNOWN))
     early = KNOWN.assign(
         dead=KNOWN.dead * (KNOWN.intxsurv <= seen_until), intxsurv=KNOWN.intxsurv.clip(upper=seen_until)
     )
     before = parsed(early)
-    now = parsed(KNOWN if survivors_seen else KNOWN.where(KNOWN.dead == 1, early))
-    assert not list(Change(Anchor.of(ledger(before), before.study), ledger(now), now.study, "then").hazards())
+    now = parsed(KNOWN.where(is_updated, early))
+    change = Change(Anchor.of(ledger(before), before.study), ledger(now), now.study, "then")
+    assert any(change.hazards()) == is_held
+
+
+def test_times_with_one_decimal_and_another_length_of_the_month_pass(reasons):
+    assert not reasons(KNOWN.assign(**(KNOWN.filter(like="intx") * 30.4375 / 30.4).round(1)))
 
 
 def test_a_blank_for_every_relapse_of_0_does_not_reach_the_gate(reasons):
