@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import pairwise, product
 
 import numpy as np
-from scipy.linalg import block_diag, cho_factor, cho_solve
+import scipy
 
 from hct.arrays import Floats, Ints
 from hct.errors import FitError
@@ -123,7 +123,7 @@ def _curvature(blocks: list[_Block], point: _Point) -> Floats:
     for block, weight in zip(blocks, point.weights, strict=True):
         rows = block.terms[:, :: block.every] * np.sqrt(block.every * weight[:: block.every])
         by_period[block.period] += rows @ rows.T
-    hessian: Floats = block_diag(*by_period)
+    hessian: Floats = scipy.linalg.block_diag(*by_period)
     return hessian
 
 
@@ -144,8 +144,9 @@ def _evidence(gradient: Floats, curvature: Floats, precision: Floats, log_determ
 
     Expanding around 0 rather than each prior's optimum needs one pass over the patients for all the candidates.
     """
-    factor = cho_factor(curvature + precision)
-    return float((gradient @ cho_solve(factor, gradient) + log_determinant) / 2 - np.log(np.diag(factor[0])).sum())
+    factor = scipy.linalg.cho_factor(curvature + precision)
+    gain = gradient @ scipy.linalg.cho_solve(factor, gradient)
+    return float((gain + log_determinant) / 2 - np.log(np.diag(factor[0])).sum())
 
 
 def _objective(point: _Point, precision: Floats) -> float:
@@ -153,11 +154,11 @@ def _objective(point: _Point, precision: Floats) -> float:
 
 
 def _newton(blocks: list[_Block], precision: Floats, point: _Point, curvature: Floats) -> Floats:
-    factor = cho_factor(curvature + precision)
+    factor = scipy.linalg.cho_factor(curvature + precision)
     tolerance = TOLERANCE if all(block.every == 1 for block in blocks) else SAMPLED_TOLERANCE
     for _ in range(MAX_STEPS):
         gradient = point.gradient + precision @ point.coefficients
-        step: Floats = cho_solve(factor, gradient)
+        step: Floats = scipy.linalg.cho_solve(factor, gradient)
         gain = gradient @ step / 2
         if gain < tolerance:
             return point.coefficients - step
@@ -167,5 +168,5 @@ def _newton(blocks: list[_Block], precision: Floats, point: _Point, curvature: F
             step /= 2
         point = moved
         if gain > 0.5:  # nearer than this the curvature, which is most of the cost, barely changes
-            factor = cho_factor(_curvature(blocks, point) + precision)
+            factor = scipy.linalg.cho_factor(_curvature(blocks, point) + precision)
     raise FitError(f"The calibration did not converge in {MAX_STEPS} steps.")
