@@ -26,6 +26,7 @@ from hct.models import Head, Model
 from hct.models.course import Course, CourseHead, scores_of
 from hct.models.direct import Direct
 from hct.models.landmark_cox import LandmarkCox, LandmarkCoxModel, fit_landmark_cox
+from hct.models.levels import courses_on_one_level, ensembles_on_one_level
 from hct.models.members import MemberFits, model_path
 from hct.models.wrappers import ByFold, OnPredictions
 from hct.planning import FoldsInPreparation, Lesson, parts_of, plan_fits, plan_lessons
@@ -80,7 +81,7 @@ def train(
         predictions = {name: values for lesson in fits for name, values in lesson.out_of_fold().items()}
         courses = _fit_courses(lessons, spec, cross_fitted, predictions)
         bundle = _bundle(description, spec, fits, cross_fitted.final, courses[-1] if courses else None)
-        model, rivals = _cross_fitted_models(cross_fitted, predictions, courses[:-1])
+        model, rivals = _cross_fitted_models(cross_fitted, predictions, courses)
         return gather_results(spec, description, fits[0], cross_fitted, model, rivals, bundle, external)
 
 
@@ -119,6 +120,8 @@ def _fit_courses(lessons: Sequence[Lesson], spec: Spec, main: CrossFitted, predi
         measured = fit_measured_effects(training, scores, hazards)
         course = Course(combiners=combiners, hazards=hazards, measured=measured, window=window)
         days = (0.0, *(landmark.time for landmark in study.landmarks))
+        if study.cluster_column:  # the rivals are put on one level too
+            return course, tuple(fit_landmark_cox(cohort, course, day, ranked_by=rows) for day in days)
         return course, tuple(fit_landmark_cox(training, course, day) for day in days)
 
     parts = [*(~held for held in main.oof.held()), np.ones(len(cohort), dtype=bool)]
@@ -132,9 +135,15 @@ def _cross_fitted_models(
     study = main.oof.cohort.study
     folds = main.oof.folds
     ids = pd.Index(main.oof.cohort.patients.ids)
-    heads: list[Head] = [CourseHead(course, study) for course, _ in courses] or list(map(Direct, main.by_fold))
+    heads: list[Head]
+    if courses:
+        *by_fold, stored = (course for course, _ in courses)
+        levelled = courses_on_one_level(by_fold, stored, main.oof.cohort, predictions)
+        heads = [CourseHead(course, study) for course in levelled]
+    else:
+        heads = [Direct(ensemble) for ensemble in ensembles_on_one_level(main)]
     rivals: dict[float, list[Model]] = {}
-    for course, by_day in courses:
+    for course, by_day in courses[:-1]:
         for cox in by_day:
             rivals.setdefault(cox.day, []).append(LandmarkCoxModel(cox, course, study))
     model = ByFold([OnPredictions(head, ids, predictions) for head in heads], ids, folds)

@@ -25,6 +25,10 @@ LEAST_COMPLETE = 0.9  # of the follow-up that a centre could have had by the hor
 # Follow-up could have lasted for as long as it did for this share of a year's patients. Where it ends only because the
 # data were cut off, a centre then has at least 95% of it, even if the years are not known.
 FOLLOWED = 0.9
+# In setting the level that all are compared with, no centre counts as further from it than so many standard errors
+# (Huber, Annals of Mathematical Statistics, 1964). One large centre of high risk would make all others look good.
+FURTHEST = 2.0
+_TIE_BREAK = 1e-6  # where all centres are further than that, the level lies midway
 _SMALLEST_RISK = 1e-6
 
 Verdict = Literal["as expected", "higher risk", "lower risk"]
@@ -38,7 +42,7 @@ class Standing(Record):
     expected: float
     low: float
     high: float
-    effective_patients: float  # as many alike and fully followed patients would be as precise: the funnel's x
+    effective_patients: float  # as many alike and fully followed patients would be as precise
     verdict: Verdict | None
 
     @property
@@ -62,19 +66,6 @@ class CentreComparison(Record):
     horizon: float
     centres: tuple[Centre, ...]
 
-    @property
-    def judged(self) -> int:
-        return sum(centre.verdict is not None for centre in self.centres)
-
-    @property
-    def flagged(self) -> int:
-        return sum(centre.is_flagged for centre in self.centres)
-
-    @property
-    def by_chance(self) -> float:
-        """How many would be flagged on average if no centre differed."""
-        return FALSE_ALARMS * self.judged
-
 
 def compare_centres(
     cohort: Cohort, horizons: Sequence[float], probabilities: Floats, learned_from: Ints | int
@@ -89,9 +80,9 @@ def compare_centres(
         In the unit of the follow-up times.
     probabilities : array of float, [patients, 1 + causes, horizons]
         Event-free, then each cause's cumulative incidence, from a model that did not learn from these patients. They
-        are moved to this cohort's own level, so what all centres share, such as progress since training, flags none.
+        are moved to the level of this cohort's typical centre, so what all share, such as progress, flags none.
     learned_from : int, or an array with an entry for each patient
-        How many patients that model did learn from. Its own error widens the limits of a large centre.
+        How many patients that model did learn from. The error of its case mix widens the limits of a large centre.
 
     Returns
     -------
@@ -143,17 +134,20 @@ def _standings(
     outcomes: Outcomes, members: dict[str, Ints], times: Floats, risks: Floats, learned_from: Ints
 ) -> dict[str, list[Standing]]:
     """For the first cause of these outcomes, by centre and horizon. `risks` are [patients, horizons]."""
-    risks = _at_level(risks, aalen_johansen(outcomes)(times))
+    observed = np.array([_observed(outcomes.take(rows), times) for rows in members.values()])
+    risks = np.column_stack([_at_typical_level(*pair, members) for pair in zip(risks.T, observed.T, strict=True)])
     lost = ~outcomes.event[:, None] & (outcomes.time[:, None] < times)
     cases = (outcomes.cause == 1)[:, None] & (outcomes.time[:, None] <= times)
     still_to_come = _risk_still_to_come(outcomes, times)
-    observed, expected, effective = np.empty((3, len(members), len(times)))
+    expected, of_outcomes, of_model = np.empty((3, len(members), len(times)))
     for at, rows in enumerate(members.values()):
-        in_centre = outcomes.take(rows)
-        observed[at] = _observed(in_centre, times)
         expected[at] = risks[rows].mean(axis=0)
-        learned = learned_from[rows].mean()
-        effective[at] = _effective_patients(in_centre, risks[rows], lost[rows], still_to_come[rows], learned)
+        binomial = (risks[rows] * (1 - risks[rows])).mean(axis=0)
+        unseen = _unseen_variance(outcomes.take(rows), lost[rows], still_to_come[rows])
+        of_outcomes[at] = (binomial + unseen) / len(rows)
+        of_model[at] = binomial / learned_from[rows].mean()
+    variance = _against_typical_level(of_outcomes, ~np.isnan(observed), members) + of_model
+    effective = expected * (1 - expected) / variance
     low, high = funnel_limits(expected, effective)
 
     def standing(rows: Ints, at: int, when: int) -> Standing:
@@ -175,15 +169,33 @@ def _standings(
     }
 
 
-def _at_level(risks: Floats, levels: Floats) -> Floats:
-    """The risks, with their odds at each horizon multiplied by the one factor that makes their mean that level."""
+def _at_typical_level(risks: Floats, observed: Floats, members: dict[str, Ints]) -> Floats:
+    """The patients' risks at one horizon, with their odds multiplied by the factor that balances the centres."""
     log_odds = logit(risks.clip(_SMALLEST_RISK, 1 - _SMALLEST_RISK))
+    sizes = np.array([len(rows) for rows in members.values()])
+    by_centre = log_odds[np.concatenate(list(members.values()))]
+    observed = observed.clip(_SMALLEST_RISK, 1 - _SMALLEST_RISK)
 
-    def shift(at_horizon: Floats, level: float) -> float:
-        return float(brentq(lambda by: expit(at_horizon + by).mean() - level, -40, 40))
+    def imbalance(shift: float) -> float:
+        expected = np.add.reduceat(expit(by_centre + shift), sizes.cumsum() - sizes) / sizes
+        z = (observed - expected) * np.sqrt(sizes)  # but for a factor that all centres share
+        risk = expected @ sizes / sizes.sum()
+        furthest = FURTHEST * np.sqrt(risk * (1 - risk))
+        return float(np.nansum(z.clip(-furthest, furthest) + _TIE_BREAK * z))
 
-    levels = levels.clip(_SMALLEST_RISK, 1 - _SMALLEST_RISK)
-    return np.asarray(expit(log_odds + [shift(*pair) for pair in zip(log_odds.T, levels, strict=True)]))
+    shift = 0.0 if np.isnan(observed).all() else brentq(imbalance, -30, 30)
+    return np.asarray(expit(log_odds + shift).clip(_SMALLEST_RISK, 1 - _SMALLEST_RISK))
+
+
+def _against_typical_level(variances: Floats, is_known: Bools, members: dict[str, Ints]) -> Floats:
+    """[centres, horizons]: from the variance of each observed risk to that of its distance from the typical level.
+
+    That level is a mean of the centres, this one among them, weighted by the roots of their sizes.
+    """
+    roots = is_known * np.sqrt([[len(rows)] for rows in members.values()])
+    weights = roots / roots.sum(axis=0).clip(min=1)
+    of_level = (weights**2 * variances).sum(axis=0)
+    return np.asarray((1 - 2 * weights) * variances + of_level)
 
 
 def _possible_follow_up(cohort: Cohort) -> Floats:
@@ -235,21 +247,13 @@ def _risk_still_to_come(outcomes: Outcomes, times: Floats) -> Floats:
     return np.divide(rise, event_free, out=np.zeros_like(rise), where=event_free > 0).clip(0, 1)
 
 
-def _effective_patients(outcomes: Outcomes, risks: Floats, lost: Bools, to_come: Floats, learned_from: float) -> Floats:
-    """[horizons]: the binomial size that has the variance of observed minus expected, if the centre does not differ.
-
-    That variance has three parts: the patients' own outcomes, the unseen outcomes of those who were censored (Robins
-    and Rotnitzky, 1992), and the error of the model's level.
-    """
-    risks = risks.clip(_SMALLEST_RISK, 1 - _SMALLEST_RISK)
-    binomial = (risks * (1 - risks)).mean(axis=0)
+def _unseen_variance(outcomes: Outcomes, lost: Bools, to_come: Floats) -> Floats:
+    """[horizons]: what the outcomes of the censored add to a patient's variance (Robins and Rotnitzky, 1992)."""
     # The curve of censoring just before and after each patient's time; it ends at 0 if the last patient is censored.
     curve = censoring_curve(outcomes)
     before = curve(np.nextafter(outcomes.time, -np.inf))
     after = np.maximum(curve(outcomes.time), 1 / len(outcomes))
-    unseen = (lost * to_come * (1 - to_come) / (before * after)[:, None]).mean(axis=0)
-    variance = (binomial + unseen) / len(outcomes) + binomial / learned_from
-    return np.asarray(risks.mean(axis=0) * (1 - risks.mean(axis=0)) / variance)
+    return np.asarray((lost * to_come * (1 - to_come) / (before * after)[:, None]).mean(axis=0))
 
 
 def _why_no_verdict(cohort: Cohort, name: str, patients: int, complete: float, observed: float | None) -> str:

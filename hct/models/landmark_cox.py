@@ -37,8 +37,12 @@ class _CauseFit(NamedTuple):
     cumulative_hazard: Floats  # Breslow's, at the knots
 
 
-def fit_landmark_cox(cohort: Cohort, course: Course, day: float) -> LandmarkCox:
-    """It has the terms and the steps of the course."""
+def fit_landmark_cox(cohort: Cohort, course: Course, day: float, ranked_by: Bools | None = None) -> LandmarkCox:
+    """It has the terms and the steps of the course.
+
+    The coefficients can be learned from some rows alone, `ranked_by`. The baseline hazards are always of all.
+    """
+    ranked_by = np.ones(len(cohort), dtype=bool) if ranked_by is None else ranked_by
     terms, flags = _design(course, cohort.study, cohort.patients, day)
     x = np.column_stack([terms, *flags]).astype(np.float32)
     knots = np.array([day, *(knot for knot in course.hazards.states.knots if knot > day)])
@@ -53,7 +57,7 @@ def fit_landmark_cox(cohort: Cohort, course: Course, day: float) -> LandmarkCox:
             key = (frozenset(outcome.events), names)
             if key not in fitted:
                 follow_up = with_outcome.outcomes.take(rows).cause_specific(cause)
-                fitted[key] = _fit(x[rows], follow_up, terms.shape[1], knots)
+                fitted[key] = _fit(x[rows], follow_up, terms.shape[1], knots, ranked_by[rows])
             fits.append(fitted[key])
         baseline = Baseline(times=knots.tolist(), cumulative_hazards=[fit.cumulative_hazard.tolist() for fit in fits])
         return CoxOfOutcome(coefficients=[fit.coefficients.tolist() for fit in fits], baseline=baseline)
@@ -98,17 +102,21 @@ def _design(course: Course, study: Study, patients: Patients, day: float) -> tup
     return np.column_stack(terms), flags
 
 
-def _fit(x: Floats32, outcomes: Outcomes, terms: int, knots: Floats) -> _CauseFit:
-    """The first `terms` columns of `x` share a ridge that the data choose. The others are flags."""
-    if not outcomes.event.any():
-        return _CauseFit(np.zeros(x.shape[1]), np.zeros(len(knots)))
-    likelihood = PartialLikelihood(RiskSets(outcomes), outcomes.event.astype(np.float64))
-    expected = likelihood.expected(np.zeros(len(x)))[0]
-    prior_sd = likeliest_prior(x[:, :terms], likelihood.event - expected, expected)
-    variances = np.where(np.arange(x.shape[1]) < terms, prior_sd, FLAG_SD) ** 2
-    coefficients = likelihood.fit(x - x.mean(axis=0), variances) if x.shape[1] else np.zeros(0)
+def _fit(x: Floats32, outcomes: Outcomes, terms: int, knots: Floats, ranked_by: Bools) -> _CauseFit:
+    coefficients = _coefficients(x[ranked_by], outcomes.take(ranked_by), terms)
     order = np.argsort(outcomes.time, kind="stable")
     time = outcomes.time[order]
     at_risk = np.exp(x @ coefficients)[order][::-1].cumsum()[::-1]
     jumps = outcomes.event[order] / at_risk[time.searchsorted(time)]
     return _CauseFit(coefficients, np.append(0, jumps.cumsum())[time.searchsorted(knots, side="right")])
+
+
+def _coefficients(x: Floats32, outcomes: Outcomes, terms: int) -> Floats:
+    """The first `terms` columns of `x` share a ridge that the data choose. The others are flags."""
+    if not outcomes.event.any():
+        return np.zeros(x.shape[1])
+    likelihood = PartialLikelihood(RiskSets(outcomes), outcomes.event.astype(np.float64))
+    expected = likelihood.expected(np.zeros(len(x)))[0]
+    prior_sd = likeliest_prior(x[:, :terms], likelihood.event - expected, expected)
+    variances = np.where(np.arange(x.shape[1]) < terms, prior_sd, FLAG_SD) ** 2
+    return likelihood.fit(x - x.mean(axis=0), variances) if x.shape[1] else np.zeros(0)

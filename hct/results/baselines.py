@@ -76,11 +76,16 @@ def established_forecast(
         *(_fit(score, column, outcomes.cause_specific(cause), pd.Series(distinct), knots) for cause in causes),
         strict=True,
     )
+    of_training = place[: len(everyone)]
+    if training.study.cluster_column:  # every fold has all patients' level, as the model's folds have
+        hazards = tuple(
+            _at_level(hazard, knots, log[of_training], training.outcomes.cause_specific(cause))
+            for cause, log, hazard in zip(causes, logs, hazards, strict=True)
+        )
     baseline = Baseline(times=tuple(knots), cumulative_hazards=tuple(map(tuple, hazards)))
     until = max(training.study.horizon_times, default=knots[-1])
     found = baseline.proportional(logs, np.array([*horizons, until]))
     raw = found[:, 1:, -1].T if training.study.causes else logs
-    of_training = place[: len(everyone)]
     of_values = place[len(everyone) :]
     risks = [_share_below(np.sort(of_cause[of_training]), of_cause[of_values]) for of_cause in raw]
     return ScoreForecast(np.column_stack(risks), found[of_values, :, :-1])
@@ -124,6 +129,12 @@ def _fit(
     fitted = [(coding, fit_cox(outcomes, coding.design(column), RIDGE)[0]) for coding in codings]
     coding, model = max(fitted, key=lambda pair: pair[1].log_likelihood - len(pair[0].terms))
     return coding.design(values) @ model.coefficients, model.cumulative_hazard(times)
+
+
+def _at_level(hazard: Floats, times: Floats, log_relative: Floats, outcomes: Outcomes) -> Floats:
+    """A cumulative hazard at these times, scaled to expect as many events as these patients had."""
+    expected = np.interp(outcomes.time, times, hazard) @ np.exp(log_relative)
+    return hazard * outcomes.event.sum() / expected if expected else hazard
 
 
 def _share_below(ordered: Floats, values: Floats) -> Floats:

@@ -177,14 +177,22 @@ def test_the_centres_risks_agree_with_their_verdicts(report):
     assert re.search(r"\b{}\D+{}\D+{}\b".format(*counts), text(section(report.page, "centres")))
 
 
-def test_the_centres_expected_risks_are_their_patients_at_the_cohorts_level(report):
+def imbalance(shift, log_odds, centres, risks):
+    """The sum of the centres' standardized distances from their expected risks, none counting for more than 2."""
+    predicted = expit(log_odds + shift)
+    variances = predicted.mean() * (1 - predicted.mean()) / centres.value_counts()
+    return ((risks - predicted.groupby(centres).mean()) / np.sqrt(variances)).clip(-2, 2).sum()
+
+
+def test_the_centres_expected_risks_are_their_patients_at_one_level(report):
     cause = report.table("outcomes")[0]["cause"]
     centres = report.rows[report.study.centre_column].astype(str)
     checked = 0
     for horizon in report.study.horizons:
         log_odds = logit(report.predicted(report.rows, cause, horizon.name))
-        level = observed(report.rows, cause, horizon.time)[0]
-        shift = brentq(lambda by, log_odds=log_odds, level=level: expit(log_odds + by).mean() - level, -5, 5)
+        by_centre = dict(list(report.rows.groupby(centres)))
+        risks = pd.Series({name: observed(rows, cause, horizon.time)[0] for name, rows in by_centre.items()})
+        shift = brentq(imbalance, -5, 5, args=(log_odds, centres, risks))
         expected = expit(log_odds + shift).groupby(centres).mean()
         for row in report.table("centres"):
             if row["horizon"] == horizon.name and row["expected"]:
