@@ -83,11 +83,11 @@ def _events_by_step(course: Course, cohort: Cohort, predictions: Predictions) ->
     scores = scores_of(course.combiners, predictions, cohort.patients.groups)
     design = course.hazards.design(cohort.patients.columns, scores)
     paths = Paths.of(cohort, states)
-    events = {}
+    events: dict[Transition, Floats] = {}
     for transition, hazard in zip(states.transitions, course.hazards.by_transition, strict=True):
         exposure = paths.at_risk(transition)
-        expected = hazard.expected(exposure, design)
-        events[transition.event, transition.is_after_grave] = np.bincount(exposure.step, expected, states.steps)
+        by_step = np.bincount(exposure.step, hazard.expected(exposure, design), states.steps)
+        events[transition.event, transition.is_after_grave] = by_step.astype(np.float64)
     return events
 
 

@@ -22,6 +22,7 @@ from hct.results import OnDay
 MOST_NAMED = 12  # centres in the short report
 
 _SMALL_CENTRES = f"Centres of under {FEWEST_SHOWN} patients, together"
+_LIMITS = "Brackets hold the 95% limits around what is expected."
 _TOO_FEW = f"under {FEWEST_SHOWN} patients had the event, or under {FEWEST_SHOWN} did not"
 _TOO_FEW_COMPETING = f"under {FEWEST_SHOWN} patients had the competing event"
 _OF_SURVIVAL: dict[Verdict, str] = {
@@ -72,8 +73,7 @@ def centre_parts(view: View) -> list[Part]:
     overall = view.calibration(view.evaluation.overall, found.horizon)
     ratio = overall and overall.observed_over_expected
     lead = sentences(
-        f"Each centre is compared with the typical one at {view.when(found.horizon)}, allowing for its patients' "
-        "features.",
+        f"At {view.when(found.horizon)}, each centre is compared with the typical one, given its patients' features.",
         ratio and f"All together, they had {with_interval(ratio, '.2f')} times the predicted risk of {view.event}.",
         *(_tally(measure, found.centres) for measure in measures),
     )
@@ -83,6 +83,7 @@ def centre_parts(view: View) -> list[Part]:
     note = sentences(
         len(named) < len(in_turns)
         and f"The table has {len(named)} of the {len(in_turns)} centres outside a limit: the largest on each side.",
+        _LIMITS,
         "Rounding can make a risk equal to the limit that it passes. Whatever the features miss of a centre's patients "
         "counts as its own doing.",
     )
@@ -101,7 +102,7 @@ def centre_details(main: View, day: OnDay) -> list[Part]:
         title = sentences(f"Risk of {view.event}", main.is_external and "in external validation")
         tables = [_table(view, comparison, comparison.centres, file) for comparison in view.validation.centres]
         if tables:
-            parts.append(Part(title, tables=tables))
+            parts.append(Part(title, lead=_LIMITS, tables=tables))
     return parts
 
 

@@ -177,6 +177,13 @@ def test_the_centres_risks_agree_with_their_verdicts(report):
     assert re.search(r"\b{}\D+{}\D+{}\b".format(*counts), text(section(report.page, "centres")))
 
 
+def is_followed(rows, outcome, horizon):
+    """Whether a risk is known: the last patient reached the horizon, or had an event."""
+    time, *flags = next(columns for names, columns in COLUMNS.items() if outcome in names)
+    last = rows.loc[rows[time].idxmax()]
+    return last[time] >= horizon or any(last[flag] == 1 for flag in flags if flag)
+
+
 def imbalance(shift, log_odds, centres, risks):
     """The sum of the centres' standardized distances from their expected risks, none counting for more than 2."""
     predicted = expit(log_odds + shift)
@@ -190,8 +197,8 @@ def test_the_centres_expected_risks_are_their_patients_at_one_level(report):
     checked = 0
     for horizon in report.study.horizons:
         log_odds = logit(report.predicted(report.rows, cause, horizon.name))
-        by_centre = dict(list(report.rows.groupby(centres)))
-        risks = pd.Series({name: observed(rows, cause, horizon.time)[0] for name, rows in by_centre.items()})
+        followed = {name: rows for name, rows in report.rows.groupby(centres) if is_followed(rows, cause, horizon.time)}
+        risks = pd.Series({name: observed(rows, cause, horizon.time)[0] for name, rows in followed.items()})
         shift = brentq(imbalance, -5, 5, args=(log_odds, centres, risks))
         expected = expit(log_odds + shift).groupby(centres).mean()
         for row in report.table("centres"):

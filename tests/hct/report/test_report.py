@@ -306,6 +306,12 @@ def test_answers_claim_no_more_than_the_interval(results, field, ends, verdict):
     assert (findings.ranking if field == "concordance" else findings.probabilities)([view]).verdict == verdict
 
 
+def test_a_verdict_on_the_spread_gives_the_slope_as_its_evidence(results):
+    overall = at_12(results.scores.cross_validation.overall, calibration_slope=estimate(0.31, 0.52, 0.73))
+    detail = findings.probabilities([changed(results, overall=overall, groups=(), gap=None)]).detail
+    assert re.findall(r"0\.\d+", detail) == ["0.52", "0.31", "0.73"]
+
+
 @pytest.mark.parametrize(("low", "high", "named"), [(1.01, 1.43, False), (1.1, 1.31, True)])
 def test_one_of_several_groups_is_called_miscalibrated_only_on_strong_evidence(results, low, high, named):
     found = results.scores.cross_validation
