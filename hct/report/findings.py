@@ -157,7 +157,7 @@ def _error(view: View) -> Answer | None:
         return "Not in every group.", f"{_risks(view, at)} They are over a tenth off for {listed(names, 2)}."
     slope = at.calibration_slope
     if slope and ((slope.high or math.inf) < _SLOPES[0] or (slope.low or 0) > _SLOPES[1]):
-        evidence = f"For {view.by(at.horizon)}, the calibration slope is {with_interval(slope, '.2f')}; 1 is right."
+        evidence = f"The calibration slope is {with_interval(slope, '.2f')}, where 1 is right. {_risks(view, at)}"
         return f"Not for each patient: they are too {'extreme' if slope.value < 1 else 'alike'}.", evidence
     return None
 
