@@ -196,7 +196,7 @@ def test_any_damage_to_one_event_is_held(reasons, seed):
 
 
 @pytest.mark.parametrize(
-    ("unit", "shift", "differs"), [(None, 0.005, False), (None, 0.012, True), ("years", 0.005, False)]
+    ("unit", "shift", "differs"), [(None, 0.05, False), (None, 0.06, True), ("months", 0.06, False)]
 )
 def test_a_time_may_be_rounded_in_any_unit_and_an_unknown_unit_is_not_taken_for_months(unit, shift, differs):
     before = Recorded(time=np.array([0.125, 0.125]), cause=np.array([1.0, 0.0]))
