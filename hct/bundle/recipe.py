@@ -30,6 +30,7 @@ class Recipe(MemberFits):
     landmark_cox: tuple[LandmarkCox, ...] = ()  # the course's rival on day 0 and on each landmark
     fingerprint: Fingerprint | None = None  # format 1 has none
     gaps: tuple[Gaps, ...] = ()
+    suspect_codes: tuple[tuple[str, str], ...] = ()  # a column, and an undeclared code of it that may mean unknown
     later: tuple[LaterStage, ...] = ()  # only format 3 has these
     parent: str | None = None  # the run that this model is a recalibration of
 
@@ -85,6 +86,7 @@ def recipe_of(
         landmark_cox=rivals,
         fingerprint=fingerprint,
         gaps=gaps,
+        suspect_codes=tuple((one.column, one.code) for one in cohort.suspect_codes if one.patients >= FEW_PATIENTS),
     )
 
 

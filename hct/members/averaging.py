@@ -5,10 +5,11 @@ how common those are. The weighted mean of the stand-ins' predictions is the pat
 """
 
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress, product
 from math import prod
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,7 +25,7 @@ BATCH_CELLS = 2_000_000  # stand-ins times features at a time
 
 @dataclass(frozen=True)
 class Unknown:
-    """The patients whose value in one column is to be averaged over."""
+    """The patients whose value in one column is to be averaged over. A column may have several, for other rows each."""
 
     column: str
     rows: Bools
@@ -90,21 +91,23 @@ def stand_ins(features: pd.DataFrame, unknown: Sequence[Unknown]) -> Iterator[St
     for start in range(0, len(patient), batch):
         rows = patient[start : start + batch]
         chosen = planned[start : start + batch]
-        copies = dict(features.iloc[rows].reset_index(drop=True).items())
-        changed = {
-            one.column: replaced(copies[one.column], one.values, choices[chosen, j]) for j, one in enumerate(unknown)
-        }
-        yield StandIns(pd.DataFrame(copies | changed), rows, weights[chosen])
+        copies: dict[Hashable, Any] = dict(features.iloc[rows].reset_index(drop=True).items())
+        for j, one in enumerate(unknown):
+            copies[one.column] = replaced(copies[one.column], one.values, choices[chosen, j])
+        yield StandIns(pd.DataFrame(copies), rows, weights[chosen])
 
 
-def replaced(column: pd.Series, values: Sequence[str] | Sequence[float], choice: Ints) -> pd.Categorical | Floats:
+def replaced(
+    column: pd.Series | pd.Categorical | Floats, values: Sequence[str] | Sequence[float], choice: Ints
+) -> pd.Categorical | Floats:
     """A column with `values[choice]` in each row. A choice of -1 leaves the row as it is."""
     if not isinstance(column.dtype, pd.CategoricalDtype):
-        return np.where(choice < 0, column.to_numpy(), np.array(values, dtype=np.float64)[choice])
+        return np.where(choice < 0, np.asarray(column), np.array(values, dtype=np.float64)[choice])
     cells = pd.Categorical(column)
     places = {label: place for place, label in enumerate(dict.fromkeys([*cells.categories.tolist(), *values]))}
     codes = np.where(choice < 0, cells.codes, np.array([places[value] for value in values])[choice])
-    return pd.Categorical.from_codes(codes, pd.Index(list(places)))
+    has_new_labels = len(places) > len(cells.categories)
+    return pd.Categorical.from_codes(codes, dtype=pd.CategoricalDtype(list(places)) if has_new_labels else cells.dtype)
 
 
 def _plan(unknown: Sequence[Unknown], pattern: Bools) -> tuple[NDArray[np.int8], Floats]:

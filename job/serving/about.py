@@ -1,15 +1,12 @@
 """Which model it is: the run, its date, the cohort, and how well it predicts."""
 
+import csv
+import io
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
-
 from hct.bundle import Bundle
 from hct.cohort import Study
-from hct.cohort.conventions import YEAR_COLUMNS
-from hct.cohort.spelling import name_key
-from hct.cohort.study import YEARS
 from hct.disclosure import Disclosure
 from hct.errors import InputError
 from hct.evaluation.records import AtHorizon, Performance
@@ -17,12 +14,13 @@ from hct.report.patients import is_competition
 from hct.report.words import start_in_words
 from hct.results.scores import Scores
 from job.predicting import Model
-from job.serving.form import horizon_in_words
+from job.serving.form import horizon_in_words, years_of
 from job.serving.states import free_in_words
 from job.store import runs
 from job.store.manifest import Manifest
 
 HORIZONS_SHOWN = 3
+EFFECTS = "tables/effects.csv"  # its features are in the order of the report's "What matters most"
 
 
 @dataclass(frozen=True)
@@ -41,6 +39,7 @@ class About:
     date: str
     patients: str
     cohort: str
+    is_of_competition: bool
     trials: list[Trial]
     is_no_better_than_chance: bool  # at telling patients apart, on every day that was tried
     ranking: list[str]  # the features, with those that matter most first
@@ -64,14 +63,26 @@ def about(model: Model) -> About:
         date=f"{manifest.finished_at.day} {manifest.finished_at:%B %Y}",
         patients=f"{Disclosure().in_words(bundle.profile.patients)} {'synthetic ' if bundle.synthetic else ''}patients",
         cohort=" ".join(_cohort(bundle, scores)),
+        is_of_competition=is_competition(bundle.study, bundle.profile.patients),
         trials=list(_trials(bundle.study, scores)) if scores else [],
         is_no_better_than_chance=scores is not None and not _beats_chance(scores),
-        ranking=[importance.feature for importance in scores.importances] if scores else [],
+        ranking=_ranking(model, manifest, scores),
     )
 
 
 def selection_in_words(study: Study) -> str:
     return "; ".join(map(study.in_words, study.where))
+
+
+def _ranking(model: Model, manifest: Manifest, scores: Scores | None) -> list[str]:
+    """That of the report. The features that it does not rank follow by their importance."""
+    try:
+        effects = runs.read_output(model.run, manifest, EFFECTS).decode("utf-8-sig")
+    except InputError:  # a shared run, or one of an earlier format, may lack it
+        effects = ""
+    reported = [row["feature"] for row in csv.DictReader(io.StringIO(effects))]
+    important = [importance.feature for importance in scores.importances] if scores else []
+    return list(dict.fromkeys([*reported, *important]))
 
 
 def _cohort(bundle: Bundle, scores: Scores | None) -> Iterator[str]:
@@ -82,10 +93,8 @@ def _cohort(bundle: Bundle, scores: Scores | None) -> Iterator[str]:
     if is_competition(study, bundle.profile.patients):
         yield "They are the competition's rows, which were generated from registry data. None is a real patient."
     for feature, marginal in zip(study.features, bundle.profile.marginals, strict=True):
-        is_year = not {name_key(feature.name), name_key(feature.title)}.isdisjoint(YEAR_COLUMNS)
-        values = [feature.in_words(value) for value in (*marginal.labels, *np.rint(marginal.span or ()))]
-        if is_year and values and all(year.isdecimal() and YEARS[0] <= int(year) <= YEARS[1] for year in values):
-            yield f"They were transplanted from {min(values)} to {max(values)}."
+        if years := years_of(feature, marginal, bundle.profile.patients):
+            yield f"Year of the transplant: {years}."
     if study.where:
         yield f"They were selected by: {selection_in_words(study)}."
     if study.start and study.entry:

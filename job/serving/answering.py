@@ -1,31 +1,27 @@
 """The calculator's answers, for a person and for a program."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from hct.cohort import Patients
-from hct.cohort.horizons import DEFAULT_HORIZONS, horizon_of
 from hct.errors import InputError
 from hct.inspection.explain import DRIVERS
-from hct.report.words import capital
-from hct.screening.cautions import Finding
-from hct.screening.varying import unsupported
 from job.predicting import Model, has_later_measurements
 from job.serving import wording
 from job.serving.about import about
 from job.serving.chart import stack_of
-from job.serving.entries import NOT_SO_FAR, Entry, FieldErrors, patients_of, read_entry
-from job.serving.form import SECOND, Form, horizon_in_words
+from job.serving.doubts import rare_values, unusual_onsets
+from job.serving.entries import NOT_KNOWN, NOT_SO_FAR, FieldErrors, patients_of, read_entry
+from job.serving.form import SECOND, Form
+from job.serving.horizons import marks_of
 from job.serving.requests import read_request
-from job.serving.skipping import answer_skipping, effects_skipping
+from job.serving.skipping import answer_skipping, effects_skipping, skipped_of
 from job.serving.states import prognosis_of
 
 CURVE_POINTS = 60
-LATER_HORIZONS = 3
 
 PAGES = Environment(
     loader=PackageLoader("job.serving", "pages"),
@@ -56,7 +52,12 @@ class Calculator:
 
     def page(self) -> str:
         return PAGES.get_template("calculator.html").render(
-            form=self.form, about=self.about, study=self._study, synthetic=self._bundle.synthetic, second=SECOND
+            form=self.form,
+            about=self.about,
+            study=self._study,
+            synthetic=self._bundle.synthetic,
+            second=SECOND,
+            not_known=NOT_KNOWN,
         )
 
     def predictions(self, request: object) -> list[dict[str, Any]]:
@@ -78,28 +79,31 @@ class Calculator:
             patients = patients_of(form, entry)
         except FieldErrors as errors:
             return _refusal(wording.errors_in_words(form, errors.messages), errors.messages)
-        marks = self._marks(entry)
+        marks = marks_of(form, entry.day, self._bundle.limit)
         horizons = [time for time, _ in marks[1:]]
         times = np.union1d(np.linspace(marks[0][0], horizons[-1], CURVE_POINTS), horizons)
-        answers = answer_skipping(self._bundle, patients, times)
+        skipped = skipped_of(self._bundle, patients)
+        answers = answer_skipping(self._bundle, patients, times, skipped)
         findings = answers.screening.reasons
         if not answers.answered.all():
             reasons = wording.cautions(form, (finding for finding in findings if finding.refuses))
             return _refusal(reasons, dict(wording.refusals(form, entry, findings)))
         prognosis = prognosis_of(self._study, answers.forecast)
+        rare = rare_values(self._bundle, entry, patients, answers.screening)
         changes = wording.changes(form, entry)
         html = PAGES.get_template("answer.html").render(
             heading=wording.heading(form, entry),
             history=wording.history(form, entry),
             changes=changes,
-            cautions=wording.cautions(form, (*findings, *self._unsupported(entry, patients))),
+            cautions=wording.cautions(form, (*findings, *rare, *unusual_onsets(form, entry))),
             prognosis=prognosis,
             stacks=[stack_of(prognosis.states, row, times, marks) for row in range(len(patients))],
             horizons=[(words, int(times.searchsorted(time))) for time, words in marks[1:]],
             inputs=wording.inputs(form, replace(entry.first, onsets={}, results={})).values(),
             samples=wording.samples(form, entry),
             unmeasured=wording.unmeasured(form, entry.first),
-            skipped=[field.title for field in form.fields if field.column not in entry.first.values],
+            skipped=wording.averaged(form, entry, skipped),
+            inapplicable=wording.inapplicable(form, skipped),
         )
         return Reply(html, changed=[change.name for change in changes])
 
@@ -117,38 +121,6 @@ class Calculator:
         drivers = [(*inputs[name], effects[name] > 0) for name in largest]
         page = PAGES.get_template("drivers.html")
         return Reply(page.render(drivers=drivers, study=self._study, compared=len(entry.scenarios) > 1))
-
-    def _marks(self, entry: Entry) -> list[tuple[float, str]]:
-        """Today and each horizon after it, as a time and in words. Past the run's own horizons, later ones serve."""
-        study = self._study
-        form = self.form
-        limit = self._bundle.limit
-        today = max((entry.day or 0) * form.day_length, float(np.nextafter(study.start, np.inf)))
-        start = study.time_in_words(study.start) if study.start else "Transplant"
-        marks = [(today, start if entry.day is None else f"{capital(form.unit)} {entry.day:g}")]
-        stated = [(horizon.time, horizon_in_words(study, horizon.time)) for horizon in study.horizons]
-        months = DEFAULT_HORIZONS if study.time_unit else ()
-        usual = [(horizon_of(f"{month:g}m", study.time_unit).time, f"{month:g} months") for month in months]
-        for horizons, most in ((stated, len(stated)), (usual, LATER_HORIZONS)):
-            if ahead := [
-                (time, words) for time, words in horizons if study.clock.is_after(time, today) and time < limit
-            ]:
-                return marks + ahead[:most]
-        last = float(np.nextafter(limit, 0))
-        count = round(last / form.day_length, 0 if study.time_unit else 2)
-        return [*marks, (last, f"{capital(form.unit)} {count:g}")]
-
-    def _unsupported(self, entry: Entry, patients: Patients) -> Iterator[Finding]:
-        """Where a comparison rests on patients whom the model has hardly seen. A skipped field gives no such sign."""
-        profile = self._bundle.profile
-        gaps = self._bundle.recipe.gaps
-        for marginal in profile.marginals:
-            if marginal.binned or len({scenario.values.get(marginal.name) for scenario in entry.scenarios}) == 1:
-                continue
-            for finding in unsupported(patients.columns, marginal.name, profile, gaps):
-                rows = finding.rows & [scenario.values.keys() >= set(finding.columns) for scenario in entry.scenarios]
-                if rows.any():
-                    yield replace(finding, rows=rows)
 
 
 def _refusal(reasons: list[str], errors: dict[str, str]) -> Reply:

@@ -17,6 +17,7 @@ from hct.errors import InputError
 from job.serving.form import DAY, SECOND, EventField, Field, Form, Sample
 
 NOT_SO_FAR = np.inf  # as an onset
+NOT_KNOWN = "Not known"  # as a field's text. With it the second scenario clears a field of the first
 
 Message = tuple[str, str]  # a field's name, and what is wrong with it
 
@@ -116,6 +117,7 @@ def _with_samples(form: Form, entry: Entry, table: Table) -> Table:
 
 
 def _scenario(form: Form, texts: Mapping[str, str]) -> Scenario:
+    texts = {name: text for name, text in texts.items() if text != NOT_KNOWN}
     onsets = {}
     for field in form.events:
         if texts.get(field.name) == "yes":

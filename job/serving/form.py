@@ -4,13 +4,17 @@ A field is named by its place, as in `a3`, so that no column's name needs escapi
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from hct.bundle import Bundle
 from hct.cohort import Feature, Study
+from hct.cohort.conventions import YEAR_COLUMNS
+from hct.cohort.spelling import name_key
+from hct.cohort.study import YEARS, Pace
+from hct.disclosure import Disclosure
 from hct.report.words import capital, feature_title
-from hct.screening.drift import Marginal
+from hct.screening.drift import MAX_LEVELS, Marginal
 
 DAY = "day"
 SECOND = "second-"  # starts the name of a field's twin in the second scenario
@@ -41,6 +45,7 @@ class EventField:
     event: str
     words: str
     implies: tuple[str, ...]
+    usual_onsets: tuple[float, float] | None  # the days between which it began for nearly all training patients
 
     @property
     def title(self) -> str:
@@ -96,6 +101,36 @@ def horizon_in_words(study: Study, time: float) -> str:
     return study.model_copy(update={"landmarks": (), "entry": None}).time_in_words(time)
 
 
+def years_of(feature: Feature, marginal: Marginal, patients: int) -> str | None:
+    """If the feature is the year of the transplant, "2008 to 2016" or "mostly 2015 to 2021". Otherwise None.
+
+    A year of few patients is not named, so it is empty if most patients are of such years.
+    """
+    if {name_key(feature.name), name_key(feature.title)}.isdisjoint(YEAR_COLUMNS):
+        return None
+    every = [feature.in_words(value) for value in (*marginal.labels, *map(math.floor, marginal.span or ()))]
+    if not (every and all(year.isdecimal() and YEARS[0] <= int(year) <= YEARS[1] for year in every)):
+        return None
+    common = _common(marginal, patients)
+    if 2 * sum(common.values()) <= sum(marginal.shares[:-1]):
+        return ""
+    named = [feature.in_words(value if isinstance(value, str) else math.floor(value)) for value in common]
+    span = " to ".join(sorted({min(named), max(named)}))
+    return span if (min(named), max(named)) == (min(every), max(every)) else f"mostly {span}"
+
+
+def _common(marginal: Marginal, patients: int) -> dict[str | float, float]:
+    """The values that enough patients had for them to be named, with their shares."""
+    shares = zip(marginal.labels or marginal.numbers, marginal.shares, strict=False)
+    return {value: share for value, share in shares if Disclosure().shows(round(share * patients))}
+
+
+def _is_offered(value: str | float, feature: Feature, common: Collection[str | float]) -> bool:
+    """As in the report, a rare value could identify a patient, unless a dictionary lists it."""
+    is_uncounted = len(common) == MAX_LEVELS  # the profile counts no more levels than these, and the next may be common
+    return value in common or is_uncounted or feature.in_words(value) in feature.labels.values()
+
+
 def _fields(bundle: Bundle) -> list[Field]:
     """A feature of which the model has learned no value is not asked for."""
     study = bundle.study
@@ -110,18 +145,23 @@ def _fields(bundle: Bundle) -> list[Field]:
 
 def _field(name: str, feature: Feature, marginal: Marginal, bundle: Bundle) -> Field:
     title = feature_title(feature)
+    patients = bundle.profile.patients
+    common = _common(marginal, patients)
     if feature.kind == "label":
         columns = (
             column for encoder in bundle.recipe.encoders for column in encoder.labels if column.name == feature.name
         )
-        learned = {level for column in columns for level in column.levels}
+        learned = {level for column in columns for level in column.levels if _is_offered(level, feature, common)}
         places = {label: place for place, label in enumerate(feature.labels)}
         levels = sorted(
             learned, key=lambda level: (places.get(level, len(places)), len(level) if level.isdigit() else 0, level)
         )
         return Field(name, feature.name, title, {level: feature.in_words(level) for level in levels})
     if marginal.seen and (feature.labels or not feature.is_quantity):
-        return Field(name, feature.name, title, {f"{value:.10g}": feature.in_words(value) for value in marginal.seen})
+        offered = [value for value in marginal.seen if _is_offered(value, feature, common)]
+        return Field(name, feature.name, title, {f"{value:.10g}": feature.in_words(value) for value in offered})
+    if (years := years_of(feature, marginal, patients)) is not None:
+        return Field(name, feature.name, title, {}, years or "various years")
     ends = [f"{end:.0f}" if abs(end) >= 10 else f"{end:.2g}" for end in marginal.span or ()]
     return Field(name, feature.name, title, {}, " to ".join(ends))
 
@@ -153,5 +193,13 @@ def _event_fields(bundle: Bundle) -> list[EventField]:
     for place, event in enumerate(bundle.study.intermediate_events):
         implied = {*learned.get(event.name, ()), *IMPLIED.get(event.name, ())}
         implies = tuple(name for name in names if name in implied)
-        fields.append(EventField(f"had{place}", f"onset{place}", event.name, event.words, implies))
+        usual = _usual_onsets(event.pace, bundle.study) if event.pace else None
+        fields.append(EventField(f"had{place}", f"onset{place}", event.name, event.words, implies, usual))
     return fields
+
+
+def _usual_onsets(pace: Pace, study: Study) -> tuple[float, float]:
+    """The outermost quantiles, in whole days where the unit of time is known."""
+    if not study.clock.day:
+        return pace.times[0], pace.times[-1]
+    return math.floor(pace.times[0] / study.clock.day), math.ceil(pace.times[-1] / study.clock.day)

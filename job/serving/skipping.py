@@ -2,35 +2,76 @@
 
 A blank in a table is the registry's blank, and the model has learned how such patients fare. A skipped field only means
 that the user does not know. So the answer is averaged over the values that the training patients were known to have.
-The bundle holds each column's distribution and no patient's row, so each field is averaged on its own.
+The bundle holds each column's distribution and no patient's row, so each field is averaged on its own. It also lists
+the pairs of values that training hardly ever had, and a value that makes such a pair with an entered one is left out.
 """
 
-from collections.abc import Collection
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
 
-from hct.arrays import Floats
+from hct.arrays import Bools, Floats
 from hct.bundle import Answers, Bundle
-from hct.cohort import Patients
+from hct.cohort import Feature, Patients
 from hct.cohort.spelling import means_unknown
 from hct.inspection.explain import explain
 from hct.members.averaging import Unknown, replaced
 from hct.screening.cautions import Concern
+from hct.screening.drift import Marginal
+from hct.screening.varying import missed_with
 
 
-def answer_skipping(bundle: Bundle, patients: Patients, times: Floats) -> Answers:
-    """As `Bundle.answer`, but every blank is averaged over, and no patient is refused for having many."""
+@dataclass(frozen=True)
+class Skipped:
+    """What becomes of some patients' blank fields."""
+
+    averaged: list[Unknown]
+    inapplicable: dict[str, Bools]  # by column, the patients who keep the blank: a sibling has no unrelated donor's age
+
+
+def skipped_of(bundle: Bundle, patients: Patients) -> Skipped:
+    """The patients are the few scenarios of one entry."""
+    marginals = {marginal.name: marginal for marginal in bundle.profile.marginals}
+    cells = {name: marginal.cells(patients.columns) for name, marginal in marginals.items()}
+    is_blank = {name: cells[name] == len(marginal.shares) - 1 for name, marginal in marginals.items()}
+    entered = [
+        {name: int(cells[name][row]) for name in cells if not is_blank[name][row]} for row in range(len(patients))
+    ]
+    missed = [missed_with(of_patient, bundle.recipe.gaps) for of_patient in entered]
+
+    averaged = []
+    inapplicable = {}
+    for feature in bundle.study.features:
+        name = feature.name
+        marginal = marginals[name]
+        if not is_blank[name].any() or not (known := _known_shares(bundle, feature, marginal)).any():
+            continue
+        weights = np.zeros((len(patients), len(known)))
+        for row in np.flatnonzero(is_blank[name]):
+            others = missed[row].get(name, {})
+            entered_shares = {other: marginals[other].shares[entered[row][other]] for other in others}
+            weights[row] = _weights(marginal, known, others, entered_shares)
+        inapplicable[name] = is_blank[name] & ~weights.any(axis=1)
+        for shares in map(np.array, dict.fromkeys(map(tuple, weights[weights.any(axis=1)]))):
+            rows = (weights == shares).all(axis=1)
+            values = tuple(np.compress(shares > 0, marginal.labels or marginal.numbers).tolist())
+            averaged.append(Unknown(name, rows, values, shares[shares > 0] / shares.sum()))
+    return Skipped(averaged, inapplicable)
+
+
+def answer_skipping(bundle: Bundle, patients: Patients, times: Floats, skipped: Skipped) -> Answers:
+    """As `Bundle.answer`, but the blanks are averaged over, and no patient is refused for having many."""
     screening = bundle.screen(patients)
-    unknown = {unusable.column: unusable for unusable in screening.unknown}
-    for skipped in _skipped(bundle, patients):
-        rows = skipped.rows
-        if skipped.column in unknown:
-            rows = rows | unknown[skipped.column].rows
-        unknown[skipped.column] = replace(skipped, rows=rows)
+    is_settled = defaultdict(lambda: np.zeros(len(patients), dtype=bool), skipped.inapplicable)
+    for one in skipped.averaged:
+        is_settled[one.column] = is_settled[one.column] | one.rows
+    unusable = [replace(one, rows=one.rows & ~is_settled[one.column]) for one in screening.unknown]
+    unknown = (*skipped.averaged, *(one for one in unusable if one.rows.any()))
     findings = tuple(finding for finding in screening.findings if finding.concern is not Concern.BLANK)
-    screening = replace(screening, unknown=tuple(unknown.values()), findings=findings)
+    screening = replace(screening, unknown=unknown, findings=findings)
     return Answers(bundle.recipe, patients.ids, screening, bundle.forecast(patients, times, screening))
 
 
@@ -39,7 +80,7 @@ def effects_skipping(bundle: Bundle, patient: Patients, events: Collection[str])
 
     A skipped field is held at its commonest value, so it has no effect of its own.
     """
-    skipped = _skipped(bundle, patient)
+    skipped = skipped_of(bundle, patient).averaged
     followed = tuple(event.name for event in bundle.events) if patient.day is not None else ()
 
     def risks(mixed: Patients) -> Floats:
@@ -61,16 +102,26 @@ def effects_skipping(bundle: Bundle, patient: Patients, events: Collection[str])
     return {name: effect for name, effect in zip(names, effects, strict=True) if name in entered}
 
 
-def _skipped(bundle: Bundle, patients: Patients) -> list[Unknown]:
-    """A level such as "Not reported" is the registry's blank by another name, and gets no weight."""
-    skipped = []
-    for feature, marginal in zip(bundle.study.features, bundle.profile.marginals, strict=True):
-        is_blank = marginal.cells(patients.columns) == len(marginal.shares) - 1
-        if not is_blank.any():
-            continue
-        values = marginal.labels or marginal.numbers
-        is_known = [not means_unknown(feature.in_words(value)) for value in values]
-        shares = np.where(is_known, marginal.shares[:-2], 0)
-        if shares.any():
-            skipped.append(Unknown(marginal.name, is_blank, values, shares / shares.sum()))
-    return skipped
+def _known_shares(bundle: Bundle, feature: Feature, marginal: Marginal) -> Floats:
+    """A level such as "Not reported", or a code such as 99, is the registry's blank by another name, and gets none."""
+    words = [feature.in_words(value) for value in marginal.labels or marginal.numbers]
+    is_unknown = [means_unknown(one) or (feature.name, one) in bundle.recipe.suspect_codes for one in words]
+    return np.where(is_unknown, 0, marginal.shares[:-2])
+
+
+def _weights(
+    marginal: Marginal, known: Floats, missed: Mapping[str, set[int]], entered_shares: Mapping[str, float]
+) -> Floats:
+    """Of a skipped field's values for one patient; all 0 if it stays blank. The mappings are by entered column."""
+    weights = known
+    for other, cells in missed.items():
+        is_possible = np.array([cell not in cells for cell in range(len(known))])
+        # If the known values that are left are too few for the patients with the entered value, those had none.
+        most_patients = entered_shares[other] / 2
+        if known[is_possible].sum() < min(most_patients, known.sum() / 2):
+            if marginal.shares[-1] >= most_patients:
+                return np.zeros_like(known)
+            if (recorded := np.where(is_possible, marginal.shares[:-2], 0)).any():  # such as "Not reported"
+                return recorded
+        weights = weights * is_possible
+    return weights if weights.any() else known  # entries that contradict each other rule nothing out

@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from hct.arrays import Bools
 from hct.screening.cautions import Concern, Finding
 from job.serving.about import selection_in_words
 from job.serving.entries import NOT_SO_FAR, Entry, Scenario
 from job.serving.form import SECOND, EventField, Field, Form
+from job.serving.skipping import Skipped
 from job.serving.states import free_in_words
 
 NOT_KNOWN = "not known"
@@ -17,7 +19,7 @@ _CAUTIONS = {
     Concern.UNLEARNED: "{title}: the model has not learned this value.",
     Concern.IMPOSSIBLE: "{title}: this value is impossible. Check the number and its unit.",
     Concern.FAR: "{title}: this is far from the model's patients, who had {span}. Check the number and its unit.",
-    Concern.BEYOND: "{title}: the model's patients had {span}, so it counts as the nearer of those.",
+    Concern.BEYOND: "{title}: the model's patients had {span}, so it counts as the nearest value that they had.",
     Concern.BETWEEN: "{title}: none of the model's patients had this value, so it counts as the nearest that they had.",
     Concern.OUTSIDE_COHORT: "This patient is not like the model's, who were selected by: {selection}.",
     Concern.RARE_PAIR: "Hardly any of the model's patients had these two values together: “{title}” and “{other}”.",
@@ -102,6 +104,21 @@ def unmeasured(form: Form, scenario: Scenario) -> list[str]:
     return [field.title for sample in form.samples[:1] for field in sample.results if field.column not in known]
 
 
+def averaged(form: Form, entry: Entry, skipped: Skipped) -> list[str]:
+    """The titles of the first scenario's fields that are averaged over."""
+    left_blank = {column for column, rows in skipped.inapplicable.items() if rows[0]}
+    return [field.title for field in form.fields if field.column not in {*entry.first.values, *left_blank}]
+
+
+def inapplicable(form: Form, skipped: Skipped) -> list[str]:
+    """A sentence for each skipped field that stays blank."""
+    return [
+        f"{_whose(rows)}{field.title}: left blank, as it was for the model's patients of this kind."
+        for field in form.fields
+        if (rows := skipped.inapplicable.get(field.column)) is not None and rows.any()
+    ]
+
+
 def changes(form: Form, entry: Entry) -> list[Change]:
     first = entry.first
     second = entry.scenarios[-1]
@@ -117,13 +134,7 @@ def changes(form: Form, entry: Entry) -> list[Change]:
 
 
 def cautions(form: Form, findings: Iterable[Finding]) -> list[str]:
-    found = []
-    for finding in findings:
-        whose = ""
-        if not finding.rows.all():
-            whose = "Second scenario. " if finding.rows[-1] else "First scenario. "
-        found.append(whose + _reason(form, finding))
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys(_whose(finding.rows) + _reason(form, finding) for finding in findings))
 
 
 def refusals(form: Form, entry: Entry, findings: Iterable[Finding]) -> Iterator[tuple[str, str]]:
@@ -143,6 +154,12 @@ def errors_in_words(form: Form, messages: Mapping[str, str]) -> list[str]:
         title = titles.get(name.removeprefix(SECOND), "")
         found.append(f"{whose}{title}: {message}" if title else message)
     return found
+
+
+def _whose(rows: Bools) -> str:
+    if rows.all():
+        return ""
+    return "Second scenario. " if rows[-1] else "First scenario. "
 
 
 def _reason(form: Form, finding: Finding) -> str:

@@ -129,7 +129,7 @@ def test_the_form_is_short_and_answers_from_the_first_field_on(tab, served, widt
     tab.show(url, width)
     tab.fill({})
     names = [one.name for one in model.bundle.study.features]
-    ranking = [one["feature"] for one in json.loads(Path(model.run, runs.SCORES).read_text())["importances"]]
+    ranking = pd.read_csv(Path(model.run, "tables/effects.csv")).feature.unique()
     assert shown(tab, "[id^=a][name]") == [f"a{names.index(name)}" for name in ranking[:10]]
     before = figures(tab)
     tab.fill({f"a{names.index('comorbidity_score')}": "6"})
@@ -183,6 +183,39 @@ def test_a_second_scenario_is_the_first_with_changes_that_are_marked_and_named(t
     assert shown(tab, "form .changed") == ["second-a3", "second-had0"]
     assert [one.partition(":")[0] for one in texts(tab, "#changes li")] == ["Conditioning intensity", "Relapse"]
     assert tab.value("document.documentElement.scrollWidth") <= width and box(tab, "#figures")["right"] <= width
+
+
+def test_a_second_scenario_may_clear_a_choice_or_a_number(tab, served, width):
+    url, _ = served("plain")
+    tab.show(url, width)
+    tab.fill(ENTERED | {"a0": "", "a1": ""})
+    skipped = figures(tab)["Alive"].tolist()
+    tab.fill(ENTERED | {"compare": True, "second-a1": "Not known"})
+    tab.value("document.querySelector('#second-a0 + button').click()")
+    tab.fill({})
+    assert figures(tab)["Alive"][1::2].tolist() == skipped
+    assert sorted(shown(tab, "form .changed")) == ["second-a0", "second-a1"]
+
+
+def test_the_choice_of_an_event_is_not_clipped(tab, served, width):
+    url, model = served("every")
+    tab.show(url, width)
+    tab.fill({"day": "900", "compare": True} | events(model, agvhd24=30) | events(model, "second-", agvhd24=100))
+    spare = tab.value("""[...document.querySelectorAll('.event select')].map(field => {
+      const pen = Object.assign(new OffscreenCanvas(1, 1).getContext('2d'), {font: getComputedStyle(field).font});
+      return field.clientWidth - pen.measureText(field.selectedOptions[0].text).width;
+    })""")
+    assert min(spare) >= 28  # the padding and the arrow
+
+
+def test_what_moves_the_risk_can_be_read_whole(tab, served, width):
+    url, model = served("whole")
+    tab.show(url, width)
+    marginals = enumerate(model.bundle.profile.marginals)
+    values = {f"a{place}": one.labels[0] if one.labels else f"{one.numbers[0]:g}" for place, one in marginals}
+    tab.fill(dict(list(values.items())[:10]) | {"day": "100", "explain": True} | events(model, agvhd24=35))
+    assert len(texts(tab, "#drivers li")) == 5 and box(tab, ".plot svg")["height"] > 130
+    assert box(tab, "#drivers ol")["bottom"] <= (800 if width > 800 else box(tab, "form")["top"])
 
 
 def test_measurements_change_the_answer_and_are_printed_with_their_names_and_days(tab, served, width):

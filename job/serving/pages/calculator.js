@@ -59,7 +59,13 @@ function newPatient() {
 form.addEventListener("input", ({target}) => {
   if (target.name === "compare") for (const field of form.querySelectorAll(".second [name]")) field.value = "";
   // The day of an event is hidden unless the event has come, and what is hidden must not count.
-  if (target.matches(".event select") && target.value !== "yes") target.nextElementSibling.value = "";
+  if (target.matches(".event select") && target.value !== "yes") target.parentElement.querySelector("input").value = "";
+  update();
+});
+form.addEventListener("click", ({target}) => {
+  if (!target.matches(".clearable button")) return;
+  const field = target.previousElementSibling;
+  field.value = field.value === target.value ? "" : target.value;
   update();
 });
 form.addEventListener("submit", event => event.preventDefault());

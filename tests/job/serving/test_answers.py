@@ -17,8 +17,9 @@ from hct.screening.cautions import Concern
 from job import load_model
 from job.serving import about, wording
 from job.serving.answering import Calculator
-from job.serving.entries import FieldErrors, read_entry
-from job.serving.skipping import answer_skipping, effects_skipping
+from job.serving.entries import NOT_KNOWN, FieldErrors, read_entry
+from job.serving.horizons import marks_of
+from job.serving.skipping import answer_skipping, effects_skipping, skipped_of
 from job.serving.states import Band
 from job.store import runs
 from tests.releases.frozen import frozen
@@ -48,24 +49,29 @@ def patients(bundle, scores, age=50.0):
     return parse_patients(Table.from_frame(pd.DataFrame({"score": scores, "age": age})), bundle.study)
 
 
+def skipping(bundle, patients):
+    return answer_skipping(bundle, patients, YEAR, skipped_of(bundle, patients))
+
+
 @pytest.fixture(scope="module")
 def calculator():
     return Calculator(load_model(stored_run("updated")))
 
 
-@pytest.mark.parametrize("unknown", ["", "Unknown", "Not reported"])
+@pytest.mark.parametrize("unknown", ["", "Unknown", "Not reported", "99"])
 def test_a_skipped_field_is_averaged_over_its_known_values_and_a_blank_stays_a_blank(unknown):
     bundle = registry_bundle(unknown)
     high, low, blank = bundle.probabilities(patients(bundle, ["high", "low", unknown]), YEAR)[:, 0, 0]
-    skipping = answer_skipping(bundle, patients(bundle, ["high", "low", ""]), YEAR).shown_probabilities[:, 0, 0]
-    shares = bundle.profile.marginals[0].shares[:2]
-    assert skipping == pytest.approx([high, low, np.average([high, low], weights=shares)])
+    found = skipping(bundle, patients(bundle, ["high", "low", ""])).shown_probabilities[:, 0, 0]
+    marginal = bundle.profile.marginals[0]
+    shares = [marginal.shares[marginal.labels.index(label)] for label in ("high", "low")]
+    assert found == pytest.approx([high, low, np.average([high, low], weights=shares)])
     assert blank < low - 0.2
 
 
 def test_with_every_field_skipped_there_is_an_answer_and_no_caution(bundle):
     nothing = patients(bundle, [""], np.nan)
-    answers = answer_skipping(bundle, nothing, YEAR)
+    answers = skipping(bundle, nothing)
     assert answers.answered.all() and not answers.screening.reasons and not bundle.screen(nothing).answered.any()
 
 
@@ -139,6 +145,36 @@ def test_every_day_that_the_form_offers_has_a_horizon(calculator):
     for day in (1, 365, 731, calculator.form.last_day):
         reply = calculator.answer({"day": str(day)})
         assert not reply.errors and "<td" in reply.html
+
+
+@pytest.mark.parametrize(
+    ("day", "limit", "months"),
+    [
+        (100, 145, [6, 12, 24]),
+        (180, 145, [12, 24, 36]),
+        (700, 145, [36, 60, 120]),
+        (730, 145, [36, 60, 120]),
+        (700, 70, [36, 48, 60]),
+        (700, 46, [36, 46]),
+        (700, 25, [25]),
+    ],
+)
+def test_three_horizons_lie_well_ahead_as_far_as_follow_up_allows(calculator, day, limit, months):
+    assert [time for time, _ in marks_of(calculator.form, day, limit)[1:]] == pytest.approx(months)
+
+
+@pytest.mark.parametrize(
+    ("name", "onset", "cautions"), [("relapse", "2", 1), ("agvhd24", "35", 0), ("agvhd24", "900", 1)]
+)
+def test_an_unusual_day_of_onset_gets_a_caution(calculator, name, onset, cautions):
+    event = next(event for event in calculator.form.events if event.event == name)
+    reply = calculator.answer({"day": "900", event.name: "yes", event.onset_name: onset})
+    assert reply.html.count(f"<li>{event.title}") == cautions and "<td" in reply.html
+
+
+def test_a_second_scenario_may_clear_an_event(calculator):
+    entered = {"day": "100", "had0": "yes", "onset0": "30", "compare": "on", "second-had0": NOT_KNOWN}
+    assert [len(scenario.onsets) for scenario in read_entry(calculator.form, entered).scenarios] == [1, 0]
 
 
 @pytest.mark.parametrize(
