@@ -14,7 +14,7 @@ from tests.runs import serving
 
 DOCS = Path(__file__).parents[1] / "docs"
 ONSETS = {"agvhd24": "35", "platelet": "20"}  # in days; the patient has had no other event by day 100
-RESULTS = {"ldh": "310", "albumin": "36"}  # of that day
+RESULTS = {"ldh": "310", "albumin": "36", "sodium": "139"}  # of that day
 
 if __name__ == "__main__":
     run = Path(sys.argv[1]).resolve()
@@ -25,7 +25,7 @@ if __name__ == "__main__":
     for place, event in enumerate(bundle.study.intermediate_events):
         day_100 |= {f"had{place}": "yes" if event.name in ONSETS else "no", f"onset{place}": ONSETS.get(event.name, "")}
     for place, name in enumerate(bundle.study.measuring.names):
-        day_100[f"m0-{place}"] = RESULTS.get(name, "")
+        day_100[f"m0-{place}"] = RESULTS[name]
     with new_tab() as tab, tempfile.TemporaryDirectory() as folder, serving(run, Path(folder)) as url:
         tab.show((run / "report.html").as_uri(), 1120)
         (DOCS / "report.png").write_bytes(tab.picture())

@@ -108,7 +108,8 @@ def years_of(feature: Feature, marginal: Marginal, patients: int) -> str | None:
     """
     if {name_key(feature.name), name_key(feature.title)}.isdisjoint(YEAR_COLUMNS):
         return None
-    every = [feature.in_words(value) for value in (*marginal.labels, *map(math.floor, marginal.span or ()))]
+    values: list[str | float] = [*marginal.labels, *map(math.floor, marginal.span or ())]
+    every = [feature.in_words(value) for value in values]
     if not (every and all(year.isdecimal() and YEARS[0] <= int(year) <= YEARS[1] for year in every)):
         return None
     common = _common(marginal, patients)
@@ -121,7 +122,8 @@ def years_of(feature: Feature, marginal: Marginal, patients: int) -> str | None:
 
 def _common(marginal: Marginal, patients: int) -> dict[str | float, float]:
     """The values that enough patients had for them to be named, with their shares."""
-    shares = zip(marginal.labels or marginal.numbers, marginal.shares, strict=False)
+    values: Sequence[str | float] = marginal.labels or marginal.numbers
+    shares = zip(values, marginal.shares, strict=False)
     return {value: share for value, share in shares if Disclosure().shows(round(share * patients))}
 
 

@@ -60,7 +60,7 @@ def cautions(html):
     return re.findall("<li>(.*?)</li>", "".join(re.findall('id="cautions".*', html)))
 
 
-@pytest.mark.parametrize("entered", [{"donor": "cord"}, {"graft": "cord", "donor": "cord"}])
+@pytest.mark.parametrize("entered", [{"donor": "cord"}, {"graft": "cord"}])
 def test_a_skipped_field_takes_only_the_values_that_go_with_those_entered(model, calculator, entered):
     assert event_free(answer(calculator, **entered)) == predicted(model, "cord", "cord", None)
 
