@@ -5,8 +5,7 @@ tell such questions, the bundle lists the pairs of values that training lacked a
 what is absent, so it describes no patient.
 """
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -71,21 +70,6 @@ def find_gaps(patients: Patients, profile: Profile) -> tuple[Gaps, ...]:
         pair = (levels[row] - starts[column], cell - starts[other])
         missed[column].setdefault(marginals[other].name, []).append(pair)
     return tuple(Gaps.model_validate({"name": marginals[column].name, "missed": missed[column]}) for column in varied)
-
-
-def missed_with(cells: Mapping[str, int], gaps: Sequence[Gaps]) -> dict[str, dict[str, set[int]]]:
-    """The cells that training hardly ever had with one patient's `cells`: by column, and by the patient's column."""
-    missed: dict[str, dict[str, set[int]]] = defaultdict(lambda: defaultdict(set))
-    for listed in gaps:
-        for other, pairs in listed.missed.items():
-            if listed.name not in cells and other not in cells:
-                continue
-            for cell, other_cell in pairs:
-                if cells.get(listed.name) == cell:
-                    missed[other][listed.name].add(other_cell)
-                if cells.get(other) == other_cell:
-                    missed[listed.name][other].add(cell)
-    return missed
 
 
 def _together(patients: Patients, profile: Profile, starts: Ints, levels: Ints) -> Floats:

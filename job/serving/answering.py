@@ -17,6 +17,7 @@ from job.serving.doubts import rare_values, unusual_onsets
 from job.serving.entries import NOT_KNOWN, NOT_SO_FAR, FieldErrors, patients_of, read_entry
 from job.serving.form import SECOND, Form
 from job.serving.horizons import marks_of
+from job.serving.relations import relations_of
 from job.serving.requests import read_request
 from job.serving.skipping import answer_skipping, effects_skipping, skipped_of
 from job.serving.states import prognosis_of
@@ -46,6 +47,7 @@ class Calculator:
         self._model = model
         self._bundle = model.bundle
         self._study = model.bundle.study
+        self._relations = relations_of(model.bundle.profile, model.bundle.recipe.gaps)
         self.about = about(model)
         self.form = Form(model.bundle, self.about.ranking)
         self.answer({})  # so that the first answer loads no model
@@ -82,7 +84,7 @@ class Calculator:
         marks = marks_of(form, entry.day, self._bundle.limit)
         horizons = [time for time, _ in marks[1:]]
         times = np.union1d(np.linspace(marks[0][0], horizons[-1], CURVE_POINTS), horizons)
-        skipped = skipped_of(self._bundle, patients)
+        skipped = skipped_of(self._bundle, self._relations, patients)
         answers = answer_skipping(self._bundle, patients, times, skipped)
         findings = answers.screening.reasons
         if not answers.answered.all():
@@ -115,7 +117,8 @@ class Calculator:
         except FieldErrors:
             return Reply("")
         came = [event for event, onset in entry.first.onsets.items() if onset != NOT_SO_FAR]
-        effects = effects_skipping(self._bundle, patient, came)
+        skipped = skipped_of(self._bundle, self._relations, patient)
+        effects = effects_skipping(self._bundle, patient, came, skipped)
         largest = sorted(filter(effects.get, effects), key=lambda name: -abs(effects[name]))[:DRIVERS]
         inputs = wording.inputs(self.form, entry.first)
         drivers = [(*inputs[name], effects[name] > 0) for name in largest]

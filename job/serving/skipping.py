@@ -7,7 +7,7 @@ the pairs of values that training hardly ever had, and a value that makes such a
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 
@@ -21,7 +21,8 @@ from hct.inspection.explain import explain
 from hct.members.averaging import Unknown, replaced
 from hct.screening.cautions import Concern
 from hct.screening.drift import Marginal
-from hct.screening.varying import missed_with
+from hct.screening.varying import HARDLY_ANY
+from job.serving.relations import Relations
 
 
 @dataclass(frozen=True)
@@ -32,15 +33,11 @@ class Skipped:
     inapplicable: dict[str, Bools]  # by column, the patients who keep the blank: a sibling has no unrelated donor's age
 
 
-def skipped_of(bundle: Bundle, patients: Patients) -> Skipped:
+def skipped_of(bundle: Bundle, relations: Relations, patients: Patients) -> Skipped:
     """The patients are the few scenarios of one entry."""
     marginals = {marginal.name: marginal for marginal in bundle.profile.marginals}
     cells = {name: marginal.cells(patients.columns) for name, marginal in marginals.items()}
     is_blank = {name: cells[name] == len(marginal.shares) - 1 for name, marginal in marginals.items()}
-    entered = [
-        {name: int(cells[name][row]) for name in cells if not is_blank[name][row]} for row in range(len(patients))
-    ]
-    missed = [missed_with(of_patient, bundle.recipe.gaps) for of_patient in entered]
 
     averaged = []
     inapplicable = {}
@@ -51,9 +48,9 @@ def skipped_of(bundle: Bundle, patients: Patients) -> Skipped:
             continue
         weights = np.zeros((len(patients), len(known)))
         for row in np.flatnonzero(is_blank[name]):
-            others = missed[row].get(name, {})
-            entered_shares = {other: marginals[other].shares[entered[row][other]] for other in others}
-            weights[row] = _weights(marginal, known, others, entered_shares)
+            related = relations.get(name, {}).items()
+            given = [chances[cells[other][row]] for other, chances in related if not is_blank[other][row]]
+            weights[row] = _weights(marginal, known, given)
         inapplicable[name] = is_blank[name] & ~weights.any(axis=1)
         for shares in map(np.array, dict.fromkeys(map(tuple, weights[weights.any(axis=1)]))):
             rows = (weights == shares).all(axis=1)
@@ -75,12 +72,11 @@ def answer_skipping(bundle: Bundle, patients: Patients, times: Floats, skipped: 
     return Answers(bundle.recipe, patients.ids, screening, bundle.forecast(patients, times, screening))
 
 
-def effects_skipping(bundle: Bundle, patient: Patients, events: Collection[str]) -> dict[str, float]:
+def effects_skipping(bundle: Bundle, patient: Patients, events: Collection[str], skipped: Skipped) -> dict[str, float]:
     """How far each entered feature, measured value and event moves one patient's risk, as in `predict --explain`.
 
     A skipped field is held at its commonest value, so it has no effect of its own.
     """
-    skipped = skipped_of(bundle, patient).averaged
     followed = tuple(event.name for event in bundle.events) if patient.day is not None else ()
 
     def risks(mixed: Patients) -> Floats:
@@ -88,7 +84,7 @@ def effects_skipping(bundle: Bundle, patient: Patients, events: Collection[str])
             unknown.column: replaced(
                 mixed.features[unknown.column], unknown.values, np.full(len(mixed), unknown.shares.argmax())
             )
-            for unknown in skipped
+            for unknown in skipped.averaged
         }
         return bundle.forecast(replace(mixed, features=mixed.features.assign(**held)), np.empty(0)).risks
 
@@ -109,19 +105,17 @@ def _known_shares(bundle: Bundle, feature: Feature, marginal: Marginal) -> Float
     return np.where(is_unknown, 0, marginal.shares[:-2])
 
 
-def _weights(
-    marginal: Marginal, known: Floats, missed: Mapping[str, set[int]], entered_shares: Mapping[str, float]
-) -> Floats:
-    """Of a skipped field's values for one patient; all 0 if it stays blank. The mappings are by entered column."""
-    weights = known
-    for other, cells in missed.items():
-        is_possible = np.array([cell not in cells for cell in range(len(known))])
-        # If the known values that are left are too few for the patients with the entered value, those had none.
-        most_patients = entered_shares[other] / 2
-        if known[is_possible].sum() < min(most_patients, known.sum() / 2):
-            if marginal.shares[-1] >= most_patients:
-                return np.zeros_like(known)
-            if (recorded := np.where(is_possible, marginal.shares[:-2], 0)).any():  # such as "Not reported"
-                return recorded
-        weights = weights * is_possible
-    return weights if weights.any() else known  # entries that contradict each other rule nothing out
+def _weights(marginal: Marginal, known: Floats, given: Sequence[Floats]) -> Floats:
+    """Of a skipped field's values for one patient; all 0 if it stays blank.
+
+    `given` has the chances of the field's cells given each entered value. Entered fields often say the same thing, so
+    their evidence is not multiplied: each value is held down by the field that speaks most against it.
+    """
+    support = np.ones_like(known)
+    for chances in given:
+        recorded = chances[:-2]
+        if recorded[known > 0].sum() <= HARDLY_ANY * known.sum():  # such patients had no known value
+            return recorded if recorded.sum() > chances[-1] else np.zeros_like(known)  # "Not reported", or a blank
+        ratios = np.divide(recorded, known, out=np.zeros_like(known), where=known > 0)
+        support = np.minimum(support, ratios / ratios.max())
+    return known * support if support[known > 0].any() else known  # entries that contradict each other tell nothing

@@ -49,8 +49,12 @@ def patients(bundle, scores, age=50.0):
     return parse_patients(Table.from_frame(pd.DataFrame({"score": scores, "age": age})), bundle.study)
 
 
+def effects(bundle, patient):
+    return effects_skipping(bundle, patient, (), skipped_of(bundle, {}, patient))
+
+
 def skipping(bundle, patients):
-    return answer_skipping(bundle, patients, YEAR, skipped_of(bundle, patients))
+    return answer_skipping(bundle, patients, YEAR, skipped_of(bundle, {}, patients))
 
 
 @pytest.fixture(scope="module")
@@ -78,8 +82,8 @@ def test_with_every_field_skipped_there_is_an_answer_and_no_caution(bundle):
 def test_the_drivers_are_those_of_explain_and_none_is_skipped(bundle):
     whole = patients(bundle, ["low"])
     expected = bundle.drivers(bundle.answer(whole), whole).iloc[0]
-    assert effects_skipping(bundle, whole, ())[expected.driver_1] == pytest.approx(expected.driver_1_effect)
-    assert list(effects_skipping(bundle, patients(bundle, [""]), ())) == ["age"]
+    assert effects(bundle, whole)[expected.driver_1] == pytest.approx(expected.driver_1_effect)
+    assert list(effects(bundle, patients(bundle, [""]))) == ["age"]
 
 
 @pytest.mark.parametrize(
