@@ -22,11 +22,11 @@ Relations = dict[str, dict[str, Floats]]
 
 def relations_of(profile: Profile, gaps: Sequence[Gaps]) -> Relations:
     shares = {marginal.name: np.array(marginal.shares) for marginal in profile.marginals}
-    missed = defaultdict(list)
+    missed: dict[tuple[str, str], list[tuple[int, int]]] = defaultdict(list)
     for listed in gaps:
         for other, pairs in listed.missed.items():
             missed[listed.name, other] += pairs
-            missed[other, listed.name] += [pair[::-1] for pair in pairs]
+            missed[other, listed.name] += [(other_cell, cell) for cell, other_cell in pairs]
     relations: Relations = defaultdict(dict)
     for (given, name), cells in missed.items():
         relations[name][given] = _chances(shares[given], shares[name], cells)
