@@ -18,7 +18,7 @@ test: install
 
 # SANDBOX is a command to run the trials under, such as one that leaves them only loopback. Installing needs the network.
 test-manual: install
-	$(SANDBOX) $(BIN)/pytest -rfEs tests/manual
+	$(SANDBOX) $(BIN)/pytest -rfEs -n 2 tests/manual
 
 test-deploy: install deploy-tools
 	$(SANDBOX) $(BIN)/pytest -rfEs tests/deploy --ignore tests/deploy/test_image.py --ignore tests/deploy/test_install.py

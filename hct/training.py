@@ -73,7 +73,11 @@ def train(
     # Each sum gets one thread, so that its order does not depend on this machine's cores.
     with threadpool_limits(1), ThreadPoolExecutor(THREADS) as threads:
         prepared = FoldsInPreparation(lessons, spec, folds, threads)
-        results = run_fits(planned, prepared)
+        try:
+            results = run_fits(planned, prepared)
+        except BaseException:  # a failure or a signal does not wait for the other folds
+            threads.shutdown(cancel_futures=True)
+            raise
         data = prepared.by_lesson()
         results = on_one_level(cohort, planned, data[0], results)
         fits = [Fits(lesson.members, folds, by_fold, results) for lesson, by_fold in zip(lessons, data, strict=True)]

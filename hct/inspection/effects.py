@@ -30,6 +30,7 @@ MOST_ASKED = 640
 # More are asked until a risk at the main horizon has this sampling error, which keeps it within a point of what
 # asking everybody would give.
 STANDARD_ERROR = 0.0035
+TOO_FEW = 1.5  # times as many patients as were asked. Where another horizon needs more, its risks are withheld
 MOST_LEVELS = 12
 QUANTILES = (0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95)
 
@@ -40,7 +41,7 @@ class EffectPoint(Record):
     label: str  # the level or the value, in words
     value: float | None  # of a number
     patients: int  # in training, who have this level or are nearest to this value
-    risks: tuple[tuple[float, ...], ...]  # [causes, horizons]: the probability of that event
+    risks: tuple[tuple[float | None, ...], ...]  # [causes, horizons]; always known at the main horizon
     # [causes, horizons]: half the width of the interval of these patients' observed risk; None if they have none.
     # The model cannot know their risk better than that without borrowing from others.
     reaches: Reaches
@@ -176,7 +177,10 @@ def relative_effects(
 def _mean_changes(
     probabilities: Callable[[Patients], Floats], patients: Patients, steps: Sequence[_Step], horizon: int
 ) -> list[Floats]:
-    """For each step, [causes, horizons]. A few patients are asked, and more where their answers differ."""
+    """For each step, [causes, horizons]. A few patients are asked, and more where their answers differ.
+
+    That goes by the main horizon. At another, a change for which too few were asked is NaN.
+    """
     lots = np.random.default_rng(0).random(len(patients))
     questions = [_Question(step, _draw(step.candidates, FIRST_ASKED, lots)) for step in steps]
     first_answers = _changes(probabilities, patients, questions)
@@ -185,10 +189,17 @@ def _mean_changes(
         needed = _patients_needed(question.step, answers[:, :, horizon])
         drawn = _draw(question.step.candidates, needed, lots)
         further.append(_Question(question.step, np.setdiff1d(drawn, question.patients)))
-    if not any(len(question.patients) for question in further):
-        return [answers.mean(axis=0) for answers in first_answers]
-    further_answers = _changes(probabilities, patients, further)
-    return [np.concatenate(both).mean(axis=0) for both in zip(first_answers, further_answers, strict=True)]
+    by_step = first_answers
+    if any(len(question.patients) for question in further):
+        further_answers = _changes(probabilities, patients, further)
+        by_step = [np.concatenate(both) for both in zip(first_answers, further_answers, strict=True)]
+    means = [answers.mean(axis=0) for answers in by_step]
+    for step, first, answers, mean in zip(steps, first_answers, by_step, means, strict=True):
+        for other in range(mean.shape[1]):
+            needed = min(_patients_needed(step, first[:, :, other]), len(step.candidates))
+            if other != horizon and needed > TOO_FEW * len(answers):
+                mean[:, other] = np.nan
+    return means
 
 
 def _draw(by_risk: Ints, size: int, lots: Floats) -> Ints:
@@ -272,7 +283,7 @@ def _effect(grid: _Grid, levels: Floats, mean: Floats, reaches: Sequence[Reaches
             label=grid.feature.in_words(value),
             value=None if isinstance(value, str) else value,
             patients=int(grid.counts[place]),
-            risks=tuple(map(tuple, risks[place].tolist())),
+            risks=tuple(tuple(None if np.isnan(risk) else risk for risk in row) for row in risks[place].tolist()),
             reaches=reaches[place],
         )
         for place, value in enumerate(values)

@@ -22,6 +22,7 @@ CHARTED_FEATURES = 20
 FEATURES_IN_BRIEF = 5
 
 _EVENTS_PER_TERM = 10  # the usual rule of thumb for a Cox model
+_IMPRECISE = "Withheld, since the patients who were asked do not give it to within a point."
 _AS_IN_R = "The test is that of R's cox.zph, without any category that has no event or no finite estimate."
 _ASSOCIATION = "These are associations that the model has learned, and not what changing a treatment would do."
 
@@ -107,7 +108,7 @@ def effect_part(view: View, effects: Sequence[Effect]) -> Part:
                 level = f"Around {level}"
             cells = [
                 Cell(strip=Strip(axis, estimate)),
-                *(number_cell(risk, view.percent) for risk in point.risks[view.cause - 1]),
+                *(number_cell(risk, view.percent, _IMPRECISE) for risk in point.risks[view.cause - 1]),
             ]
             ends_shown = Cell(
                 fields=tuple("" if end is None else f"{end:.2f}" for end in (estimate.low, estimate.high))
@@ -244,6 +245,7 @@ def _risk(view: View, point: EffectPoint) -> Estimate:
     """At the main horizon."""
     place = view.study.horizon_times.index(view.horizon or 0)
     risk = point.risks[view.cause - 1][place]
+    assert risk is not None
     reach = point.reaches[view.cause - 1][place]
     if reach is None:
         return Estimate(value=risk, low=None, high=None)

@@ -17,7 +17,8 @@ from job.config.settings import Measured, Recalibrating
 def recalibrate(run: str, source: str, output: str, **flags: Any) -> None:
     """Fit a stored run's probabilities to a local or recent cohort, as a new run. Needs no Ray.
 
-    The order of the patients stays as it is. The new run becomes the latest only in a folder that has none.
+    Without a model of the whole course, the order of the patients stays as it is. The new run becomes the latest only
+    in a folder that has none.
     """
     from job.cli.models import model_of
     from job.cli.summary import print_result

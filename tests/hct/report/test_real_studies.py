@@ -221,6 +221,8 @@ def test_the_effects_are_the_mean_change_from_the_commonest_level(report):
         assert len(rows) > 1
         for row in rows:
             for place, horizon in enumerate(report.study.horizons):
+                if horizon.time != 12 and not row[f"risk_{horizon.name}"]:
+                    continue
                 change = changes[:, 1 + causes.index(row["cause"]), place]
                 mean = report.predicted(report.rows, row["cause"], horizon.name).mean()
                 expected = mean + change[levels == row["level"]].mean() - change.mean()
