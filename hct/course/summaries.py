@@ -92,7 +92,8 @@ class Schedule(Record):
     def results_between(self, start: Floats, stop: Floats) -> Floats:
         """How many the usual patient had after the one time, up to and including the other."""
         places = np.arange(len(self.times))
-        return np.asarray(self.step * (np.interp(stop, self.times, places) - np.interp(start, self.times, places)))
+        knots = np.interp(stop, self.times, places) - np.interp(start, self.times, places)
+        return np.asarray(self.step * knots.clip(min=0))
 
 
 @dataclass(frozen=True)

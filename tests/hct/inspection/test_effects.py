@@ -47,14 +47,14 @@ def test_an_effect_that_differs_between_patients_is_within_a_point_of_everybodys
 
 def test_an_effect_is_withheld_at_a_horizon_for_which_too_few_were_asked():
     frame = registry(3000)
+    frame["donor"] = np.resize(["a", "a", "b"], len(frame))
     frame["weight"] = np.random.default_rng(0).uniform(40, 100, len(frame)).round(1)
     cohort = parse(frame, features="weight,donor", as_number="weight", horizons="6,12,24")
-    commonest = cohort.patients.features["donor"].mode()[0]
 
     def probabilities(patients):
         """Only at 6 months does the effect differ between patients."""
         change = np.outer(0.2 * np.sin(37 * patients.features["weight"].to_numpy()), [1, 0, 0]) + 0.1
-        risk = 0.4 + change * (patients.features["donor"] != commonest).to_numpy()[:, None]
+        risk = 0.4 + change * (patients.features["donor"] != "a").to_numpy()[:, None]
         return np.stack([1 - risk, risk], axis=1)
 
     effects = relative_effects(probabilities, FeatureValues(cohort), np.arange(len(cohort)), ["donor"])
