@@ -113,9 +113,9 @@ def test_nothing_is_learned_from_the_fold_that_is_predicted():
     assert (first[is_other_fold] != second[is_other_fold]).mean() > 0.5
 
 
-def with_other_measurements(model, measurements):
+def with_other_measurements(model, measurements, patients=TRAIN):
     """The same course, with the effects that these measurements of the training patients show."""
-    cohort = cohort_of(TRAIN, "all", measurements, landmarks="100d")
+    cohort = cohort_of(patients, "all", measurements, landmarks="100d")
     course = model.bundle.recipe.course
     members = model.bundle.answer(replace(cohort.patients, measurements=None)).forecast.members
     scores = scores_of(course.combiners, members, cohort.patients.groups)
@@ -137,9 +137,11 @@ def test_values_that_are_pure_noise_cost_next_to_nothing(model):
     def score(fitted, measurements):
         return concordance(Outcomes(alive.intxsurv, alive.dead), predict(fitted, measurements, alive).prediction)
 
-    for left_out, expected in (([], score(model, RESULTS)), (list(MEASURED), score(model, None))):
-        noisy = with_other_measurements(model, noise(TRAIN_RESULTS, 0).drop(columns=left_out))
-        assert score(noisy, noise(RESULTS, 1)) > expected - 0.005
+    beside = with_other_measurements(model, noise(TRAIN_RESULTS, 0))
+    assert score(beside, noise(RESULTS, 1)) > score(model, RESULTS) - 0.005
+    alone = with_other_measurements(model, noise(TRAIN_RESULTS, 0).drop(columns=list(MEASURED)), TRAIN[:300])
+    assert score(alone, noise(RESULTS, 1)) > score(model, None) - 0.005
+    assert not any(alone.bundle.recipe.course.measured.by_transition)
 
 
 def test_an_export_that_covers_mostly_the_dead_does_not_raise_every_risk(model):
