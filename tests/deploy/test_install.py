@@ -41,7 +41,9 @@ def test_a_new_installation_runs_the_demo(source, tmp_path):
         demo.finish(timeout=900)
 
     run = tmp_path / "runs" / json.loads((tmp_path / "runs" / "latest.json").read_text())["run_id"]
-    assert json.loads((run / "scores.json").read_text())["score"] > 0.6
+    scores = json.loads((run / "scores.json").read_text())
+    assert scores["concordance"] > 0.56  # at the transplant, where the true risks of death reach 0.60
+    assert scores["landmarks"][0]["updated"]["overall"]["concordance"]["value"] > 0.7
     assert (run / "report.html").stat().st_size > 0
     unused_by_the_demo = "import pyreadstat, rdata, tensorflow"
     subprocess.run([*SANDBOX, scripts / "python", "-c", unused_by_the_demo], env=env, check=True)
