@@ -22,7 +22,7 @@ CHARTED_FEATURES = 20
 FEATURES_IN_BRIEF = 5
 
 _EVENTS_PER_TERM = 10  # the usual rule of thumb for a Cox model
-_IMPRECISE = "Withheld, since the patients who were asked do not give it to within a point."
+_IMPRECISE = "imprecise"
 _AS_IN_R = "The test is that of R's cox.zph, without any category that has no event or no finite estimate."
 _ASSOCIATION = "These are associations that the model has learned, and not what changing a treatment would do."
 
@@ -126,6 +126,7 @@ def effect_part(view: View, effects: Sequence[Effect]) -> Part:
         f"what a step away from it would change. {_ASSOCIATION}",
         view.horizon and f"Dots are the risk by {view.when(view.horizon)}.",
         "Bars are as wide as the interval of the observed risk among the patients with that value.",
+        "A risk that the sample of patients does not give to about a point is left out as imprecise.",
         "The features are in the order of “What matters most”.",
         len(effects) > CHARTED_FEATURES and f"These are the first {CHARTED_FEATURES}; effects.csv has {len(effects)}.",
     )

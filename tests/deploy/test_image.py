@@ -92,7 +92,7 @@ def test_the_demo_runs_as_a_non_root_user_and_writes_only_to_tmp(buildah, contai
     assert "Permission denied" not in log
     run = files / "tmp/demo" / json.loads((files / "tmp/demo/latest.json").read_text())["run_id"]
     assert (run / "submission.csv").stat().st_uid == 10001
-    assert json.loads((run / "scores.json").read_text())["score"] > 0.6
+    assert json.loads((run / "scores.json").read_text())["concordance"] > 0.56  # the true risks reach 0.60
     # Kubernetes can enforce runAsNonRoot only on a numeric user.
     assert json.loads(buildah("inspect", "--type=image", IMAGE))["OCIv1"]["config"]["User"] == "10001:10001"
 
