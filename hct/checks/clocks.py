@@ -17,6 +17,7 @@ from hct.cohort.spelling import quoted
 from hct.cohort.study import PACE_QUANTILES, EventColumns, Pace
 from hct.disclosure import FEWEST_SHOWN
 from hct.errors import setting
+from hct.rounding import significant
 
 NEAREST_UNITS = 4  # a week and a month differ by a little more, and any other two units by far more
 MOST = 0.6  # of the onsets
@@ -39,7 +40,7 @@ def pace_of(onsets: Floats, patients: int) -> Pace | None:
     if len(onsets) < FEWEST_SHOWN:
         return None
     times = np.quantile(without_extremes(onsets), PACE_QUANTILES)
-    return Pace(share=float(f"{len(onsets) / patients:.2g}"), times=tuple(float(f"{time:.2g}") for time in times))
+    return Pace(share=significant(len(onsets) / patients, 2), times=tuple(significant(time, 2) for time in times))
 
 
 def check_lifetime(data: Dataset) -> None:

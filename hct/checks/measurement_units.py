@@ -12,6 +12,7 @@ from hct.cohort.measurements import MeasuredValue, Series
 from hct.cohort.spelling import quoted
 from hct.disclosure import FEWEST_SHOWN
 from hct.errors import InputError, setting
+from hct.rounding import significant
 
 UNITS_APART = 4  # the least ratio of two units that the results alone can show, such as 10 for g/dL and g/L
 STATED_UNITS_APART = 1.5  # the same where a column names two units, which may be two spellings of one
@@ -58,7 +59,7 @@ def check_stated_units(name: str, value: MeasuredValue, results: Floats, units: 
 
 def with_usual_results(value: MeasuredValue, series: Series, patients: int) -> MeasuredValue:
     """What the training patients' results were like: to three digits, and without the extreme patients."""
-    value = value.model_copy(update={"results_each": float(f"{len(series.results) / patients:.2g}")})
+    value = value.model_copy(update={"results_each": significant(len(series.results) / patients, 2)})
     by_patient = pd.Series(series.results).groupby(series.patient).agg(["min", "max"])
     lowest = without_extremes(by_patient["min"].to_numpy())
     highest = without_extremes(by_patient["max"].to_numpy())
@@ -70,7 +71,7 @@ def with_usual_results(value: MeasuredValue, series: Series, patients: int) -> M
         "usual_times": [np.median(band.time) for band in bands],
         "usual_results": [np.median(band.results).clip(lowest[0], highest[-1]) for band in bands],
     }
-    return value.model_copy(update={key: tuple(float(f"{one:.3g}") for one in usual[key]) for key in usual})
+    return value.model_copy(update={key: tuple(significant(one, 3) for one in usual[key]) for key in usual})
 
 
 def _bands(series: Series) -> list[Series]:

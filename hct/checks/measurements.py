@@ -17,6 +17,7 @@ from hct.cohort.measurements import Measuring, Series
 from hct.cohort.spelling import name_key, quoted
 from hct.disclosure import FEWEST_SHOWN
 from hct.errors import InputError, setting
+from hct.rounding import significant
 
 DAYS_TO_REPORT = 7  # a result may be dated so long after the sample was taken, and so after a death
 MANY_AFTER_DEATH = 0.05  # of the dead. Fewer are slips, which do no harm: a result after the end is never used
@@ -72,14 +73,12 @@ def as_in_training(cohort: Cohort) -> Measuring:
     assert measurements is not None
     known = measurements.as_of(cohort.ends.time, cohort.study.clock)
     values = tuple(
-        with_usual_results(measuring.values[measuring.value_of_series[place]], series, len(cohort))
-        for place, series in enumerate(known.series())
-        if place in measuring.first_series
+        with_usual_results(value, series, len(cohort)) for value, series in measuring.with_first_series(known.series())
     )
     first_times = known.first_time_after(0, cohort.study.clock)
     first_time = np.nanmedian(first_times) if np.isfinite(first_times).sum() >= FEWEST_SHOWN else 0
     times = {"longest_follow_up": follow_up_limit(cohort.ends), "first_time": first_time}
-    return measuring.model_copy(update={"values": values} | {key: float(f"{times[key]:.2g}") for key in times})
+    return measuring.model_copy(update={"values": values} | {key: significant(times[key], 2) for key in times})
 
 
 def _loosely(one: str) -> str:

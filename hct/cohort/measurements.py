@@ -1,6 +1,6 @@
 """Values that are measured again and again, such as LDH or chimerism, and how a table gives them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -75,6 +75,11 @@ class Measuring(Record):
     def first_series(self) -> Ints:
         """For each value, the place of its first series."""
         return self.value_of_series.searchsorted(np.arange(len(self.values)))
+
+    def with_first_series(self, every_series: Iterable["Series"]) -> Iterator[tuple[MeasuredValue, "Series"]]:
+        """Each value, with the series that has the times of its results and, unless they are labels, the results."""
+        first_series = self.first_series
+        return zip(self.values, (one for place, one in enumerate(every_series) if place in first_series), strict=True)
 
     def laid_out(self, layout: MeasurementLayout) -> "Measuring":
         """With the columns that the options name."""

@@ -17,6 +17,7 @@ from hct.course.measured import MeasuredEffect, MeasuredEffects, lead_of
 from hct.course.paths import Exposure, Paths
 from hct.course.summaries import SUMMARIES, Summaries
 from hct.course.supermodel import Later, Supermodel
+from hct.rounding import significant
 
 LANDMARKS = 12_000  # pairs of a patient and a day, to aim for
 FEWEST_DAYS, MOST_DAYS = 3, 24  # for each patient
@@ -85,7 +86,7 @@ def fit_measured_effects(cohort: Cohort, scores: Floats, hazards: Hazards) -> Me
     ends = cohort.ends
     if cohort.study.measuring is None or not len((landmarks := Landmarks.of(cohort)).day):
         return None
-    time_scale = float(f"{max(np.median(ends.time[ends.event]) - cohort.study.start, hazards.states.knots[1]):.2g}")
+    time_scale = significant(max(np.median(ends.time[ends.event]) - cohort.study.start, hazards.states.knots[1]), 2)
     summaries, known = Summaries.learn(cohort, landmarks.known, landmarks.day, landmarks.patient, time_scale)
     design = hazards.design(cohort.patients.columns, scores)
     later = later_follow_up(landmarks, Paths.of(cohort, hazards.states), hazards, design, time_scale)
@@ -96,7 +97,7 @@ def fit_measured_effects(cohort: Cohort, scores: Floats, hazards: Hazards) -> Me
     return MeasuredEffects(
         summaries=summaries,
         first_day=landmarks.start,
-        last_day=float(f"{landmarks.day.max():.2g}"),
+        last_day=significant(landmarks.day.max(), 2),
         by_transition=effects,
     )
 

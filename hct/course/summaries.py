@@ -19,6 +19,7 @@ from hct.cohort.measurements import Measurements
 from hct.course.hazards import Table
 from hct.members.encoding import FEW_PATIENTS
 from hct.record import Record
+from hct.rounding import significant
 
 # Each summary of a series, and the prior spread of its effect beside that of the last result.
 SUMMARIES = {
@@ -67,7 +68,7 @@ class NormalScores(Record):
         scores = ndtri(ranks / len(ordered))
         spread = np.interp(ordered, knots, scores)
         standard = (scores - spread.mean()) / max(spread.std(), 0.1)
-        rounded, first = np.unique([float(f"{knot:.4g}") for knot in knots], return_index=True)
+        rounded, first = np.unique([significant(knot, 4) for knot in knots], return_index=True)
         return NormalScores(results=rounded.tolist(), scores=standard[first].tolist())
 
     def of(self, results: Floats) -> Floats:
@@ -87,7 +88,7 @@ class Schedule(Record):
             return Schedule(times=(0.0,), step=0)
         middles = (np.arange(SCHEDULE_KNOTS) + 0.5) / SCHEDULE_KNOTS
         knots = np.quantile(times, middles, weights=1 / at_risk, method="inverted_cdf")
-        return Schedule(times=knots.tolist(), step=float(f"{(1 / at_risk).sum() / SCHEDULE_KNOTS:.3g}"))
+        return Schedule(times=knots.tolist(), step=significant((1 / at_risk).sum() / SCHEDULE_KNOTS, 3))
 
     def results_between(self, start: Floats, stop: Floats) -> Floats:
         """How many the usual patient had after the one time, up to and including the other."""
@@ -247,7 +248,7 @@ def _schedules(cohort: Cohort, last_day: float) -> list[Schedule]:
 
 
 def _rarely_exceeded(values: Floats) -> float:
-    return float(f"{np.quantile(np.append(values, 0), 0.99):.2g}")
+    return significant(np.quantile(np.append(values, 0), 0.99), 2)
 
 
 def _usual_from(day: Floats, has_result: Bools) -> float | None:
@@ -256,5 +257,5 @@ def _usual_from(day: Floats, has_result: Bools) -> float | None:
     for tenth in reversed(np.array_split(np.argsort(day, kind="stable"), min(10, len(day)))):
         if has_result[tenth].mean() < USUAL:
             return usual_from
-        usual_from = float(f"{day[tenth[0]]:.2g}")
+        usual_from = significant(day[tenth[0]], 2)
     return 0.0

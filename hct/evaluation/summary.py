@@ -17,6 +17,7 @@ from hct.evaluation.comparing import Concordances
 from hct.evaluation.intervals import Part, Statistic, estimate
 from hct.evaluation.records import AtHorizon, Evaluation, GroupPerformance, Performance
 from hct.metrics import MIN_EVENTS, strata
+from hct.rounding import significant
 
 BRIER_TIMES = 22  # every month from 3 to 24 at the default horizons
 
@@ -144,7 +145,7 @@ def _plan(outcomes: Outcomes, horizons: tuple[float, ...], cause: int | None) ->
     # Before an entry or a landmark nothing can happen, and no prediction exists.
     half = min(reached) / 2
     first = min(outcomes.time.min(), min(reached))
-    start = half if half > first else float(f"{(first + min(reached)) / 2:.3g}")
+    start = half if half > first else significant((first + min(reached)) / 2, 3)
     return _Plan(cause, horizons, np.linspace(start, max(reached), BRIER_TIMES), max(reached))
 
 

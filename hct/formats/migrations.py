@@ -10,6 +10,7 @@ from hct.cohort.history import DEATH
 from hct.cohort.horizons import bare_horizon
 from hct.cohort.spelling import name_key
 from hct.cohort.study import PACE_QUANTILES
+from hct.rounding import significant
 from hct.screening.drift import Marginal
 from hct.screening.ranges import limits_of
 
@@ -69,7 +70,7 @@ def _as_history(study: dict[str, Any]) -> dict[str, Any]:
 def _pace(cumulative_hazard: dict[str, list[float]]) -> dict[str, Any]:
     risks = -np.expm1(-np.array(cumulative_hazard["y"]))
     times = np.interp(risks[-1] * np.array(PACE_QUANTILES), risks, cumulative_hazard["x"])
-    return {"share": float(risks[-1]), "times": [float(f"{time:.2g}") for time in times]}
+    return {"share": float(risks[-1]), "times": [significant(time, 2) for time in times]}
 
 
 def _stage_from_format_3(stage: dict[str, Any], unit: str | None) -> dict[str, Any]:

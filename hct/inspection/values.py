@@ -24,11 +24,12 @@ def value_importances(model: Model, cohort: Cohort, day: float) -> tuple[ValueIm
     names = measuring.names
     sample = cohort.take(slice(None, None, math.ceil(len(cohort) * (1 + len(names)) / PREDICTIONS)))
     copies = sample.patients.take(np.repeat(np.arange(len(sample)), 1 + len(names))).on(day)
+    assert sample.patients.measurements is not None
     assert copies.measurements is not None
     is_withheld = np.tile(np.eye(1 + len(names), dtype=bool)[:, 1:], (len(sample), 1))  # the first copy has them all
     forecast = model.forecast(replace(copies, measurements=copies.measurements.without(is_withheld)), np.empty(0))
     risks = forecast.risks[:, 0].reshape(len(sample), 1 + len(names))
-    last_results, _ = copies.measurements.take(slice(None, None, 1 + len(names))).as_of(day, cohort.study.clock).last()
+    last_results, _ = sample.patients.measurements.as_of(day, cohort.study.clock).last()
     directions = {}
     for place, value in enumerate(measuring.values):
         pairs = pd.DataFrame(

@@ -18,10 +18,12 @@ from hct.members import Member
 from hct.members.space import Choice, Span
 from hct.members.targets import Role, weighted_event
 from hct.metrics import concordance, strata, stratified_score
+from hct.rounding import significant
 
 Params = dict[str, Any]
 
 RANDOM_TRIALS = 8  # before the sampler starts to follow the scores
+DIGITS = 3  # significant ones, of a parameter that is tried
 _MOST_DRAWS = 200  # in a row that were all tried before; then the space counts as used up
 
 
@@ -108,12 +110,8 @@ def _nearest(value: Any, within: BaseDistribution) -> Any:
 def _in_place_of(current: Any, value: Any) -> Any:
     if isinstance(current, list):
         scaled = [entry * value / current[0] for entry in current]
-        return [max(1, round(entry)) if isinstance(value, int) else _short(entry) for entry in scaled]
-    return _short(value) if isinstance(value, float) else value
-
-
-def _short(value: float) -> float:
-    return float(f"{value:.3g}")
+        return [max(1, round(entry)) if isinstance(value, int) else significant(entry, DIGITS) for entry in scaled]
+    return significant(value, DIGITS) if isinstance(value, float) else value
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from hct.arrays import Floats
+from hct.cohort.spelling import capitalized
 from hct.evaluation import Performance, calibration_bins, decision_curve
 from hct.report.charts import STYLES, Axis, Chart, Series
 from hct.report.layout import Part
 from hct.report.performance import FINE_DIGITS, brier_cell, established_title, listed_groups
 from hct.report.tables import WITHHELD, Column, Row, Table, absent, estimate_cell, estimate_column, number_cell
 from hct.report.views import Subset, View
-from hct.report.words import capital
 
 EVENTS_PER_POINT = 30
 THRESHOLDS = 19
@@ -114,4 +114,4 @@ def _decision_chart(view: View, horizon: float) -> Chart:
         if (is_drawn := values >= 0).any():
             series.append(Series("line", thresholds[is_drawn], values[is_drawn], label, style))
     highest = max([0.01, *(line.y.max() for line in series)])
-    return Chart(capital(view.by(horizon)), across, Axis.over(0, highest, "Net benefit"), series)
+    return Chart(capitalized(view.by(horizon)), across, Axis.over(0, highest, "Net benefit"), series)

@@ -9,6 +9,7 @@ import numpy as np
 
 from hct.arrays import Floats
 from hct.cohort import Study
+from hct.cohort.spelling import capitalized
 from hct.disclosure import FEWEST_SHOWN
 from hct.evaluation import Estimate
 from hct.evaluation.centres import FALSE_ALARMS, Centre, CentreComparison, Standing, Verdict
@@ -16,7 +17,7 @@ from hct.report.charts import Axis, Chart, Series
 from hct.report.layout import Part, sentences
 from hct.report.tables import WITHHELD, Cell, Column, Row, Table, count_cell, estimate_cell, number_cell, text_cell
 from hct.report.views import View
-from hct.report.words import capital, with_interval
+from hct.report.words import with_interval
 from hct.results import OnDay
 
 MOST_NAMED = 12  # centres in the short report
@@ -41,7 +42,7 @@ class _Measure:
 
     @property
     def title(self) -> str:
-        return capital(self.view.study.at_risk_in_words) if self.is_survival else f"Risk of {self.view.event}"
+        return capitalized(self.view.study.at_risk_in_words) if self.is_survival else f"Risk of {self.view.event}"
 
     def standing(self, centre: Centre) -> Standing:
         return centre.any_event if self.is_survival and centre.any_event else centre
@@ -215,7 +216,7 @@ def _funnel(measure: _Measure, centres: Sequence[Centre]) -> Chart:
     series = [Series("guide", sizes, low, "95% limits"), Series("guide", sizes, high)]
     for style, verdict in enumerate(_OF_SURVIVAL):
         if (rows := np.array([standing.verdict == verdict for standing in standings], dtype=bool)).any():
-            series.append(Series("points", sizes[rows], observed[rows], capital(measure.in_words(verdict)), style))
+            series.append(Series("points", sizes[rows], observed[rows], capitalized(measure.in_words(verdict)), style))
     reach = float(np.abs([0.05, *observed, *low, *high]).max())
     across = Axis.over(0, sizes.max(initial=10), "Patients")
     up = Axis.over(-reach, reach, "Observed minus expected", percent=True)

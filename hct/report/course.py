@@ -7,13 +7,14 @@ import numpy as np
 
 from hct.cohort import Study
 from hct.cohort.history import DEATH
+from hct.cohort.spelling import capitalized
 from hct.cohort.study import Outcome
 from hct.inspection.events import EventEffect
 from hct.report.charts import Axis, Chart, Series
 from hct.report.layout import Part
 from hct.report.tables import WITHHELD, Column, Row, Table, count_cell, estimate_cell, estimate_column, number_cell
 from hct.report.views import View
-from hct.report.words import capital, outcome_title, start_in_words
+from hct.report.words import outcome_title, start_in_words
 from hct.results import OnDay
 
 
@@ -61,7 +62,7 @@ def event_parts(view: View, effects: Sequence[EventEffect]) -> list[Part]:
     free = "alive" if has_survival else study.at_risk_in_words
     rows = [
         Row(
-            capital(words[effect.name]),
+            capitalized(words[effect.name]),
             [
                 count_cell(view.rule, effect.patients),
                 number_cell(effect.with_event, view.percent),
@@ -72,8 +73,8 @@ def event_parts(view: View, effects: Sequence[EventEffect]) -> list[Part]:
     ]
     columns = (
         Column("Patients", ("patients",)),
-        Column(f"{capital(free)}, as they are", ("with",)),
-        Column(f"{capital(free)}, without the event", ("without",)),
+        Column(f"{capitalized(free)}, as they are", ("with",)),
+        Column(f"{capitalized(free)}, without the event", ("without",)),
     )
     lead = (
         f"For the patients who had had each event by {day}: the predicted chance of being {free} at {horizon}, "
@@ -149,7 +150,7 @@ def _states_chart(view: View, day: OnDay) -> list[Chart]:
     for wider, narrower in pairwise(chain):
         rest = f", without {either(narrower.events)}" if len(narrower.events) > 1 else ""
         tops[f"Alive after {either(wider.events, narrower.events)}{rest}"] = day.mean_curves[narrower.name]
-    last = capital(either(chain[-1].events, ())) if len(chain[-1].events) > 1 else "Dead"
+    last = capitalized(either(chain[-1].events, ())) if len(chain[-1].events) > 1 else "Dead"
     without = next((outcome for outcome in study.outcomes if outcome.outcome == (DEATH,) and outcome.competing), None)
     if without and len(chain[-1].events) == 1:
         tops[f"Dead after {either(without.competing)}"] = 1 - day.mean_curves[without.name]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from hct.cohort.spelling import capitalized
 from hct.evaluation import Evaluation, Performance
 from hct.report.layout import Part, sentences
 from hct.report.measurements import value_details, values_in_words
@@ -18,7 +19,6 @@ from hct.report.tables import (
     number_cell,
 )
 from hct.report.views import View
-from hct.report.words import capital
 from hct.results import Validation
 from hct.results.scores import LandmarkScores, Rival
 
@@ -31,7 +31,7 @@ def landmark_parts(view: View, found: Sequence[Validation], outside: Sequence[Va
         return []
     by_heading = {"External validation": outside, "Cross-validation": found} if outside else {"": found}
     rows = [
-        Row(capital(view.when(validation.landmark.time)), _gains(view, validation.scores[0]), under=heading)
+        Row(capitalized(view.when(validation.landmark.time)), _gains(view, validation.scores[0]), under=heading)
         for heading, validations in by_heading.items()
         for validation in validations
     ]

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from hct.arrays import Floats
+from hct.cohort.spelling import capitalized
 from hct.evaluation import GroupTest, group_test
 from hct.metrics import aalen_johansen
 from hct.report.charts import STYLES, Axis, Chart, Series
@@ -23,7 +24,7 @@ from hct.report.tables import (
     p_cell,
 )
 from hct.report.views import Subset, View
-from hct.report.words import capital, number
+from hct.report.words import number
 
 MAX_CAUSES = 4  # with a chart in the short report
 
@@ -56,7 +57,7 @@ def outcome_details(views: Sequence[View]) -> list[Part]:
         )
     tests = [
         Row(
-            capital(test.name),
+            capitalized(test.name),
             [number_cell(test.chi_squared, ".2f"), number_cell(test.degrees_of_freedom, ".0f"), p_cell(test.p)],
             (cause.cause_name, test.name),
             cause.about,
@@ -145,7 +146,7 @@ def curve_chart(view: View, subsets: Sequence[Subset], title: str) -> Chart:
             name = subset.name if len(subsets) > 1 else ""
             series.append(Series("steps", grid[is_shown], values[is_shown], name, style))
     highest = max((curve.y.max() for curve in series), default=0) if view.study.causes else 1.0
-    label = "Cumulative incidence" if view.study.causes else capital(view.study.at_risk_in_words)
+    label = "Cumulative incidence" if view.study.causes else capitalized(view.study.at_risk_in_words)
     unit = view.study.time_unit
     times = Axis.of_time(grid[-1], f"{unit.capitalize()} from the transplant" if unit else "Time", unit == "months")
     return Chart(title, times, Axis.over(0, max(highest, 0.05), label, percent=True), series)
@@ -153,7 +154,7 @@ def curve_chart(view: View, subsets: Sequence[Subset], title: str) -> Chart:
 
 def _title(view: View) -> str:
     name = view.about or view.study.outcome_name or f"Time to the event in “{view.study.event_column}”"
-    return sentences(capital(name), view.study.condition)
+    return sentences(capitalized(name), view.study.condition)
 
 
 def _rounding(view: View) -> str:
@@ -170,7 +171,7 @@ def _outcome_table(view: View) -> Table:
         risk = view.observed(subset, horizon)
         return estimate_cell(risk.complement if risk and not view.study.causes else risk, view.percent, WITHHELD)
 
-    what = view.about if view.study.causes else capital(view.study.at_risk_in_words)
+    what = view.about if view.study.causes else capitalized(view.study.at_risk_in_words)
     field = "incidence" if view.study.causes else "event_free"
     columns = [estimate_column(view.when(time), f"{field}_{view.name_of(time)}") for time in view.horizons]
     subsets = (view.everyone, *view.charted_groups) if columns else ()

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from hct.cohort import Study
+from hct.cohort.spelling import capitalized
 from hct.record import Record
 from hct.report import centres, course, findings, later, outcomes, patients, predictors
 from hct.report.calibration import calibration_chart, calibration_parts, decision_parts
@@ -15,7 +16,7 @@ from hct.report.model import model_parts
 from hct.report.performance import comparison_table, ranking_parts, side_by_side
 from hct.report.tables import csv_files
 from hct.report.views import View, views_of
-from hct.report.words import capital, listed, number, outcome_title
+from hct.report.words import listed, number, outcome_title
 from hct.results import OnDay, Results, Validation
 from hct.results.validation import later_validations, main_validation
 
@@ -200,7 +201,7 @@ def _files(page: _Page) -> dict[str, bytes]:
 
 
 def _outcome(study: Study) -> str:
-    name = capital(study.outcome_name) if study.outcome_name else f"Time to the event in “{study.event_column}”"
+    name = capitalized(study.outcome_name) if study.outcome_name else f"Time to the event in “{study.event_column}”"
     if study.outcomes:
         name = f"{outcome_title(study, study.outcomes[0])} and other outcomes"
     return sentences(name, study.condition)
@@ -247,7 +248,7 @@ def _observed(views: Sequence[View]) -> str | None:
     else:
         found = f"{number(risks[0][1].complement.value, view.percent)} were {study.at_risk_in_words}"
     when = view.when(horizon)
-    return f"{capital(study.condition)}, {found} at {when}." if study.entry else f"At {when}, {found}."
+    return f"{capitalized(study.condition)}, {found} at {when}." if study.entry else f"At {when}, {found}."
 
 
 def _validation_parts(validations: dict[str, list[View]], file: str = "") -> list[Part]:
@@ -265,7 +266,7 @@ def _validation_parts(validations: dict[str, list[View]], file: str = "") -> lis
                 for name, compared_view in compared.items()
                 if horizon in compared_view.horizons
             ]
-            charts.append(calibration_chart(sets, horizon, capital(view.by(horizon))))
+            charts.append(calibration_chart(sets, horizon, capitalized(view.by(horizon))))
     lead = sentences(
         "Concordance is how often, of two patients, the one with the higher predicted risk has the event first.",
         first[0].horizon and f"Observed over expected is for the risk by {first[0].when(first[0].horizon)}.",

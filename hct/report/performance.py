@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from hct.cohort import Study
+from hct.cohort.spelling import capitalized
 from hct.evaluation import Estimate, GroupPerformance, Performance
 from hct.metrics import MIN_EVENTS
 from hct.report.charts import Axis, Strip
@@ -21,7 +22,7 @@ from hct.report.tables import (
     number_cell,
 )
 from hct.report.views import Subset, View
-from hct.report.words import capital, feature_title, number, with_interval
+from hct.report.words import feature_title, number, with_interval
 
 COX = "Penalized Cox model"
 MAX_SUBGROUPS = 30
@@ -54,7 +55,7 @@ def side_by_side(views: Mapping[str, View], file: str = "") -> Table:
     for heading in views:
         key = heading.lower().replace("-", "_")
         patients, concordance, ratio = (
-            f"{heading}: {measure}" if len(views) > 1 else capital(measure)
+            f"{heading}: {measure}" if len(views) > 1 else capitalized(measure)
             for measure in ("patients", "concordance", "observed over expected")
         )
         columns += [

@@ -7,7 +7,7 @@ from itertools import permutations
 
 from hct.cohort import Feature
 from hct.cohort.conventions import trait
-from hct.cohort.spelling import means_unknown
+from hct.cohort.spelling import capitalized, means_unknown
 from hct.evaluation import Estimate
 from hct.inspection.effects import FEATURES, Effect, EffectPoint
 from hct.inspection.hazard_ratios import HazardRatio, HazardRatios
@@ -16,7 +16,7 @@ from hct.report.charts import Axis, Strip
 from hct.report.layout import Part, sentences
 from hct.report.tables import WITHHELD, Cell, Column, Row, Table, absent, count_cell, number_cell, p_cell
 from hct.report.views import View
-from hct.report.words import capital, feature_title, in_a_sentence, listed, number
+from hct.report.words import feature_title, in_a_sentence, listed, number
 
 CHARTED_FEATURES = 20
 FEATURES_IN_BRIEF = 5
@@ -155,7 +155,9 @@ def hazard_ratio_parts(view: View, model: HazardRatios) -> list[Part]:
     tests = [Row("The whole model", (Cell(), p_cell(model.proportional_p)), ("", "All"), total=True)]
     features = {feature.name: feature for feature in view.study.features}
     titles = {
-        factor.feature: feature_title(features[factor.feature]) if factor.feature in features else capital(factor.title)
+        factor.feature: feature_title(features[factor.feature])
+        if factor.feature in features
+        else capitalized(factor.title)
         for factor in model.features
     }
     for factor in model.features:

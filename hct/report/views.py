@@ -12,11 +12,13 @@ import pandas as pd
 from hct.arrays import Floats, Ints, Texts
 from hct.cohort import Cohort, Study
 from hct.cohort.horizons import main_horizon
+from hct.cohort.spelling import capitalized
 from hct.cohort.study import EVERYONE
 from hct.disclosure import Disclosure
 from hct.evaluation import AtHorizon, Estimate, Evaluation, Performance, observed_risk
-from hct.report.words import WHOLE_PERCENT, capital, level_name
+from hct.report.words import WHOLE_PERCENT, level_name
 from hct.results import Validation
+from hct.rounding import significant
 
 MAX_GROUPS = 24  # with charts and columns of their own, which bounds the page's size
 GRID_STEPS = 24
@@ -87,14 +89,14 @@ class View:
     @property
     def about(self) -> str:
         """The cause as a heading, where causes compete."""
-        return capital(self.event) if self.study.causes or self.outcome else ""
+        return capitalized(self.event) if self.study.causes or self.outcome else ""
 
     @cached_property
     def grid(self) -> Floats:
         """The times of all charts and tables: even steps to the end of the time axis, and the horizons."""
         start = self.study.start
         end = max(self.horizons, default=float(np.quantile(self.cohort.outcomes.time, 0.8)))
-        end = float(f"{start + 1.5 * (end - start):.2g}") or 1.0
+        end = significant(start + 1.5 * (end - start), 2) or 1.0
         steps = np.linspace(start, end, GRID_STEPS + 1)
         distances = np.abs(steps[:, None] - np.array([np.inf, *self.horizons])).min(axis=1)
         return np.union1d(steps[(distances > (steps[1] - steps[0]) / 2) | (steps == start)], self.horizons)

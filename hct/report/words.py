@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from hct.cohort import Feature, Study
 from hct.cohort.conventions import KNOWN_TITLES, YEAR_COLUMNS
-from hct.cohort.spelling import means_unknown, name_key
+from hct.cohort.spelling import capitalized, means_unknown, name_key
 from hct.cohort.study import Outcome
 from hct.evaluation import Estimate
 
@@ -36,12 +36,6 @@ def with_interval(estimate: Estimate, spec: str = ".3f") -> str:
     return f"{value} ({number(estimate.low, spec)} to {number(estimate.high, spec)})"
 
 
-def capital(text: str) -> str:
-    """Only the first letter changes, so that "aGVHD" and "ALL" stay as they are spelled."""
-    first_word = text.partition(" ")[0]
-    return text[:1].upper() + text[1:] if first_word.islower() else text
-
-
 def listed(items: Sequence[str], most: int = 30) -> str:
     """For example "a, b and c", or "a, b and others" when there are more than `most`."""
     shown = [*items[:most], "others"] if len(items) > most else items
@@ -61,7 +55,7 @@ def in_a_sentence(level: str) -> str:
 
 def feature_title(feature: Feature) -> str:
     is_year = name_key(feature.title) in YEAR_COLUMNS
-    described = capital(feature.description) or KNOWN_TITLES.get(name_key(feature.name), feature.name)
+    described = capitalized(feature.description) or KNOWN_TITLES.get(name_key(feature.name), feature.name)
     title = "Year of transplant" if is_year else described
     return title if feature.unit.casefold() in title.casefold() else f"{title} ({feature.unit})"
 
@@ -69,8 +63,8 @@ def feature_title(feature: Feature) -> str:
 def outcome_title(study: Study, outcome: Outcome) -> str:
     """One of several outcomes, as its column gives it."""
     if outcome.is_survival:
-        return capital(outcome.outcome_name or "")
-    return capital(study.for_outcome(outcome).cause_in_words(1))
+        return capitalized(outcome.outcome_name or "")
+    return capitalized(study.for_outcome(outcome).cause_in_words(1))
 
 
 def start_in_words(study: Study) -> str:

@@ -10,6 +10,7 @@ from hct.cohort import Patients
 from hct.cohort.features import FEW_VALUES, Columns, is_measured, without_extremes
 from hct.members.encoding import FEW_PATIENTS
 from hct.record import Record
+from hct.rounding import significant
 
 MAX_LEVELS = 20
 BINS = 10
@@ -116,7 +117,7 @@ def _levels(name: str, column: pd.Series) -> Marginal:
     return Marginal(
         name=name,
         # Four digits keep years and integer codes whole, and drop the digits that would give away a date of birth.
-        numbers=tuple(sorted({float(f"{value:.4g}") for value in quantiles} if binned else common)),
+        numbers=tuple(sorted({significant(value, 4) for value in quantiles} if binned else common)),
         binned=binned,
         span=(known[0], known[-1]),
         negatives=bool(counts.index[0] < 0),

@@ -1,7 +1,6 @@
 """Where measurements are missing, old, or far from those of training."""
 
 from collections.abc import Iterator
-from itertools import compress
 
 import numpy as np
 
@@ -38,8 +37,7 @@ def measurement_findings(study: Study, summaries: Summaries, patients: Patients)
     is_lacking = summaries.is_lacking(day[:, None] - last_times, day)
     is_stale = summaries.is_stale(last_times, day)
     has_no_label = summaries.by_value(last_results) == 0
-    first_series = compress(known.series(), np.diff(measuring.value_of_series, prepend=-1))
-    for place, (value, series) in enumerate(zip(measuring.values, first_series, strict=True)):
+    for place, (value, series) in enumerate(measuring.with_first_series(known.series())):
         name = value.title
         reason = f"{name} has no result by that day, as nearly all training patients had. The prognosis does without."
         yield Finding(is_lacking[:, place] & ~has_none, reason, concern=Concern.BLANK)

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from hct.bundle import Bundle
 from hct.cohort import Feature, Study
 from hct.cohort.conventions import YEAR_COLUMNS
-from hct.cohort.spelling import name_key
+from hct.cohort.spelling import capitalized, name_key
 from hct.cohort.study import YEARS, Pace
 from hct.disclosure import Disclosure
-from hct.report.words import capital, feature_title
+from hct.report.words import feature_title
 from hct.screening.drift import MAX_LEVELS, Marginal
 
 DAY = "day"
@@ -49,7 +49,7 @@ class EventField:
 
     @property
     def title(self) -> str:
-        return capital(self.words)
+        return capitalized(self.words)
 
 
 @dataclass(frozen=True)
@@ -179,7 +179,7 @@ def _samples(study: Study, unit: str) -> list[Sample]:
                 f"m{number}-{place}",
                 value.name,
                 value.title + (f" ({value.unit})" if value.unit else ""),
-                {label: capital(label) for label in value.labels},
+                {label: capitalized(label) for label in value.labels},
                 f"{value.span[0]:g} to {value.span[1]:g}" if value.span else "",
             )
             for place, value in enumerate(study.measuring.values)

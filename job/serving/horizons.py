@@ -7,7 +7,7 @@ import numpy as np
 
 from hct.cohort import Study
 from hct.cohort.horizons import DEFAULT_HORIZONS, horizon_of
-from hct.report.words import capital
+from hct.cohort.spelling import capitalized
 from job.serving.form import Form, horizon_in_words
 
 WANTED = 3  # horizons on a later day
@@ -22,14 +22,14 @@ def marks_of(form: Form, day: float | None, limit: float) -> list[Mark]:
     today = max((day or 0) * form.day_length, float(np.nextafter(study.start, np.inf)))
     stated = [(horizon.time, horizon_in_words(study, horizon.time)) for horizon in study.horizons]
     start = study.time_in_words(study.start) if study.start else "Transplant"
-    now = (today, start if day is None else f"{capital(form.unit)} {day:g}")
+    now = (today, start if day is None else f"{capitalized(form.unit)} {day:g}")
     if day is None and stated:
         return [now, *stated]
 
     horizons = [(time, words) for time, words in stated if STEP * today <= time < limit]
     last = float(np.nextafter(limit, 0))
     count = round(last / form.day_length, 0 if study.time_unit else 2)
-    end = (last, f"{capital(form.unit)} {count:g}")
+    end = (last, f"{capitalized(form.unit)} {count:g}")
     for time, words in (*_usual(study, limit), end):
         is_apart = all(max(time, other) >= STEP * min(time, other) for other, _ in horizons)
         if len(horizons) < WANTED and STEP * today <= time < limit and is_apart:

@@ -9,9 +9,9 @@ from hct.arrays import Floats
 from hct.cohort import Study
 from hct.cohort.conventions import endpoint
 from hct.cohort.history import DEATH
+from hct.cohort.spelling import capitalized
 from hct.cohort.study import Outcome
 from hct.models import Forecast
-from hct.report.words import capital
 
 # The endpoints that include death, by their usual column, and what else a patient who is free of them has been spared.
 _SPARED = {"dead": (), "dfs": ("relapse",), "trm": ("relapse",), "pfs": ("progression",), "grfs": ("GVHD", "relapse")}
@@ -71,7 +71,7 @@ def prognosis_of(study: Study, forecast: Forecast) -> Prognosis:
         all_but_dead_without = 1 - curves[:, 1 + split.cause_events.index((DEATH,))]
         states += [Band(f"Dead after {event}", alive.high, all_but_dead_without, _DEAD_AFTER)]
         states += [Band(f"Dead without {event}", all_but_dead_without, np.ones_like(free), _DEAD)]
-        totals += [Band(f"{capital(event)} (total)", free, all_but_dead_without)]
+        totals += [Band(f"{capitalized(event)} (total)", free, all_but_dead_without)]
     else:
         states += [Band("Dead", alive.high, np.ones_like(free), _DEAD)]
     others = [_outcome(study, outcome, forecast) for outcome in splits if set(outcome.events) != set(split.events)]
@@ -96,12 +96,12 @@ def _is_a_state(outcome: Outcome, main: Study) -> bool:
 def _by_cause(study: Study, probabilities: Floats) -> list[Band]:
     tops = probabilities.cumsum(axis=1)
     tops[:, -1] = 1
-    free = Band(capital(free_in_words(study)), np.zeros_like(tops[:, 0]), tops[:, 0], _FREE)
+    free = Band(capitalized(free_in_words(study)), np.zeros_like(tops[:, 0]), tops[:, 0], _FREE)
     if not study.causes:
         return [free, Band(_ended_in_words(study), tops[:, 0], tops[:, 1], _DEAD)]
     states = [free]
     for place, name in enumerate(study.causes):
-        title = capital(study.cause_in_words(place + 1))
+        title = capitalized(study.cause_in_words(place + 1))
         if endpoint(name) == endpoint("dead") and (spared := _spared(study)):  # those who died later are not in it
             title = f"Death without {_either(spared)}"
         states.append(Band(title, tops[:, place], tops[:, place + 1], _CAUSES[place % len(_CAUSES)]))
@@ -113,14 +113,14 @@ def _ended_in_words(study: Study) -> str:
         return "Dead"
     if _is_unnamed(study):
         return "Has had an event, or died" if study.event_name else "Has had an event"
-    return capital(study.cause_in_words(1))
+    return capitalized(study.cause_in_words(1))
 
 
 def _outcome(study: Study, outcome: Outcome, forecast: Forecast) -> Band:
     alone = study.for_outcome(outcome)
     chances = forecast.outcomes[outcome.name].probabilities[:, 0 if outcome.is_survival else 1]
     title = free_in_words(alone) if outcome.is_survival else alone.cause_in_words(1)
-    return Band(capital(title), np.zeros_like(chances), chances)
+    return Band(capitalized(title), np.zeros_like(chances), chances)
 
 
 def _spared(study: Study) -> list[str] | None:
