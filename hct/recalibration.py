@@ -19,7 +19,7 @@ from hct.cohort.splits import stratified_folds
 from hct.course.hazards import Hazard, Hazards
 from hct.course.landmarking import Landmarks, later_follow_up
 from hct.course.measured import MeasuredEffects
-from hct.course.paths import Exposure, Paths, check_resolution
+from hct.course.paths import Exposure, Paths
 from hct.course.states import States
 from hct.ensemble import Ensemble, Predictions
 from hct.ensemble.ensemble import CauseModel
@@ -70,8 +70,6 @@ def recalibrate(bundle: Bundle, cohort: Cohort, parent: str, seed: int = 0) -> R
             f"and there are {events}. Use a larger cohort, or `hct-job evaluate` for this one."
         )
     bundle = _as_far_as_told(bundle, cohort, parent)
-    if bundle.recipe.course:
-        check_resolution(cohort)
     cohort = cohort.take(bundle.screen(cohort.patients).answered)
     folds = stratified_folds(cohort, FOLDS, seed)
 

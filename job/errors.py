@@ -1,6 +1,8 @@
 """Exit codes, and failures of the machinery around the fits. A retry may help with those."""
 
-FAILED, BAD_INPUT, HELD = 1, 2, 3
+FAILED = 1
+BAD_INPUT = 2
+HELD = 3
 
 
 class StorageError(RuntimeError):

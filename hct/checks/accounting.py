@@ -4,7 +4,7 @@ import numpy as np
 
 from hct.arrays import Bools
 from hct.checks.evidence import LEAST_PATIENTS, ends_later
-from hct.checks.histories import LOST_UNEVENLY, STRAYS, is_too_many, tolerated
+from hct.checks.histories import LOST_UNEVENLY, MOST_LOST, STRAYS, is_too_many, tolerated
 from hct.checks.origin import Dataset, Origin, advice_on_death
 from hct.cohort import Outcomes
 from hct.cohort.history import DEATH
@@ -23,7 +23,7 @@ def account(data: Dataset) -> list[Step]:
     outcome = data.follow_up.outcome
     _, cause = data.time_and_cause
     events = list(map(data.event, data.follow_up.outcome_events))
-    has_event = np.any([event.is_dated | event.is_undated for event in events], axis=0)
+    has_event = data.history.has_had(data.follow_up.events)
     is_free = np.all([event.is_free for event in events], axis=0)
     is_left_out = np.isnan(cause)
     is_overtaken = data.history.has_any(outcome) & (cause > 1) & (DEATH not in outcome)
@@ -59,7 +59,8 @@ def require_events(origin: Origin, follow_up: FollowUp, outcomes: Outcomes) -> N
     """A model needs events of every cause, and its validation those of the first."""
     if not len(outcomes):
         problem = f"no patient has both a time and an event ({quoted(follow_up.event_column)})"
-        raise origin.refusal(follow_up.time_column, problem, repair="Check the names of the columns.")
+        repair = "Check the names of the columns. If this outcome is not recorded for these patients, choose another."
+        raise origin.refusal(follow_up.time_column, problem, repair=repair)
     for number, cause in enumerate(follow_up.causes if origin.is_training else follow_up.causes[:1], 1):
         if not (outcomes.cause == number).any():
             raise origin.refusal(
@@ -149,7 +150,8 @@ def _censored_away(data: Dataset, kept: int) -> Step:
     step = Step(f"Censored earlier, when {culprit.words} was last looked for", 0, kept, int(is_lost.sum()))
     if not is_lost.any():
         return step
-    loses_outcomes = is_too_many((is_lost & has_outcome).sum(), has_outcome.sum(), tolerated(culprit, STRAYS))
+    share = min(tolerated(culprit, STRAYS), MOST_LOST)
+    loses_outcomes = is_too_many((is_lost & has_outcome).sum(), has_outcome.sum(), share)
     # A study of an early event stops looking for it, and then the later deaths are rightly censored.
     end_of_study = np.nanquantile(time, 0.9)
     competes = np.any([data.history.events[name].onset < end_of_study for name in competing], axis=0) & ~has_outcome

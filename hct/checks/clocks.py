@@ -10,7 +10,7 @@ from hct.arrays import Bools, Floats
 from hct.checks.evidence import SIGNIFICANCE, Evidence, far_fewer
 from hct.checks.origin import Dataset
 from hct.cohort import conventions
-from hct.cohort.clock import DAYS, Clock
+from hct.cohort.clock import DAYS, Clock, resolution_of
 from hct.cohort.features import without_extremes
 from hct.cohort.history import Event
 from hct.cohort.spelling import quoted
@@ -23,6 +23,7 @@ NEAREST_UNITS = 4  # a week and a month differ by a little more, and any other t
 MOST = 0.6  # of the onsets
 FAR = 3  # a ratio of times, or of early rates, that is not put down to another cohort's risk
 LIFETIME = 120  # years
+MOST_AT_ONCE = 1 / 3  # of the endings, in the first unit of rounding
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,19 @@ def check_lifetime(data: Dataset) -> None:
         )
 
 
+def check_resolution(evidence: Evidence) -> None:
+    """For a course. Where much happens within one unit of rounding, the order of events is lost."""
+    times = evidence.outcomes.time[evidence.outcomes.event]
+    resolution = resolution_of(times)
+    if resolution > 1.5 * evidence.clock.day and (share := (times <= resolution).mean()) > MOST_AT_ONCE:
+        raise evidence.refusal(
+            evidence.follow_up.time_column,
+            f"its times are rounded to {resolution:g} ({evidence.clock.unit or 'in their unit'}), and {share:.0%} of "
+            "the events fall in the first such step, so the course cannot tell what came before what",
+            repair=f"Give finer times, or model one outcome without {setting('landmarks')}.",
+        )
+
+
 def check_event_clocks(data: Dataset, events: Sequence[EventColumns], end: End) -> None:
     """Each against what is expected of it, and then against follow-up. If most disagree with that, it is at fault."""
     timed = {}
@@ -82,7 +96,8 @@ def are_in_larger_unit(times: Floats, end: Floats) -> bool:
         return False
     part = np.quantile(times / end, 0.99)
     beyond_by_chance = np.sort(end * part).searchsorted(times).mean()
-    return bool(part < 1 / NEAREST_UNITS and far_fewer(0.01 * len(times), beyond_by_chance))
+    # The first condition alone is rare in an ordinary study, so the second need not be as sure as elsewhere.
+    return bool(part < 1 / NEAREST_UNITS and far_fewer(0.01 * len(times), beyond_by_chance, significance=1e-3))
 
 
 def _event_is_in_larger_unit(event: Event, end: Floats, clock: Clock) -> bool:

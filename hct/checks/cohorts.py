@@ -1,7 +1,7 @@
 """The checks of a cohort whose outcomes are known, and those of a study that is being described."""
 
 from hct.checks.accounting import check_someone_is_free
-from hct.checks.clocks import check_follow_up_clock, pace_of
+from hct.checks.clocks import check_follow_up_clock, check_resolution, pace_of
 from hct.checks.competing import check_nothing_competes
 from hct.checks.entry import check_entry
 from hct.checks.evidence import Evidence
@@ -27,6 +27,8 @@ def check_cohort(evidence: Evidence, cohort: Cohort, allowed: set[str]) -> None:
         check_nothing_competes(evidence, features)
     check_entry(evidence, study, events | (allowed if evidence.is_training else features))
     check_follow_up_clock(evidence)
+    if study.has_course:
+        check_resolution(evidence)
     if evidence.is_training:
         _check_baseline(evidence, cohort, allowed)
 

@@ -117,9 +117,9 @@ class Evidence(Dataset):
         return OtherTime(column.name, column.numbers, earlier, same, later, later_by_chance, is_often_same, is_time)
 
 
-def far_fewer(observed: Floats | float, expected: Floats | float) -> Bools:
+def far_fewer(observed: Floats | float, expected: Floats | float, significance: float = SIGNIFICANCE) -> Bools:
     """Whether a count is at most a tenth of what is expected, and chance cannot explain that."""
-    return np.asarray((observed <= np.asarray(expected) / 10) & (pdtr(observed, expected) < SIGNIFICANCE))
+    return np.asarray((observed <= np.asarray(expected) / 10) & (pdtr(observed, expected) < significance))
 
 
 def ends_later(time: Floats, some: Bools, others: Bools) -> float:

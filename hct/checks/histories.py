@@ -14,10 +14,11 @@ from hct.errors import setting
 
 STRAYS = 0.01  # of an event's patients, whose event may be lost
 FEW_STRAYS = 2  # so many are tolerated in any table
-# Ordinary studies lack the date of 1 to 3% of their relapses, and CIBMTR's of up to 6% of an event. Up to 3% come after
-# the last contact.
+# Ordinary studies lack the date of 1 to 3% of their relapses. CIBMTR's lack that of up to 4%, and of 6% of another
+# event. Up to 3% of relapses come after the last contact.
 MOST_UNDATED = 0.03
 MOST_IN_REGISTRY = 0.1
+MOST_LOST = 0.05  # of the outcome's events, under any name. A risk is then too low by at most 1.3 points
 MOST_AFTER_CONTACT = 0.1
 NEGATIVE_IN_REGISTRY = 0.03  # it computes its intervals from reported dates, and keeps those that cannot be right
 LOST_UNEVENLY = 0.1  # by which the share of unknowns may differ between patients with two kinds of ending
@@ -98,13 +99,15 @@ def _check_direction(data: Dataset, columns: EventColumns, end: End) -> None:
 def _check_dates(data: Dataset, columns: EventColumns) -> None:
     """Patients whose event has no time cannot be counted, and without them there would seem to be fewer events."""
     event = data.event(columns)
-    events = int((event.is_dated | event.is_undated).sum())
+    events = int(data.history.has_had([columns.name]).sum())
     # If the same small share of the others is left out for lack of a time, that does no harm.
     others_untimed = np.isinf(event.until).sum() / max(event.is_free.sum(), 1)
     excess = event.is_undated.sum() - (events * others_untimed if others_untimed < MOST_IN_REGISTRY else 0)
     share = STRAYS if columns.name == DEATH or event.written is None else tolerated(columns, MOST_UNDATED)
     if columns.name in data.follow_up.competing and columns.name != DEATH:
         share *= 1 + data.history.events[data.follow_up.outcome[0]].is_dated.sum() / max(events, 1)
+    if columns.name in data.follow_up.outcome:
+        share = min(share, MOST_LOST * data.history.has_had(data.follow_up.outcome).sum() / max(events, 1))
     if not is_too_many(excess, events, share) or (not data.is_training and excess < LEAST_PATIENTS):
         return
     counted = f"{event.is_undated.sum():,} of {events:,} patients"

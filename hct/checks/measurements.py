@@ -13,8 +13,8 @@ from hct.checks.measurement_units import check_units, with_usual_results
 from hct.cohort import Cohort, Patients, Study
 from hct.cohort.history import DEATH
 from hct.cohort.horizons import follow_up_limit
-from hct.cohort.measurements import Measuring, Series
-from hct.cohort.spelling import name_key, quoted
+from hct.cohort.measurements import Measurements, Measuring, Series
+from hct.cohort.spelling import label_key, name_key, quoted
 from hct.disclosure import FEWEST_SHOWN
 from hct.errors import InputError, setting
 from hct.rounding import significant
@@ -28,11 +28,14 @@ SUREST_SIGN = 0.85  # the share of patients whom a real result foretells an even
 def check_ids_match(name: str, patients_name: str, measured: Sequence[str], ids: Sequence[str]) -> None:
     """Either table may hold many patients that the other lacks, but not both."""
     common = set(measured) & set(ids)
-    others = {_loosely(one): one for one in measured if one not in common}
-    if alike := [one for one in ids if one not in common and _loosely(one) in others]:
+    strangers = [one for one in measured if one not in common]
+    patients = {_loosely(one): one for one in ids} if strangers else {}
+    # Where two patients' IDs differ only in such a way, that tells patients apart.
+    if len(patients) == len(ids) and (alike := [one for one in strangers if _loosely(one) in patients]):
         raise InputError(
-            f"{name}: {len(alike):,} IDs differ from those of {patients_name} only in letter case or leading zeros, "
-            f"as {quoted(others[_loosely(alike[0])])} does from {quoted(alike[0])}. Write them alike in both tables."
+            f"{name}: {len(alike):,} IDs differ from those of {patients_name} only in letter case, leading zeros or a "
+            f"stray character, as {quoted(alike[0])} does from {quoted(patients[_loosely(alike[0])])}. Write them "
+            "alike in both tables or, if they are other patients, remove their rows."
         )
     if len(ids) >= FEWEST_SHOWN and len(common) < min(len(set(measured)), len(ids)) / 2:
         raise InputError(
@@ -43,9 +46,7 @@ def check_ids_match(name: str, patients_name: str, measured: Sequence[str], ids:
 
 def check_measurements(name: str, study: Study, patients: Patients) -> None:
     """Against follow-up as far as the patients' history has it, and against training once there has been one."""
-    measuring, measurements = study.measuring, patients.measurements
-    assert measuring is not None
-    assert measurements is not None
+    measuring, measurements = _measured(study, patients)
     _check_clock(name, study, measuring, patients, measurements.last_time)
     _check_not_after_death(name, study, patients, measurements.last_time)
     for place, series in zip(measuring.value_of_series, measurements.series(JUDGED_RESULTS), strict=True):
@@ -54,9 +55,7 @@ def check_measurements(name: str, study: Study, patients: Patients) -> None:
 
 def check_no_foresight(name: str, cohort: Cohort, allowed: Collection[str]) -> None:
     """A table in counting-process form, or one that was joined with the outcomes, holds columns from the future."""
-    measuring, measurements = cohort.study.measuring, cohort.patients.measurements
-    assert measuring is not None
-    assert measurements is not None
+    measuring, measurements = _measured(cohort.study, cohort.patients)
     for place, series in zip(measuring.value_of_series, measurements.series(JUDGED_RESULTS), strict=True):
         value = measuring.names[place]
         if name_key(value) not in allowed and (future := next(_foretold(series, cohort), None)):
@@ -68,9 +67,7 @@ def check_no_foresight(name: str, cohort: Cohort, allowed: Collection[str]) -> N
 
 def as_in_training(cohort: Cohort) -> Measuring:
     """That of an accepted training cohort, with what later measurements are held against."""
-    measuring, measurements = cohort.study.measuring, cohort.patients.measurements
-    assert measuring is not None
-    assert measurements is not None
+    measuring, measurements = _measured(cohort.study, cohort.patients)
     known = measurements.as_of(cohort.ends.time, cohort.study.clock)
     values = tuple(
         with_usual_results(value, series, len(cohort)) for value, series in measuring.with_first_series(known.series())
@@ -81,8 +78,15 @@ def as_in_training(cohort: Cohort) -> Measuring:
     return measuring.model_copy(update={"values": values} | {key: significant(times[key], 2) for key in times})
 
 
+def _measured(study: Study, patients: Patients) -> tuple[Measuring, Measurements]:
+    assert study.measuring is not None
+    assert patients.measurements is not None
+    return study.measuring, patients.measurements
+
+
 def _loosely(one: str) -> str:
-    return re.sub(r"(?<!\d)0+(?=\d)", "", one.casefold())
+    """Without letter case, spaces, leading zeros, and marks at either end other than a minus sign."""
+    return re.sub(r"\s|(?<!\d)0+(?=\d)|^[^\w-]+|\W+$", "", label_key(one))
 
 
 def _check_clock(name: str, study: Study, measuring: Measuring, patients: Patients, last_time: Floats) -> None:
@@ -157,6 +161,5 @@ def _tells(series: Series, future: Floats) -> bool:
     if len(np.unique(series.patient[rows])) < 2 * FEWEST_SHOWN:
         return False
     unexplained = 1 - rank_correlation(series.results[rows], future[rows])
-    return (
-        unexplained < 0.02 and unexplained < (1 - np.nan_to_num(rank_correlation(series.time[rows], future[rows]))) / 10
-    )
+    unexplained_by_time = 1 - np.nan_to_num(rank_correlation(series.time[rows], future[rows]))
+    return bool(unexplained < min(0.02, unexplained_by_time / 10))

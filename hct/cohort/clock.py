@@ -8,6 +8,7 @@ from hct.record import Record
 
 DAYS: dict[TimeUnit, float] = {"days": 1, "weeks": 7, "months": 365.25 / 12, "years": 365.25}
 UNIT_LETTERS = {unit[0]: unit for unit in DAYS}  # as in 100d
+LEAST_TIMES = 10  # to show that they were rounded
 
 
 class Clock(Record):
@@ -40,3 +41,13 @@ class Clock(Record):
 
     def is_same(self, time: Floats | float, other: Floats | float) -> Bools:
         return self.is_by(time, other) & self.is_by(other, time)
+
+
+def resolution_of(times: Floats) -> float:
+    """The unit that these times were rounded to, such as a whole month, or 0."""
+    dated = times[np.isfinite(times)]
+    gaps = np.diff(np.unique(dated.round(6)))
+    if len(dated) < LEAST_TIMES or not len(gaps):
+        return 0.0
+    units = dated / gaps.min()
+    return float(gaps.min()) if np.allclose(units, units.round(), rtol=0, atol=0.01) else 0.0

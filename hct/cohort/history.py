@@ -90,6 +90,11 @@ class History:
         """Who had one of these events at a known time."""
         return np.asarray(np.any([self.events[name].is_dated for name in names], axis=0))
 
+    def has_had(self, names: Sequence[str]) -> Bools:
+        """Who had one of these events, dated or not."""
+        is_undated = np.any([self.events[name].is_undated for name in names], axis=0)
+        return np.asarray(self.has_any(names) | is_undated)
+
     def outcomes(self, causes: Sequence[Sequence[str]], clock: Clock) -> tuple[Outcomes, Bools]:
         """The first of these causes, and for whom it is known. The others are censored at once, and so say nothing."""
         time, cause = self.first_of(causes, clock)

@@ -8,9 +8,9 @@ import pandas as pd
 
 from hct.arrays import Bools
 from hct.cohort import Cohort
+from hct.cohort.clock import resolution_of
 from hct.cohort.features import FEW_VALUES
 from hct.cohort.history import Event
-from hct.course.paths import resolution_of
 from hct.course.states import EventFacts, States
 from hct.disclosure import FEWEST_SHOWN
 from hct.members.encoding import FEW_PATIENTS

@@ -6,14 +6,11 @@ import numpy as np
 
 from hct.arrays import Bools, Floats, Ints
 from hct.cohort import Cohort, Outcomes
-from hct.cohort.clock import Clock
+from hct.cohort.clock import Clock, resolution_of
 from hct.cohort.history import Event
 from hct.course.states import States, Transition
-from hct.errors import InputError, setting
 
 NEIGHBOURS = 5  # on each side in the order of follow-up, of whom one lends an unknown onset
-MOST_AT_ONCE = 1 / 3  # of the endings, in the first unit of rounding
-LEAST_TIMES = 10  # to show that they were rounded
 
 
 @dataclass(frozen=True)
@@ -114,28 +111,6 @@ def _untied_times(cohort: Cohort, states: States, applies: dict[str, Bools]) -> 
             is_together = clock.is_by(onsets[event.name], onsets[implied])
             onsets[implied] = np.where(is_together, onsets[event.name], onsets[implied])
     return end, onsets
-
-
-def check_resolution(cohort: Cohort) -> None:
-    """Where much happens within one unit of rounding, the order of events is lost, and the curves would be wrong."""
-    times = cohort.ends.time[cohort.ends.event]
-    resolution = resolution_of(times)
-    if resolution > 1.5 * cohort.study.clock.day and (share := (times <= resolution).mean()) > MOST_AT_ONCE:
-        raise InputError(
-            f"The times are rounded to {resolution:g} ({cohort.study.time_unit or 'in their unit'}), and {share:.0%} "
-            "of the events fall in the first such step, so the course cannot tell what came before what. Give finer "
-            f"times, or model one outcome without {setting('landmarks')}."
-        )
-
-
-def resolution_of(times: Floats) -> float:
-    """The unit that these times were rounded to, such as a whole month, or 0."""
-    dated = times[np.isfinite(times)]
-    gaps = np.diff(np.unique(dated.round(6)))
-    if len(dated) < LEAST_TIMES or not len(gaps):
-        return 0.0
-    units = dated / gaps.min()
-    return float(gaps.min()) if np.allclose(units, units.round(), rtol=0, atol=0.01) else 0.0
 
 
 def _imputed(event: Event, ends: Outcomes, applies: Bools, clock: Clock) -> Floats:

@@ -11,7 +11,6 @@ from pydantic import Field, ValidationError
 
 from hct.cohort import Cohort
 from hct.course.describing import feeding_cohorts
-from hct.course.paths import check_resolution
 from hct.errors import InputError
 from hct.members import Member
 from hct.members.member import FEEDING
@@ -42,7 +41,6 @@ class Spec(Record):
         """The spec to train this cohort with. With competing events, each cause gets members for its own events."""
         feeding = []
         if cohort.study.has_course:
-            check_resolution(cohort)
             for number, other in enumerate(feeding_cohorts(cohort), 1):
                 feeding.append(self._feeding_members(other, prefix=f"{FEEDING}{number}-"))
         return self._by_cause(cohort).model_copy(update={"feeding": tuple(feeding)})

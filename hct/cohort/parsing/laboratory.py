@@ -97,7 +97,8 @@ class Laboratory:
 
     def cells(self, name: str, column: str | None = None) -> tuple[Cells, Ints]:
         """A value's results, or what another column says of them; and which of the rows they are."""
-        measuring, chosen = self.measuring, np.arange(len(self.rows))
+        measuring = self.measuring
+        chosen = np.arange(len(self.rows))
         if measuring.name_column:
             names = self.table.cells(measuring.name_column)
             is_named = np.array([name_key(one) == name_key(name) for one in _distinct(names)], dtype=bool)

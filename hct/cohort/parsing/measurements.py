@@ -1,7 +1,7 @@
 """The values of a table of measurements: which a study uses, and what each cell of one means.
 
-`<0.1` and `>500` count as their limits, "not detected" as 0, results of one day as their mean, and a
-blank as not measured.
+`<0.1` and `>500` count as their limits, "not detected" as 0, results of one day as their mean, and a blank as not
+measured.
 """
 
 import logging
@@ -54,13 +54,15 @@ def describe_measuring(table: Table, study: Study, options: StudyOptions) -> tup
     assert table.measurements is not None
     measuring = Measuring().laid_out(options)
     laboratory = Laboratory.of(table, study, measuring)
-    names, source = laboratory.names, laboratory.table.name
+    names = laboratory.names
+    source = laboratory.table.name
     named = [name for name in (*options.missing, *options.allow_leaky) if name != EVERY_COLUMN and not table.has(name)]
     if absent := [name for name in (*options.measured, *options.one_unit, *named) if name_key(name) not in names]:
         raise InputError(f"{source} has no value {quoted(absent[0])}. Its values are: {', '.join(names.values())}")
     asked = keys(options.measured)
     outcome_columns = keys((*study.outcome_columns, *(name for one in study.history for name in one.columns)))
-    values, left_out = [], {}
+    values = []
+    left_out = {}
     for key, name in names.items():
         if asked and key not in asked:
             continue
@@ -107,18 +109,17 @@ def read_measurements(table: Table, study: Study) -> tuple[Measurements, Tally]:
         cells, rows = laboratory.cells(value.name)
         series = _series(cells, value)
         is_known = ~np.isnan(series[0])
-        own_days = day[rows[is_known]]
-        counts = np.bincount(own_days, minlength=len(firsts))
-        sums = [np.bincount(own_days, one[is_known], len(firsts)) for one in series]
+        known_days = day[rows[is_known]]
+        counts = np.bincount(known_days, minlength=len(firsts))
+        sums = [np.bincount(known_days, one[is_known], len(firsts)) for one in series]
         results[measuring.value_of_series == place] = sums / np.where(counts > 0, counts, np.nan)
         if (units := _stated_units(laboratory, value.name)) is not None:
             check_stated_units(laboratory.table.name, value, series[0], units, laboratory.patient[rows])
+        is_limit = matches(cells.values, _LIMIT) | matches(cells.values, _NONE_FOUND)
         tallies[value.name] = ValueTally(
             patients=len(np.unique(laboratory.patient[firsts[counts > 0]])),
             results=int(is_known.sum()),
-            limits=0
-            if value.labels
-            else int(cells.counts[matches(cells.values, _LIMIT) | matches(cells.values, _NONE_FOUND)].sum()),
+            limits=0 if value.labels else int(cells.counts[is_limit].sum()),
             repeats=int(is_known.sum() - (counts > 0).sum()),
             blanks=int((~is_known).sum()),
         )

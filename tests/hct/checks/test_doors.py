@@ -122,8 +122,12 @@ def test_one_history_gets_one_verdict(run, estimator, seed):
 @pytest.mark.parametrize("command", ["recalibrate --output local", "evaluate --output e.json"])
 @pytest.mark.parametrize(
     ("table", "refusal"),
-    [(in_unit(others(400, 1), 1 / MONTH), "not on the clock"), (others(900, 1).query("os_time > 12"), "survivors")],
-    ids=["in days", "survivors"],
+    [
+        (in_unit(others(400, 1), 1 / MONTH), "not on the clock"),
+        (others(900, 1).query("os_time > 12"), "survivors"),
+        (others(400, 1).assign(os_time=lambda table: 12 * np.ceil(table.os_time / 12)), "rounded to 12"),
+    ],
+    ids=["in days", "survivors", "in whole years"],
 )
 def test_a_local_table_is_checked_as_in_training(run, command, table, refusal):
     table.to_csv("t.csv", index=False)
@@ -203,6 +207,7 @@ def test_the_gate_passes_times_that_are_rounded_anew():
         (in_unit(T, MONTH, TIMES[1:]), FEATURES, "'relapse': .* another unit"),
         (in_unit(T[:200], 1 / 12, ["gvhd_time"]), FEATURES, "'agvhd': .* another unit"),
         (in_unit(T[:200], 12, ["gvhd_time"]), FEATURES, "'agvhd': .* another unit"),
+        (in_unit(T[:200], 1 / 12, ["os_time"]), FEATURES, "'duration'.* another unit"),
         (in_unit(T[:200], 1 / MONTH, ["os_time"]), FEATURES, "'duration': follow-up cannot be in months"),
         (T.assign(relapse=T.relapse.where(T.relapse == 1)), FEATURES, "'relapse': nobody is known to be free"),
         (T.assign(ever=T.gvhd), [*FEATURES, "ever"], "'ever' belongs to acute GVHD"),
@@ -213,6 +218,7 @@ def test_the_gate_passes_times_that_are_rounded_anew():
         "a larger unit",
         "late GVHD",
         "early GVHD",
+        "y times 12",
         "y in days",
         "NaN for never",
         "ever had it",

@@ -111,6 +111,7 @@ WIDE_SPREAD = WIDE.ldh * np.exp(np.random.default_rng(0).normal(0, 1.2, 500))[WI
 REFUSED = {
     "other IDs": (WIDE.assign(ID=WIDE.ID + 400), "mostly do not match"),
     "padded IDs": (WIDE.assign(ID=WIDE.ID.map("{:02}".format)), "leading zeros"),
+    "a stray character in one row's ID": (WIDE.assign(ID=WIDE.ID.astype(str).mask(WIDE.index == 9, "0*")), r"'0\*'"),
     "shuffled IDs": (WIDE.assign(ID=np.random.default_rng(0).permutation(500)[WIDE.ID]), "after death"),
     "days": (WIDE.assign(time=WIDE.time * DAYS), "another clock"),
     "weeks": (WIDE.assign(time=WIDE.time * DAYS / 7), "another clock"),

@@ -65,6 +65,13 @@ def test_a_few_undated_events_are_listed_in_the_flow(read):
     assert (cohort.outcomes.cause == 1).sum() == T.relapse.sum() - 6
 
 
+def test_no_name_excuses_the_loss_of_a_twentieth_of_the_outcomes_events(read):
+    undated = T.index[T.gvhd == 1][::14]
+    frame = T.assign(gvhd_time=T.gvhd_time.mask(T.index.isin(undated)))
+    with pytest.raises(InputError, match=rf"column '(intxagvhd24|v7)': {len(undated)} of {T.gvhd.sum()} "):
+        read(frame, "--outcome agvhd24", EVENTS + "--history agvhd24={gvhd_time}:{gvhd}")
+
+
 def test_many_undated_events_are_blamed_on_their_own_column(read):
     frame = T.assign(gvhd_time=T.gvhd_time.mask(T.index % 2 == 0))
     with pytest.raises(InputError, match=r"column '(intxagvhd24|v7)': .* no time for it.* Fill in"):
