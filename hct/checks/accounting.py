@@ -164,6 +164,7 @@ def _censored_away(data: Dataset, kept: int) -> Step:
             f"count as censored: {data.listed(is_lost)}",
             options=f"If it cannot come after that time, or the column holds only onsets, state that with "
             f"{setting('no_later_onset', names)}.",
-            repair="Give those without it the time of their death or last contact.",
+            repair="Censor every event at that time, if this one was not looked for later. Only if they were free of "
+            "it to the end, give them the time of their death or last contact.",
         )
     return step

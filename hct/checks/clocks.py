@@ -103,13 +103,13 @@ def are_in_larger_unit(times: Floats, end: Floats) -> bool:
 def _event_is_in_larger_unit(event: Event, end: Floats, clock: Clock) -> bool:
     rows = np.isfinite(event.until) & np.isfinite(end) & (event.until > 0) & (end > 0)
     is_written = False if event.written is None else np.isfinite(event.written)
-    rows &= event.is_dated | ~clock.is_same(event.until, end) | is_written
+    rows &= event.is_dated | ~clock.is_like(event.until, end) | is_written
     return are_in_larger_unit(event.until[rows], end[rows])
 
 
 def _is_in_smaller_unit(event: Event, latest: Floats, clock: Clock) -> bool:
     """Far more of its onsets come after follow-up than mistakes would explain."""
-    is_late = clock.is_after(event.onset, latest)[event.is_dated]
+    is_late = clock.is_clearly_after(event.onset, latest)[event.is_dated]
     return bool(is_late.sum() > max(FEWEST_SHOWN, len(is_late) / 5))
 
 

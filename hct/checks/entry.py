@@ -11,6 +11,7 @@ from hct.errors import setting
 
 FIRST_DAYS = 27  # a cohort in which nothing ends this early is still an ordinary one
 FIRST_COMPETITION_DAYS = 150  # the competition's table has few events in its first months
+LATEST_ONSET_DAYS = 120  # before which chronic GVHD, or any other event but death, may set in all at once
 FEW_EVENTS = 7  # that training predicts for the first days, and that chance withholds from one table in 1,000
 
 
@@ -40,7 +41,12 @@ def _check_late_entry(evidence: Evidence, study: Study, explained: set[str], as_
 
 
 def _check_survivors(evidence: Evidence, study: Study, as_it_is: str) -> None:
-    start = _first_time_of_survivors(evidence.outcomes, study)
+    first_days = FIRST_COMPETITION_DAYS if name_key(study.time_column) == TIME_COLUMN else FIRST_DAYS
+    if study.competing:
+        start = _first_time_of_survivors(evidence.outcomes, study, max(first_days, LATEST_ONSET_DAYS))
+        start = start or _first_time_of_survivors(evidence.deaths, study, first_days)
+    else:
+        start = _first_time_of_survivors(evidence.outcomes, study, first_days)
     if start is None:
         return
     if pace := study.pace:
@@ -78,12 +84,11 @@ def _is_entry(other: OtherTime, evidence: Evidence) -> bool:
     return bool((values / time).max() > 0.8 and rank_correlation(values, time) < 0.95)
 
 
-def _first_time_of_survivors(outcomes: Outcomes, study: Study) -> float | None:
+def _first_time_of_survivors(outcomes: Outcomes, study: Study, first_days: float) -> float | None:
     """A time before which nearly nothing ends, and after which events come at once, at their full rate."""
     times = np.sort(outcomes.time) - study.start
     events = np.sort(outcomes.time[outcomes.event]) - study.start
     step = np.diff(np.unique(times)).min(initial=np.inf)  # times in whole years start at 1
-    first_days = FIRST_COMPETITION_DAYS if name_key(study.time_column) == TIME_COLUMN else FIRST_DAYS
     for strays, start in enumerate(times[: len(times) // 200 + 1]):
         if start <= max(1.5 * step, first_days * study.clock.day, study.start / 4):
             continue
@@ -93,6 +98,7 @@ def _first_time_of_survivors(outcomes: Outcomes, study: Study) -> float | None:
         soon = counts[:2].sum()
         # A hazard that only rises from the transplant would be clearly higher in the later spans.
         is_sudden = first_rate >= 0.7 * second_rate and soon / start >= 0.9 * third_rate
-        if is_sudden and soon >= max(12, 20 * strays, len(events) / 12):
+        is_by_convention = (events == start).sum() > soon / 2  # as graft failure is dated to day 28
+        if is_sudden and not is_by_convention and soon >= max(12, 20 * strays, len(events) / 12):
             return float(start + study.start)
     return None

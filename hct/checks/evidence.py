@@ -10,11 +10,13 @@ from scipy.special import pdtr
 from hct.arrays import Bools, Floats, Ints
 from hct.checks.origin import Dataset
 from hct.cohort import Outcomes
+from hct.cohort.history import DEATH
 from hct.cohort.spelling import keys, name_key
 from hct.cohort.study import USUAL_UNKNOWN_CODES
 
 LEAST_PATIENTS = 10
 SIGNIFICANCE = 1e-6
+FIRST_WEEK = 7  # days, to which registries date the relapse of a patient who was transplanted with active disease
 
 
 @dataclass(frozen=True)
@@ -97,19 +99,29 @@ class Evidence(Dataset):
                     found.append(Flag(column, code, column.levels == known[code], column.levels == known[other]))
         return found
 
+    @cached_property
+    def deaths(self) -> Outcomes:
+        """Or the nearest that the study has. They can come on any day, while GVHD or recovery is late by nature."""
+        if DEATH in self.history.events:
+            return self.history.outcomes([[DEATH]], self.clock)[0]
+        may_be_death = self.outcomes.cause > 1 if self.follow_up.competing else self.outcomes.event
+        return Outcomes(self.outcomes.time, may_be_death & (self.outcomes.time > FIRST_WEEK * self.clock.day))
+
     def flags_of(self, name: str) -> list[Flag]:
         return [flag for flag in self.flags if name_key(flag.column.name) == name_key(name)]
 
     def _as_time(self, column: Column) -> OtherTime:
         time = self.outcomes.time
         ordered = np.sort(time)
-        known = column.numbers[~np.isnan(column.numbers)]
-        later_by_chance = ordered.searchsorted(known - self.clock.tolerance).sum() / len(time)
-        earlier_by_chance = len(known) - ordered.searchsorted(known + self.clock.tolerance, "right").sum() / len(time)
+        is_known = ~np.isnan(column.numbers)
+        known = column.numbers[is_known]
+        margin = self.clock.margin(known, time[is_known])
+        later_by_chance = ordered.searchsorted(known - margin).sum() / len(time)
+        earlier_by_chance = len(known) - ordered.searchsorted(known + margin, "right").sum() / len(time)
         same_by_chance = len(known) - later_by_chance - earlier_by_chance
-        earlier = self.clock.is_after(time, column.numbers)
-        same = self.clock.is_same(column.numbers, time)
-        later = self.clock.is_after(column.numbers, time)
+        earlier = self.clock.is_clearly_after(time, column.numbers)
+        same = self.clock.is_like(column.numbers, time)
+        later = self.clock.is_clearly_after(column.numbers, time)
         is_often_same = len(np.unique(time[same])) >= LEAST_PATIENTS and same.sum() >= len(known) / 4
         is_often_same = bool(is_often_same and same.sum() > 3 * same_by_chance)
         is_one_sided = far_fewer(later.sum(), later_by_chance) | far_fewer(earlier.sum(), earlier_by_chance)

@@ -22,6 +22,8 @@ MOST_LOST = 0.05  # of the outcome's events, under any name. A risk is then too 
 MOST_AFTER_CONTACT = 0.1
 NEGATIVE_IN_REGISTRY = 0.03  # it computes its intervals from reported dates, and keeps those that cannot be right
 LOST_UNEVENLY = 0.1  # by which the share of unknowns may differ between patients with two kinds of ending
+FEW = 5  # patients
+MOSTLY = 0.9
 INVERTED = 0.65  # in ordinary studies, the chance that an event ends later than a censoring is under a half
 
 
@@ -46,12 +48,14 @@ def check_history(data: Dataset, only: str | None = None) -> None:
     events = [columns for columns in read if only in (None, columns.name)]
     end = _end_of(data)
     for columns in events:
+        _check_zeros(data, columns)
         _check_direction(data, columns, end)
         _check_dates(data, columns)
     earlier = [columns for columns in events if columns.name != DEATH]
     check_event_clocks(data, earlier, end)
     for columns in earlier:
         _check_order(data, columns, end)
+        _check_apart_from_death(data, columns)
         _check_known_of_the_dead(data, columns)
 
 
@@ -63,6 +67,21 @@ def _end_of(data: Dataset) -> End:
     time, cause = data.time_and_cause
     latest = np.where(cause > 0, np.nanmax(time, initial=0), time)
     return End(data.follow_up.time_column, time, np.zeros(len(time), dtype=bool), latest)
+
+
+def _check_zeros(data: Dataset, columns: EventColumns) -> None:
+    """A 0 that fills the time of those without the event would end their follow-up on the day of the transplant."""
+    event = data.event(columns)
+    is_zero = event.is_free & (event.until == 0)
+    if is_zero.sum() > max(LEAST_PATIENTS, event.is_free.sum() / 2):
+        has_other_end = columns.time_column != data.follow_up.time_column
+        never = setting("never", f"{columns.time_column}=0")
+        raise data.refusal(
+            columns.time_column,
+            f"it is 0 for {is_zero.sum():,} patients without {columns.words}, as if they had not been followed",
+            options=f"If 0 means never, state that with {never}." if has_other_end else "",
+            repair="Give them the time of their death or last contact.",
+        )
 
 
 def _check_direction(data: Dataset, columns: EventColumns, end: End) -> None:
@@ -77,8 +96,8 @@ def _check_direction(data: Dataset, columns: EventColumns, end: End) -> None:
     elif DEATH not in data.history.events or columns.no_later_onset:
         return
     # If most of those with an event go on to die, the sign is that the others have it on the day of the last contact.
-    at_end = data.clock.is_same(event.onset, end.time)[event.is_dated & ~end.is_death]
-    before_end = data.clock.is_after(end.time, event.until)[event.is_free]
+    at_end = data.clock.is_like(event.onset, end.time)[event.is_dated & ~end.is_death]
+    before_end = data.clock.is_clearly_after(end.time, event.until)[event.is_free]
     is_swapped = min(len(at_end), len(before_end)) >= LEAST_PATIENTS and min(at_end.mean(), before_end.mean()) > 0.8
     if is_swapped or ends_later(event.until, event.is_dated, is_free) > INVERTED:
         swapped = setting("history", f"{columns.name}={columns.time_column}:{columns.flag_column}=0/1")
@@ -145,9 +164,42 @@ def _check_known_of_the_dead(data: Dataset, columns: EventColumns) -> None:
         )
 
 
+def _check_apart_from_death(data: Dataset, columns: EventColumns) -> None:
+    """An event must have a time and a flag of its own. Those of survival, or of a composite, are easily taken."""
+    follow_up = data.follow_up
+    # An outcome that nobody has named, such as an estimator's `y`, may be death.
+    is_unnamed = not (DEATH in data.history.events or follow_up.event_name or follow_up.competing)
+    ending = follow_up.outcome[0] if is_unnamed else DEATH
+    if ending == columns.name or (death := data.history.events.get(ending)) is None:
+        return
+    event = data.event(columns)
+    is_at_end = data.clock.is_like(event.onset, death.until)
+    of_dead = is_at_end[event.is_dated & death.is_dated]
+    of_living = is_at_end[event.is_dated & death.is_free]
+    if min(len(of_dead), len(of_living)) >= FEW and min(of_dead.mean(), of_living.mean()) > MOSTLY:
+        with_other_time = setting("history", ":".join((f"{columns.name}=TIME", *columns.columns[1:])))
+        raise data.refusal(
+            columns.time_column,
+            f"it is the day of death or of the last contact nearly wherever {quoted(columns.status_column)} is set, so "
+            f"it is not the time of {columns.words}",
+            options="" if follow_up.has_event_column else f"If another column has that, give {with_other_time}.",
+            repair="Give the time at which it came.",
+        )
+    may_include_death = columns.name in follow_up.outcome and not (follow_up.competing or follow_up.outcomes)
+    marks_deaths = of_dead.sum() >= LEAST_PATIENTS and (event.is_free & death.is_dated).sum() <= FEW_STRAYS
+    if marks_deaths and len(of_living) and not may_include_death:
+        raise data.refusal(
+            columns.status_column,
+            f"it is set for everyone who died, and for {of_dead.sum():,} on the day of death, so it seems to "
+            "include death",
+            options=f"To predict whichever comes first, give only {setting('outcome', f'{columns.name}+{DEATH}')}.",
+            repair="Give a flag that is not set for death alone.",
+        )
+
+
 def _check_order(data: Dataset, columns: EventColumns, end: End) -> None:
     event = data.event(columns)
-    is_late = event.is_dated & data.clock.is_after(event.onset, end.latest)
+    is_late = event.is_dated & data.clock.is_clearly_after(event.onset, end.latest)
     for rows, share, what in ((end.is_death, STRAYS, "death"), (~end.is_death, MOST_AFTER_CONTACT, "the last contact")):
         if is_too_many((is_late & rows).sum(), event.is_dated.sum(), share):
             raise data.refusal(

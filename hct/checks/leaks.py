@@ -16,7 +16,6 @@ from hct.cohort.study import EventColumns
 from hct.errors import InputError, setting
 
 EARLY_SHARES = (0.04, 0.06, 0.08, 0.11, 0.15, 0.2, 0.25, 0.3)  # of all events, by each of the times that count as early
-FIRST_DAYS = 7  # registries date to these the relapse of a patient who was transplanted with active disease
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,7 @@ def later_column(evidence: Evidence, name: str, levels: Ints) -> Leak | None:
         return Leak("comes from after the transplant, by its name")
     if conventions.is_described_as_later(label_key(description := evidence.column(name).description)):
         return Leak(f"comes from after the transplant, by its description ({quoted(description)})")
-    return None if key in conventions.KNOWN_FEATURES else _lacks_early_events(levels, _deaths(evidence))
+    return None if key in conventions.KNOWN_FEATURES else _lacks_early_events(levels, evidence.deaths)
 
 
 def refuse_leaks(source: str, leaks: Mapping[str, Leak]) -> None:
@@ -99,15 +98,6 @@ def _by_times(evidence: Evidence, name: str) -> Leak | None:
             reason = f"has a time of its own, {quoted(other.name)}, that patients must live to reach"
             return Leak(reason, columns=f"{other.name}:{flag.column.name}={flag.code}".removesuffix("=1"))
     return None
-
-
-def _deaths(evidence: Evidence) -> Outcomes:
-    """What keeps patients from a later event. An outcome such as recovery is late for some grafts by nature."""
-    outcomes = evidence.outcomes
-    if DEATH in evidence.history.events:
-        return evidence.history.outcomes([[DEATH]], evidence.clock)[0]
-    may_be_death = outcomes.cause > 1 if evidence.follow_up.competing else outcomes.event
-    return Outcomes(outcomes.time, may_be_death & (outcomes.time > FIRST_DAYS * evidence.clock.day))
 
 
 def _lacks_early_events(levels: Ints, outcomes: Outcomes) -> Leak | None:

@@ -52,7 +52,7 @@ def check_onsets_only(evidence: Evidence, event: EventColumns) -> None:
         return
     is_free = evidence.event(event).is_free
     kinds = 2 * evidence.column(event.flag_column).levels + np.isnan(evidence.column(event.time_column).numbers)
-    is_short = pd.Series(evidence.clock.is_after(death.until, evidence.event(event).until)[is_free])
+    is_short = pd.Series(evidence.clock.is_clearly_after(death.until, evidence.event(event).until)[is_free])
     by_kind = is_short.groupby(kinds[is_free]).agg(["mean", "size"])
     shares = by_kind["mean"][by_kind["size"] >= max(LEAST_PATIENTS, 0.02 * is_free.sum())]
     if shares.max() > 0.8 and shares.min() < 0.2 and event.name not in evidence.follow_up.competing:
@@ -94,11 +94,12 @@ def _conventional_time(evidence: Evidence, event: EventColumns) -> tuple[str, st
     flag = name_key(event.status_column)
     time = name_key(event.time_column)
     usual = conventions.time_columns(flag)
-    if not (conventions.endpoint(flag) and conventions.is_interval(time)) or time.startswith(usual):
+    known = conventions.endpoint(flag)
+    if not (known and conventions.is_interval(time)) or time.startswith(usual):
         return None
-    reason = f"in CIBMTR's files this flag goes with {usual[-1]}"
+    reason = f"in CIBMTR's files this flag goes with {known.time_column or usual[0]}"
     if right := next((evidence.columns[name] for name in usual if name in evidence.columns), None):
-        is_same = evidence.clock.is_same(right.numbers, evidence.outcomes.time)[evidence.outcomes.event]
+        is_same = evidence.clock.is_like(right.numbers, evidence.outcomes.time)[evidence.outcomes.event]
         return (right.name, reason) if is_same.mean() < NEARLY_ALL and not conventions.unit_in_name(time) else None
     is_taken = any(time in names["times"] for names in conventions.REGISTRY_HISTORY.values())
     return ("", reason) if is_taken else None
@@ -150,15 +151,16 @@ def _goes_with_longer(evidence: Evidence, longer: OtherTime, is_death: bool) -> 
 
 def _goes_with_shorter(evidence: Evidence, shorter: OtherTime) -> bool:
     event = evidence.outcomes.event
-    if shorter.earlier.sum() < max(LEAST_PATIENTS, 0.05 * event.sum()) or event[shorter.earlier].mean() < NEARLY_ALL:
+    earlier = shorter.earlier
+    if earlier.sum() < max(LEAST_PATIENTS, 0.05 * event.sum()) or (~event).sum() < FEW:
         return False
-    if shorter.earlier[event].mean() >= 0.9 and shorter.earlier[~event].sum() <= 0.05 * (~event).sum():
+    # One flag must be set there. Where most patients come to some event, several together would be by chance.
+    flagged = max(evidence.event(columns).is_dated[earlier].mean() for columns in evidence.follow_up.outcome_events)
+    if flagged >= NEARLY_ALL and earlier[event].mean() >= 0.9 and earlier[~event].mean() <= 0.05:
         return True
     # The event is a composite, such as relapse or death, and another flag is its part that ends follow-up.
-    is_composite = shorter.is_often_same and event[shorter.earlier].mean() >= 0.99
+    is_composite = shorter.is_often_same and flagged >= 0.99 and shorter.later.sum() <= earlier.sum() / 10
     return bool(is_composite) and any(
-        (flag.has == event)[shorter.same].mean() >= 0.99
-        and flag.lacks[shorter.earlier].sum() >= 3
-        and flag.has[shorter.earlier].any()
+        (flag.has == event)[shorter.same].mean() >= 0.99 and flag.lacks[earlier].sum() >= 3 and flag.has[earlier].any()
         for flag in evidence.flags
     )

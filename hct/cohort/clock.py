@@ -8,6 +8,8 @@ from hct.record import Record
 
 DAYS: dict[TimeUnit, float] = {"days": 1, "weeks": 7, "months": 365.25 / 12, "years": 365.25}
 UNIT_LETTERS = {unit[0]: unit for unit in DAYS}  # as in 100d
+ROUNDING = 0.005  # by which a time moves when it is written with two decimals
+OTHER_MONTHS = 0.002  # the share by which months of 30.4 days differ from those of 30.44, and a little more
 LEAST_TIMES = 10  # to show that they were rounded
 
 
@@ -35,12 +37,30 @@ class Clock(Record):
     def is_after(self, time: Floats | float, other: Floats | float) -> Bools:
         return np.asarray(time > other + self.tolerance)
 
+    def margin(self, time: Floats, other: Floats) -> Floats:
+        """By which two columns, or two exports, may differ in writing one time."""
+        rounding = np.where(_has_one_decimal(time) | _has_one_decimal(other), 10 * ROUNDING, ROUNDING)
+        return self.tolerance + rounding + OTHER_MONTHS * np.abs(np.minimum(time, other))
+
+    def is_clearly_after(self, time: Floats, other: Floats) -> Bools:
+        """Of two recorded times."""
+        return np.asarray(time > other + self.margin(time, other))
+
+    def is_like(self, time: Floats, other: Floats) -> Bools:
+        """Whether two recorded times could be one."""
+        margin = self.margin(time, other)
+        return np.isfinite(margin) & (time <= other + margin) & (other <= time + margin)
+
     def is_by(self, time: Floats | float, day: Floats | float) -> Bools:
         """On that day or before it."""
         return np.asarray(time <= day + self.tolerance)
 
     def is_same(self, time: Floats | float, other: Floats | float) -> Bools:
         return self.is_by(time, other) & self.is_by(other, time)
+
+
+def _has_one_decimal(time: Floats) -> Bools:
+    return np.isclose(time, np.round(time, 1), rtol=1e-6)
 
 
 def resolution_of(times: Floats) -> float:

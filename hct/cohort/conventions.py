@@ -80,13 +80,14 @@ def time_columns(event: str) -> tuple[str, ...]:
     flag = event.removeprefix("dwo").lstrip("_")
     usual = known.time_column if (known := endpoint(event)) else None
     suffix = re.sub(r"\D", "", flag)
-    return (*(f"intx{name}" for name in _spellings(flag)), *([usual + suffix, usual] if usual else []))
+    names = tuple(f"intx{name}" for name in _spellings(flag))
+    return (*names, usual + suffix, *_spellings(usual, "times")) if usual else names
 
 
-def _spellings(flag: str) -> tuple[str, ...]:
-    """A flag's name, and the others that it goes by."""
-    same = (name for event in REGISTRY_HISTORY.values() if flag in event["flags"] for name in event["flags"])
-    return tuple(dict.fromkeys((flag, *same)))
+def _spellings(column: str, kind: str = "flags") -> tuple[str, ...]:
+    """The name of a flag or a time, and the others that it goes by."""
+    same = (name for event in REGISTRY_HISTORY.values() if column in event[kind] for name in event[kind])
+    return tuple(dict.fromkeys((column, *same)))
 
 
 def unit_in_name(name: str) -> TimeUnit | None:

@@ -113,9 +113,12 @@ class History:
         if DEATH in ends:
             ends[DEATH] = np.where(np.isfinite(first), np.maximum(ends[DEATH], first), ends[DEATH])
         until = np.min(list(ends.values()), axis=0)
-        is_seen = np.isfinite(first) & clock.is_by(first, until)
+        is_seen = np.isfinite(first) & ~clock.is_clearly_after(first, until)
         time = np.where(is_seen, first, until)
         order = np.argsort([tuple(names) == (DEATH,) for names in causes], kind="stable")
-        cause = np.where(is_seen, 1.0 + order[clock.is_by(onsets[order], first).argmax(axis=0)], 0.0)
+        is_first = clock.is_by(onsets, first)
+        if DEATH in ends:  # nothing comes after death, so what seems to has only been rounded
+            is_first |= (self.events[DEATH].onset == first) & clock.is_like(onsets, first)
+        cause = np.where(is_seen, 1.0 + order[is_first[order].argmax(axis=0)], 0.0)
         is_known = ~np.isnan(first) & np.isfinite(time)
         return np.where(is_known, time, np.nan), np.where(is_known, cause, np.nan)

@@ -99,7 +99,7 @@ class EventColumns(Record):
     time_column: str
     flag_column: str | None = None  # without one, the time is blank where the event never happened
     codes: dict[str, int] = {}  # of the flag: 1 if it happened. If empty, the usual codes are read
-    never: tuple[str, ...] = ()  # the codes of a time without a flag that mean the same as a blank
+    never: tuple[str, ...] = ()  # the codes of the time that mean the same as a blank
     no_later_onset: bool = False  # whether a patient without it is free of it to the end, whatever the time says
     words: str  # that fit "the risk of ...": "chronic GVHD"
     source: Source = "option"

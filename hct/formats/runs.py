@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from hct.cohort import Study
+from hct.cohort.clock import ROUNDING
 from hct.evaluation.records import Evaluation
 from hct.presets import Spec
-from hct.screening.ledger import CAUSE, OUTCOME, ROUNDING, TIME, digests, group_codes, recorded_events
+from hct.screening.ledger import CAUSE, OUTCOME, TIME, digests, group_codes, recorded_events
 
 
 def given_settings(

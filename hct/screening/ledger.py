@@ -11,7 +11,7 @@ import pandas as pd
 
 from hct.arrays import Bools, Floats
 from hct.cohort import Cohort, Outcomes, Study
-from hct.cohort.clock import Clock
+from hct.cohort.clock import ROUNDING, Clock
 from hct.cohort.spelling import label_key, means_unknown
 from hct.cohort.study import USUAL_UNKNOWN_CODES
 from hct.cohort.twins import DEPENDENCE, equal_rows, profiles
@@ -27,7 +27,6 @@ ALL_RESULTS = "the measured numbers"
 LAST_MEASURED = f"the last measurement{TIME}"
 SHORT = 2**16  # different digests of a result
 OUTCOME = ""  # the main outcome's name among the events. A name and TIME or CAUSE make a column's name
-ROUNDING = 0.005  # by which a time may differ between two exports, if one writes only two decimals
 TRAINED_ON = "In the training table too"
 CORRECTED = 0.1  # of a patient's values, which may differ between two exports
 RARE = 0.1  # equal rows by chance, below which an equal row in another table is taken for the same patient
@@ -124,11 +123,6 @@ def changed_measurements(before: pd.DataFrame, now: pd.DataFrame, clock: Clock) 
     # A measurement counts as of a whole day, so a rounded time can give the next one.
     has_moved = (now[LAST_MEASURED] - before[LAST_MEASURED]).abs() > clock.day + ROUNDING
     yield "the last measurement has moved", has_moved[has_as_many].to_numpy()
-
-
-def is_clearly_after(time: Floats, other: Floats, clock: Clock) -> Bools:
-    """Of two exports' times. One may have a single decimal, or months of 30.4 days where the other's have 30.44."""
-    return clock.is_after(time, 1.002 * other + 10 * ROUNDING)
 
 
 def group_codes(study: Study, names: Iterable[str]) -> pd.Series:

@@ -9,10 +9,10 @@ import numpy as np
 from scipy.special import bdtr
 
 from hct.arrays import Bools, Floats
-from hct.cohort.clock import Clock
+from hct.cohort.clock import ROUNDING, Clock
 from hct.cohort.horizons import follow_up_limit
 from hct.record import Record
-from hct.screening.ledger import ROUNDING, Recorded, is_clearly_after
+from hct.screening.ledger import Recorded
 from job.gate.margins import has_more_blanks
 
 EVENTS_IN_PERIOD = 10  # of a life table, at least
@@ -24,8 +24,8 @@ def contradictions(before: Recorded, now: Recorded, clock: Clock) -> Iterator[tu
     """Each way in which the same patients' records can disagree, and for whom of those at risk of it they do."""
     had = before.cause > 0
     was_free = before.cause == 0
-    is_earlier = is_clearly_after(before.time, now.time, clock)
-    is_later = is_clearly_after(now.time, before.time, clock)
+    is_earlier = clock.is_clearly_after(before.time, now.time)
+    is_later = clock.is_clearly_after(now.time, before.time)
     is_undated = np.isnan(now.time) & ~np.isnan(before.time)
     has_come = now.cause > 0
     yield "has come undone, changed its cause or become unknown for {} who had it", (now.cause != before.cause)[had]

@@ -209,8 +209,8 @@ def _competing_columns(table: Table, flag: str, options: OutcomeOptions, causes:
 def _flag_in_words(table: Table, name: str) -> str:
     """A flag is not called a death if many of its patients never died."""
     words = _in_words(name, table.entry(name).description)
-    [dead] = conventions.REGISTRY_HISTORY[DEATH]["flags"]
-    if words.startswith("death without") and table.has(dead):
+    dead = next(filter(table.has, conventions.REGISTRY_HISTORY[DEATH]["flags"]), None)
+    if dead and words.startswith("death without"):
         flagged = read_numbers(table.cells(name)).by_row == 1
         if (read_numbers(table.cells(dead)).by_row[flagged] == 0).sum() > max(2, 0.05 * flagged.sum()):
             return words.replace("death without", "another event before")

@@ -30,7 +30,7 @@ def describe_history(table: Table, options: OutcomeOptions) -> dict[str, EventCo
     stated = {name_key(name): text for name, text in options.history.items()}
     needed = {name for text in options.outcome for name in events_of("dfs" if name_key(text) == ALL else text)}
     events = {}
-    for name, text in (_registry_events(table) | stated).items():
+    for name, text in (_registry_events(table, needed) | stated).items():
         try:
             event = _describe_event(table, name, text, options)
             events[name] = event if name in stated else event.model_copy(update={"source": "convention"})
@@ -40,8 +40,8 @@ def describe_history(table: Table, options: OutcomeOptions) -> dict[str, EventCo
             leave_out(name, error)
     if others := keys(options.no_later_onset) - (events.keys() - {DEATH}):
         raise InputError(f"{setting('no_later_onset', min(others))} names no event of the history before death.")
-    if others := keys(options.never) - keys(event.time_column for event in events.values() if not event.flag_column):
-        raise InputError(f"{setting('never')} names {quoted(min(others))}, which is no event's time without a flag.")
+    if others := keys(options.never) - keys(event.time_column for event in events.values()):
+        raise InputError(f"{setting('never')} names {quoted(min(others))}, which is no event's time.")
     return events
 
 
@@ -120,10 +120,12 @@ def _check_unit(table: Table, follow_up: FollowUp, event: EventColumns) -> None:
         )
 
 
-def _registry_events(table: Table) -> dict[str, str]:
-    """As the option would state them."""
+def _registry_events(table: Table, needed: set[str]) -> dict[str, str]:
+    """As the option would state them: the usual ones, and any other that is `needed` and has its interval."""
+    usual_events = conventions.REGISTRY_HISTORY
+    others = {name: {"flags": [name], "times": [f"intx{name}"]} for name in sorted(needed - usual_events.keys())}
     found = {}
-    for name, usual in conventions.REGISTRY_HISTORY.items():
+    for name, usual in (usual_events | others).items():
         flag = next(filter(table.has, usual["flags"]), None)
         time = next(filter(table.has, usual["times"]), None)
         if flag and time:

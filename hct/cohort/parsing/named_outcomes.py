@@ -20,16 +20,22 @@ USUAL = {
     NRM: (DEATH, "relapse"),
     "grfs": ("relapse", "agvhd34", "cgvhd", DEATH),
 }
+SYNONYMS = {"pfs": "dfs", "lfs": "dfs", "rfs": "dfs", "rel": "relapse", "trm": NRM}
 MOST_OUTCOMES = 12
 
 log = logging.getLogger(__name__)
 
 
-def events_of(text: str, known: Sequence[str] = ()) -> tuple[str, ...]:
-    """An event of the history that has a usual outcome's name is that event."""
+def _usual(definition: str, known: Collection[str]) -> str | None:
+    """The usual outcome of this name. An event of the history that has such a name is that event."""
+    name = SYNONYMS.get(name_key(definition), name_key(definition))
+    return name if name in USUAL and name_key(definition) not in known else None
+
+
+def events_of(text: str, known: Collection[str] = ()) -> tuple[str, ...]:
     definition = text.rpartition("=")[2]
-    if name_key(definition) in USUAL and name_key(definition) not in known:
-        return USUAL[name_key(definition)]
+    if usual := _usual(definition, known):
+        return USUAL[usual]
     return tuple(dict.fromkeys(name_key(name) for name in definition.split("+") if name.strip()))
 
 
@@ -70,7 +76,7 @@ def _available(events: Collection[str]) -> list[str]:
 
 def _describe(text: str, words: Mapping[str, str], death_competes: bool) -> Outcome:
     given, _, definition = text.rpartition("=")
-    events = events_of(text, list(words))
+    events = events_of(text, words)
     absent = [name for name in events if name not in words]
     if absent or not events:
         example = absent[0] if absent else "NAME"
@@ -78,15 +84,15 @@ def _describe(text: str, words: Mapping[str, str], death_competes: bool) -> Outc
             f"{setting('outcome', text)} needs events of the history, which has {', '.join(words) or 'none'}. State "
             f"each as in {setting('history', f'{example}=TIME:FLAG')}."
         )
-    is_usual = name_key(definition) in USUAL.keys() - words.keys()
-    name = name_key(given) or (name_key(definition) if is_usual else "_or_".join(events))
+    usual = _usual(definition, words)
+    name = name_key(given) or usual or "_or_".join(events)
     if not re.fullmatch(r"[^\W\d]\w{0,60}", name) or name in ("event_free", "incidence", ALL):
         raise InputError(
             f"{setting('outcome', text)} needs another name, of letters and digits, as in gfs=cgvhd+death."
         )
     others = [words[event] for event in events if event != DEATH]
     first = " or ".join(others)
-    if is_usual and name_key(definition) == NRM:
+    if usual == NRM:
         causes = {NRM: f"death without {first}", events[1]: first}
         outcome = Outcome(name=name, outcome=(DEATH,), competing=events[1:])
     elif DEATH in events:

@@ -117,6 +117,29 @@ def undated():
         ),
     )
     yield (
+        "never as 0 beside a flag",
+        Fault(T.assign(rel_time=T.rel_time * T.relapse), EVENTS + "--outcome relapse", "'{rel_time}': .* 0", RELAPSE),
+    )
+    yield (
+        "the last contact as an event's time",
+        Fault(
+            T.assign(rel_time=T.os_time),
+            EVENTS + "--outcome relapse",
+            "'{rel_time}': .*'{relapse}'",
+            RELAPSE,
+            repaired=restoring(rel_time=T.rel_time),
+        ),
+    )
+    yield (
+        "a composite as an event's flag",
+        Fault(
+            T.assign(relapse=T.relapse | T.dead),
+            EVENTS + "--outcome relapse",
+            "'{relapse}': .* include death",
+            Outcomes(T.rel_time, T.relapse | T.dead),
+        ),
+    )
+    yield (
         "never as a blank flag",
         Fault(
             T.assign(relapse=T.relapse.where(T.relapse == 1)),
@@ -210,8 +233,9 @@ def misread_outcomes():
         Fault(
             T,
             DEATH + "--history relapse={os_time}:{relapse} --outcome relapse+death",
-            "'{relapse}': ",
+            "'{os_time}': .*'{relapse}'",
             Outcomes(T.rel_time, T.relapse | T.dead),
+            {"TIME": "{rel_time}"},
         ),
     )
     yield (
@@ -219,7 +243,7 @@ def misread_outcomes():
         Fault(
             T,
             DEATH + "--history relapse={os_time}:{relapse} --outcome relapse",
-            "'{relapse}': it is flagged together",
+            "'{os_time}': .*'{relapse}'",
             RELAPSE,
             {"TIME": "{rel_time}"},
         ),
@@ -421,7 +445,7 @@ def misdescribed_follow_up():
     for problem, table, command, surplus in (
         ("exclude each other", T, relapse, "--event-column {dead}"),
         ("names no event", T, relapse, "--no-later-onset cmv"),
-        ("no event's time without a flag", T, relapse, "--never {rel_time}=0"),
+        ("no event's time", T, relapse, "--never {age}=0"),
         ("contradicts", causes, status + "--events 1=relapse,2=nrm ", "--no-competing-event"),
         ("must be different columns", T, PLAIN, "--competing-column {dead}"),
     ):

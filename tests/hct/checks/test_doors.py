@@ -88,13 +88,17 @@ def damaged(seed):
         table.loc[strays, time] = [*table.os_time[strays[:2]] + 1, -1, -1]
         table.loc[table.index[table.relapse + table.gvhd == 0][0], "os_time"] = -1
         return table.assign(**{flag: table[flag].mask(rng.random(len(table)) < 0.05)}), None
+    if seed == 9:
+        return table.assign(relapse=table.relapse | table.dead), "relapse"
+    if seed == 10:
+        return table.assign(**{time: table.os_time}), name
     if seed % 4 == 1:
         return table.assign(**{time: table[time].mask(rng.random(len(table)) < 0.2, -9)}), name
     factor = rng.choice([12, MONTH])
     return table.assign(**{time: table[time] * factor if seed % 4 == 2 else table[time] / factor}), name
 
 
-@pytest.mark.parametrize("seed", range(1, 8))
+@pytest.mark.parametrize("seed", [*range(1, 8), 9, 10])
 def test_one_history_gets_one_verdict(run, estimator, seed):
     table, event = damaged(seed)
     table.to_csv("t.csv", index=False)
@@ -108,6 +112,8 @@ def test_one_history_gets_one_verdict(run, estimator, seed):
         "the estimator's predict": lambda: estimator.predict(table[FEATURES], at="100d", history=history(table)),
         "POST /predict": lambda: posted(run, table, "100d"),
     }
+    if seed == 9:  # it takes the deaths to see, and this door is not given them
+        del doors["the estimator's predict"]
     refusals = {}
     for name, door in doors.items():
         try:
@@ -116,7 +122,7 @@ def test_one_history_gets_one_verdict(run, estimator, seed):
             refusals[name] = str(error)
     assert list(refusals) == (list(doors) if event else []), refusals
     for message in refusals.values():
-        assert f"'{event}'" in message or f"'{EVENTS[event][0]}'" in message
+        assert any(f"'{column}'" in message for column in (event, *EVENTS[event]))
 
 
 @pytest.mark.parametrize("command", ["recalibrate --output local", "evaluate --output e.json"])

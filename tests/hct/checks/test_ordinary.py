@@ -58,6 +58,66 @@ def test_a_diagnosis_whose_relapses_are_dated_to_the_first_day_is_no_leak(read):
     assert read(frame, "--outcome relapse+death").outcomes.event.sum() == (frame.relapse | frame.dead).sum()
 
 
+@pytest.mark.parametrize("column", ["rel_time", "os_time"])
+@pytest.mark.parametrize(
+    "written", [lambda days: (days / MONTH).round(1) * MONTH, lambda days: days * MONTH / 30.4], ids=["0.1", "30.4"]
+)
+def test_columns_that_are_rounded_or_computed_differently_lose_no_event(read, column, written):
+    frame = T.assign(**{column: written(T[column])}, trm=T.dead & (1 - T.relapse))
+    as_columns = read(frame, "--time-column {rel_time} --event-column {relapse}", "--competing-column {trm}")
+    for cohort in (read(frame, "--outcome relapse"), as_columns):
+        assert cohort.outcomes.cause.tolist() == incidence(T).cause.tolist()
+
+
+@pytest.mark.parametrize(
+    "onset", [np.where(T.index % 2, 28, 30 + T.index % 300), 100 + T.index % 200], ids=["day 28", "after day 100"]
+)
+def test_an_event_that_cannot_come_early_is_no_sign_of_survivors(read, onset):
+    has_it = T.index % 5 == 0
+    is_dead = T.index % 50 == 1
+    frame = T[FEATURES].assign(os_time=np.where(is_dead, 150, 700.0) + T.index, dead=is_dead * 1, relapse=has_it * 1)
+    frame = frame.assign(rel_time=frame.os_time.mask(has_it, onset))
+    assert len(read(frame, "--outcome relapse")) == len(T)
+    if onset.min() == 28:
+        assert len(read(frame, "--outcome relapse+death")) == len(T)
+
+
+def test_survivors_are_refused_where_the_outcome_is_no_death(read):
+    with pytest.raises(InputError, match="survivors"):
+        read(patients(4_000).query("rel_time > 100"), "--outcome relapse")
+
+
+def test_an_early_relapse_that_most_die_of_is_not_taken_for_the_time_of_gvhd():
+    is_active = T.index % 4 == 0
+    frame = T.assign(relapse=T.relapse | is_active, rel_time=T.rel_time.mask(is_active, 1))
+    frame = frame[(frame.relapse == 0) | (frame.dead == 1) | (frame.gvhd == 1)]
+    frame = frame.assign(died_first=frame.dead & (1 - frame.gvhd))
+    options = "--time-column gvhd_time --event-column gvhd --competing-column died_first"
+    cohort = checked(frame, f"--features age,risk,donor --time-unit days {options}")
+    assert same_outcomes(cohort.outcomes, incidence(frame, "gvhd_time", "gvhd"))
+
+
+@pytest.mark.parametrize(
+    ("outcome", "names"),
+    [
+        ("rel", {"dead": "death"}),
+        ("relapse", {"dead": "os", "rel_time": "intxdfs"}),
+        ("relapse", {"relapse": "prog", "rel_time": "intxprog"}),
+        ("gf", {"relapse": "gf", "rel_time": "intxgf"}),
+    ],
+)
+def test_other_usual_names_need_no_history(outcome, names):
+    frame = in_unit(T, MONTH).rename(columns=REGISTRY | names)
+    cohort = checked(frame, f"--features age,risk,donor --outcome {outcome}")
+    assert cohort.outcomes.cause.tolist() == incidence(T).cause.tolist()
+
+
+def test_an_outcomes_other_names():
+    frame = in_unit(T, MONTH).rename(columns=REGISTRY)
+    study = checked(frame, "--features age,risk,donor --outcome pfs --outcome trm").study
+    assert [(one.name, one.outcome) for one in study.outcomes] == [("dfs", ("relapse", "death")), ("nrm", ("death",))]
+
+
 def test_a_few_undated_events_are_listed_in_the_flow(read):
     undated = T.index[T.relapse == 1][:6]
     cohort = read(T.assign(rel_time=T.rel_time.mask(T.index.isin(undated))), "--outcome relapse")

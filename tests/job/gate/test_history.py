@@ -196,11 +196,12 @@ def test_any_damage_to_one_event_is_held(reasons, seed):
 
 
 @pytest.mark.parametrize(
-    ("unit", "shift", "differs"), [(None, 0.05, False), (None, 0.06, True), ("months", 0.06, False)]
+    ("unit", "then", "now", "differs"),
+    [(None, 0.149, 0.1, False), (None, 0.16, 0.1, True), ("months", 0.16, 0.1, False), ("months", 0.16, 0.12, True)],
 )
-def test_a_time_may_be_rounded_in_any_unit_and_an_unknown_unit_is_not_taken_for_months(unit, shift, differs):
-    before = Recorded(time=np.array([0.125, 0.125]), cause=np.array([1.0, 0.0]))
-    found = contradictions(before, Recorded(before.time - shift, before.cause), Clock(unit=unit))
+def test_a_time_may_be_rounded_in_any_unit_and_an_unknown_unit_is_not_taken_for_months(unit, then, now, differs):
+    before = Recorded(time=np.full(2, then), cause=np.array([1.0, 0.0]))
+    found = contradictions(before, Recorded(np.full(2, now), before.cause), Clock(unit=unit))
     assert sum(rows.sum() for _, rows in found) == 2 * differs
 
 
