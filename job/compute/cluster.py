@@ -4,6 +4,8 @@ import logging
 import os
 import secrets
 import signal
+import subprocess
+import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -36,6 +38,7 @@ _LOCAL = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this makes loopback the node's address
     "RAY_AUTH_MODE": "token",
     "RAY_enable_metrics_collection": "0",
+    "RAY_JOB_CONFIG_JSON_ENV_VAR": "{}",  # inside a Ray job, this names a runtime environment, which takes an agent
 }
 # The internals of Ray that a local run replaces while Ray starts, because `ray.init` has no switch for them.
 # tests/job/compute/test_cluster.py fails if one of them moves or no longer has its effect.
@@ -46,11 +49,22 @@ _INTERNALS = {
     "ray._private.node.Node.start_monitor": lambda *_, **__: None,
     # The log monitor takes 0.6 s of CPU and 80 MB, to forward logs that nobody reads.
     "ray._private.node.Node.start_log_monitor": lambda *_, **__: None,
-    # The node's agent opens two ports, unless it believes that its optional packages are missing.
+    # This loads the dashboard's packages, only to see whether they are there.
     "ray._private.utils.get_dashboard_dependency_error": ImportError,
     # If the program imported Ray before `_LOCAL` was set, Ray would listen on the machine's public address.
     "ray._private.ray_constants.ENABLE_RAY_CLUSTER": False,
 }
+# A node waits for its two agents, which take over a second of CPU and have nothing to do here. It must have them, so
+# each is a process that only waits for the node to close its input. Of two flags with one name the later counts.
+_IDLE = subprocess.list2cmdline([sys.executable, "-I", "-S", "-c", "import sys; sys.stdin.read()"])
+_IDLE_AGENTS = (
+    f"--dashboard_agent_command={_IDLE}",
+    f"--runtime_env_agent_command={_IDLE}",
+    "--metrics-agent-port=-1",
+    "--metrics_export_port=-1",
+    "--dashboard_agent_listen_port=-1",
+    "--runtime_env_agent_port=-1",
+)
 _LONGEST_FOLDER = 36  # bytes; Ray adds about 70, and a Unix socket's path holds 107
 
 
@@ -179,16 +193,23 @@ def _start(cpus: int, home: str) -> None:
 
     start_process = services.start_ray_process
 
-    def start_in_home(*arguments: Any, env_updates: dict[str, str] | None = None, **options: Any) -> Any:
+    def start_in_home(command: list[str], kind: str, env_updates: dict[str, str] | None = None, **options: Any) -> Any:
         """Only Ray's processes get this HOME: the driver's storage credentials are in the real one."""
-        return start_process(*arguments, env_updates=(env_updates or {}) | {"HOME": home}, **options)  # type: ignore[misc]
+        if kind == "raylet":
+            command = [*command, *_IDLE_AGENTS]
+        return start_process(command, kind, env_updates=(env_updates or {}) | {"HOME": home}, **options)
 
     with ExitStack() as stack:
         for name, replacement in _INTERNALS.items():
             stack.enter_context(patch(name, replacement))
         stack.enter_context(patch.object(services, "start_ray_process", start_in_home))
         ray.init(
-            address="local", num_cpus=cpus, include_dashboard=False, log_to_driver=False, logging_level=logging.CRITICAL
+            address="local",
+            num_cpus=cpus,
+            include_dashboard=False,
+            log_to_driver=False,
+            logging_level=logging.CRITICAL,
+            _skip_env_hook=True,  # a hook would add a runtime environment too
         )
 
 
