@@ -41,6 +41,6 @@ def aalen_johansen(outcomes: Outcomes, cause: int = 1) -> CumulativeIncidence:
         Call it with times. All causes' curves and the Kaplan-Meier curve sum to 1.
     """
     curve = kaplan_meier(outcomes)
-    events = np.bincount(np.searchsorted(curve.times, outcomes.time), weights=outcomes.cause == cause)
+    events = np.bincount(curve.places, weights=outcomes.cause == cause)
     free_before = np.append(1.0, curve.values[:-1])
     return CumulativeIncidence(curve.times, np.cumsum(free_before * events / curve.at_risk).clip(max=1))

@@ -22,10 +22,11 @@ def calibration_chart(sets: Sequence[tuple[str, View, Subset]], horizon: float, 
     series = []
     highest = 0.05
     for style, (label, view, subset) in enumerate(sets):
-        cohort = view.cohort.take(subset.rows)
+        outcomes = view.cohort.outcomes.take(subset.rows)
+        clusters = None if view.cohort.clusters is None else view.cohort.clusters[subset.rows]
         risk = view.risk(horizon)[subset.rows]
         count = int(np.clip(risk.sum() // EVENTS_PER_POINT, 1, 10))
-        bins = calibration_bins(cohort.outcomes, 1 - risk, horizon, count, cause=view.cause, clusters=cohort.clusters)
+        bins = calibration_bins(outcomes, 1 - risk, horizon, count, cause=view.cause, clusters=clusters)
         points = [(point.expected, view.shown(point.observed, point.events, point.patients)) for point in bins]
         shown = [(expected, observed) for expected, observed in points if observed]
         if not shown:

@@ -60,12 +60,7 @@ def quartiles(view: View, values: Floats) -> tuple[str, ...]:
     if not len(values) or not view.rule.shows(len(values) / 2):
         return ()
     shares = [0.5, 0.25, 0.75] if view.rule.shows(len(values) / 4) else [0.5]
-    return tuple(_rounded(view, np.quantile(values, share)) for share in shares)
-
-
-def is_continuous(feature: Feature, column: pd.Series) -> bool:
-    """Whether a median describes the column."""
-    return feature.is_quantity and column.nunique() > FEW_VALUES
+    return tuple(_rounded(view, value) for value in np.quantile(values, shares))
 
 
 def _median_follow_up(view: View, outcomes: Outcomes) -> str:
@@ -80,29 +75,39 @@ def _median_follow_up(view: View, outcomes: Outcomes) -> str:
 def _describe(
     view: View, feature: Feature, column: pd.Series, shown: Sequence[Subset]
 ) -> Iterator[tuple[str, list[Cell]]]:
-    counted: list[tuple[str, Bools]] = []  # each row's name, and its patients
+    places, distinct = pd.factorize(column, use_na_sentinel=False)
+    values = pd.Series(distinct)
+    is_missing = values.isna().to_numpy()
+    counted: list[tuple[str, Bools]] = []  # each row's name, and which of the values it counts
     suspects = {suspect.code for suspect in view.cohort.suspect_codes if suspect.column == feature.name}
-    if is_continuous(feature, column):
-        is_suspect = column.isin([float(code) for code in suspects]).to_numpy()
-        numbers = column.mask(is_suspect).to_numpy()
+    has_median = feature.is_quantity and values.count() > FEW_VALUES
+    if has_median:
+        is_suspect = values.isin([float(code) for code in suspects]).to_numpy()
+        numbers = values.mask(is_suspect).to_numpy()[places]
         yield "Median (quartiles)", [_median_cell(view, numbers[group.rows]) for group in shown]
         if is_suspect.any():
             counted.append((f"{', '.join(sorted(suspects))} (may mean unknown)", is_suspect))
-    if feature.cuts or not is_continuous(feature, column):
-        feature, values = in_bands(feature, column)
-        named = _named_levels(view, feature, values)
-        for value in named:
-            words = feature.in_words(value)
+    if feature.cuts or not has_median:
+        feature, levels = in_bands(feature, values)
+        named = _named_levels(view, feature, levels.take(places))
+        cells = levels.to_numpy(dtype=object)
+        is_pooled = ~is_missing
+        for level in named:
+            words = feature.in_words(level)
             if words in suspects:
                 words += " (may mean unknown)"
-            counted.append((words, (values == value).to_numpy()))
-        if (others := (values.notna() & ~values.isin(named)).to_numpy()).any():
-            counted.append(("Rarer values, pooled", others))
-    if column.isna().any():
-        counted.append(("Missing", column.isna().to_numpy()))
-    by_group = [_shares(view, [int(rows[group.rows].sum()) for _, rows in counted], len(group)) for group in shown]
-    for place, (level, _) in enumerate(counted):
-        yield level, [cells[place] for cells in by_group]
+            counted.append((words, cells == level))
+            is_pooled &= cells != level
+        if is_pooled.any():
+            counted.append(("Rarer values, pooled", is_pooled))
+    if is_missing.any():
+        counted.append(("Missing", is_missing))
+    by_group = []
+    for group in shown:
+        sizes = np.bincount(places[group.rows], minlength=len(values))
+        by_group.append(_shares(view, [int(sizes[is_counted].sum()) for _, is_counted in counted], len(group)))
+    for row, (words, _) in enumerate(counted):
+        yield words, [of_group[row] for of_group in by_group]
 
 
 def _median_cell(view: View, numbers: Floats) -> Cell:
@@ -130,14 +135,17 @@ def _row(level: str, name: str, title: str, cells: Sequence[Cell]) -> Row:
 
 def _shares(view: View, counts: Sequence[int], whole: int) -> list[Cell]:
     """One feature's counts in one group."""
+    rule = view.rule
+    shows_shares = rule.shows_shares(counts, whole)
+    # 11 of a whole that reads 11 would leave the others at 0 or 1.
+    whole_reads_fewest = not rule.exact and rule.rounded(whole) == FEWEST_SHOWN
     cells = []
     for count in counts:
-        share = view.rule.risk(count / whole, count, whole) if view.rule.shows_shares(counts, whole) else None
-        # 11 of a whole that reads 11 would leave the others at 0 or 1.
-        is_nearly_all = not view.rule.exact and FEWEST_SHOWN == view.rule.rounded(count) == view.rule.rounded(whole)
+        share = rule.risk(count / whole, count, whole) if shows_shares else None
+        is_nearly_all = whole_reads_fewest and rule.rounded(count) == FEWEST_SHOWN
         cells.append(
             _cell(
-                WITHHELD if is_nearly_all else view.rule.in_words(count),
+                WITHHELD if is_nearly_all else rule.in_words(count),
                 "" if share is None else number(share, view.percent),
             )
         )

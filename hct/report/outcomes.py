@@ -7,7 +7,6 @@ import numpy as np
 
 from hct.arrays import Floats
 from hct.cohort.spelling import capitalized
-from hct.evaluation import GroupTest, group_test
 from hct.metrics import aalen_johansen
 from hct.report.charts import STYLES, Axis, Chart, Series
 from hct.report.layout import Part, sentences
@@ -63,7 +62,7 @@ def outcome_details(views: Sequence[View]) -> list[Part]:
             cause.about,
         )
         for cause in views
-        if (test := _test(cause))
+        if (test := cause.group_test)
     ]
     columns = (Column("Chi-squared", ("chi_squared",)), Column("Degrees of freedom", ("df",)), Column("p", ("p",)))
     tables = [_at_risk_table(view)]
@@ -137,8 +136,9 @@ def curve_chart(view: View, subsets: Sequence[Subset], title: str) -> Chart:
     series = []
     for style, subset in enumerate(subsets):
         outcomes = view.cohort.outcomes.take(subset.rows)
-        estimates = zip(grid, aalen_johansen(outcomes, view.cause)(grid), strict=True)
-        shown = [view.rule.risk(risk, view.events(subset.rows, time), len(subset)) for time, risk in estimates]
+        events = np.sort(view.event_times[subset.rows]).searchsorted(grid, side="right")
+        estimates = zip(aalen_johansen(outcomes, view.cause)(grid), events, strict=True)
+        shown = [view.rule.risk(risk, so_far, len(subset)) for risk, so_far in estimates]
         risks = np.array(shown, dtype=np.float64)
         is_shown = ~np.isnan(risks) & (view.rule.rounded(_at_risk(view, subset, grid)) > 0)
         values = risks if view.study.causes else 1 - risks
@@ -199,22 +199,8 @@ def _at_risk_table(view: View) -> Table:
     return Table("at_risk", Column("Group", ("group",)), columns, rows, has_notes=False)
 
 
-def _test(view: View) -> GroupTest | None:
-    """Among the known groups whose events may be shown."""
-    causes = view.cohort.outcomes.cause
-    known = [
-        group.rows
-        for name, group in view.groups.items()
-        if not view.study.is_unknown_group(name) and view.rule.shows((causes[group.rows] == view.cause).sum())
-    ]
-    if len(known) < 2:
-        return None
-    cohort = view.cohort.take(np.concatenate(known))
-    return group_test(cohort, cohort.patients.groups, view.cause)
-
-
 def _test_in_words(view: View) -> str | None:
-    if (test := _test(view)) is None:
+    if (test := view.group_test) is None:
         return None
     p = "< 0.001" if test.p < 0.001 else f"= {number(test.p)}"
     return f"The known groups, compared on the risk of {view.event}: p {p} ({test.name})."

@@ -3,19 +3,20 @@
 Every count and every observed risk of the report passes through here, and so through the one rule for small counts.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from hct.arrays import Floats, Ints, Texts
+from hct.arrays import Floats, Ints, Rows, Texts
 from hct.cohort import Cohort, Study
 from hct.cohort.horizons import main_horizon
 from hct.cohort.spelling import capitalized
 from hct.cohort.study import EVERYONE
 from hct.disclosure import Disclosure
-from hct.evaluation import AtHorizon, Estimate, Evaluation, Performance, observed_risk
+from hct.evaluation import AtHorizon, Estimate, Evaluation, GroupTest, Performance, group_test
+from hct.evaluation.observed import observed_risks
 from hct.report.words import WHOLE_PERCENT, level_name
 from hct.results import Validation
 from hct.rounding import significant
@@ -27,7 +28,7 @@ HALVES = ("Lower-risk half", "Higher-risk half")
 EVENTS_PER_GROUP = 20  # on average, in a risk group
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Subset:
     name: str
     rows: Ints
@@ -43,6 +44,7 @@ class View:
     prefix: str = ""  # of the names of its CSV files
     outcome: str = ""  # the name of one of several, if it is not the main one
     has_twin: bool = False  # whether its competing event is an outcome too, as death without relapse is for relapse
+    _observed: dict[Subset, list[Estimate | None]] = field(default_factory=dict, init=False, compare=False)
 
     @property
     def cohort(self) -> Cohort:
@@ -134,6 +136,19 @@ class View:
                 return [Subset(name, np.flatnonzero(part == place)) for place, name in enumerate(names)]
         return []
 
+    @cached_property
+    def group_test(self) -> GroupTest | None:
+        """Among the known groups whose events may be shown."""
+        known = [
+            group.rows
+            for name, group in self.groups.items()
+            if not self.study.is_unknown_group(name) and self.rule.shows(self.events(group.rows, np.inf))
+        ]
+        if len(known) < 2:
+            return None
+        cohort = self.cohort.take(np.concatenate(known))
+        return group_test(cohort, cohort.patients.groups, self.cause)
+
     def split(self, labels: Texts, title: str, order: tuple[str, ...] = ()) -> dict[str, Subset]:
         codes, names = pd.factorize(labels, sort=True)
         places = sorted(range(len(names)), key=lambda at: order.index(names[at]) if names[at] in order else len(order))
@@ -171,13 +186,20 @@ class View:
         """Each patient's predicted risk of this cause."""
         return self.validation.probabilities[:, self.cause, self.horizons.index(horizon)]
 
-    def events(self, rows: Ints, time: float) -> int:
-        """How many of these patients had this cause by then."""
+    @cached_property
+    def event_times(self) -> Floats:
+        """When each patient had this cause; NaN for those who did not."""
         outcomes = self.cohort.outcomes
-        return int(((outcomes.cause[rows] == self.cause) & (outcomes.time[rows] <= time)).sum())
+        return np.where(outcomes.cause == self.cause, outcomes.time, np.nan)
+
+    def events(self, rows: Rows, time: float) -> int:
+        """How many of these patients had this cause by then."""
+        return int(np.count_nonzero(self.event_times[rows] <= time))
 
     def observed(self, subset: Subset, horizon: float) -> Estimate | None:
-        risk = observed_risk(self.cohort, horizon, self.cause, subset.rows)
+        if subset not in self._observed:
+            self._observed[subset] = observed_risks(self.cohort, self.horizons, self.cause, subset.rows)
+        risk = self._observed[subset][self.horizons.index(horizon)]
         return self.shown(risk, self.events(subset.rows, horizon), len(subset))
 
     def shown(self, risk: Estimate | None, events: int, patients: int) -> Estimate | None:
