@@ -65,6 +65,7 @@ _IDLE_AGENTS = (
     "--dashboard_agent_listen_port=-1",
     "--runtime_env_agent_port=-1",
 )
+_TOKEN = secrets.token_hex(32)  # of every private Ray of this process, because Ray reads it only once
 _LONGEST_FOLDER = 36  # bytes; Ray adds about 70, and a Unix socket's path holds 107
 
 
@@ -174,7 +175,7 @@ def _private_ray(most_cpus: int | None) -> Iterator[Callable[[], None]]:
         folder = stack.enter_context(
             tempfile.TemporaryDirectory(prefix="ray-", dir=None if short else "/tmp", ignore_cleanup_errors=True)
         )
-        stack.enter_context(environment(RAY_AUTH_TOKEN=secrets.token_hex(32), RAY_TMPDIR=folder))
+        stack.enter_context(environment(RAY_AUTH_TOKEN=_TOKEN, RAY_TMPDIR=folder))
         # Started from the main thread, Ray would replace our handler of SIGTERM. The thread lasts as long as the
         # session, because Linux ends Ray's processes with the thread that started them.
         starter = stack.enter_context(ThreadPoolExecutor(1))
@@ -220,7 +221,9 @@ def _stop(starting: Future[None], others: set[psutil.Process]) -> None:
         import ray
 
         started = set(psutil.Process().children(recursive=True)) - others
-        ray.shutdown()
+        # Ray would wait for each of its processes to tidy up, and their folder is deleted anyway.
+        with patch.object(subprocess.Popen, "terminate", subprocess.Popen.kill):
+            ray.shutdown()
         for process in started:
             with suppress(psutil.NoSuchProcess):
                 process.kill()

@@ -22,8 +22,7 @@ def test_a_local_session_starts_and_opens_only_what_fits_need(monkeypatch):
     with cluster.connect(local=True, most_cpus=1):
         started = set(psutil.Process().children(recursive=True)) - before
         scripts = {Path(word).name for process in started for word in process.cmdline()[:4]}
-        [raylet] = [process.cmdline() for process in started if process.name() == "raylet"]
-        [agent] = [word for word in raylet if word.startswith("--dashboard_agent_command=")]
+        idle = [process for process in started if process.cmdline()[1:3] == ["-I", "-S"]]
         sockets = [socket for process in started for socket in process.net_connections()]
         assert signal.getsignal(signal.SIGTERM) is handler
         assert ray.cluster_resources()["CPU"] == 1
@@ -31,7 +30,7 @@ def test_a_local_session_starts_and_opens_only_what_fits_need(monkeypatch):
         assert homes == {os.environ["RAY_TMPDIR"]} != {os.environ.get("HOME")}
 
     assert "gcs_server" in scripts and not scripts & {"dashboard.py", "monitor.py", "log_monitor.py"}
-    assert "--minimal" in agent.split()
+    assert len(idle) == 2  # in place of the node's agents
     assert {socket.laddr.ip.removeprefix("::ffff:") for socket in sockets} == {"127.0.0.1"}
     assert not [process for process in started if process.is_running() and process.status() != psutil.STATUS_ZOMBIE]
 
