@@ -2,7 +2,9 @@
 
 import platform
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import copy_context
 from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
@@ -12,19 +14,34 @@ from hct.results import Results
 from hct.results.scores import Scores
 from job.compute.fitting import RayFits
 from job.config.plan import Plan
+from job.gate.judging import Judged
 from job.predicting import Novelty
 from job.store.decisions import promote_command
 from job.store.manifest import Claim, FitCounts, FitRecord, Manifest, Verdict
 from job.store.promotion import below
-from job.store.runs import LANDMARKS, OOF, SCORES, VERDICT, checksum, json_bytes
+from job.store.runs import ANCHOR, ANCHOR_TOTALS, LANDMARKS, LEDGER, OOF, SCORES, VERDICT, checksum, json_bytes
 from job.tables import table_bytes
 
 _LIBRARIES = ("numpy", "pandas", "scipy", "scikit-learn", "pyarrow", "ray")
 _LEARNERS = ("tensorflow", "keras", "xgboost", "catboost", "lightgbm")
 
 
-def output_files(plan: Plan, results: Results, verdict: Verdict) -> dict[str, bytes]:
+def output_files(plan: Plan, results: Results, judged: Judged) -> dict[str, bytes]:
     """Contents by path in the run's folder."""
+    with ThreadPoolExecutor(1) as beside:
+        report = beside.submit(copy_context().run, _report, plan, results, judged.verdict)
+        return _model_and_tables(plan, results) | gate_files(judged) | report.result()
+
+
+def gate_files(judged: Judged) -> dict[str, bytes]:
+    files = {VERDICT: json_bytes(judged.verdict), LEDGER: table_bytes(judged.ledger.reset_index(), ".parquet")}
+    if judged.anchor:
+        files[ANCHOR] = table_bytes(judged.anchor.ledger.reset_index(), ".parquet")
+        files[ANCHOR_TOTALS] = json_bytes(judged.anchor.totals)
+    return files
+
+
+def _model_and_tables(plan: Plan, results: Results) -> dict[str, bytes]:
     files = {f"model/{name}": data for name, data in results.bundle.files().items()}
     files[OOF] = table_bytes(results.oof, ".parquet")
     if results.landmark_table is not None:
@@ -35,7 +52,10 @@ def output_files(plan: Plan, results: Results, verdict: Verdict) -> dict[str, by
         files["predictions.parquet"] = table_bytes(answers.table(), ".parquet")
         files["submission.csv"] = table_bytes(answers.submission(), ".csv")
     files[SCORES] = json_bytes(results.scores)
-    files[VERDICT] = json_bytes(verdict)
+    return files
+
+
+def _report(plan: Plan, results: Results, verdict: Verdict) -> dict[str, bytes]:
     provenance = Provenance(
         run_id=plan.run_id,
         command=plan.settings.command_line(),
@@ -45,7 +65,7 @@ def output_files(plan: Plan, results: Results, verdict: Verdict) -> dict[str, by
     )
     reasons = (*below(results.scores.score, plan.settings.min_score), *verdict.reasons)
     hold = Hold(reasons, promote_command(plan.url)) if reasons else None
-    return files | report_files(results, provenance, hold)
+    return report_files(results, provenance, hold)
 
 
 def describe_start(plan: Plan) -> Claim:

@@ -82,7 +82,7 @@ def _train_and_publish(plan: Plan, command: Command) -> Manifest:
     fits = RayFits(plan, command.watch, command.head_start, meanwhile=description.steps())
     results = train(inputs.cohort, plan.spec, plan.folds, fits, inputs.external, description)
     judged = judge(plan, results.scores, read_journal(plan.settings.output))
-    outputs = output_files(plan, results, judged.verdict) | judged.files
+    outputs = output_files(plan, results, judged)
     return publishing.publish(plan.url, outputs, lambda outputs: describe_run(plan, fits, command.started, outputs))
 
 

@@ -22,7 +22,6 @@ from job.gate.patients import Change
 from job.store import runs, storage
 from job.store.decisions import Journal, Live
 from job.store.manifest import Manifest, Verdict
-from job.tables import table_bytes
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +35,8 @@ _COLUMN_SETTINGS = (*_FEATURE_SETTINGS, *_OUTCOME_SETTINGS, "group_column", "his
 @dataclass(frozen=True)
 class Judged:
     verdict: Verdict
-    files: dict[str, bytes]  # the ledgers that the next run will need
+    ledger: pd.DataFrame  # the next run will need this, and the anchor
+    anchor: Anchor | None
 
 
 @dataclass(frozen=True)
@@ -70,11 +70,7 @@ def judge(plan: Plan, scores: Scores, journal: Journal) -> Judged:
         compared=compared,
         reasons=tuple(reasons),
     )
-    files = {runs.LEDGER: table_bytes(now.reset_index(), ".parquet")}
-    if anchor:
-        files[runs.ANCHOR] = table_bytes(anchor.ledger.reset_index(), ".parquet")
-        files[runs.ANCHOR_TOTALS] = runs.json_bytes(anchor.totals)
-    return Judged(verdict, files)
+    return Judged(verdict, now, anchor)
 
 
 def _is_retrained(plan: Plan, journal: Journal) -> bool:

@@ -20,6 +20,7 @@ from job.gate.anchor import Anchor
 from job.gate.events import contradictions
 from job.gate.judging import judge
 from job.gate.patients import Change
+from job.outputs import gate_files
 from job.store import promotion
 from job.store.decisions import read_journal
 from job.store.runs import checksum
@@ -165,7 +166,7 @@ def test_relapses_that_are_no_longer_recorded_show_against_the_anchor(tmp_path):
     run, added = output / read_journal(str(output)).pointer, lost(ADDED, "relapse")
     settings = {"features": FEATURES, **STUDIES["updated"]}
     manifest = json.loads((run / "manifest.json").read_text())
-    for name, data in judgement(output, pd.concat([KNOWN, added[:200]]), tmp_path, **settings).files.items():
+    for name, data in gate_files(judgement(output, pd.concat([KNOWN, added[:200]]), tmp_path, **settings)).items():
         (run / name).write_bytes(data)
         manifest["files"][name] = checksum(data)
     (run / "manifest.json").write_text(json.dumps(manifest))
