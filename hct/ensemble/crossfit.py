@@ -1,7 +1,9 @@
 """The second stage, scored without leaks: each fold's ensemble is fitted on the other folds."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -58,16 +60,19 @@ class OutOfFold:
 
     def cross_fit(self, members: Sequence[Member], method: Method) -> "CrossFitted":
         parts = [*(~held for held in self.held()), np.ones(len(self.cohort), dtype=bool)]
-        combiners = each(lambda rows: self.combiners(members, method, rows), parts)
+        combined = partial(self.combiners, members, method)
 
-        def calibrated(part: int, start: Ensemble | None = None) -> Ensemble:
-            rows = parts[part]
+        def calibrated(rows: Bools, combiners: dict[int, Combiner], start: Ensemble | None = None) -> Ensemble:
             outcomes = self.cohort.outcomes.take(rows)
             groups = self.cohort.patients.groups[rows]
-            return fit_ensemble(combiners[part], self.of(rows), outcomes, groups, self.cohort.study.cause_count, start)
+            return fit_ensemble(combiners, self.of(rows), outcomes, groups, self.cohort.study.cause_count, start)
 
-        first = calibrated(0)
-        *others, final = each(lambda part: calibrated(part, start=first), range(1, len(parts)))
+        # The other calibrations start from the first, so that one is fitted beside their combiners.
+        with ThreadPoolExecutor(1) as beside:
+            fitting_first = beside.submit(lambda: calibrated(parts[0], combined(parts[0])))
+            later = list(zip(parts[1:], each(combined, parts[1:]), strict=True))
+        first = fitting_first.result()
+        *others, final = each(lambda part: calibrated(*part, start=first), later)
         return CrossFitted(self, by_fold=(first, *others), final=final)
 
 

@@ -147,7 +147,12 @@ def hazard_ratios(cohort: Cohort, cause: int = 1, ranked: Sequence[str] | None =
     study = cohort.study
     ranked = [*study.later_terms, *([feature.name for feature in study.features] if ranked is None else ranked)]
     episodes = _Episodes.of(cohort, cause)
-    codings = _affordable(episodes, ranked)
+    return _of_all_or_a_sample(cohort, cause, episodes, _affordable(episodes, ranked), ranked)
+
+
+def _of_all_or_a_sample(
+    cohort: Cohort, cause: int, episodes: _Episodes, codings: dict[str, Coding], ranked: Sequence[str]
+) -> HazardRatios:
     cells = len(episodes.outcomes) * sum(len(coding.terms) for coding in codings.values())
     if cells <= MOST_CELLS:
         return _table(cohort, episodes, codings, ranked)
@@ -160,9 +165,11 @@ def hazard_ratios(cohort: Cohort, cause: int = 1, ranked: Sequence[str] | None =
 def ratios_of_every_feature(cohort: Cohort, cause: int) -> HazardRatios | None:
     """The table if it has room for every feature, and so needs no ranking of them. Otherwise None."""
     episodes = _Episodes.of(cohort, cause)
-    if len(_affordable(episodes, list(episodes.features))) < len(episodes.features):
+    names = list(episodes.features)
+    codings = _affordable(episodes, names)
+    if len(codings) < len(names):
         return None
-    table = hazard_ratios(cohort, cause)
+    table = _of_all_or_a_sample(cohort, cause, episodes, codings, names)
     return None if table.left_out else table
 
 
@@ -239,9 +246,9 @@ class _Fit:
     def __init__(self, episodes: _Episodes, x: Floats, terms: Sequence[_Term]) -> None:
         outcomes = episodes.outcomes
         entry = episodes.entry
-        x -= x.mean(axis=0)
+        x = np.ascontiguousarray(x - x.mean(axis=0))  # by row, or each sum over the risk sets would copy it
         self.kept, redundant = _independent(Cox(RiskSets(outcomes, entry), x, np.zeros(len(terms))).information())
-        model, covariance = fit_cox(outcomes, x[:, self.kept], entry=entry)
+        model, covariance = fit_cox(outcomes, x.take(self.kept, axis=1), entry=entry)
         finite = np.diag(covariance) < LARGEST_ERROR**2
         covariance = covariance if finite.any() else np.zeros_like(covariance)
         self._coefficients = model.coefficients

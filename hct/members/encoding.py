@@ -118,8 +118,8 @@ class NumberColumn(Record):
         return values if self.fill is None else np.where(np.isnan(values), self.fill, values)
 
     def codes(self, clean: Floats) -> Codes:
-        order = np.argsort(self.levels)  # NaN sorts after every level
-        return np.append(order + 1, 0).astype(np.int8)[np.array(self.levels)[order].searchsorted(clean)]
+        by_place = np.append(np.argsort(self.levels) + 1, 0).astype(np.int8)
+        return by_place.take(_nearest_places(clean, self.levels))
 
     def unseen(self, columns: Columns) -> Bools:
         """Where a few-valued number has a value, or a blank, that training did not."""
@@ -173,8 +173,15 @@ def fit_encoder(features: pd.DataFrame) -> Encoder:
 
 def nearest(values: Floats, levels: Sequence[float]) -> Floats:
     """The level that is nearest to each value. Blanks stay blank."""
+    return np.append(np.sort(levels), np.nan).take(_nearest_places(values, levels))
+
+
+def _nearest_places(values: Floats, levels: Sequence[float]) -> NDArray[np.int16]:
+    """Among the ascending levels; a blank's is after the last. With so few, comparing is quicker than searching."""
     ordered = np.sort(levels)
-    return np.where(np.isnan(values), np.nan, ordered[((ordered[1:] + ordered[:-1]) / 2).searchsorted(values)])
+    upper_bounds = np.append((ordered[1:] + ordered[:-1]) / 2, np.inf)
+    places: NDArray[np.int16] = len(ordered) - (values <= upper_bounds[:, None]).sum(axis=0, dtype=np.int16)
+    return places
 
 
 def _label_column(name: str, column: pd.Series) -> LabelColumn:

@@ -1,11 +1,12 @@
 """Table 1: the patients' characteristics, for all of them and by group."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
-from hct.arrays import Bools, Floats
+from hct.arrays import Bools, Floats, Ints
 from hct.cohort import Feature, Outcomes
 from hct.disclosure import FEWEST_SHOWN
 from hct.inspection.terms import in_bands
@@ -89,8 +90,8 @@ def _describe(
             counted.append((f"{', '.join(sorted(suspects))} (may mean unknown)", is_suspect))
     if feature.cuts or not has_median:
         feature, levels = in_bands(feature, values)
-        named = _named_levels(view, feature, levels.take(places))
         cells = levels.to_numpy(dtype=object)
+        named = _named_levels(view, feature, cells[~is_missing], np.bincount(places)[~is_missing])
         is_pooled = ~is_missing
         for level in named:
             words = feature.in_words(level)
@@ -115,18 +116,19 @@ def _median_cell(view: View, numbers: Floats) -> Cell:
     return _cell(median, " to ".join(others))
 
 
-def _named_levels(view: View, feature: Feature, column: pd.Series) -> list[str | float]:
+def _named_levels(view: View, feature: Feature, levels: Iterable[str | float], counts: Ints) -> list[str | float]:
     """A rare value could identify a patient, unless a dictionary lists it. They come in the labels' order."""
-    sizes = column.value_counts()
+    sizes: Counter[str | float] = Counter()
+    for level, count in zip(levels, counts.tolist(), strict=True):  # a band is the level of many values
+        sizes[level] += count
     places = {key: place for place, key in enumerate(feature.labels)}
-    common = sizes[sizes >= (1 if view.rule.exact else FEWEST_SHOWN)].index.tolist()
-    listed = [value for value in sizes[sizes > 0].index.tolist() if value in places and value not in common]
+    named = [level for level, size in sizes.most_common() if view.rule.shows(size) or level in places]
 
     def place(value: str | float) -> tuple[int, float, str]:
         as_number = pd.to_numeric(value, errors="coerce")
         return places.get(str(value), len(places)), np.inf if np.isnan(as_number) else float(as_number), str(value)
 
-    return sorted([*common, *listed][:MAX_LEVELS], key=place)
+    return sorted(named[:MAX_LEVELS], key=place)
 
 
 def _row(level: str, name: str, title: str, cells: Sequence[Cell]) -> Row:

@@ -114,11 +114,12 @@ def gather_results(
         )
         return ratios, effects
 
-    with ThreadPoolExecutor(1) as beside:
+    with ThreadPoolExecutor(2) as beside:
         describing = beside.submit(ratios_and_effects)
         member_scores = beside.submit(_member_scores, spec, fits, cross_fitted)
+        formula_scores = beside.submit(_formula_scores, spec, oof)
+        cautions = beside.submit(held_out_cautions, cohort, oof.folds, [fold.encoder for fold in fits.data])
         days = tuple(each(lambda day: validate(cohort, model, rivals, learned_from, day, oof.seed), all_days))
-        cautions = held_out_cautions(cohort, oof.folds, [fold.encoder for fold in fits.data])
         ratios, effects = describing.result()
         outside = validate_days(bundle, external, all_days, description.known) if external else ()
     others = description.ratios_by_outcome
@@ -126,14 +127,14 @@ def gather_results(
 
     cause_scores = [_cause_scores(cause, weighed[cause - 1], days, outside) for cause in causes]
     unanswered = len(external or ()) - (len(outside[0].rows) if outside else 0)
-    scores = _scores(spec, cross_fitted, cause_scores, member_scores.result(), unanswered)
+    scores = _scores(spec, cross_fitted, cause_scores, member_scores.result(), *formula_scores.result(), unanswered)
     scores = scores.model_copy(update={"outcomes": outcome_scores(days), "outside_outcomes": outcome_scores(outside)})
     histories = {
         one.name: tuple(fit.facts.history for fit in fits.of(one) if fit.facts.history) for one in spec.members
     }
     landmark_tables = [_landmark_table(oof, bundle, day) for day in days[1:]]
     return Results(
-        oof=_oof_table(oof, days[0], cautions),
+        oof=_oof_table(oof, days[0], cautions.result()),
         scores=scores,
         bundle=bundle,
         cross_fitted=cross_fitted,
@@ -211,17 +212,12 @@ def _scores(
     cross_fitted: CrossFitted,
     by_cause: Sequence[CauseScores],
     member_scores: dict[str, MemberScore],
+    formula_score: float | None,
+    libraries: dict[str, float | None],
     unanswered: int,
 ) -> Scores:
-    oof = cross_fitted.oof
-    cohort = oof.cohort
+    cohort = cross_fitted.oof.cohort
     first = by_cause[0]
-
-    def formula_score(some: Sequence[Member]) -> float | None:
-        return _score(cohort, 1, oof.risk(some, "formula")) if _factorized(some) else None
-
-    members = [member for member in spec.members if member.cause == 1]
-    by_learner = {one.learner: [other for other in members if other.learner == one.learner] for one in members}
     return Scores(
         **dict(first),
         condition=cohort.study.condition,
@@ -234,8 +230,8 @@ def _scores(
         groups={group.name: GroupScore.of(group) for group in first.cross_validation.groups},
         members=member_scores,
         combiner=spec.combiner,
-        formula_score=formula_score(members),
-        libraries={learner: formula_score(some) for learner, some in by_learner.items() if _factorized(some)},
+        formula_score=formula_score,
+        libraries=libraries,
         outside_unanswered=unanswered,
         causes=dict(zip(cohort.study.causes, by_cause, strict=False)),  # a lone cause has no name
     )
@@ -248,6 +244,17 @@ def _value(estimate: Estimate | None) -> float | None:
 def _score(cohort: Cohort, cause: int, risk: Floats) -> float | None:
     outcomes = cohort.outcomes.subdistribution(cause)
     return stratified_score(outcomes, risk, strata(outcomes, cohort.patients.groups))
+
+
+def _formula_scores(spec: Spec, oof: OutOfFold) -> tuple[float | None, dict[str, float | None]]:
+    """The formula's score with all members, and with those of each learner alone."""
+
+    def score(some: Sequence[Member]) -> float | None:
+        return _score(oof.cohort, 1, oof.risk(some, "formula")) if _factorized(some) else None
+
+    members = [member for member in spec.members if member.cause == 1]
+    by_learner = {one.learner: [other for other in members if other.learner == one.learner] for one in members}
+    return score(members), {learner: score(some) for learner, some in by_learner.items() if _factorized(some)}
 
 
 def _factorized(members: Sequence[Member]) -> bool:
