@@ -4,7 +4,7 @@ import numpy as np
 
 from hct.arrays import Bools
 from hct.checks.evidence import LEAST_PATIENTS, ends_later
-from hct.checks.histories import LOST_UNEVENLY, MOST_LOST, STRAYS, is_too_many, tolerated
+from hct.checks.histories import LOST_UNEVENLY, STRAYS, excess_undated, is_too_many, tolerated, undated_refusal
 from hct.checks.origin import Dataset, Origin, advice_on_death
 from hct.cohort import Outcomes
 from hct.cohort.history import DEATH
@@ -15,6 +15,7 @@ from hct.errors import setting
 
 UNKNOWN_OUTCOME = "Unknown time or event"
 FEW_UNKNOWN = 0.05  # of the patients, who cannot bias the risk by much
+MOST_LOST = 0.05  # of the outcome's events in all, under any name. A risk is then too low by at most 1.3 points
 LATER = 0.56  # the chance that a patient with an unknown flag has a later time than another. At random it is a half
 
 
@@ -136,6 +137,18 @@ def _check_exclusive(data: Dataset) -> None:
                 options=advice_on_death(first) if data.follow_up.has_event_column else advice,
                 repair="Flag only the event that came first.",
             )
+
+
+def check_losses(data: Dataset) -> None:
+    """Of the outcome that selects the cohort. Each event of a composite may lose few, and the outcome many."""
+    _, cause = data.time_and_cause
+    outcome = data.follow_up.outcome
+    events = data.follow_up.outcome_events[: len(outcome)]
+    undated = np.maximum([excess_undated(data, columns) for columns in events], 0)
+    lost = undated.sum() + ((cause == 0) & data.history.has_any(outcome)).sum()
+    is_enough_to_see = data.is_training or lost >= LEAST_PATIENTS
+    if undated.any() and is_enough_to_see and is_too_many(lost, data.history.has_had(outcome).sum(), MOST_LOST):
+        raise undated_refusal(data, events[undated.argmax()])
 
 
 def _censored_away(data: Dataset, kept: int) -> Step:

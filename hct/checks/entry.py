@@ -11,7 +11,7 @@ from hct.errors import setting
 
 FIRST_DAYS = 27  # a cohort in which nothing ends this early is still an ordinary one
 FIRST_COMPETITION_DAYS = 150  # the competition's table has few events in its first months
-LATEST_ONSET_DAYS = 120  # before which chronic GVHD, or any other event but death, may set in all at once
+LATEST_ONSET_DAYS = 120  # before which chronic GVHD, unlike relapse or death, may set in all at once
 FEW_EVENTS = 7  # that training predicts for the first days, and that chance withholds from one table in 1,000
 
 
@@ -42,7 +42,7 @@ def _check_late_entry(evidence: Evidence, study: Study, explained: set[str], as_
 
 def _check_survivors(evidence: Evidence, study: Study, as_it_is: str) -> None:
     first_days = FIRST_COMPETITION_DAYS if name_key(study.time_column) == TIME_COLUMN else FIRST_DAYS
-    if study.competing:
+    if study.competing and "relapse" not in (event.words for event in study.outcome_events):
         start = _first_time_of_survivors(evidence.outcomes, study, max(first_days, LATEST_ONSET_DAYS))
         start = start or _first_time_of_survivors(evidence.deaths, study, first_days)
     else:
@@ -76,7 +76,7 @@ def _is_entry(other: OtherTime, evidence: Evidence) -> bool:
     is_never_later = far_fewer(other.later.sum(), other.later_by_chance)
     if not (is_never_later or (is_of_one_arm and other.later_by_chance > 5 and not other.later.any())):
         return False
-    is_first_to_end = outcomes.time <= np.nanmedian(other.values)
+    is_first_to_end = outcomes.time <= np.median(other.values[other.values > 0])
     if (~other.earlier & is_first_to_end).sum() > max(2, is_first_to_end.sum() / 4):
         return False
     values = other.values[other.earlier]
@@ -98,7 +98,8 @@ def _first_time_of_survivors(outcomes: Outcomes, study: Study, first_days: float
         soon = counts[:2].sum()
         # A hazard that only rises from the transplant would be clearly higher in the later spans.
         is_sudden = first_rate >= 0.7 * second_rate and soon / start >= 0.9 * third_rate
-        is_by_convention = (events == start).sum() > soon / 2  # as graft failure is dated to day 28
+        # Graft failure is dated to day 28 by convention. Coarse rounding gives as many ties.
+        is_by_convention = start > 3 * step and (events == start).sum() > soon / 2
         if is_sudden and not is_by_convention and soon >= max(12, 20 * strays, len(events) / 12):
             return float(start + study.start)
     return None

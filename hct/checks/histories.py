@@ -10,7 +10,7 @@ from hct.cohort import conventions
 from hct.cohort.history import DEATH
 from hct.cohort.spelling import name_key, quoted
 from hct.cohort.study import EventColumns
-from hct.errors import setting
+from hct.errors import InputError, setting
 
 STRAYS = 0.01  # of an event's patients, whose event may be lost
 FEW_STRAYS = 2  # so many are tolerated in any table
@@ -18,7 +18,6 @@ FEW_STRAYS = 2  # so many are tolerated in any table
 # event. Up to 3% of relapses come after the last contact.
 MOST_UNDATED = 0.03
 MOST_IN_REGISTRY = 0.1
-MOST_LOST = 0.05  # of the outcome's events, under any name. A risk is then too low by at most 1.3 points
 MOST_AFTER_CONTACT = 0.1
 NEGATIVE_IN_REGISTRY = 0.03  # it computes its intervals from reported dates, and keeps those that cannot be right
 LOST_UNEVENLY = 0.1  # by which the share of unknowns may differ between patients with two kinds of ending
@@ -72,8 +71,9 @@ def _end_of(data: Dataset) -> End:
 def _check_zeros(data: Dataset, columns: EventColumns) -> None:
     """A 0 that fills the time of those without the event would end their follow-up on the day of the transplant."""
     event = data.event(columns)
-    is_zero = event.is_free & (event.until == 0)
-    if is_zero.sum() > max(LEAST_PATIENTS, event.is_free.sum() / 2):
+    has_event_at_once = np.any([other.onset == 0 for other in data.history.events.values()], axis=0)
+    is_zero = event.is_free & (event.until == 0) & ~has_event_at_once
+    if is_zero.sum() > max(LEAST_PATIENTS, LOST_UNEVENLY * event.is_free.sum()):
         has_other_end = columns.time_column != data.follow_up.time_column
         never = setting("never", f"{columns.time_column}=0")
         raise data.refusal(
@@ -119,25 +119,33 @@ def _check_dates(data: Dataset, columns: EventColumns) -> None:
     """Patients whose event has no time cannot be counted, and without them there would seem to be fewer events."""
     event = data.event(columns)
     events = int(data.history.has_had([columns.name]).sum())
-    # If the same small share of the others is left out for lack of a time, that does no harm.
-    others_untimed = np.isinf(event.until).sum() / max(event.is_free.sum(), 1)
-    excess = event.is_undated.sum() - (events * others_untimed if others_untimed < MOST_IN_REGISTRY else 0)
+    excess = excess_undated(data, columns)
     share = STRAYS if columns.name == DEATH or event.written is None else tolerated(columns, MOST_UNDATED)
     if columns.name in data.follow_up.competing and columns.name != DEATH:
         share *= 1 + data.history.events[data.follow_up.outcome[0]].is_dated.sum() / max(events, 1)
-    if columns.name in data.follow_up.outcome:
-        share = min(share, MOST_LOST * data.history.has_had(data.follow_up.outcome).sum() / max(events, 1))
-    if not is_too_many(excess, events, share) or (not data.is_training and excess < LEAST_PATIENTS):
-        return
-    counted = f"{event.is_undated.sum():,} of {events:,} patients"
+    if is_too_many(excess, events, share) and (data.is_training or excess >= LEAST_PATIENTS):
+        raise undated_refusal(data, columns)
+
+
+def excess_undated(data: Dataset, columns: EventColumns) -> float:
+    """How many events have no time. If the same small share of the others has none either, that does no harm."""
+    event = data.event(columns)
+    others_untimed = np.isinf(event.until).sum() / max(event.is_free.sum(), 1)
+    harmless = others_untimed * data.history.has_had([columns.name]).sum() if others_untimed < MOST_IN_REGISTRY else 0
+    return float(event.is_undated.sum() - harmless)
+
+
+def undated_refusal(data: Dataset, columns: EventColumns) -> InputError:
+    event = data.event(columns)
+    counted = f"{event.is_undated.sum():,} of {data.history.has_had([columns.name]).sum():,} patients"
     if columns.flag_column or event.written is not None:
-        raise data.refusal(
+        return data.refusal(
             columns.time_column,
             f"{counted} with {columns.words} have no time for it, in {data.listed(event.is_undated)}. Without them, "
             "the risk would be too low",
             repair="Fill in their times, if only roughly, or choose an outcome and a history that do not need them.",
         )
-    raise data.refusal(
+    return data.refusal(
         columns.time_column,
         f"{counted} have a word or a 0 in place of a time, in {data.listed(event.is_undated)}. That could mean never, "
         f"or {columns.words} at an unknown time",
@@ -176,7 +184,9 @@ def _check_apart_from_death(data: Dataset, columns: EventColumns) -> None:
     is_at_end = data.clock.is_like(event.onset, death.until)
     of_dead = is_at_end[event.is_dated & death.is_dated]
     of_living = is_at_end[event.is_dated & death.is_free]
-    if min(len(of_dead), len(of_living)) >= FEW and min(of_dead.mean(), of_living.mean()) > MOSTLY:
+    # Where follow-up ends with the event, hardly any of those who had it are known to have died.
+    has_both = len(of_living) >= FEW and len(of_dead) >= max(FEW, len(of_living) / 10)
+    if has_both and min(of_dead.mean(), of_living.mean()) > MOSTLY:
         with_other_time = setting("history", ":".join((f"{columns.name}=TIME", *columns.columns[1:])))
         raise data.refusal(
             columns.time_column,
@@ -186,7 +196,7 @@ def _check_apart_from_death(data: Dataset, columns: EventColumns) -> None:
             repair="Give the time at which it came.",
         )
     may_include_death = columns.name in follow_up.outcome and not (follow_up.competing or follow_up.outcomes)
-    marks_deaths = of_dead.sum() >= LEAST_PATIENTS and (event.is_free & death.is_dated).sum() <= FEW_STRAYS
+    marks_deaths = of_dead.sum() >= LEAST_PATIENTS and (event.is_free & death.is_dated).sum() <= of_dead.sum() / 50
     if marks_deaths and len(of_living) and not may_include_death:
         raise data.refusal(
             columns.status_column,

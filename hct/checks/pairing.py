@@ -155,8 +155,12 @@ def _goes_with_shorter(evidence: Evidence, shorter: OtherTime) -> bool:
     if earlier.sum() < max(LEAST_PATIENTS, 0.05 * event.sum()) or (~event).sum() < FEW:
         return False
     # One flag must be set there. Where most patients come to some event, several together would be by chance.
-    flagged = max(evidence.event(columns).is_dated[earlier].mean() for columns in evidence.follow_up.outcome_events)
-    if flagged >= NEARLY_ALL and earlier[event].mean() >= 0.9 and earlier[~event].mean() <= 0.05:
+    causes = [evidence.event(columns).is_dated for columns in evidence.follow_up.outcome_events]
+    has_it = max(causes, key=lambda has_cause: has_cause[earlier].mean())
+    flagged = has_it[earlier].mean()
+    # A cause of death may be relapse, which not quite everyone dies of.
+    least_flagged = NEARLY_ALL if len(causes) == 1 else 0.99
+    if flagged >= least_flagged and earlier[has_it].mean() >= 0.9 and earlier[~event].mean() <= 0.05:
         return True
     # The event is a composite, such as relapse or death, and another flag is its part that ends follow-up.
     is_composite = shorter.is_often_same and flagged >= 0.99 and shorter.later.sum() <= earlier.sum() / 10

@@ -64,12 +64,22 @@ def trait(name: str, description: str = "") -> str | None:
     )
 
 
+def event_columns(asked: Iterable[str]) -> dict[str, list[tuple[str, ...]]]:
+    """The time and the flag that each event may have, the likeliest first: the usual events, and any other `asked`."""
+    found = {}
+    for name, usual in REGISTRY_HISTORY.items():
+        pairs = [(time, flag) for flag in usual["flags"] for time in usual["times"]]
+        found[name] = [*pairs, *(tuple(pair.split(":")) for pair in usual.get("pairs", ()))]
+    taken = {flag for pairs in found.values() for _, flag in pairs}
+    return found | {name: [(f"intx{name}", name)] for name in sorted(asked) if name not in (*found, *taken)}
+
+
 def competitors(event: str) -> tuple[str, ...]:
     """The names that the column of the competing event may have, the likeliest first."""
     if found := re.fullmatch(r"(?:prog)?rel(?:apsed?|prog)?(\d*)", event):
         return (f"trm{found[1]}", f"nrm{found[1]}", f"dwo{event}")
     if found := re.fullmatch(r"[tn]rm(\d*)", event):
-        return tuple(f"{name}{found[1]}" for name in _spellings("rel"))
+        return tuple(f"{name}{found[1]}" for name in (*_spellings("rel"), "prog"))
     if event.startswith("dwo"):
         return _spellings(event[3:].lstrip("_"))
     return tuple(f"dwo{mark}{name}" for name in _spellings(event) for mark in ("", "_"))
@@ -80,14 +90,13 @@ def time_columns(event: str) -> tuple[str, ...]:
     flag = event.removeprefix("dwo").lstrip("_")
     usual = known.time_column if (known := endpoint(event)) else None
     suffix = re.sub(r"\D", "", flag)
-    names = tuple(f"intx{name}" for name in _spellings(flag))
-    return (*names, usual + suffix, *_spellings(usual, "times")) if usual else names
+    return (*(f"intx{name}" for name in _spellings(flag)), *([usual + suffix, usual] if usual else []))
 
 
-def _spellings(column: str, kind: str = "flags") -> tuple[str, ...]:
-    """The name of a flag or a time, and the others that it goes by."""
-    same = (name for event in REGISTRY_HISTORY.values() if column in event[kind] for name in event[kind])
-    return tuple(dict.fromkeys((column, *same)))
+def _spellings(flag: str) -> tuple[str, ...]:
+    """A flag's name, and the others that it goes by."""
+    same = (name for event in REGISTRY_HISTORY.values() if flag in event["flags"] for name in event["flags"])
+    return tuple(dict.fromkeys((flag, *same)))
 
 
 def unit_in_name(name: str) -> TimeUnit | None:

@@ -7,7 +7,7 @@ import numpy as np
 from hct.arrays import Bools, Floats, Ints
 from hct.cohort import Cohort, Outcomes
 from hct.cohort.clock import Clock, resolution_of
-from hct.cohort.history import Event
+from hct.cohort.history import DEATH, Event
 from hct.course.states import States, Transition
 
 NEIGHBOURS = 5  # on each side in the order of follow-up, of whom one lends an unknown onset
@@ -83,7 +83,7 @@ class Paths:
 
 def _untied_times(cohort: Cohort, states: States, applies: dict[str, Bools]) -> tuple[Floats, dict[str, Floats]]:
     """Each patient's end of follow-up and onsets, drawn within what the records say of them, so that none are tied."""
-    ends = cohort.ends
+    ends = _proven_ends(cohort, states)
     clock = cohort.study.clock
     entry = cohort.study.start
     first_knot = states.knots[1]
@@ -105,12 +105,25 @@ def _untied_times(cohort: Cohort, states: States, applies: dict[str, Bools]) -> 
     for event in states.followed:
         onset = _imputed(cohort.patients.history.events[event.name], ends, applies[event.name], clock)
         drawn_onset = drawn(np.minimum(onset, ends.time), resolution_of(onset), latest=end)
-        onsets[event.name] = np.where(clock.is_by(onset, ends.time), drawn_onset, np.inf)
+        has_come = clock.is_by(onset, ends.time) | (ends.event & clock.is_like(onset, ends.time))
+        onsets[event.name] = np.where(has_come, drawn_onset, np.inf)
     for event in states.followed:
         for implied in event.implies:
             is_together = clock.is_by(onsets[event.name], onsets[implied])
             onsets[implied] = np.where(is_together, onsets[event.name], onsets[implied])
     return end, onsets
+
+
+def _proven_ends(cohort: Cohort, states: States) -> Outcomes:
+    """An event after the last contact proves that the patient was alive until then, as it does for an outcome."""
+    ends = cohort.ends
+    if cohort.study.endings != (DEATH,):
+        return ends
+    time = ends.time
+    for followed in states.followed:
+        event = cohort.patients.history.events[followed.name]
+        time = np.where(event.is_dated & ~ends.event, np.fmax(time, event.onset), time)
+    return Outcomes(time, ends.event, ends.cause)
 
 
 def _imputed(event: Event, ends: Outcomes, applies: Bools, clock: Clock) -> Floats:
@@ -122,7 +135,7 @@ def _imputed(event: Event, ends: Outcomes, applies: Bools, clock: Clock) -> Floa
     is_told = ~np.isnan(event.onset)
     onset = np.where(is_told, event.onset, np.inf)
     free_until = np.nan_to_num(event.until, nan=0.0, posinf=np.inf)
-    is_open = event.is_unknown | (np.isinf(event.onset) & clock.is_after(ends.time, free_until))
+    is_open = event.is_unknown | (np.isinf(event.onset) & clock.is_clearly_after(ends.time, free_until))
     for cause in np.unique(ends.cause):
         is_alike = applies & (ends.cause == cause)
         for lacks, can_lend in ((event.is_undated, event.is_dated), (is_open, is_told)):

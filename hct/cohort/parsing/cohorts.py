@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from hct.checks.accounting import UNKNOWN_OUTCOME, account, require_events
+from hct.checks.accounting import UNKNOWN_OUTCOME, account, check_losses, require_events
 from hct.checks.clocks import check_lifetime
 from hct.checks.cohorts import check_cohort, with_paces
 from hct.checks.evidence import Evidence
@@ -167,6 +167,7 @@ def at_risk(rows: Selection, follow_up: FollowUp, entry: Horizon | None) -> tupl
     check_history(data)
     warn_of_negative_times(rows.table, follow_up)
     steps = account(data)
+    check_losses(data)
     time, cause = data.time_and_cause
     known = ~np.isnan(cause)
     rows = rows.take(known)

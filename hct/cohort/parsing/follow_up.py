@@ -39,6 +39,10 @@ def describe_follow_up(table: Table, options: OutcomeOptions) -> FollowUp:
         )
     history = describe_history(table, options)
     follow_up = _from_history(table, history, options) if options.outcome else _from_columns(table, history, options)
+    if others := keys(options.never) - keys(event.time_column for event in follow_up.history if event.never):
+        raise InputError(
+            f"{setting('never')} names {quoted(min(others))}, which is no event's time in {setting('history')}."
+        )
     missing = {}
     for event in follow_up.history:
         missing[event.time_column] = unknown_codes(table.cells(event.time_column), options.missing, is_time=True)

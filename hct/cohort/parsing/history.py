@@ -40,8 +40,6 @@ def describe_history(table: Table, options: OutcomeOptions) -> dict[str, EventCo
             leave_out(name, error)
     if others := keys(options.no_later_onset) - (events.keys() - {DEATH}):
         raise InputError(f"{setting('no_later_onset', min(others))} names no event of the history before death.")
-    if others := keys(options.never) - keys(event.time_column for event in events.values()):
-        raise InputError(f"{setting('never')} names {quoted(min(others))}, which is no event's time.")
     return events
 
 
@@ -120,16 +118,12 @@ def _check_unit(table: Table, follow_up: FollowUp, event: EventColumns) -> None:
         )
 
 
-def _registry_events(table: Table, needed: set[str]) -> dict[str, str]:
-    """As the option would state them: the usual ones, and any other that is `needed` and has its interval."""
-    usual_events = conventions.REGISTRY_HISTORY
-    others = {name: {"flags": [name], "times": [f"intx{name}"]} for name in sorted(needed - usual_events.keys())}
+def _registry_events(table: Table, needed: Iterable[str]) -> dict[str, str]:
+    """As the option would state them."""
     found = {}
-    for name, usual in (usual_events | others).items():
-        flag = next(filter(table.has, usual["flags"]), None)
-        time = next(filter(table.has, usual["times"]), None)
-        if flag and time:
-            found[name] = f"{table.cells(time).name}:{table.cells(flag).name}"
+    for name, pairs in conventions.event_columns(needed).items():
+        if columns := next((pair for pair in pairs if all(map(table.has, pair))), None):
+            found[name] = ":".join(table.cells(column).name for column in columns)
     return found
 
 

@@ -20,7 +20,7 @@ USUAL = {
     NRM: (DEATH, "relapse"),
     "grfs": ("relapse", "agvhd34", "cgvhd", DEATH),
 }
-SYNONYMS = {"pfs": "dfs", "lfs": "dfs", "rfs": "dfs", "rel": "relapse", "trm": NRM}
+SYNONYMS = {"rel": "relapse", "trm": NRM}
 MOST_OUTCOMES = 12
 
 log = logging.getLogger(__name__)
@@ -82,7 +82,7 @@ def _describe(text: str, words: Mapping[str, str], death_competes: bool) -> Outc
         example = absent[0] if absent else "NAME"
         raise InputError(
             f"{setting('outcome', text)} needs events of the history, which has {', '.join(words) or 'none'}. State "
-            f"each as in {setting('history', f'{example}=TIME:FLAG')}."
+            f"each as in {setting('history', f'{example}=TIME:FLAG')}. The usual outcomes are {', '.join(USUAL)}."
         )
     usual = _usual(definition, words)
     name = name_key(given) or usual or "_or_".join(events)

@@ -248,6 +248,23 @@ def misread_outcomes():
             {"TIME": "{rel_time}"},
         ),
     )
+    yield (
+        "a coded status with the time of death",
+        Fault(
+            only("os_time", "rel_time", status=RELAPSE.cause),
+            DAYS + "--time-column {os_time} --event-column {status} --events 1=relapse,2=nrm",
+            "'{status}': '{os_time}'",
+            RELAPSE,
+        ),
+    )
+    for name, table, command, column, truth in (
+        ("the living as unknown", only("os_time", dead=T.dead.mask(SOME & (T.dead == 0))), PLAIN, "dead", SURVIVAL),
+        ("the dead as unknown", T.assign(relapse=T.relapse.mask(T.dead > T.relapse)), "", "relapse", RELAPSE),
+        ("follow-up in another unit", T.assign(os_time=T.os_time / MONTH), "", "os_time", RELAPSE),
+        ("an event in another unit", T.assign(rel_time=T.rel_time / MONTH), "", "rel_time", RELAPSE),
+    ):
+        command = command or EVENTS + "--outcome relapse"
+        yield name, Fault(table, command, f"'{{{column}}}': ", truth, repaired=restoring(**{column: T[column]}))
     other = (GVHD.cause == 2).astype(int)
     yield (
         "a flag whose time the table lacks",
@@ -445,7 +462,7 @@ def misdescribed_follow_up():
     for problem, table, command, surplus in (
         ("exclude each other", T, relapse, "--event-column {dead}"),
         ("names no event", T, relapse, "--no-later-onset cmv"),
-        ("no event's time", T, relapse, "--never {age}=0"),
+        ("no event's time", T, PLAIN, "--never {os_time}=0"),
         ("contradicts", causes, status + "--events 1=relapse,2=nrm ", "--no-competing-event"),
         ("must be different columns", T, PLAIN, "--competing-column {dead}"),
     ):

@@ -52,6 +52,14 @@ def test_death_without_relapse_goes_with_the_time_of_relapse(read):
     assert np.bincount(cohort.outcomes.cause)[1:].tolist() == [frame.trm.sum(), frame.relapse.sum()]
 
 
+def test_relapses_on_day_0_are_no_code_for_never(read):
+    is_active = T.index % 5 == 0
+    frame = T.assign(relapse=T.relapse | is_active, rel_time=T.rel_time.mask(is_active, 0))
+    frame = frame.assign(trm=frame.dead & (1 - frame.relapse))
+    cohort = read(frame, "--time-column {rel_time} --event-column {relapse}", "--competing-column {trm}")
+    assert cohort.outcomes.cause.tolist() == incidence(frame).cause.tolist()
+
+
 def test_a_diagnosis_whose_relapses_are_dated_to_the_first_day_is_no_leak(read):
     is_active = (T.risk == "high") & (T.index % 3 == 0)
     frame = T.assign(relapse=T.relapse | is_active, rel_time=T.rel_time.mask(is_active, 1))
@@ -70,16 +78,48 @@ def test_columns_that_are_rounded_or_computed_differently_lose_no_event(read, co
 
 
 @pytest.mark.parametrize(
-    "onset", [np.where(T.index % 2, 28, 30 + T.index % 300), 100 + T.index % 200], ids=["day 28", "after day 100"]
+    "onset", [np.where(T.index % 2, 28, 30 + T.index % 300), 100 + T.index % 140], ids=["day 28", "after day 100"]
 )
 def test_an_event_that_cannot_come_early_is_no_sign_of_survivors(read, onset):
     has_it = T.index % 5 == 0
     is_dead = T.index % 50 == 1
     frame = T[FEATURES].assign(os_time=np.where(is_dead, 150, 700.0) + T.index, dead=is_dead * 1, relapse=has_it * 1)
     frame = frame.assign(rel_time=frame.os_time.mask(has_it, onset))
-    assert len(read(frame, "--outcome relapse")) == len(T)
+    frame = frame.rename(columns={"relapse": "gvhd", "rel_time": "gvhd_time"})
+    stated = "--history death={os_time}:{dead} --history agvhd24={gvhd_time}:{gvhd}"
+    assert len(read(frame, "--outcome agvhd24", stated)) == len(T)
     if onset.min() == 28:
-        assert len(read(frame, "--outcome relapse+death")) == len(T)
+        assert len(read(frame, "--outcome agvhd24+death", stated)) == len(T)
+
+
+def test_survivors_are_refused_in_whole_years_too():
+    survivors = patients(2_000).query("os_time > 365")[[*FEATURES, "os_time", "dead"]]
+    with pytest.raises(InputError, match="survivors"):
+        checked(survivors.assign(os_time=np.ceil(survivors.os_time / 365)), PLAIN.replace("days", "years"))
+
+
+def test_late_entry_is_refused_in_rounded_years_too():
+    frame = patients(2_000)[[*FEATURES, "os_time", "dead"]]
+    frame = frame.assign(arm=frame.index % 2, entered=frame.index % 2 * (60 + frame.index % 300))
+    frame = frame[frame.entered < frame.os_time]
+    frame[["os_time", "entered"]] = (frame[["os_time", "entered"]] / 365).round(1)
+    with pytest.raises(InputError, match="column 'entered'"):
+        checked(frame, PLAIN.replace("days", "years"))
+
+
+def test_the_losses_of_a_composites_events_add_up():
+    frame = in_unit(T, MONTH)
+    for time, flag in (("rel_time", "relapse"), ("gvhd_time", "gvhd")):
+        frame.loc[T.index[T[flag] == 1][::15], time] = np.nan
+    with pytest.raises(InputError, match="have no time"):
+        checked(frame.rename(columns=REGISTRY), "--features age,risk,donor --outcome relapse+agvhd24")
+
+
+def test_progression_beside_relapse_lends_it_no_column():
+    frame = in_unit(T, MONTH).rename(columns=REGISTRY | {"relapse": "rel", "rel_time": "intxdfs"})
+    frame = frame.rename(columns={"agvhd24": "prog", "intxagvhd24": "intxprog"})
+    cohort = checked(frame, "--features age,risk,donor --outcome relapse")
+    assert cohort.study.event("relapse").columns == ("intxdfs", "rel")
 
 
 def test_survivors_are_refused_where_the_outcome_is_no_death(read):
@@ -101,7 +141,7 @@ def test_an_early_relapse_that_most_die_of_is_not_taken_for_the_time_of_gvhd():
     ("outcome", "names"),
     [
         ("rel", {"dead": "death"}),
-        ("relapse", {"dead": "os", "rel_time": "intxdfs"}),
+        ("relapse", {"dead": "os", "relapse": "rel", "rel_time": "intxdfs"}),
         ("relapse", {"relapse": "prog", "rel_time": "intxprog"}),
         ("gf", {"relapse": "gf", "rel_time": "intxgf"}),
     ],
@@ -114,7 +154,7 @@ def test_other_usual_names_need_no_history(outcome, names):
 
 def test_an_outcomes_other_names():
     frame = in_unit(T, MONTH).rename(columns=REGISTRY)
-    study = checked(frame, "--features age,risk,donor --outcome pfs --outcome trm").study
+    study = checked(frame, "--features age,risk,donor --outcome dfs --outcome trm").study
     assert [(one.name, one.outcome) for one in study.outcomes] == [("dfs", ("relapse", "death")), ("nrm", ("death",))]
 
 
