@@ -20,7 +20,7 @@ from hct.arrays import Bools, Floats, Floats32, Ints
 MOST_LEAVES = 64  # the bits of an integer
 MOST_THRESHOLDS = 2_000  # in all columns. With more, the tables take much memory and save little time
 MOST_COMBINATIONS = 400  # of ranges, for which several columns share one table
-BLOCK_ROWS = 1024  # looked up at a time, so that their leaves stay in the processor's cache
+BLOCK_ROWS = 512  # looked up at a time, so that their leaves stay in the processor's cache
 
 # The flags of a split's `decision_type`. A split that saw no blank in training takes one for 0.
 BLANKS_GO_LEFT = 2
@@ -60,13 +60,12 @@ class _Column:
 class LeafTables:
     values: Floats  # [trees, leaves]
     groups: list[list[_Column]]  # the columns of a group share one table
-    bits: np.dtype[np.unsignedinteger]
 
     @staticmethod
     def of(model: str) -> "LeafTables | None":
-        """From LightGBM's text of a model without categorical splits. None if it is too rich for tables."""
+        """From LightGBM's text of a model without categorical splits. None where tables would save no time."""
         leaves = _field(model, "num_leaves", np.int64)
-        if leaves.max() > MOST_LEAVES:
+        if not 1 < leaves.max() <= MOST_LEAVES:
             return None
         splits = _splits(model, leaves)
         places = np.unique(splits.column)
@@ -76,31 +75,31 @@ class LeafTables:
         values = np.zeros(is_leaf.shape)
         values[is_leaf] = _field(model, "leaf_value", np.float64)
         columns = [_column(splits, place, len(leaves)) for place in places]
-        return LeafTables(values, _grouped(columns), splits.left_leaves.dtype)
+        return LeafTables(values, _grouped(columns))
 
     def sums(self, x: Floats32, block_trees: int, threads: int) -> list[Floats]:
         """For each block of trees, each row's sum of their values."""
-        combinations = [
-            np.ravel_multi_index([column.ranges(x) for column in group], [column.size for column in group])
-            for group in self.groups
-        ]
-        blocks = [slice(first, first + block_trees) for first in range(0, len(self.values), block_trees)]
+        places = np.zeros((len(self.groups), len(x)), np.int64)
+        first = 0
+        for of_group, group in zip(places, self.groups, strict=True):
+            sizes = [column.size for column in group]
+            of_group[:] = first + np.ravel_multi_index([column.ranges(x) for column in group], sizes)
+            first += math.prod(sizes)
+        blocks = [slice(start, start + block_trees) for start in range(0, len(self.values), block_trees)]
         with ThreadPoolExecutor(threads) as pool:
-            return list(pool.map(lambda trees: self._sum(combinations, len(x), trees), blocks))
+            return list(pool.map(lambda trees: self._sum(places, trees), blocks))
 
-    def _sum(self, combinations: Sequence[Ints], rows: int, trees: slice) -> Floats:
-        """`combinations` has the rows' places in each group's table. The trees add up in order, as in LightGBM."""
+    def _sum(self, places: Ints, trees: slice) -> Floats:
+        """`places` [groups, rows] point into the groups' stacked tables. The trees add up in order, as in LightGBM."""
         values = self.values[trees]
-        tables = [_shared_table(group, trees) for group in self.groups]
-        first_leaves = np.arange(0, values.size, values.shape[1])[:, None]
-        sums = np.empty(rows)
-        for start in range(0, rows, BLOCK_ROWS):
-            block = slice(start, start + BLOCK_ROWS)
-            ruled_out = np.zeros((len(sums[block]), len(values)), self.bits)
-            for table, places in zip(tables, combinations, strict=True):
-                ruled_out |= table.take(places[block], axis=0)
+        table = np.vstack([_shared_table(group, trees) for group in self.groups])
+        first_leaves = np.arange(0, values.size, values.shape[1], dtype=np.uint32)[:, None]
+        sums = np.empty(places.shape[1])
+        for start in range(0, len(sums), BLOCK_ROWS):
+            rows = slice(start, start + BLOCK_ROWS)
+            ruled_out = np.bitwise_or.reduce(table.take(places[:, rows], axis=0))  # [rows, trees]
             leaves = np.bitwise_count(ruled_out & ~(ruled_out + 1))  # the place of the lowest bit that is not set
-            sums[block] = values.take(np.ascontiguousarray(leaves.T) + first_leaves).sum(axis=0)
+            sums[rows] = values.take(np.ascontiguousarray(leaves.T) + first_leaves).sum(axis=0)
         return sums
 
 
@@ -167,4 +166,4 @@ def _shared_table(group: Sequence[_Column], trees: slice) -> LeafSets:
     table, *others = (column.ruled_out[:, trees] for column in group)
     for other in others:
         table = (table[:, None] | other).reshape(-1, table.shape[1])
-    return np.ascontiguousarray(table)
+    return table

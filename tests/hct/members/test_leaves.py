@@ -27,7 +27,6 @@ def trained(x, trees=25, **options):
         *({"num_leaves": leaves} for leaves in (2, 8, 16, 17, 64)),
         {"extra_trees": True},
         {"min_gain_to_split": 300},  # trees of unlike sizes
-        {"min_data_in_leaf": 5_000},  # one tree without a split
     ],
 )
 def test_the_tables_give_lightgbms_own_numbers(options):
@@ -41,7 +40,8 @@ def test_the_tables_give_lightgbms_own_numbers(options):
     np.testing.assert_array_equal(sums, [booster.predict(new, first, 10, num_threads=1) for first in firsts])
 
 
-def test_a_model_with_too_many_leaves_or_thresholds_has_no_tables():
+def test_a_model_without_a_split_or_with_too_many_has_no_tables():
+    assert LeafTables.of(trained(rows(1_000, seed=0), min_data_in_leaf=5_000).model_to_string()) is None
     assert LeafTables.of(trained(rows(1_000, seed=0), num_leaves=65).model_to_string()) is None
     wide = trained(rows(1_000, seed=0, continuous=40), trees=80, num_leaves=64)
     assert LeafTables.of(wide.model_to_string()) is None
