@@ -113,8 +113,8 @@ def new_cohort(model: Model, table: Table, selecting: Selecting) -> Cohort:
     seen = np.zeros(len(cohort), dtype=bool)
     lacks_ledger = False
     for run in _lineage(model):
-        if storage.read_optional(storage.join(run, LEDGER)):
-            training = decode_ledger(read_output(run, read_manifest(run), LEDGER))
+        if data := storage.read_optional(storage.join(run, LEDGER)):
+            training = decode_ledger(read_output(run, read_manifest(run), LEDGER, data))
             seen |= trained_on(ledger(cohort), training, has_ids)
         else:
             seen |= _in_run_without_ledger(model, run, cohort) & has_ids

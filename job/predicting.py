@@ -15,6 +15,7 @@ from hct.bundle import Answers, Bundle
 from hct.cohort import Patients, Study
 from hct.cohort.parsing import Table, parse_patients, with_measurements
 from hct.cohort.parsing.cohorts import history_of
+from hct.cohort.parsing.measurements import measuring_of
 from hct.cohort.parsing.times import read_times
 from hct.errors import InputError, setting
 from hct.inspection.explain import MAX_PATIENTS
@@ -199,15 +200,12 @@ class Model:
 
     def _with_measurements(self, source: Source) -> "Model":
         study = self.bundle.study
-        if study.measuring is None:
-            raise InputError(f"The model was trained without measurements. Leave {setting('measurements')} out.")
+        columns = (study.id_column, *measuring_of(study).columns)
         if isinstance(source, pd.DataFrame):
             return replace(self, measurements=Table.from_frame(source, "the measurements"), hashes={})
         url = os.fspath(source)
         data = fetch(url)
-        table = decode_measurements(
-            data, storage.redact(url), (study.id_column, *study.measuring.columns), self.encoding
-        )
+        table = decode_measurements(data, storage.redact(url), columns, self.encoding)
         return replace(self, measurements=table, hashes={"measurements": checksum(data)})
 
     def _curves(self, source: Source, times: Sequence[float]) -> tuple[pd.Index, pd.Index, Floats]:

@@ -6,10 +6,11 @@ import pandas as pd
 
 from hct.cohort import Study
 from hct.cohort.parsing import Table, with_measurements
+from hct.cohort.parsing.measurements import measuring_of
 from hct.cohort.parsing.selection import Selection
 from hct.cohort.parsing.values import read_ids
 from hct.cohort.spelling import keys, name_key, quoted
-from hct.errors import InputError
+from hct.errors import InputError, spelled
 
 MAX_PATIENTS = 1_000  # in one request
 MEASUREMENTS = "measurements"
@@ -48,16 +49,15 @@ def _frame(rows: list[Row]) -> pd.DataFrame:
 
 def _measured(table: Table, by_patient: list[list[Row]], study: Study) -> Table:
     """A value that a row lacks was not measured. A name that training did not have may be a misspelling."""
-    if study.measuring is None:
-        raise InputError(f'This model was trained without measurements. Leave out "{MEASUREMENTS}".')
+    with spelled(lambda key, _: f'"{key}"'):
+        measuring = measuring_of(study)
     if not all(map(_are_rows, by_patient)):
-        raise InputError(f'Give "{MEASUREMENTS}" as a list, as in [{{"{study.measuring.time_column}": 1, ...}}].')
+        raise InputError(f'Give "{MEASUREMENTS}" as a list, as in [{{"{measuring.time_column}": 1, ...}}].')
     table = Selection.of(table, study.id_column).table
     ids = read_ids(table, study.id_column)
     frame = _frame(
         [row | {study.id_column: patient} for patient, rows in zip(ids, by_patient, strict=True) for row in rows]
     )
-    measuring = study.measuring
     known = keys((study.id_column, *measuring.columns, *measuring.unused))
     names = [*frame.columns, *frame.get(measuring.name_column or "", pd.Series()).dropna().astype(str)]
     if others := [name for name in names if name_key(name) not in known]:

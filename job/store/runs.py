@@ -60,9 +60,9 @@ def read_manifest(url: str) -> Manifest:
     )
 
 
-def read_output(url: str, manifest: Manifest, name: str) -> bytes:
-    """One of a complete run's files, checked against the manifest."""
-    data = storage.read_optional(storage.join(url, name))
+def read_output(url: str, manifest: Manifest, name: str, data: bytes | None = None) -> bytes:
+    """One of a complete run's files, checked against the manifest. It is read unless it is given as `data`."""
+    data = data or storage.read_optional(storage.join(url, name))
     if data is None or checksum(data) != manifest.files.get(name):
         raise InputError(
             f"{storage.redact(storage.join(url, name))} was changed or removed after its run was completed. "

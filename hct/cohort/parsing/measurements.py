@@ -87,12 +87,17 @@ def describe_measuring(table: Table, study: Study, options: StudyOptions) -> tup
     return measuring.model_copy(update={"unused": tuple(dict.fromkeys(unused))}), left_out
 
 
+def measuring_of(study: Study) -> Measuring:
+    """How to read the measurements that a trained model is given."""
+    if study.measuring is None:
+        raise InputError(f"The model was trained without measurements. Leave {setting('measurements')} out.")
+    return study.measuring
+
+
 def read_measurements(table: Table, study: Study) -> tuple[Measurements, Tally]:
     """Those of a table's patients, in its order. Without training's column of names, each value has a column."""
-    measuring = study.measuring
+    measuring = measuring_of(study)
     assert table.measurements is not None
-    if measuring is None:
-        raise InputError(f"The model was trained without measurements. Leave {setting('measurements')} out.")
     if not table.measurements.has(measuring.name_column or ""):
         measuring = measuring.model_copy(update={"name_column": None, "value_column": None})
     laboratory = Laboratory.of(table, study, measuring)
