@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hct.arrays import Bools, Floats, Rows
+from hct.arrays import Bools, Floats, Ints, Rows
 from hct.cohort.measurements import Measurements
 from hct.course.hazards import Table
 from hct.course.summaries import Summaries
@@ -42,11 +42,13 @@ class MeasuredEffect(Record):
     strength: Strength
     covariance: Table  # of the values' effects, among the training patients
 
-    def given(self, by_value: Floats, is_unknown: Bools) -> tuple[Floats, Floats]:
-        """Each patient's expected sum of the effects `by_value`, and the share of its variance that is explained."""
+    def given(self, by_value: Floats, patterns: Bools, place: Ints) -> tuple[Floats, Floats]:
+        """Each patient's expected sum of the effects `by_value`, and the share of its variance that is explained.
+
+        `patterns` are the distinct sets of unknown values, and `place` says which one each patient has.
+        """
         covariance = np.array(self.covariance) + 1e-9 * np.eye(len(self.covariance))
         with_sum = covariance.sum(axis=1)
-        patterns, place = np.unique(is_unknown, axis=0, return_inverse=True)
         weights = np.zeros(patterns.shape)
         for of_pattern, is_known in zip(weights, ~patterns, strict=True):
             of_pattern[is_known] = np.linalg.solve(covariance[np.ix_(is_known, is_known)], with_sum[is_known])
@@ -85,11 +87,12 @@ class MeasuredEffects(Record):
         known = summaries.of(measurements.as_of(day, summaries.clock), day)
         has_none = np.isnan(known.ages).all(axis=1, keepdims=True)
         is_unknown = measurements.is_withheld | summaries.is_lacking(known.ages, day) | has_none
+        patterns, place = np.unique(is_unknown, axis=0, return_inverse=True)
         scaled_day = (np.minimum(day, self.last_day) - self.first_day) / summaries.time_scale
 
         def movement(effect: MeasuredEffect) -> Movement:
             by_value = summaries.by_value(np.einsum("psk,sk->ps", known.terms, np.array(effect.of_summaries)))
-            expected, explained = effect.given(by_value, is_unknown)
+            expected, explained = effect.given(by_value, patterns, place)
             return Movement(effect, scaled_day, expected + explained * (design @ effect.of_design), explained)
 
         return [movement(effect) if effect else None for effect in self.by_transition]

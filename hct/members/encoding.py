@@ -4,7 +4,7 @@ Encoders are stored in the bundle, which people share. They therefore name no la
 draw a quantity's most extreme values in to a bound. The models see only encoded values, so they hold neither.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -18,6 +18,7 @@ from hct.record import Record
 
 MOST_LEVELS = 100  # rarer levels than a column's commonest 100 count as missing
 FEW_PATIENTS = 5  # a label that fewer patients have is not stored, and counts as missing
+CACHED_ROWS = 512  # predicted at a time, so that their terms stay in the processor's cache
 
 Codes = NDArray[np.int8]
 
@@ -46,6 +47,9 @@ class Encoded:
 
     def take(self, rows: Rows) -> "Encoded":
         return replace(self, numbers=self.numbers[rows], codes=self.codes[rows])
+
+    def blocks(self, rows: int) -> Iterator["Encoded"]:
+        return (self.take(slice(start, start + rows)) for start in range(0, len(self), rows))
 
     def with_flag(self, flag: Bools) -> "Encoded":
         """The same rows with one more two-level label."""

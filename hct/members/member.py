@@ -118,7 +118,7 @@ class Member(Record):
             if target.flags_events:
                 inputs = inputs.with_flag(np.ones(len(inputs), dtype=bool))
             rows = max(1, PREDICT_CELLS // (inputs.numbers.shape[1] + inputs.codes.shape[1]))
-            chunks = [predictor(inputs.take(slice(start, start + rows))) for start in range(0, len(inputs), rows)]
+            chunks = [predictor(chunk) for chunk in inputs.blocks(rows)]
             return target.finish(np.concatenate([np.empty(0), *chunks]))
 
         return predict

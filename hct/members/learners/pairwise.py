@@ -11,7 +11,7 @@ from pydantic import Field
 from scipy.special import expit, logit
 
 from hct.arrays import Floats, Floats32, Ints
-from hct.members.encoding import Encoded
+from hct.members.encoding import CACHED_ROWS, Encoded
 from hct.members.learner import Fitted, Learner, Predictor, Task, counted
 from hct.members.ridge import likeliest_prior, supported
 from hct.members.space import Span
@@ -88,20 +88,27 @@ def load(params: Params, loss: Loss, model: bytes, threads: int) -> Predictor:
     edges = np.array(saved.edges, dtype=np.float32).reshape(-1, params.bins + 1)
     means = np.array(saved.means, dtype=np.float32)
     pairs = np.array(saved.pairs, dtype=np.int64).reshape(-1, 2)
+    kept = np.array(saved.kept, dtype=np.int64)
+    coefficients = np.array(saved.coefficients)
 
-    def predict(inputs: Encoded) -> Floats:
-        blocks = _blocks(unit_terms(inputs, inputs.numbers, edges)[:, saved.kept] - means, pairs)
-        return np.asarray(expit(np.concatenate([x @ np.array(saved.coefficients) for _, x in blocks])))
+    def log_odds(inputs: Encoded) -> Floats:
+        terms = unit_terms(inputs, inputs.numbers, edges)[:, kept] - means
+        # `@` would first copy the whole design into double precision, which takes ten times as long.
+        return np.asarray(np.einsum("ij,j->i", _design(terms, pairs), coefficients))
 
-    return predict
+    return lambda inputs: expit(np.concatenate([log_odds(block) for block in inputs.blocks(CACHED_ROWS)]))
+
+
+def _design(terms: Floats32, pairs: Ints) -> Floats32:
+    """A constant, the terms, the products."""
+    return np.hstack([np.ones((len(terms), 1), np.float32), terms, terms[:, pairs[:, 0]] * terms[:, pairs[:, 1]]])
 
 
 def _blocks(terms: Floats32, pairs: Ints) -> Iterator[tuple[slice, Floats32]]:
-    """The design matrix, some rows at a time: a constant, the terms, the products."""
+    """The design matrix, some rows at a time."""
     for start in range(0, len(terms), BLOCK_ROWS):
         rows = slice(start, start + BLOCK_ROWS)
-        x = terms[rows]
-        yield rows, np.hstack([np.ones((len(x), 1), np.float32), x, x[:, pairs[:, 0]] * x[:, pairs[:, 1]]])
+        yield rows, _design(terms[rows], pairs)
 
 
 def _residuals(x: Floats32, labels: Labels, coefficients: Floats) -> tuple[Floats32, Floats32]:

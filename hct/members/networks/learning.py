@@ -6,13 +6,11 @@ import numpy as np
 from scipy.special import expit
 
 from hct.arrays import Floats
-from hct.members.encoding import Encoded
+from hct.members.encoding import CACHED_ROWS, Encoded
 from hct.members.learner import Fitted, Learner, P, Predictor, Task, counted, pack_arrays, unpack_arrays
 from hct.members.networks.network import NUMPY_OPS, Network
 from hct.members.space import Space
 from hct.members.targets import Loss
-
-BLOCK_ROWS = 512  # predicted at a time, so that the layers' outputs stay in the processor's cache
 
 
 def network_learner(params: type[P], network: Network[P], cost: Callable[[P], float], space: Space) -> Learner[P]:
@@ -29,9 +27,7 @@ def network_learner(params: type[P], network: Network[P], cost: Callable[[P], fl
 
         def predict(encoded: Encoded) -> Floats:
             """The mean over heads; of probabilities, under the logistic loss."""
-            inputs = network.inputs(weights, encoded)
-            starts = range(0, len(encoded), BLOCK_ROWS)
-            blocks = (tuple(array[start : start + BLOCK_ROWS] for array in inputs) for start in starts)
+            blocks = (network.inputs(weights, block) for block in encoded.blocks(CACHED_ROWS))
             outputs = np.concatenate([network.forward(params, NUMPY_OPS, precise, block) for block in blocks])
             return np.asarray((expit(outputs) if loss == "logistic" else outputs).mean(axis=1))
 

@@ -25,6 +25,13 @@ WIDTH_STEP = 32  # folds differ by a few rare levels; a rounded-up width lets th
 WARM_UP = 0.05  # share of the training in which the rate climbs
 LEAST_STEPS = 16  # per epoch
 
+
+def _silu(x: Tensor) -> Tensor:
+    """NumPy's exp is vectorized, and SciPy's expit is not. Where it overflows, the result is rightly 0."""
+    with np.errstate(over="ignore"):
+        return x / (1 + np.exp(-x))
+
+
 # The part of `keras.ops` that forward passes use.
 NUMPY_OPS = SimpleNamespace(
     concatenate=np.concatenate,
@@ -33,7 +40,7 @@ NUMPY_OPS = SimpleNamespace(
     take=np.take,
     transpose=np.transpose,
     relu=lambda x: np.maximum(x, 0),
-    silu=lambda x: x * (1 + np.tanh(x / 2)) / 2,  # NumPy's tanh is vectorized, and SciPy's expit is not
+    silu=_silu,
 )
 
 
