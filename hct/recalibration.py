@@ -28,6 +28,7 @@ from hct.models.course import Course, scores_of
 from hct.models.wrappers import ByFold
 from hct.results import OnDay, validate_externally
 from hct.results.validation import Rivals, validate
+from hct.threads import each
 
 FOLDS = 10
 LEAST_EVENTS = 20
@@ -78,10 +79,9 @@ def recalibrate(bundle: Bundle, cohort: Cohort, parent: str, seed: int = 0) -> R
     def fitted(rows: Ints) -> tuple[Bundle, Shifts]:
         return _shifted_bundle(bundle, before.forecast.take(rows).members, cohort.take(rows))
 
-    by_fold = []
-    for fold in range(folds.max() + 1):
-        without_fold, _ = fitted(np.flatnonzero(folds != fold))
-        by_fold.append(without_fold)
+    parts = [np.flatnonzero(folds != fold) for fold in range(folds.max() + 1)]
+    *without_folds, (recalibrated, shifts) = each(fitted, [*parts, np.arange(len(cohort))])
+    by_fold = [without_fold for without_fold, _ in without_folds]
     cross_fitted = ByFold(by_fold, pd.Index(cohort.patients.ids), folds)
     after = validate(cohort, cross_fitted, Rivals(), len(cohort), seed=seed)
     if after.main:
@@ -90,7 +90,6 @@ def recalibrate(bundle: Bundle, cohort: Cohort, parent: str, seed: int = 0) -> R
     oof = prediction_table(bundle.study, cohort.patients.ids, after.forecast, shown_members)
     oof.insert(1, "fold", folds)
     oof["caution"] = pd.Series(bundle.screen(cohort.patients).cautions, dtype="str")
-    recalibrated, shifts = fitted(np.arange(len(cohort)))
     return Recalibration(recalibrated, shifts, before, after, oof)
 
 
@@ -178,12 +177,13 @@ def _shifted_effects(
 def _timing(states: States, exposure: Exposure, expected: Floats) -> Floats:
     """For each step, a power of time by which events come earlier or later. Their expected number stays as it is."""
     log_time = np.log(states.knots[1:])
-    of_pieces = log_time[exposure.step]
-    power = _shift(of_pieces, expected, of_pieces[exposure.is_event & (expected > 0)]).slope - 1
+    by_step = np.bincount(exposure.step, expected, states.steps).astype(np.float64)
+    event_steps = exposure.step[exposure.is_event & (expected > 0)]
+    power = _shift(log_time, by_step, log_time[event_steps]).slope - 1
     if not power:
         return np.ones(states.steps)
     factors = np.exp(power * log_time)
-    return np.asarray(factors / np.average(factors[exposure.step], weights=expected))
+    return np.asarray(factors / np.average(factors, weights=by_step))
 
 
 def _shifted_ensemble(ensemble: Ensemble, members: Predictions, cohort: Cohort) -> tuple[Ensemble, Shifts]:

@@ -16,6 +16,7 @@ def start() -> None:
     atexit.register(gc.freeze)
     if sys.argv[1:2] == ["predict"]:
         gc.set_threshold(400_000)  # more than it makes in all for a few patients
+    if sys.argv[1:2] in (["predict"], ["evaluate"], ["recalibrate"], ["serve"]):
         # Only training needs scikit-learn, but LightGBM and XGBoost load it if they can, which takes half a second.
         sys.modules["sklearn"] = None  # type: ignore[assignment]
 

@@ -33,10 +33,10 @@ def fit(params: Params, task: Task) -> Fitted:
 
 
 def load(params: Params, loss: Loss, model: bytes, threads: int) -> Predictor:
+    import lightgbm
+
     @cache
     def booster() -> Any:
-        import lightgbm
-
         return lightgbm.Booster(model_str=model.decode())
 
     @cache
