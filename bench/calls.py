@@ -15,18 +15,45 @@ import pandas as pd
 
 from hct import SurvivalEnsemble
 from hct.cohort import Outcomes
+from hct.cohort.conventions import KNOWN_FEATURES
 from hct.evaluation import evaluate, evaluation_times
-from hct.synthetic import TRUE_FEATURES, synthetic_table
-from job import load_model
+from hct.synthetic import HISTORY, TRUE_FEATURES, synthetic_table
 
 
 def timed(call: Callable[[], object], repeat: int = 1) -> float:
     return statistics.median(timeit.repeat(call, number=1, repeat=repeat))
 
 
-def one_patient(run: str, table: str) -> float:
-    model, patient = load_model(run), pd.read_csv(table, nrows=1)
-    return timed(lambda: model.predict(patient), 21)
+def estimator(parameters: str, *files: str) -> dict[str, float]:
+    """The files hold the training, the external and the new patients, and then the measurements of each, if any."""
+    model = SurvivalEnsemble(**json.loads(parameters))
+    tables = [pd.read_csv(file, index_col="ID") for file in files]
+    training, external, new = (_arguments(model, *tables[place::3]) for place in range(3))
+    del new["y"]
+    day = {"at": 5} if model.landmarks else {}
+    has_outcomes = bool(getattr(model, "outcomes", ()))  # the release has none
+    probabilities = model.predict_outcomes if has_outcomes else model.predict_survival_function
+    external.pop("history", None)  # the release scores only the day of the transplant
+    return {
+        "`fit`": timed(lambda: model.fit(**training)),
+        "`predict`": timed(lambda: model.predict(**new, **day), 3 if len(new["X"]) == 1 else 1),
+        "`predict_outcomes`, or the survival function": timed(lambda: probabilities(**new, **day, times=[12, 24])),
+        "`score`": timed(lambda: model.score(**external)),
+    }
+
+
+def _arguments(
+    model: SurvivalEnsemble, table: pd.DataFrame, measurements: pd.DataFrame | None = None
+) -> dict[str, pd.DataFrame]:
+    y = pd.DataFrame({"event": table["dead"], "duration": table["intxsurv"]})
+    arguments = {"X": table[list(KNOWN_FEATURES)], "y": y}
+    if model.landmarks:
+        columns = {name: both.split(":") for name, both in HISTORY.items() if name != "death"}
+        onsets = {name: table[time].where(table[flag] == 1, np.inf) for name, (time, flag) in columns.items()}
+        arguments["history"] = pd.DataFrame(onsets)
+    if measurements is not None:
+        arguments["measurements"] = measurements
+    return arguments
 
 
 def evaluation() -> float:
@@ -55,5 +82,5 @@ def own_times(patients: str) -> float:
 
 
 if __name__ == "__main__":
-    call = {one.__name__: one for one in (one_patient, evaluation, own_times)}[sys.argv[1]]
+    call = {one.__name__: one for one in (estimator, evaluation, own_times)}[sys.argv[1]]
     Path("seconds.json").write_text(json.dumps(call(*sys.argv[2:])))

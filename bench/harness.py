@@ -72,11 +72,13 @@ def measure(name: str, command: Sequence[object], *, memory: bool = False) -> Me
     return Measured(folder, **json.loads(record.read_text()))
 
 
-def python(name: str, *arguments: object, memory: bool = False, release: bool = False) -> Measured:
+def interpreter(*, release: bool) -> list[str]:
     """This checkout's Python, or the release's, whose actors must not find this checkout through PYTHONPATH."""
-    if release:
-        return measure(f"release-{name}", ["env", "-u", "PYTHONPATH", RELEASE_PYTHON, *arguments], memory=memory)
-    return measure(name, [sys.executable, *arguments], memory=memory)
+    return ["env", "-u", "PYTHONPATH", RELEASE_PYTHON] if release else [sys.executable]
+
+
+def python(name: str, *arguments: object, memory: bool = False, release: bool = False) -> Measured:
+    return measure(f"release-{name}" if release else name, [*interpreter(release=release), *arguments], memory=memory)
 
 
 def run(name: str, *options: object, memory: bool = False, release: bool = False) -> Measured:

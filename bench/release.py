@@ -20,10 +20,8 @@ from harness import (
     RELEASE_PYTHON,
     WORK,
     Measured,
-    competition,
     competition_run,
     print_table,
-    python,
     run,
     script,
     synthetic_file,
@@ -34,7 +32,6 @@ preset = "fast"
 members.pairwise_event.params = { rounds = 0, bins = 2, prior_sd = 0.1 }
 members.lightgbm_timing.params = { trees = 20, adapt = false }
 """
-PREDICTED_COPIES = 4  # of the competition table: 115,200 rows
 
 
 @dataclass(frozen=True)
@@ -51,29 +48,11 @@ def standard(release: bool) -> Iterator[Figure]:
     yield Figure("`standard` on folds7, seconds", done.seconds, "1.4 times sooner", 0)
 
 
-def predict(release: bool) -> Iterator[Figure]:
-    path = WORK / "many-patients.csv"
-    if not path.exists():
-        WORK.mkdir(parents=True, exist_ok=True)
-        patients = pd.concat([competition().drop(columns=["efs", "efs_time"])] * PREDICTED_COPIES)
-        patients.assign(ID=np.arange(len(patients))).to_csv(path, index=False)
-    options = ["--run", competition_run("standard", "folds7", release=release).run, "--input", path]
-    done = python("predict", "-m", "job", "predict", *options, "--output", "predictions.parquet", release=release)
-    yield Figure("`predict`, 115,200 rows, seconds", done.seconds, "1.5 times sooner", 1)
-    competition()[:1].to_csv(WORK / "one-patient.csv", index=False)
-    words = ["-m", "job", "predict", *options[:-1], WORK / "one-patient.csv", "--output", "predictions.csv"]
-    for name, more, target in (("predict", [], "1.5"), ("predict --explain", ["--explain"], "3")):
-        seconds = [python(f"{name}-{repeat}", *words, *more, release=release).seconds for repeat in range(3)]
-        yield Figure(f"`{name}`, one row, seconds", np.median(seconds), f"{target} times sooner", 2)
-
-
 def calls(release: bool) -> Iterator[Figure]:
     def seconds(name: str, *arguments: object) -> float:
         done = script(f"{name}-{len(str(arguments))}", "calls.py", name, *arguments, release=release)
         return json.loads((done.folder / "seconds.json").read_text())
 
-    model = competition_run("standard", "folds7", release=release).run
-    yield Figure("One patient, ms", 1000 * seconds("one_patient", model, COMPETITION / "test.csv"), digits=1)
     yield Figure("6 causes, 100 groups, 12 horizons, seconds", seconds("evaluation"), "5 times sooner", 1)
     growth = seconds("own_times", 2_000) / seconds("own_times", 200)
     yield Figure("Curves at ten times the patients' own times, times as long", growth, "At most 12", 1)
@@ -157,8 +136,7 @@ def _write_wide(path: Path, names: list[str]) -> None:
 
 
 BENCHMARKS: dict[str, Callable[[bool], Iterator[Figure]]] = {
-    one.__name__: one
-    for one in (standard, predict, calls, serial, lone_fit, small, wide, columns, rows, studies, tables, best)
+    one.__name__: one for one in (standard, calls, serial, lone_fit, small, wide, columns, rows, studies, tables, best)
 }
 
 
