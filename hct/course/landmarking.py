@@ -16,7 +16,7 @@ from hct.course.hazards import Hazard, Hazards
 from hct.course.measured import MeasuredEffect, MeasuredEffects, lead_of
 from hct.course.paths import Exposure, Paths
 from hct.course.summaries import SUMMARIES, Summaries
-from hct.course.supermodel import Later, Supermodel
+from hct.course.supermodel import LandmarkDesign, Later, Supermodel
 from hct.rounding import significant
 
 LANDMARKS = 12_000  # pairs of a patient and a day, to aim for
@@ -109,21 +109,22 @@ def _fit(
     if later.events < LEAST_EVENTS:
         return None
     at_risk, landmark = np.unique(later.landmark, return_inverse=True)
-    patient = landmarks.patient[at_risk]
+    patients, patient = np.unique(landmarks.patient[at_risk], return_inverse=True)
     day = (landmarks.day[later.landmark] - landmarks.start) / summaries.time_scale
     terms = terms[at_risk]
     spreads = np.array(list(SUMMARIES.values()))
     value_of_series = np.array(summaries.value_of_series)
 
     def regression(series: Bools, features: Floats) -> Supermodel:
-        x = np.column_stack([(terms[:, series] * spreads).reshape(len(terms), -1), features]).astype(np.float32)
+        of_series = (terms[:, series] * spreads).reshape(len(terms), -1)
+        x = LandmarkDesign(of_series.astype(np.float32), features.astype(np.float32), patient)
         values = np.unique(value_of_series[series], return_inverse=True)[1]
         groups = np.append(np.repeat(values, len(spreads)), np.full(features.shape[1], values.max() + 1))
-        return Supermodel(x, patient, groups, day, landmark, later)
+        return Supermodel(x, groups, day, landmark, later)
 
     # Once the measurements are known, the features may matter less: each one, and all together.
     together = TOGETHER * hazard.arrays.coefficients[0]
-    features = np.column_stack([design[patient], design[patient] @ together])
+    features = np.column_stack([design, design @ together])[patients]
     tested = regression(value_of_series >= 0, features[:, -1:])
     discoveries = scipy.stats.false_discovery_control(tested.p_values())
     if discoveries.min() > SIGNIFICANCE:

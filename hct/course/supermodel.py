@@ -7,6 +7,7 @@ from itertools import product
 
 import numpy as np
 import scipy
+from scipy.sparse import csr_array
 
 from hct.arrays import Bools, Floats, Floats32, Ints
 from hct.course.measured import EARLY, Strength, time_terms
@@ -39,11 +40,57 @@ class Later:
 
 
 @dataclass(frozen=True)
+class LandmarkDesign:
+    """A row for each landmark: the summaries, and then the features. Those are kept once for each patient."""
+
+    summaries: Floats32  # [landmarks, summaries]
+    features: Floats32  # [patients, features]
+    patient: Ints  # [landmarks], in rising order
+
+    def __len__(self) -> int:
+        return len(self.summaries)
+
+    @property
+    def terms(self) -> int:
+        return self.summaries.shape[1] + self.features.shape[1]
+
+    def squared(self) -> "LandmarkDesign":
+        return LandmarkDesign(self.summaries**2, self.features**2, self.patient)
+
+    def predictor(self, beta: Floats) -> Floats:
+        """[landmarks]."""
+        of_summaries, of_features = np.split(beta.astype(np.float32), [self.summaries.shape[1]])
+        by_patient = self.features @ of_features
+        return np.asarray(self.summaries @ of_summaries + by_patient[self.patient], dtype=np.float64)
+
+    def sums(self, weights: Floats32) -> Floats32:
+        """Of each term over the landmarks, with these weights."""
+        return np.append(weights @ self.summaries, self._by_patient(weights).sum(axis=1) @ self.features)
+
+    def sums_by_patient(self, weights: Floats32) -> Floats32:
+        """The same as [patients, terms]."""
+        by_patient = self._by_patient(weights)
+        return np.column_stack([by_patient @ self.summaries, by_patient.sum(axis=1)[:, None] * self.features])
+
+    def cross_products(self, weights: Floats32) -> Floats32:
+        """The same for the product of each two terms, as [terms, terms]."""
+        by_patient = self._by_patient(weights)
+        summaries = self.summaries * np.sqrt(weights)[:, None]
+        features = self.features * np.sqrt(by_patient.sum(axis=1))[:, None]
+        mixed = (by_patient @ self.summaries).T @ self.features
+        return np.block([[summaries.T @ summaries, mixed], [mixed.T, features.T @ features]])
+
+    def _by_patient(self, weights: Floats32) -> csr_array:
+        """[patients, landmarks]: each landmark's weight, in its patient's row."""
+        firsts = self.patient.searchsorted(np.arange(len(self.features) + 1))
+        return csr_array((weights, np.arange(len(self)), firsts), (len(self.features), len(self)))
+
+
+@dataclass(frozen=True)
 class Supermodel:
     """log hazard ratio = strength(day, lead) * x[landmark] . beta + in_time . gamma"""
 
-    x: Floats32  # [landmarks, terms]
-    patient: Ints  # [landmarks]
+    x: LandmarkDesign
     groups: Ints  # [terms]: those of a value share a prior, and so do the features', which come last
     day: Floats  # [pieces], from the start and in units of the time scale
     landmark: Ints  # [pieces]
@@ -79,7 +126,7 @@ class Supermodel:
         weight = self.weight
         variances = np.append(np.full(self.groups[-1], SUMMARY_SD**2), FEATURE_SD**2)
         strength = Strength()
-        coefficients = np.zeros(self.x.shape[1] + self.in_time.shape[1])
+        coefficients = np.zeros(self.x.terms + self.in_time.shape[1])
         for round_ in range(MOST_ROUNDS):
             if round_ in (2, 3):  # the first two rounds bring the coefficients near
                 changes = FADINGS if round_ == 2 else STARTS
@@ -104,7 +151,7 @@ class Supermodel:
             coefficients = moved
             if round_ >= 3 and after - before < CONVERGED:
                 break
-        beta, gamma = np.split(coefficients, [self.x.shape[1]])
+        beta, gamma = np.split(coefficients, [self.x.terms])
         return beta, gamma, strength
 
     def level_alone(self) -> Floats:
@@ -125,11 +172,11 @@ class Supermodel:
         return 1 / np.append(variances[self.groups], np.square(TIME_SDS))
 
     def _predictor(self, coefficients: Floats) -> Floats:
-        return np.asarray(self.x @ coefficients[: self.x.shape[1]].astype(np.float32), dtype=np.float64)
+        return self.x.predictor(coefficients[: self.x.terms])
 
     def _expected(self, strengths: Floats, coefficients: Floats) -> Floats:
         log_ratio = (
-            strengths * self._predictor(coefficients)[self.landmark] + self.in_time @ coefficients[self.x.shape[1] :]
+            strengths * self._predictor(coefficients)[self.landmark] + self.in_time @ coefficients[self.x.terms :]
         )
         return np.asarray(self.later.expected * np.exp(log_ratio.clip(-30, 30)))
 
@@ -141,22 +188,22 @@ class Supermodel:
 
     def _sums(self, strengths: Floats, values: Floats) -> Floats:
         """Of each term over the pieces, weighted by these values."""
-        return np.append(self._by_landmark(strengths * values) @ self.x, values @ self.in_time)
+        return np.append(self.x.sums(self._by_landmark(strengths * values)), values @ self.in_time)
 
     def _information(self, strengths: Floats, expected: Floats) -> Floats:
-        weighted = self.x * np.sqrt(self._by_landmark(strengths**2 * expected))[:, None]
+        of_terms = self.x.cross_products(self._by_landmark(strengths**2 * expected))
         with_time = np.array([self._sums(strengths, expected * term) for term in self.in_time.T])
-        return np.block([[weighted.T @ weighted, with_time[:, : self.x.shape[1]].T], [with_time]])
+        return np.block([[of_terms, with_time[:, : self.x.terms].T], [with_time]])
 
     def _scores_by_patient(self, strengths: Floats, expected: Floats) -> Floats32:
         """[patients, terms]: each one's part of the log likelihood's gradient."""
         residuals = self._by_landmark(strengths * (self.later.is_event - expected))
-        return np.add.reduceat(self.x * residuals[:, None], np.flatnonzero(np.diff(self.patient, prepend=-1)))
+        return self.x.sums_by_patient(residuals)
 
     def _overcounting(self, strengths: Floats, expected: Floats) -> Floats:
         """By group: how many times a patient's evidence counts, since a term is much the same on all their days."""
         by_patient = self._scores_by_patient(strengths, expected)
-        if_independent = self._by_landmark(strengths**2 * expected) @ self.x**2
+        if_independent = self.x.squared().sums(self._by_landmark(strengths**2 * expected))
         return np.bincount(self.groups, (by_patient**2).sum(axis=0)) / (np.bincount(self.groups, if_independent) + 1e-9)
 
     def _likeliest_variances(self, variances: Floats, information: Floats, linear: Floats, excess: Floats) -> Floats:
@@ -199,7 +246,7 @@ class Supermodel:
             return float(weight * log_likelihood + (other == strength))  # a change must earn its place
 
         best = max((strength.model_copy(update=change) for change in changes), key=merit)
-        beta, gamma = np.split(coefficients, [self.x.shape[1]])
+        beta, gamma = np.split(coefficients, [self.x.terms])
         return best, np.append(beta * scale(self._strengths(best)), gamma)
 
     def _strengths(self, strength: Strength) -> Floats:

@@ -17,7 +17,7 @@ from hct.members.targets import Loss
 
 OBJECTIVES = {"squared": "l2", "logistic": "cross_entropy"}
 BLOCK_TREES = 150  # predicted at a time: they stay in the processor's cache, which halves the time
-FEW_ROWS = 20  # for these, the extra calls would cost more than the cache saves
+FEW_ROWS = 20  # for these, extra calls and threads would cost more than they save
 MANY_ROWS = 1_500  # for these, making the tables of leaves costs less than they save
 
 
@@ -46,9 +46,10 @@ def load(params: Params, loss: Loss, model: bytes, threads: int) -> Predictor:
     def by_block(x: Floats32) -> list[Floats]:
         if len(x) >= MANY_ROWS and (found := tables()):
             return found.sums(x, BLOCK_TREES, threads)
-        trees = booster().current_iteration()
-        size = BLOCK_TREES if len(x) > FEW_ROWS else trees
-        return [booster().predict(x, at, size, raw_score=True, num_threads=threads) for at in range(0, trees, size)]
+        if len(x) <= FEW_ROWS:
+            return [booster().predict(x, raw_score=True, num_threads=1)]
+        firsts = range(0, booster().current_iteration(), BLOCK_TREES)
+        return [booster().predict(x, first, BLOCK_TREES, raw_score=True, num_threads=threads) for first in firsts]
 
     def predict(inputs: Encoded) -> Floats:
         raw = sum(by_block(tree_inputs(params, inputs)))
