@@ -26,8 +26,8 @@ from hct.cohort.conventions import KNOWN_FEATURES
 from hct.synthetic import history_table, measurement_table
 
 FOLDER = "commands"
-SEED = int(os.environ.get("BENCH_SEED", "7100"))
-METHOD = ("--preset", "fast", "--folds", 3)  # short fits leave more of the time to what is done around them
+SEED = int(os.environ.get("BENCH_SEED", "8200"))
+METHOD = {"preset": "fast", "folds": 2}  # short fits leave more of the time to what is done around them
 LANDMARKS = ("--landmarks", "100d,1y")
 DAY = "150d"
 REQUESTS = 11
@@ -44,7 +44,7 @@ class Size:
     requested: int
 
 
-SIZES = {"small": Size(500, 300, 1, 1, 1), "large": Size(10_000, 10_000, 50_000, 30, 100)}
+SIZES = {"small": Size(500, 300, 1, 1, 1), "large": Size(5_000, 5_000, 50_000, 30, 100)}
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ def tables(size: str, role: str) -> tuple[Path, Path]:
 
 @dataclass(frozen=True)
 class Trial:
-    """One case at one size. Each command is run once, however often it is asked for."""
+    """One case at one size. The model is trained once, for all that need it."""
 
     case: Case
     size: str
@@ -117,7 +117,8 @@ class Trial:
 
     def study(self) -> list[object]:
         landmarks = LANDMARKS if self.case.has_landmarks else ()
-        return [*self.inputs("--train", "training"), "--outcome", self.case.outcome, *landmarks, *METHOD]
+        method = [f"--{name}={value}" for name, value in METHOD.items()]
+        return [*self.inputs("--train", "training"), "--outcome", self.case.outcome, *landmarks, *method]
 
     def trained(self) -> Measured:
         return run(self.name("run"), *self.study(), release=self.case.is_release)
@@ -160,12 +161,11 @@ def score(trial: Trial) -> Seconds:
 
 
 def store(trial: Trial) -> Seconds:
-    """On a copy of the folder of runs. None of them reads a patient, so one size stands for both."""
-    if trial.size != "small":
+    """On a copy of the folder of runs. None of them reads a patient, so one size and case stand for all."""
+    if trial.size != "small" or trial.case.has_landmarks:
         return {}
     runs = trial.trained().folder / "copy"
-    if not runs.exists():
-        shutil.copytree(trial.trained().run.parent, runs)
+    shutil.copytree(trial.trained().run.parent, runs)
     commands = (
         ("status", "--run", runs),
         ("promote", "--run", runs / "run"),
@@ -218,7 +218,7 @@ def tune(trial: Trial) -> Seconds:
 
 def estimator(trial: Trial) -> Seconds:
     case = trial.case
-    parameters = {"preset": "fast", "folds": 3, "time_unit": "months"}
+    parameters = METHOD | {"time_unit": "months"}
     if case.has_landmarks:
         parameters["landmarks"] = LANDMARKS[1].split(",")
     if case.outcome == "all":
