@@ -52,7 +52,7 @@ class LandmarkDesign:
 
     @property
     def terms(self) -> int:
-        return self.summaries.shape[1] + self.features.shape[1]
+        return int(self.summaries.shape[1] + self.features.shape[1])
 
     def squared(self) -> "LandmarkDesign":
         return LandmarkDesign(self.summaries**2, self.features**2, self.patient)
