@@ -9,6 +9,7 @@ import pytest
 
 from tests.deploy.servers import azurite, fake_gcs
 from tests.deploy.trial import DRIVER, FITS, RUN_ID, Trial
+from tests.messages import mentions
 
 RUN = ("run", "--local")
 NO_GCS = pytest.mark.skipif("FAKE_GCS_SERVER" not in os.environ, reason="FAKE_GCS_SERVER is not set")
@@ -62,4 +63,4 @@ def test_two_copies_at_once_leave_one_result(trial, reference):
 @pytest.mark.parametrize("setting", ["train", "output"])
 def test_a_missing_container_is_named_at_once(trial, cloud, setting):
     [line] = trial.run("hct-job", *RUN, f"--{setting}={cloud.scheme}://absent/x", code=2).splitlines()
-    assert f"the {'container' if cloud.scheme == 'az' else 'bucket'} does not exist" in line
+    assert mentions(line, "absent", "container" if cloud.scheme == "az" else "bucket", "not exist")

@@ -9,6 +9,7 @@ import time
 import pytest
 
 from tests.deploy.trial import DRIVER, FITS
+from tests.messages import mentions
 
 
 class HeldRun:
@@ -50,9 +51,9 @@ def test_an_actor_is_killed(trial, held, reference):
 
 def test_a_fit_that_always_kills_its_actor_is_given_up(trial, cluster):
     log = trial.run(*DRIVER, "run", "--folds=2", "--repeats=1", code=1, TRIAL_CRASH="cpu_only", **cluster.driver_env)
-    given_up = re.search(r"Gave up on (cpu_only.*) after losing its actor 4 times", log)
+    given_up = re.search(r"Error:.*(cpu_only \(.*?\)).*\b4 times", log)
     assert given_up, log
-    assert log.count(f"Lost the actor of {given_up[1]} (") == 3
+    assert sum(mentions(line, "Warning:", given_up[1], "actor") for line in log.splitlines()) == 3
     assert trial.latest() is None
 
 

@@ -16,6 +16,7 @@ from tests.deploy.trial import DRIVER, FITS, RUN_ID
 from tests.job.nights import DAMAGED, FIRST, GROWN, SETTINGS
 from tests.job.store import folders
 from tests.job.store.folders import BAD
+from tests.messages import mentions
 
 RUN = ("run", "--local")
 
@@ -58,7 +59,7 @@ def test_nights_in_a_row(trial):
     held = ["18% of the rows lost", "two codes swapped", "late deaths lost"]
     assert {night(DAMAGED[fault][0], code=3) for fault in held} == {second}
     config.write_text(tomli_w.dumps(SETTINGS))
-    assert "never replaces a real one" in trial.run("hct-job", *RUN, "--demo", HCT_CONFIG=config)
+    assert mentions(trial.run("hct-job", *RUN, "--demo", HCT_CONFIG=config), "latest", "synthetic", "real")
     assert trial.latest() == second
 
     config.write_text(tomli_w.dumps(SETTINGS | {"train": "s3://hct/data/tonight.csv"}))
@@ -122,7 +123,7 @@ def test_the_output_disk_is_full(trial, cluster, reference, stage):
     """
     log = trial.run("unshare", "--map-root-user", "--mount", "sh", "-ec", script, code=1, **cluster.driver_env)
 
-    assert "the disk is full" in log
+    assert mentions(log, "disk", "full")
     assert (".fit: no space left" in log) == (stage == "fitting")
     assert (after / "latest.json").read_bytes() == (before / "latest.json").read_bytes()
     assert not (after / RUN_ID / "manifest.json").exists()
@@ -130,19 +131,19 @@ def test_the_output_disk_is_full(trial, cluster, reference, stage):
 
 
 @pytest.mark.parametrize(
-    ("env", "message"),
+    ("env", "facts"),
     [
-        ({"AWS_SECRET_ACCESS_KEY": "wrong-secret"}, "Check the credentials"),
-        ({"AWS_ACCESS_KEY_ID": "wrong-secret"}, "Check the credentials"),
-        ({"AWS_SESSION_TOKEN": "wrong-secret"}, "credentials in the environment"),
-        ({"AWS_ACCESS_KEY_ID": None, "AWS_SECRET_ACCESS_KEY": None}, "Check the credentials"),
-        ({"HCT_TRAIN": "s3://absent/train.csv"}, "s3://absent/train.csv: the bucket does not exist"),
-        ({"HCT_OUTPUT": "s3://absent/runs"}, "the bucket does not exist"),
+        ({"AWS_SECRET_ACCESS_KEY": "wrong-secret"}, ("credentials",)),
+        ({"AWS_ACCESS_KEY_ID": "wrong-secret"}, ("credentials",)),
+        ({"AWS_SESSION_TOKEN": "wrong-secret"}, ("credentials",)),
+        ({"AWS_ACCESS_KEY_ID": None, "AWS_SECRET_ACCESS_KEY": None}, ("credentials",)),
+        ({"HCT_TRAIN": "s3://absent/train.csv"}, ("s3://absent/train.csv", "bucket", "not exist")),
+        ({"HCT_OUTPUT": "s3://absent/runs"}, ("s3://absent/runs", "bucket", "not exist")),
     ],
 )
-def test_a_wrong_key_or_bucket_is_named_at_once(trial, env, message):
+def test_a_wrong_key_or_bucket_is_named_at_once(trial, env, facts):
     [line] = trial.run("hct-job", *RUN, code=2, **env).splitlines()  # so nothing was retried, and nothing trained
-    assert message in line
+    assert mentions(line, *facts)
     assert "wrong-secret" not in line
     assert not trial.fs.exists(trial.output)
     assert not trial.fs.exists("absent")

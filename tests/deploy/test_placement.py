@@ -2,6 +2,7 @@
 
 from tests.deploy.kubernetes import build, only
 from tests.deploy.trial import DRIVER
+from tests.messages import mentions
 
 
 def test_the_shipped_gpu_worker_trains_only_when_asked_for(trial, cluster, reference):
@@ -39,7 +40,7 @@ def test_a_worker_of_another_version_is_refused(trial, cluster, monkeypatch):
         # The gate keeps the other nodes from finishing the run first.
         log = trial.run(*DRIVER, "run", code=2, TRIAL_GATE=trial.folder, **cluster.driver_env)
 
-    assert f"The Ray node {node[:12]} has hct-job 0.1.0" in log
+    assert mentions(log, node[:12], "hct-job 0.1.0")
     assert trial.latest() is None
 
 

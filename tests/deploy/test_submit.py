@@ -10,6 +10,7 @@ import tomli_w
 from tests.deploy.processes import free_port, wait_for
 from tests.deploy.servers import TOKEN
 from tests.deploy.trial import FITS, assert_no_secret, manifest_command
+from tests.messages import mentions
 
 SUBMITTER = {"RAY_AUTH_TOKEN": TOKEN, "AWS_ACCESS_KEY_ID": None, "AWS_SECRET_ACCESS_KEY": None}
 
@@ -70,7 +71,7 @@ def test_submit_with_the_kuberay_cronjobs_command(trial, cluster, config, refere
 def test_submit_exits_with_the_jobs_own_code(trial, submit, reference):
     assert "below --min-score" in trial.run(*submit, "--min-score=1", code=3, HCT_OUTPUT=reference.output, **SUBMITTER)
     awkward = "s3://hct/it's $HOME; `no` such.csv"
-    assert f"Cannot read {awkward}: no such file" in trial.run(*submit, code=2, HCT_TRAIN=awkward, **SUBMITTER)
+    assert mentions(trial.run(*submit, code=2, HCT_TRAIN=awkward, **SUBMITTER), awkward, "no such")
 
 
 def test_no_wait_leaves_the_job_to_run(trial, submit, cluster, reference):
@@ -84,14 +85,14 @@ def test_no_wait_leaves_the_job_to_run(trial, submit, cluster, reference):
 
 def test_a_request_that_no_node_meets_ends_after_the_stated_wait(trial, submit, gpu_only):
     log = trial.run(*submit, *gpu_only, "--resource-wait=2", code=1, **SUBMITTER)
-    assert "Waiting up to 2 s" in log
-    assert "No node offered 1.0 GiB, 1 CPU and 0.25 GPU for may_use_gpu within 2 s" in log
+    assert mentions(log, "waiting", "2 s")
+    assert mentions(log, "--resource-wait", "1.0 GiB", "1 CPU", "0.25 GPU", "may_use_gpu", "2 s")
     assert trial.latest() is None
 
 
 def test_the_autoscaler_sees_the_request_and_sigterm_stops_the_job(trial, submit, gpu_only, cluster):
     submitter = trial.start(*submit, *gpu_only, **SUBMITTER)
-    submitter.wait_for(lambda: "Waiting up to 600 s" in submitter.output, "the job asks for a GPU")
+    submitter.wait_for(lambda: mentions(submitter.output, "waiting", "600 s"), "the job asks for a GPU")
     status = ("ray", "status", f"--address={cluster.address}")
     submitter.wait_for(lambda: "'GPU': 0.25" in trial.run(*status, **SUBMITTER), "the request shows as demand")
 
@@ -104,7 +105,7 @@ def test_the_autoscaler_sees_the_request_and_sigterm_stops_the_job(trial, submit
 
 def test_a_path_that_the_head_lacks_is_named(trial, submit):
     log = trial.run(*submit, "--train=here.csv", code=2, **SUBMITTER)
-    assert f"the cluster's head has no {trial.folder / 'here.csv'}. For --train, give a URL" in log
+    assert mentions(log, "Error:", "head", str(trial.folder / "here.csv"), "--train")
 
 
 @pytest.mark.parametrize("token", ["another-token", None])
@@ -117,7 +118,7 @@ def test_a_wrong_or_missing_token_is_named(trial, submit, token):
 def test_a_wrong_address_is_named(trial, minio):
     silent = f"http://127.0.0.1:{free_port()}"
     log = trial.run("hct-job", "submit", "--address", silent, code=1, **SUBMITTER)
-    assert f"No usable answer from Ray's Jobs API at {silent}" in log
+    assert mentions(log, silent, "--address")
     # MinIO refuses with the status that Ray gives a wrong token.
     log = trial.run("hct-job", "submit", "--address", minio.url, code=2, **SUBMITTER)
-    assert "check that --address is Ray's Jobs API" in log
+    assert mentions(log, "token", "--address")

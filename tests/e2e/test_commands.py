@@ -7,6 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from job.cli.main import main
+from tests.messages import mentions
 from tests.studies import registry
 
 
@@ -68,7 +69,7 @@ def test_an_error_is_a_json_line_on_request(invoke, tmp_path):
     result = invoke("run", "--config", "job.toml", "--log-format", "json")
     line = json.loads(result.stderr)
     assert (result.exit_code, line["level"]) == (2, "error")
-    assert "Unknown setting 'colour' in job.toml" in line["message"]
+    assert mentions(line["message"], "colour", "job.toml")
 
 
 def test_an_output_that_cannot_be_written_is_found_before_training(invoke, tiny, tmp_path):
@@ -97,15 +98,16 @@ def test_check_shows_each_fact_with_its_source(invoke, tmp_path, monkeypatch):
     monkeypatch.setenv("HCT_TEST_WHERE", "yeartx>=2016")
     command = ["check", "--config", "study.toml", "--event-column", "rel", "--features", "age,kps,disease"]
     text = invoke(*command).stdout
-    for line in (
-        "Outcome: Relapse and death without relapse [convention]",
-        "Unit: months [convention]",
-        "disease (Disease): category [dictionary]; 10=AML, 20=ALL; unknown: 50 [dictionary]",
-        "Not known to be quantities or codes: kps.",
-        "--dictionary: kps=99",
-        "patients, with outcomes.",
+    for facts in (
+        ("outcome", "relapse", "death", "[convention]"),
+        ("unit", "months", "[convention]"),
+        ("disease", "category [dictionary]", "10=AML", "20=ALL", "50 [dictionary]"),
+        ("kps", "--as-number", "--as-label"),
+        ("kps=99", "--missing"),
+        ("test", "with outcomes", len(frame.query("20 <= age < 70 and yeartx >= 2016"))),
     ):
-        assert line in text
+        assert mentions(text, *facts), facts
+    assert not any(mentions(text, declared, "--as-number") for declared in ("age", "disease"))
     plan = json.loads(invoke(*command, "--log-format", "json").stdout)
     assert (plan["study"]["causes"], plan["study"]["sources"]["time_unit"]) == (["rel", "trm"], "convention")
     assert plan["flow"][-1]["remaining"] == plan["patients"] == len(frame.query("20 <= age < 70 and yeartx < 2016"))

@@ -19,6 +19,7 @@ from job import load_model
 from job.cli.main import main
 from job.predicting import Model
 from job.store import storage
+from tests.messages import mentions, naming
 from tests.releases.frozen import frozen
 from tests.training import FEATURES, train_on
 
@@ -79,7 +80,7 @@ def test_curves_fall_from_one_through_the_horizons(model, tiny):
     assert (curves[0] == 1).all()
     assert (np.diff(curves, axis=1) <= 0).all()
     np.testing.assert_allclose(curves[12], predicted.event_free_12)
-    with pytest.raises(InputError, match="Follow-up does not support"):
+    with pytest.raises(InputError, match=naming("follow-up", 1_000)):
         model.curves(tiny / "test.csv", [1_000])
 
 
@@ -100,8 +101,8 @@ def test_cautions_are_counted_and_drift_is_reported(command, model, monkeypatch,
     patients.loc[150:, "conditioning_intensity"] = "Novel"
     patients.loc[190:, "age_at_hct"] = 744.25
     log = command("predict", patients, tmp_path / "p.parquet")
-    assert "10 of 200 patients get no prediction" in log
-    assert "40: conditioning_intensity has a category that few or no training patients had" in log
+    assert mentions(log, "no prediction", 10, 200)
+    assert mentions(log, "conditioning_intensity", "category", 40)
     assert "age_at_hct" in next(line for line in log.splitlines() if "drifted" in line)
     assert "744.25" not in log
     assert "Novel" not in log
@@ -117,16 +118,17 @@ def test_vary_writes_each_patient_under_each_category(command, model, tmp_path):
     written = pd.read_csv(output)
     assert written.ID.tolist() == [0, 0, 1, 1, 2, 2, 3, 3]
     np.testing.assert_allclose(written.prediction[written.is_actual], model.predict(patients).prediction, atol=1e-6)
-    assert "--vary needs a feature with two or more" in command("predict", patients, output, "--vary", "ID", code=2)
-    assert "exclude each other" in command("predict", patients, output, "--vary", "graft_type", "--explain", code=2)
-    assert "--as-number names 'x'" in command("predict", patients, output, "--as-number", "x", code=2)
+    assert mentions(command("predict", patients, output, "--vary", "ID", code=2), "--vary", "'ID'", "graft_type")
+    both = command("predict", patients, output, "--vary", "graft_type", "--explain", code=2)
+    assert mentions(both, "--vary", "--explain")
+    assert mentions(command("predict", patients, output, "--as-number", "x", code=2), "--as-number", "'x'")
 
 
 def test_a_model_of_format_1_is_screened_and_can_be_told_its_columns(command, tmp_path):
     old, output = frozen(1) / "output/registry", tmp_path / "p.csv"
     rows = [(50, 90, 10), (744, 90, 10), (50, 90, 30), (50, 90, None), (50, 20, 10)]
     patients = pd.DataFrame(rows, columns=["age", "kps", "disease"]).assign(agvhd24=0, sex=1)
-    assert "--as-label disease if it holds codes" in command("predict", patients, output, run=old)
+    assert "--as-label disease" in command("predict", patients, output, run=old)
     assert pd.read_csv(output).prediction.notna().tolist() == [True, False, False, True, False]
     command("predict", patients, output, "--as-label", "disease", "--as-number", "kps", run=old)
     written = pd.read_csv(output)
@@ -154,7 +156,7 @@ def test_a_late_error_leaves_the_old_output(command, monkeypatch, tmp_path):
     monkeypatch.setattr("job.predicting.CHUNK_ROWS", 30)
     (tmp_path / "p.csv").write_text("yesterday")
     patients = synthetic_table(100, seed=6).assign(donor_age=[*range(99), "old"])
-    assert "column 'donor_age': not a number in row 101" in command("predict", patients, tmp_path / "p.csv", code=2)
+    assert mentions(command("predict", patients, tmp_path / "p.csv", code=2), "donor_age", "number", "row 101")
     assert (tmp_path / "p.csv").read_text() == "yesterday"
     assert {path.name for path in tmp_path.iterdir()} == {"new.csv", "p.csv"}
 
@@ -162,8 +164,8 @@ def test_a_late_error_leaves_the_old_output(command, monkeypatch, tmp_path):
 def test_refusals(command, run, tmp_path):
     patients, output = synthetic_table(5, seed=7), tmp_path / "p.csv"
     assert "no column 'diabetes'" in command("predict", patients.drop(columns="diabetes"), output, code=2)
-    assert "must end in .csv or .parquet" in command("predict", patients, tmp_path / "p.xlsx", code=2)
-    assert "limited to 2,000" in command("predict", synthetic_table(2_001, seed=7), output, "--explain", code=2)
+    assert mentions(command("predict", patients, tmp_path / "p.xlsx", code=2), "p.xlsx", ".csv", ".parquet")
+    assert mentions(command("predict", synthetic_table(2_001, seed=7), output, "--explain", code=2), "--explain", 2_000)
     assert "no column 'efs'" in command("evaluate", patients.drop(columns="efs"), tmp_path / "e.json", code=2)
     assert "no events" in command("evaluate", patients.assign(efs=0), tmp_path / "e.json", code=2)
 
@@ -195,7 +197,7 @@ def test_evaluate_drops_the_horizons_that_follow_up_cannot_support(command, mode
     later = later.assign(efs=later.efs * (later.efs_time < 15), efs_time=later.efs_time.clip(upper=15))
     later.loc[0, "efs_time"] = np.nan
     log = command("evaluate", later, tmp_path / "e.json")
-    assert "dropped: 24 months." in log
+    assert mentions(log, "dropped", "24 months")
     written, known = json.loads((tmp_path / "e.json").read_text()), later[1:]
     assert (written["left_out"], written["dropped_horizons"], written["overall"]["patients"]) == (1, [24], 399)
     assert [at["horizon"] for at in written["overall"]["horizons"]] == [6, 12]

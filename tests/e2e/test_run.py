@@ -18,6 +18,7 @@ from job.cli.main import main
 from job.errors import StorageError
 from job.store import publishing
 from job.tables import read_table
+from tests.messages import mentions
 
 MEMBERS = ["mlp", "event", "timing"]
 
@@ -53,10 +54,11 @@ def copied(tiny_run, tmp_path):
 def stopped(tiny, tmp_path_factory):
     """The folder of the tiny run, which failed after its last fit was stored."""
     output = tmp_path_factory.mktemp("stopped")
+    fault = StorageError("The disk is full.")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(publishing, "publish", Mock(side_effect=StorageError("The disk is full.")))
+        patch.setattr(publishing, "publish", Mock(side_effect=fault))
         result = CliRunner().invoke(main, ["run", "--local", f"--config={tiny / 'tiny.toml'}", f"--output={output}"])
-    assert "The disk is full" in result.output
+    assert str(fault) in result.output
     [run] = output.iterdir()
     return run
 
@@ -147,7 +149,7 @@ def test_resuming_trains_only_what_is_missing_or_damaged(tiny_run, again, unfini
     (unfinished / "fits/timing-r0-f0.fit").unlink()
     damaged = unfinished / "fits/timing-r0-f1.fit"
     damaged.write_bytes(damaged.read_bytes()[:-9])
-    assert "timing-r0-f1.fit is damaged" in again().finish().log
+    assert mentions(again().finish().log, damaged.name, "damaged")
     assert read_json(unfinished / "manifest.json")["fits"] == {"trained": 2, "reused": 7}
     assert_same_predictions(unfinished, tiny_run[1])
 
@@ -171,7 +173,8 @@ def test_a_complete_run_is_never_touched(tiny_run, again, start, copied, tmp_pat
     assert snapshot(copied) == before
     assert read_json(tmp_path / "latest.json") == {"run_id": copied.name}
     status = start("status", "--run", tmp_path).finish().out
-    assert all(text in status for text in (*MEMBERS, *job.out.splitlines(), f"Run {copied.name} is the latest since "))
+    assert all(text in status for text in (*MEMBERS, *job.out.splitlines()))
+    assert mentions(status, copied.name, "latest", "UTC")
 
 
 @pytest.mark.parametrize(
@@ -205,10 +208,10 @@ def test_a_member_that_diverges_fails_the_run_by_name(start, tiny, tmp_path):
     job = start(
         "run", "--local", "--train", tiny / "train.csv", "--config", config, "--output", tmp_path, "--workers", 1
     )
-    assert "Could not train wild" in job.finish(1).log
+    assert mentions(job.finish(1).log, "Error:", "wild", "fold")
     assert job.processes() == []
     assert not list(tmp_path.glob("*/manifest.json"))
 
 
 def test_a_gpu_that_is_not_there(again):
-    assert "no GPU, which event, mlp asked for" in again("--device", "gpu", CUDA_VISIBLE_DEVICES="").finish(2).log
+    assert mentions(again("--device", "gpu", CUDA_VISIBLE_DEVICES="").finish(2).log, "GPU", "--device", "event", "mlp")

@@ -15,6 +15,8 @@ from hct.cohort.parsing import Table, parse_cohort, parse_patients
 from hct.errors import InputError
 from hct.members import Member
 from hct.options import KindOptions, StudyOptions
+from hct.screening.cautions import Concern
+from tests.messages import mentions, naming
 from tests.training import train_on
 
 FEATURES = ("age", "hctci", "kps", "disease", "donor", "year", "ferritin")
@@ -76,6 +78,11 @@ def predict(bundle, *changes):
     return bundle.predict(patients(bundle, *changes))
 
 
+def concerns(bundle, change):
+    """Each reason for caution about this patient, and the columns that it is about."""
+    return [(reason.concern, *reason.columns) for reason in bundle.screen(patients(bundle, change)).reasons]
+
+
 def test_patients_like_those_of_training_get_no_caution(bundle):
     found = predict(bundle, {}, {"hctci": 6}, {"kps": 70}, {"year": 2017}, {"year": 2019})
     assert found.caution.isna().all()
@@ -111,43 +118,44 @@ def test_an_unseen_category_or_blank_gets_the_average(told, table, column, value
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        ({"age": 744}, "age has an impossible"),
-        ({"age": -5}, "age has an impossible"),
-        ({"age": 1}, "age is far outside"),
-        ({"kps": 900}, "kps has an impossible"),
-        ({"hctci": 99}, "hctci has an impossible"),
-        ({"year": 15}, "year has an impossible"),
-        ({"ferritin": -1}, "ferritin has an impossible"),
-        ({"ferritin": 1e7}, "ferritin is far outside"),
-        (dict.fromkeys(FEATURES), "Most features are blank"),
-        (dict.fromkeys(FEATURES[:4]), "Most features are blank"),
+        ({"age": 744}, (Concern.IMPOSSIBLE, "age")),
+        ({"age": -5}, (Concern.IMPOSSIBLE, "age")),
+        ({"age": 1}, (Concern.FAR, "age")),
+        ({"kps": 900}, (Concern.IMPOSSIBLE, "kps")),
+        ({"hctci": 99}, (Concern.IMPOSSIBLE, "hctci")),
+        ({"year": 15}, (Concern.IMPOSSIBLE, "year")),
+        ({"ferritin": -1}, (Concern.IMPOSSIBLE, "ferritin")),
+        ({"ferritin": 1e7}, (Concern.FAR, "ferritin")),
+        (dict.fromkeys(FEATURES), (Concern.BLANK,)),
+        (dict.fromkeys(FEATURES[:4]), (Concern.BLANK,)),
     ],
 )
 def test_no_number_alone_or_among_others(told, change, reason):
     alone, among = predict(told, change), predict(told, {}, change, {})
     assert among.event_free_12.isna().tolist() == [False, True, False]
     assert alone.caution[0] == among.caution[1]
-    assert alone.caution[0].startswith(f"No prediction. {reason}")
+    assert concerns(told, change) == [reason] and mentions(alone.caution[0], "no prediction", *reason[1:])
     assert np.isnan(told.probabilities(patients(told, change), [3])).all()
 
 
 def test_a_long_tail_is_predicted_with_a_caution(bundle, table):
-    found = predict(bundle, {"ferritin": 5 * table.ferritin.max()}, {"age": 88})
-    assert found.event_free_12.notna().all()
-    assert found.caution.str.contains("outside the training patients' range").all()
+    for column, value in (("ferritin", 5 * table.ferritin.max()), ("age", 88)):
+        found = predict(bundle, {column: value})
+        assert found.event_free_12.notna().all() and column in found.caution[0]
+        assert concerns(bundle, {column: value}) == [(Concern.BEYOND, column)]
 
 
 @pytest.mark.parametrize(
-    ("kinds", "message"),
+    ("kinds", "facts"),
     [
-        ({"as_number": "donor"}, "learned 'donor' as a category"),
-        ({"as_label": "ferritin"}, "learned 'ferritin' as a quantity"),
-        ({"as_label": "kps", "as_number": "kps"}, "is in both"),
-        ({"as_number": "height"}, "not one of the model's features"),
+        ({"as_number": "donor"}, ("'donor'", "category", "as_number")),
+        ({"as_label": "ferritin"}, ("'ferritin'", "quantity", "as_label")),
+        ({"as_label": "kps", "as_number": "kps"}, ("'kps'", "as_label", "as_number")),
+        ({"as_number": "height"}, ("'height'", "as_number", *FEATURES)),
     ],
 )
-def test_declarations_that_contradict_the_model_are_refused(bundle, kinds, message):
-    with pytest.raises(InputError, match=message):
+def test_declarations_that_contradict_the_model_are_refused(bundle, kinds, facts):
+    with pytest.raises(InputError, match=naming(*facts)):
         bundle.told(KindOptions(**kinds))
 
 
@@ -155,7 +163,7 @@ def test_a_patient_from_outside_the_selected_cohort_gets_a_caution(table):
     bundle = train_on(cohort_of(table.assign(graft=table.index % 2), where="graft=1"), COX, folds=2).bundle
     found = predict(bundle, {"graft": 1}, {"graft": 0})
     assert found.caution.isna().tolist() == [True, False]
-    assert "only on patients with graft=1" in found.caution[1]
+    assert "graft=1" in found.caution[1]
 
 
 def test_a_fold_that_never_saw_a_code_has_no_say_in_its_prediction(table):
@@ -168,7 +176,7 @@ def test_a_fold_that_never_saw_a_code_has_no_say_in_its_prediction(table):
         for member, _, fold in bundle.recipe.fits()
     ]
     assert_allclose(bundle.answer(new).forecast.members["cox"], np.mean(fits[1:]))
-    assert results.oof.caution[::30].str.startswith("disease has a value").all()
+    assert results.oof.caution[::30].str.contains("disease").all()
     assert results.oof.caution.notna().sum() <= 21
 
 
@@ -204,7 +212,7 @@ def test_varying_warns_of_pairs_that_training_lacked(bundle):
     assert found.donor.tolist() == ["Haplo", "Sibling", "Unrelated"] * 3
     assert found.is_actual.tolist() == [False, True, False] * 3
     assert found.caution[:6].notna().tolist() == [True, *[False] * 5]
-    assert "with this donor and this patient's disease" in found.caution[0]
+    assert mentions(found.caution[0], "donor", "disease")
     assert found.event_free_12[3] == pytest.approx(predict(bundle, {"donor": "Haplo"}).event_free_12[0])
     assert found.event_free_12[6:].isna().all()
 

@@ -7,6 +7,7 @@ from hct.cohort import Outcomes
 from hct.options import MethodOptions
 from hct.presets import make_spec
 from hct.synthetic import synthetic_table
+from tests.messages import mentions
 from tests.training import cohort_of
 
 SMALL = {"cox", "additive", "forest", "xgboost_cox"}
@@ -33,7 +34,7 @@ def test_more_events_bring_richer_members_and_the_choice_is_explained():
     assert names(medium) - SMALL == {"pairwise_event", "catboost_event", "lightgbm_timing", "xgboost_deep_cox"}
     assert SMALL - names(medium) == {"xgboost_cox"}
     assert "denoiser_event" in names(large) and "forest" not in names(large)
-    assert small.choice[0].startswith("499 events make a small cohort") and "denoiser_event" in small.choice[1]
+    assert mentions(small.choice[0], "small", 499) and "denoiser_event" in small.choice[1]
 
 
 @pytest.mark.parametrize("name", ["denoiser_event", "catboost_event", "tabm_event", "catboost_timing"])
@@ -61,4 +62,4 @@ def test_each_cause_gets_members_for_its_own_events():
     spec = chosen(600, 100, 5, causes=("relapse", "nrm", "other"))
     assert {one.name for one in spec.members if one.cause == 2} == {f"{name}_nrm" for name in SMALL}
     assert "pairwise_event_relapse" in names(spec) and all(one.cause < 3 for one in spec.members)
-    assert "5 events of other are too few" in spec.choice[2]
+    assert mentions(spec.choice[2], "other", "too few", 5)

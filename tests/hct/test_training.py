@@ -20,6 +20,7 @@ from hct.options import MethodOptions
 from hct.presets import make_spec
 from hct.synthetic import TRUE_FEATURES, synthetic_table
 from hct.training import cross_validate, train
+from tests.messages import naming
 from tests.training import FEATURES, MEMBERS, cohort_of, spec_of, train_on
 
 NAMES = [member.name for member in MEMBERS]
@@ -163,7 +164,7 @@ def test_a_member_without_weight_is_scored_but_not_bundled(cohort):
 def test_a_changed_or_newer_bundle_is_refused(results):
     files = results.bundle.files()
     for path in (RECIPE, next(iter(results.bundle.models))):
-        with pytest.raises(InputError, match=f"{path} does not match its checksum"):
+        with pytest.raises(InputError, match=naming(path, "checksum")):
             Bundle.load((files | {path: files[path] + b" "}).__getitem__)
     with pytest.raises(InputError, match=r"format_version 99.*Upgrade"):
         Bundle.load({INDEX: json.dumps({"format_version": 99, "later": 1}).encode()}.__getitem__)

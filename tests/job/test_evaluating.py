@@ -12,6 +12,7 @@ from hct.options import StudyOptions
 from hct.synthetic import competing_table
 from job.cli.main import main
 from job.predicting import Model
+from tests.messages import mentions
 from tests.reports import first_screen
 from tests.training import train_on
 
@@ -57,11 +58,11 @@ def test_each_cause_is_written_and_the_first_score_is_printed(evaluate):
 
 
 def test_training_patients_are_refused_until_they_are_selected_away(evaluate):
-    assert "trained on these very patients" in evaluate(TRAINING[::-1], code=2)[0]
+    assert mentions(evaluate(TRAINING[::-1], code=2)[0], "in.csv", "trained on", "these")
     both = pd.concat([TRAINING.assign(era=1), LATER.assign(era=2)]).drop(columns="ID")
-    assert "trained on about" in evaluate(both, code=2)[0]
+    assert mentions(evaluate(both, code=2)[0], "in.csv", "trained on", "--where", 900)
     text, written = evaluate(both, "--where", "era=2")
-    assert "Rows left out: 600" in text
+    assert mentions(text, "left out", 600)
     assert written == evaluate(LATER)[1]
 
 
@@ -70,7 +71,7 @@ def test_patients_who_were_in_training_are_left_out_by_their_ids(evaluate, resul
     results.oof.to_parquet(tmp_path / "r/oof.parquet")
     assert json.loads(evaluate(LATER)[1])["trained_on"] == 0  # other patients, who are only numbered alike
     text, written = evaluate(pd.concat([TRAINING[:63], LATER[:28].assign(ID=LATER.ID + 600)]))
-    assert "63 of the 91 patients of in.csv were in training" in text
+    assert mentions(text, "in.csv", "training", 63, 91)
     assert (json.loads(written)["trained_on"], json.loads(written)["overall"]["patients"]) == (63, 28)
 
 
@@ -97,10 +98,10 @@ def test_each_centre_gets_a_row(evaluate, tmp_path):
 
 
 def test_patients_without_an_answer_are_counted_until_the_kind_is_told(evaluate):
-    assert "cannot speak for any" in evaluate(LATER.assign(age_at_hct=744), code=2)[0]
+    assert mentions(evaluate(LATER.assign(age_at_hct=744), code=2)[0], "Error:", "in.csv", "model", 300)
     beyond = LATER.assign(hctci=LATER.hctci.mask(LATER.index < 7, 5))
     text, written = evaluate(beyond)
-    assert "Patients left out: 7" in text
+    assert mentions(text, "left out", 7)
     assert (json.loads(written)["unanswered"], json.loads(written)["overall"]["patients"]) == (7, 293)
     assert json.loads(evaluate(beyond, "--as-number", "hctci")[1])["overall"]["patients"] == 300
 

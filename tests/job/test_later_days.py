@@ -11,6 +11,7 @@ from hct.results.later_days import NO_EVENT, NOT_KNOWN
 from job import load_model
 from tests.releases.frozen import frozen
 from tests.runs import FEATURES, job, patients, stored_run
+from tests.messages import mentions
 
 LOCAL = patients(700, 1)
 TIMES = LOCAL.filter(like="intx").columns
@@ -61,7 +62,9 @@ def test_a_recalibration_is_a_run_like_any_other_and_moves_later_days_too(study)
     assert not set(pd.read_parquet("local/ours/oof.parquet")["ID"]) & set(map(str, range(1_500)))
     assert "trained on" in job("evaluate", "--run", "local", "--input", "frail.csv", "--output", "e.json", code=2)
     pd.concat([patients(1_500, 0)[:63], patients(60, 2)]).to_csv("mixed.csv", index=False)
-    assert "63 of the 123" in job("evaluate", "--run", "local", "--input", "mixed.csv", "--output", "e.json")
+    assert mentions(
+        job("evaluate", "--run", "local", "--input", "mixed.csv", "--output", "e.json"), "training", 63, 123
+    )
     job("recalibrate", "--run", parent, "--input", "frail.csv", "--output", "local", "--run-id", "ours")
     job("recalibrate", "--run", parent, "--input", "local.csv", "--output", "local", "--run-id", "ours", code=2)
 
@@ -70,15 +73,14 @@ def test_without_the_history_a_recalibration_refuses_later_days():
     FRAIL[["ID", *FEATURES, "race_group", "dead", "intxsurv"]].to_csv("bare.csv", index=False)
     job("recalibrate", "--run", stored_run("updated"), "--input", "bare.csv", "--output", "local")
     words = ["predict", "--run", "local", "--input", "local.csv", "--output", "p.csv"]
-    assert "only if its table has the history" in job(*words, "--at", "100d", code=2)
+    assert mentions(job(*words, "--at", "100d", code=2), "recalibration", "history")
     job(*words)
 
 
 def test_an_unknown_history_is_not_evaluated_as_none():
     LOCAL.drop(columns=["rel", "intxrel"]).to_csv("bare.csv", index=False)
-    assert "history is unknown" in job(
-        "evaluate", "--run", stored_run("updated"), "--input", "bare.csv", "--output", "e.json"
-    )
+    log = job("evaluate", "--run", stored_run("updated"), "--input", "bare.csv", "--output", "e.json")
+    assert mentions(log, "bare.csv", "intxrel", "unknown")
     histories = {one["name"] for one in json.loads(Path("e.json").read_text())["landmarks"][0]["histories"]}
     assert NOT_KNOWN in histories and not histories & {NO_EVENT, "Relapse"}
 
@@ -114,7 +116,7 @@ def test_every_command_gives_every_outcome():
     job("predict", "--run", run, *new, "p.parquet", "--at", "100d")
     job("evaluate", "--run", run, *new, "e.json")
     log = job("recalibrate", "--run", run, *new, "local", "--run-id", "r")
-    assert "The hazard of death after relapse is multiplied" in log
+    assert mentions(log, "hazard", "death after relapse")
     assert list(json.loads(Path("e.json").read_text())["outcomes"]) == names
     scores = json.loads(Path("local/r/scores.json").read_text())["outcomes"]
     ratios = [
@@ -125,4 +127,4 @@ def test_every_command_gives_every_outcome():
     assert after.os_12.mean() < before.os_12.mean() - 0.05
     assert (after.dfs_12 + after.relapse_12 + after.nrm_12).to_numpy() == pytest.approx(1)
     FRAIL.drop(columns=["platelet", "intxplatelet"]).to_csv("frail.csv", index=False)
-    assert "Add intxplatelet, platelet" in job("recalibrate", "--run", run, *new, "other", code=2)
+    assert mentions(job("recalibrate", "--run", run, *new, "other", code=2), "Error:", "intxplatelet", "platelet")

@@ -14,6 +14,7 @@ from hct.synthetic import synthetic_table
 from job.store import storage
 from tests.job.nights import DAMAGED, FIRST, GROWN, PATIENTS, REFUSED, SETTINGS, with_outcomes_shuffled
 from tests.job.store.folders import files, fill_disk
+from tests.messages import mentions
 from tests.releases.frozen import frozen
 from tests.runs import job
 
@@ -33,13 +34,19 @@ def statuses(output):
     return [json.loads(line) for line in job("status", "--run", output, "--json").splitlines()]
 
 
+def passed_against(output, earlier):
+    """Whether the latest run was compared with this one, and nothing stood against it."""
+    verdict = json.loads((output / latest(output) / "gate.json").read_text())
+    return verdict["compared"] and not verdict["reasons"] and mentions(statuses(output)[-1]["reasons"][0], earlier)
+
+
 @pytest.fixture(scope="module")
 def two_nights(tmp_path_factory):
     output = tmp_path_factory.mktemp("nights") / "runs"
     night(output, FIRST)
     first = latest(output)
-    assert f"passed the checks against {first}" in night(output, GROWN)
-    assert latest(output) != first
+    night(output, GROWN)
+    assert latest(output) != first and passed_against(output, first)
     return output, first, latest(output)
 
 
@@ -50,14 +57,15 @@ def output(two_nights, tmp_path):
 
 @pytest.mark.parametrize("fault", DAMAGED)
 def test_a_damaged_export_is_held_and_the_reason_names_its_column(output, fault):
-    table, words = DAMAGED[fault]
-    assert words in night(output, table, code=3)
+    table, facts = DAMAGED[fault]
+    assert mentions(night(output, table, code=3), *facts)
 
 
 @pytest.mark.parametrize("fault", REFUSED)
 def test_a_plainly_damaged_export_is_refused_and_nothing_is_written(output, fault):
-    (table, words), before = REFUSED[fault], files(output)
-    assert words in night(output, table, code=2)
+    table, facts = REFUSED[fault]
+    before = files(output)
+    assert mentions(night(output, table, code=2), *facts)
     assert files(output) == before
 
 
@@ -71,7 +79,9 @@ def test_filled_in_values_a_few_corrections_and_better_features_pass(tmp_path):
     weak = SETTINGS | {"features": ["donor_age", "karnofsky_score"]}
     night(output, GROWN.assign(karnofsky_score=GROWN.karnofsky_score.mask(row % 2 == 0, 99)), settings=weak)
     night(output, GROWN.assign(donor_age=GROWN.donor_age + (row % 100 == 0)), settings=weak)
-    assert "passed the checks" in night(output, PATIENTS)
+    corrected = latest(output)
+    night(output, PATIENTS)
+    assert passed_against(output, corrected)
 
 
 @pytest.mark.parametrize("lost", ["rows", "events"])
@@ -83,7 +93,7 @@ def test_slow_decay_is_held_though_each_night_is_near_the_last(output, lost):
 
     for nights in (1, 2):
         night(output, export(nights), "--keep", 1)
-    assert "Since the first run" in night(output, export(3), code=3)
+    assert "first run" in night(output, export(3), code=3)
 
 
 def renumbered(table, start):
@@ -105,16 +115,19 @@ def test_with_other_ids_no_row_is_carried_on_since_nobody_can_tell_who_has_withd
 
 
 @pytest.mark.parametrize(
-    ("among", "words"),
-    [(FIRST.efs == 1, "with an event (efs) have vanished"), (FIRST.race_group.str.contains("Hawaii"), "of one group")],
+    ("among", "facts"),
+    [
+        (FIRST.efs == 1, ("efs", "vanished")),
+        (FIRST.race_group.str.contains("Hawaii"), ("group", "race_group", "vanished")),
+    ],
     ids=["events", "a group"],
 )
-def test_losses_are_counted_by_event_and_by_group_once_their_rows_are_gone(output, among, words):
+def test_losses_are_counted_by_event_and_by_group_once_their_rows_are_gone(output, among, facts):
     lost = FIRST.index[among]
     nightly = 19
     for nights in (1, 2):
         night(output, GROWN.drop(lost[: nights * nightly]))
-    assert words in night(output, GROWN.drop(lost[: 3 * nightly]), code=3)
+    assert mentions(night(output, GROWN.drop(lost[: 3 * nightly]), code=3), *facts)
 
 
 def test_new_ids_once_hold_no_later_night_and_decay_shows_again(output):
@@ -122,14 +135,14 @@ def test_new_ids_once_hold_no_later_night_and_decay_shows_again(output):
     place = table.groupby("efs").cumcount() % 33
     for nights in (0, 1, 2):
         night(output, table[place >= nights])
-    assert "Since the first run" in night(output, table[place >= 3], code=3)
+    assert "first run" in night(output, table[place >= 3], code=3)
 
 
 def test_slow_decay_shows_with_new_ids_every_night(output):
     table = GROWN.sample(frac=1, random_state=0)
     for size in (1_080, 900):
         night(output, renumbered(table[:size], 10 * size))
-    assert "was promoted, 25% of the patients have vanished" in night(output, renumbered(table[:750], 20_000), code=3)
+    assert mentions(night(output, renumbered(table[:750], 20_000), code=3), "first run", "25%", "vanished")
 
 
 def recalibrate(run, output, *words, code=0):
@@ -139,34 +152,37 @@ def recalibrate(run, output, *words, code=0):
 
 
 @pytest.mark.parametrize(
-    ("table", "words"),
-    [(PATIENTS[650:], "50% of the patients have vanished"), DAMAGED["late deaths lost"]],
+    ("table", "facts"),
+    [(PATIENTS[650:], ("50%", "vanished")), DAMAGED["late deaths lost"]],
     ids=["half of the rows lost", "late deaths lost"],
 )
-def test_after_a_recalibration_an_export_is_compared_with_the_last_export(two_nights, output, table, words):
+def test_after_a_recalibration_an_export_is_compared_with_the_last_export(two_nights, output, table, facts):
     recalibrate(output, output, "--run-id", "local")
     job("promote", "--run", output / "local")
-    assert words in night(output, table, code=3)
-    assert f"passed the checks against {two_nights[2]}" in night(output, PATIENTS)
+    assert mentions(night(output, table, code=3), *facts)
+    night(output, PATIENTS)
+    assert passed_against(output, two_nights[2])
 
 
 def test_a_recalibration_is_not_written_into_a_run(two_nights, output):
     before = files(output)
-    assert "a run's own folder" in recalibrate(output, output / two_nights[2], code=2)
+    assert mentions(recalibrate(output, output / two_nights[2], code=2), "--output", two_nights[2], "folder")
     assert files(output) == before
 
 
 def test_keep_frees_a_full_disk_and_the_run_goes_on(two_nights, output, monkeypatch):
     night(output, PATIENTS[:1_400])
+    third = latest(output)
     fill_disk(monkeypatch, (output / two_nights[1]).exists)
     for words in ([], ["--keep", 3]):
-        assert "the disk is full" in night(output, PATIENTS, *words, code=1)
-    assert "passed the checks" in night(output, PATIENTS, "--keep", 2)
+        assert mentions(night(output, PATIENTS, *words, code=1), "disk", "full")
+    night(output, PATIENTS, "--keep", 2)
+    assert passed_against(output, third)
 
 
 def test_a_full_disk_with_nothing_to_prune_is_named(tmp_path, monkeypatch):
     fill_disk(monkeypatch)
-    assert "the disk is full" in night(tmp_path / "runs", FIRST, "--keep", 1, code=1)
+    assert mentions(night(tmp_path / "runs", FIRST, "--keep", 1, code=1), "disk", "full")
 
 
 def test_an_anchor_of_format_3_has_no_totals_and_still_counts(two_nights, output):
@@ -185,15 +201,15 @@ def test_a_broken_history_column_is_noticed(tmp_path):
     broken = table.assign(agvhd24=0, intxagvhd24=table.efs_time)
     assert "agvhd24" in night(tmp_path / "runs", broken, "--landmarks", "100d", code=3).partition("Error")[2]
     lost = table.drop(columns="intxplatelet")
-    assert "the event platelet has gone" in night(tmp_path / "runs", lost, "--landmarks", "100d", code=3)
+    assert mentions(night(tmp_path / "runs", lost, "--landmarks", "100d", code=3), "platelet", "gone")
 
 
 def test_the_reason_to_hold_a_run_is_everywhere_and_a_person_can_overrule_it(two_nights, output):
-    table, words = DAMAGED["two codes swapped"]
+    table, facts = DAMAGED["two codes swapped"]
     log = night(output, table, code=3)
     held, live = statuses(output)
     assert (held["standing"], live["standing"], latest(output)) == ("held", "latest", two_nights[2])
-    [reason, *_] = [reason for reason in held["reasons"] if words in reason]
+    [reason, *_] = [reason for reason in held["reasons"] if mentions(reason, *facts)]
     report = html.unescape((output / held["run_id"] / "report.html").read_text())
     for text in (log, job("status", "--run", output), report):
         assert reason in text
@@ -207,15 +223,17 @@ def test_the_reason_to_hold_a_run_is_everywhere_and_a_person_can_overrule_it(two
 
 def test_a_rollback_outlasts_the_next_nights_and_pruning(two_nights, output):
     _, first, second = two_nights
-    assert f"in place of {second}" in job("promote", "--run", output / first)
+    assert mentions(job("promote", "--run", output / first), first, second)
     assert "rolled back" in night(output, GROWN, "--keep", 1)
-    assert "had this training table, and was rolled back" in night(output, GROWN, "--seed", 1, code=3)
-    assert job("prune", "--output", output, "--keep", 1) == "There is nothing to delete.\n"
-    assert f"Run {first} is the latest since 2" in job("status", "--run", output)
+    assert mentions(night(output, GROWN, "--seed", 1, code=3), second, "rolled back")
+    before = files(output)
+    assert "nothing" in job("prune", "--output", output, "--keep", 1) and files(output) == before
+    live = statuses(output)[-1]
+    assert (live["run_id"], live["standing"]) == (first, "latest") and live["since"]
 
     night(output, PATIENTS)
-    assert f"Would delete {second}.\n" in job("prune", "--output", output, "--keep", 1, "--dry-run")
-    assert f"Deleted {second}.\n" in job("prune", "--output", output, "--keep", 1)
+    assert mentions(job("prune", "--output", output, "--keep", 1, "--dry-run"), "would", second)
+    assert mentions(job("prune", "--output", output, "--keep", 1), "deleted", second)
     assert {path.name for path in output.iterdir()} == {latest(output), first, "latest.json", "_decisions"}
 
 
@@ -235,7 +253,7 @@ def test_another_study_becomes_the_latest_and_a_changed_list_of_features_is_no_o
 @pytest.mark.parametrize("lose", [lambda run: (run / "model/recipe.json").write_text("{}"), shutil.rmtree])
 def test_a_latest_run_that_cannot_be_read_holds_the_next(two_nights, output, lose):
     lose(output / two_nights[2])
-    assert "The latest run cannot be read" in night(output, PATIENTS, code=3)
+    assert mentions(night(output, PATIENTS, code=3), "latest", "read", two_nights[2])
     assert latest(output) == two_nights[2]
 
 
@@ -256,6 +274,7 @@ def test_the_latest_may_be_of_an_earlier_format(tmp_path, version):
     table = pd.read_csv(released / "train.csv")
     settings = SETTINGS | {"features": SETTINGS["features"][:-1]}
     night(output, with_outcomes_shuffled(table), code=3, settings=settings)
-    assert "have vanished" in night(output, table[: len(table) * 2 // 3], code=3, settings=settings)
-    assert "passed the checks against formula" in night(output, table[1:], settings=settings)
+    assert "vanished" in night(output, table[: len(table) * 2 // 3], code=3, settings=settings)
+    night(output, table[1:], settings=settings)
+    assert passed_against(output, "formula")
     assert {path: path.read_bytes() for path in before} == before

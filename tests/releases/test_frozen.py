@@ -171,9 +171,9 @@ def test_earlier_runs_are_promoted_and_pruned(job):
 @pytest.mark.parametrize("version", [2])
 def test_a_new_night_is_checked_against_an_earlier_run(job):
     pd.read_csv("train.csv")[1:].to_csv("next.csv", index=False)
-    assert "passed the checks against first" in job(
-        "run --local --config formula.toml --output nights --train next.csv"
-    )
+    job("run --local --config formula.toml --output nights --train next.csv")
+    verdict = read_json(f"nights/{read_json('nights/latest.json')['run_id']}/gate.json")
+    assert (verdict["latest"], verdict["compared"], verdict["reasons"]) == ("first", True, [])
 
 
 @pytest.mark.filterwarnings("ignore:The model cannot speak for")

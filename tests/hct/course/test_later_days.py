@@ -12,6 +12,7 @@ from hct.errors import InputError
 from hct.synthetic import TRUE_FEATURES, history_table, true_incidence, true_survival
 from job.predicting import Model
 from tests.courses import cohort_of, model_of, trained
+from tests.messages import mentions
 
 NEW, DAY, TIMES = history_table(1_500, seed=1, first_id=10**6), 5.0, [12.0, 24.0]
 EVENTS = {"rel": "intxrel", "agvhd24": "intxagvhd24", "platelet": "intxplatelet"}
@@ -107,10 +108,10 @@ def test_each_patient_can_have_a_day_of_their_own(model):
 def test_who_gets_no_number(model):
     ended = model.predict(NEW[NEW.intxsurv < DAY - 0.1], at=DAY)
     assert ended["prediction"].isna().all()
-    assert ended["caution"].str.contains("had died|not known to have been followed").all()
+    assert ended["caution"].str.contains("died|followed").all()
     with pytest.raises(InputError, match="not at 40y"):
         model.predict(NEW, at="40y")
-    with pytest.raises(InputError, match="Train with"):
+    with pytest.raises(InputError, match="`landmarks`"):
         Model("", replace(model.bundle, recipe=model.bundle.recipe.model_copy(update={"course": None}))).predict(
             NEW, at=1
         )
@@ -139,7 +140,7 @@ def test_an_unknown_history_is_cautioned_and_lies_between_both(model):
     tables = (one, one.assign(rel=None, intxrel=None), one.assign(rel=1, intxrel=DAY - 1))
     without, unknown, relapsed = (model.predict(table, at=DAY).iloc[0] for table in tables)
     assert without["event_free_24"] > unknown["event_free_24"] > relapsed["event_free_24"]
-    assert "not known whether the patient had had relapse" in unknown["caution"]
+    assert mentions(unknown["caution"], "not known", "relapse")
 
 
 def test_a_relapse_is_the_main_driver(model):
@@ -167,4 +168,4 @@ def test_the_estimator_takes_the_history_as_times():
     assert model.predict(X, at=DAY, history=known).tolist() == model.predict(X, at=DAY, history=history).tolist()
     functions = model.predict_survival_function(X[:5], at=DAY, history=history[:5])
     assert [float(function(24)) for function in functions] == pytest.approx(curves[:5, 1])
-    assert "not known whether" in model.cautions(X[:1], at=DAY)[0]
+    assert mentions(model.cautions(X[:1], at=DAY)[0], "not known", "relapse")

@@ -20,6 +20,7 @@ from hct.recalibration import recalibrate
 from hct.synthetic import MEASURED, TRUE_FEATURES, history_table, measurement_table, true_incidence
 from job.predicting import Model
 from tests.courses import COX, cohort_of, one_result_in_a_row, trained
+from tests.messages import mentions, naming
 
 TRAIN, TRAIN_RESULTS = history_table(2_500, seed=0), measurement_table(2_500, seed=0)
 NEW, RESULTS = history_table(1_500, 1, first_id=10**6), measurement_table(1_500, 1, first_id=10**6)
@@ -164,7 +165,7 @@ def test_a_patient_with_none_gets_the_prognosis_without_measurements_and_a_cauti
 def test_a_value_that_was_not_measured_keeps_the_mean_risk_and_gets_a_caution(model):
     found = predict(model, RESULTS.assign(albumin=np.nan))
     assert found.nrm_24.mean() == pytest.approx(predict(model).nrm_24.mean(), abs=0.01)
-    assert found.caution.str.contains("albumin has no result").mean() > 0.99
+    assert found.caution.str.contains(naming("albumin", "no result")).mean() > 0.99
 
 
 def series(*ldh, times=(1, 3, 4.9)):
@@ -189,11 +190,11 @@ def test_level_trend_and_age_all_count(model):
 
 @pytest.mark.parametrize("result", [22_000, 2.2, -9])
 def test_a_result_far_outside_training_gets_a_caution(model, result):
-    assert "ldh has a result far outside" in predict(model, series(220, 220, result), FREE[:1]).caution[0]
+    assert mentions(predict(model, series(220, 220, result), FREE[:1]).caution[0], "ldh", "range")
     assert pd.isna(predict(model, series(220, 220, 400), FREE[:1]).caution[0])
 
 
-@pytest.mark.parametrize(("factor", "caution"), [(4.35, "Check that their times"), (1 / 12, "older than in training")])
+@pytest.mark.parametrize(("factor", "caution"), [(4.35, "begin late"), (1 / 12, "older")])
 def test_without_follow_up_times_on_another_clock_get_a_caution(model, factor, caution):
     so_far, bare = RESULTS[RESULTS.time < DAY], FREE[["ID", *TRUE_FEATURES]]
     cautions = [predict(model, so_far.assign(time=so_far.time * one), bare).caution for one in (1, factor)]
@@ -207,7 +208,7 @@ def test_a_result_without_a_time_gets_a_caution(model):
 def test_an_old_result_gets_a_caution(model):
     patient = FREE[FREE.intxrel > 40][:1]
     found = predict(model, series(220, 220, 220).assign(ID=patient.ID.item()), patient, at=22)
-    assert "ldh is older than in training" in found.caution[0]
+    assert mentions(found.caution[0], "ldh", "older")
 
 
 def test_each_measured_value_is_one_driver(model):
@@ -256,7 +257,7 @@ class TestEstimator:
         assert again == pytest.approx(expected[rows])
         with pytest.raises(InputError, match="must be DataFrames"):
             fitted.predict(X, at=5, measurements=M.to_numpy())
-        with pytest.raises(InputError, match="mostly do not match"):
+        with pytest.raises(InputError, match=naming("IDs", "match", 0)):
             fitted.predict(X.reset_index(drop=True), at=5, measurements=M)
         from_one = M[M.index.isin(X.index)].rename(index=lambda label: int(label[1:]) + 1)
         for numbered in (from_one, M.reset_index(drop=True)):

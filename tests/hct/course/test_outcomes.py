@@ -18,6 +18,7 @@ from hct.synthetic import TRUE_FEATURES, history_table, true_incidence, true_sur
 from hct.training import train
 from job.predicting import Model
 from tests.courses import cohort_of, every_outcome, model_of, trained, transplants
+from tests.messages import mentions, naming
 
 NEW = transplants(300, 1)
 BASELINE = NEW[["ID", "race_group", *TRUE_FEATURES]]
@@ -91,7 +92,7 @@ def test_a_horizon_that_has_passed_is_a_matter_of_record(model):
 
 def test_a_relapse_without_a_time_is_called_so(model):
     relapsed = NEW[(NEW.intxsurv > 12.1) & (NEW.rel == 1)].head(1).assign(intxrel=np.nan)
-    assert "its time is missing" in model.predict(relapsed, at="1y").caution.iloc[0]
+    assert mentions(model.predict(relapsed, at="1y").caution.iloc[0], "relapse", "time", "missing")
 
 
 def test_a_relapse_can_come_later_than_any_did_in_training():
@@ -155,7 +156,7 @@ def test_an_event_that_is_never_recorded_for_a_disease_is_not_predicted_for_it()
     table["rel"] = table.rel.where(table.disease == "malignant", 99)
     results = trained(cohort_of(table, "all", features=(*TRUE_FEATURES, "disease"), landmarks=()))
     found = Model("", results.bundle).predict(table[table.disease == "other"])
-    assert found.relapse_24.max() < 1e-9 and found.caution.str.contains("did not record relapse").all()
+    assert found.relapse_24.max() < 1e-9 and found.caution.str.contains(naming("record", "relapse")).all()
     assert found.os_24.mean() == pytest.approx(true_survival(table, [24]).mean(), abs=0.05)
 
 

@@ -9,6 +9,7 @@ from hct.errors import InputError
 from hct.metrics import aalen_johansen
 from hct.synthetic import history_table
 from tests.courses import cohort_of, trained, transplants
+from tests.messages import naming
 
 TABLE = history_table(2_000, seed=0).drop(columns="trm")
 HORIZONS = [6, 24, 60]
@@ -40,7 +41,8 @@ def test_whole_years_are_too_coarse_for_a_course():
 
 def test_a_relapse_that_is_unknown_mostly_for_the_dead_is_refused():
     table = TABLE.assign(rel=TABLE.rel.mask((TABLE.dead == 1) & (TABLE.index % 3 == 0), 99))
-    with pytest.raises(InputError, match=r"unknown for 3.% of those who died"):
+    share = (table.rel[table.dead == 1] == 99).mean()
+    with pytest.raises(InputError, match=naming("relapse", "unknown", f"{share:.0%}")):
         cohort_of(table, "dfs", landmarks=())
 
 
@@ -61,7 +63,7 @@ ONLY_ONSETS = TABLE.assign(intxrel=TABLE.intxrel.where(TABLE.rel == 1))
 def test_a_flag_may_be_unknown_at_random_but_not_for_those_without_the_event(table, flag, outcome):
     some = table.index % 2 == 0
     assert len(cohort_of(table.assign(**{flag: table[flag].mask(some)}), outcome, landmarks=())) == 1_000
-    with pytest.raises(InputError, match=rf"'{flag}': it is unknown in .* too high"):
+    with pytest.raises(InputError, match=naming(f"'{flag}'", "unknown", "too high")):
         cohort_of(table.assign(**{flag: table[flag].mask(some & (table[flag] == 0))}), outcome, landmarks=())
 
 

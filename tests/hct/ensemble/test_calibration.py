@@ -127,7 +127,7 @@ def test_what_cannot_be_answered_is_refused():
     assert calibration.hazards(signals).event_free(np.array([])).shape == (200, 0)
     with pytest.raises(FitError, match="finite"):
         calibration.hazards(signals * np.nan).event_free(np.array([12]))
-    with pytest.raises(InputError, match="without a single event"):
+    with pytest.raises(InputError, match="calibrated"):
         fit_calibration(signals, Outcomes(outcomes.time, np.zeros(200, bool)))
 
 

@@ -11,6 +11,7 @@ from hct.ensemble import Combiner, Ensemble
 from hct.ensemble.ensemble import fit_ensemble
 from hct.ensemble.stacker import Stacker
 from hct.errors import InputError
+from tests.messages import naming
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -95,7 +96,7 @@ def test_probabilities_sum_to_one_and_no_incidence_falls(seed, rows, causes, ste
     assert (np.diff(curves[:, 1:]) >= 0).all() and (np.diff(curves[:, 0]) <= 0).all()
 
 
-@pytest.mark.parametrize(("time", "message"), [(1000, "Follow-up does not support"), (-1, "time -1"), (np.nan, "nan")])
+@pytest.mark.parametrize(("time", "message"), [(1000, naming("follow-up", 1000)), (-1, "time -1"), (np.nan, "nan")])
 def test_a_time_that_cannot_be_answered_is_refused(time, message):
     risks, times, cause = constant_hazards(200, 0)
     with pytest.raises(InputError, match=message):

@@ -12,6 +12,7 @@ from hct.inspection.hazard_ratios import CONSTANT, SEPARATED, TOO_FEW, hazard_ra
 from hct.inspection.terms import Categories, Quantity, coding_of
 from hct.options import StudyOptions
 from tests.hct.evaluation.cohorts import competing_cohort
+from tests.messages import mentions
 from tests.studies import parse, registry, study_of
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -129,7 +130,7 @@ def test_terms_that_cannot_be_estimated_say_why_and_leave_the_others_right():
     found = rows(hazard_ratios(cohort_of(outcomes, age=age, flag=flag, **awkward)))
     notes = {feature: row.note for (feature, _), row in found.items() if row.note}
     assert "follows from flag" in notes.pop("copy")
-    assert "includes the effect of copy" in notes.pop("flag")
+    assert mentions(notes.pop("flag"), "includes", "copy")
     assert notes == {"first": SEPARATED, "spared": TOO_FEW, "same": CONSTANT, "blank": CONSTANT}
     assert {feature for (feature, _), row in found.items() if row.p is not None} == {"age", "flag"}
     assert found["age", "per 1 unit"].low < np.exp(0.5) < found["age", "per 1 unit"].high

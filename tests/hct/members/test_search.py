@@ -11,6 +11,7 @@ from hct.members.learners import LEARNERS
 from hct.members.search import OBJECTIVES, Proposer, params_key, search_space
 from hct.members.space import Choice
 from hct.members.targets import TARGETS
+from tests.messages import naming
 
 AT_THE_LIMITS = {
     "xgboost": {"trees": 1, "learning_rate": 1, "depth": 16, "column_share": 1, "l2": 0, "bins": 254, "row_share": 0.1},
@@ -76,7 +77,7 @@ def test_a_small_space_gets_used_up(monkeypatch):
 
 def test_a_learner_without_a_space_is_named(monkeypatch):
     monkeypatch.setitem(LEARNERS, "cox", replace(LEARNERS["cox"], space={}))
-    with pytest.raises(InputError, match="learner cox has no search space"):
+    with pytest.raises(InputError, match=naming("cox", "search space")):
         search_space(member("cox"))
 
 

@@ -12,12 +12,14 @@ from lifelines import KaplanMeierFitter
 from hct.cohort import Feature, Horizon, Outcomes
 from hct.cohort.patients import Step, SuspectCode
 from hct.evaluation import Comparison, Estimate
+from hct.metrics import MIN_EVENTS
 from hct.report import Hold, external_report_files, findings, report_files
 from hct.report.outcomes import risk_group_parts
 from hct.report.patients import patients_in_words
 from hct.report.performance import comparison_table
 from hct.report.views import views_of
 from hct.report.words import number
+from tests.messages import mentions
 from tests.reports import (
     COMPETING,
     COX,
@@ -41,6 +43,15 @@ from tests.reports import (
 from tests.studies import with_outcomes
 
 
+def title(page):
+    return text(re.search("<h1>.*?</h1>", page)[0])
+
+
+def top_notices(page):
+    """Those before the facts of the first screen, as text."""
+    return text(page.partition("</h1>")[2].partition('<dl class="facts">')[0])
+
+
 @pytest.fixture(scope="module")
 def results():
     cohort = make_cohort({"Large": 700, "Medium": 300, "Rare": 7}, left_out=3, years=2008.0 + np.arange(1007) % 9)
@@ -56,7 +67,7 @@ def page(results):
 
 def test_the_first_screen_is_short_and_says_what_was_predicted_for_whom_and_how_well(results, page):
     words, outside = first_screen(page), results.scores.outside_validation.overall.concordance.value
-    assert "Overall survival: model report" in words and "For research only." in words
+    assert "Overall survival" in title(page) and "external" not in title(page) and "research" in words
     facts = ("death", "6 months", "12 months", "24 months", "1,005", "2008 to 2016")
     assert [fact for fact in facts if fact not in words] == []
     assert re.findall(r"0\.\d\d\b", words)[0] == f"{outside:.2f}" and f"{results.scores.concordance:.2f}" in words
@@ -78,8 +89,8 @@ def test_the_terminal_gets_the_first_screens_answers(results, page):
 def test_without_a_unit_or_a_name_the_words_are_neutral():
     files = report_files(make_results(make_cohort({"A": 200}, study={}), (COX,)), PROVENANCE)
     assert not re.search("month|survival|death", b"".join(files.values()).decode().lower())
-    words = first_screen(files["report.html"].decode())
-    assert "Time to the event in “e”" in words and "the event by time 12" in words and "was not stated" in words
+    page = files["report.html"].decode()
+    assert "“e”" in title(page) and mentions(first_screen(page), "time 12", "unit", "“t”")
 
 
 def test_the_main_horizon_is_the_one_nearest_to_a_year():
@@ -87,21 +98,21 @@ def test_the_main_horizon_is_the_one_nearest_to_a_year():
     page = make_report(
         make_cohort({"A": 300}, time_scale=400, study=NAMED | {"time_unit": "days", "horizons": horizons})
     )
-    assert "Risk of death by 1 year:" in first_screen(page)
+    assert set(re.findall(r"by (\d+ \w+)", first_screen(page))) == {"1 year"}
     assert "30 days 100 days 1 year" in text(section(page, "outcomes")) and "month" not in text(page).lower()
 
 
 def test_a_held_run_says_so_first(results):
     hold = Hold(("The cohort shrank.", "The score jumped."), "hct-job promote --run runs/trial")
-    words = first_screen(report_files(results, PROVENANCE, hold)["report.html"].decode())
-    top = words.partition("For research only")[0]
-    assert "This run was held back." in top and "The cohort shrank. The score jumped." in top and hold.command in top
+    page = report_files(results, PROVENANCE, hold)["report.html"].decode()
+    first = re.search(r'(?s)</h1>\s*<div class="notice held">.*?</div>', page)[0]
+    assert re.findall("<li>(.*?)</li>", first) == list(hold.reasons) and hold.command in text(first)
 
 
 def test_synthetic_results_are_labelled_in_every_section(results):
     synthetic = replace(results, scores=results.scores.model_copy(update={"synthetic": True}))
     page = report_files(synthetic, PROVENANCE)["report.html"].decode()
-    assert "say nothing about real patients" in first_screen(page)
+    assert mentions(top_notices(page), "synthetic", "real")
     assert all("synthetic" in heading for heading in re.findall(r"<(?:h2|title).*", page.lower()))
 
 
@@ -136,8 +147,9 @@ def outside_days(results, **changes):
 
 def test_an_external_cohort_has_a_report_of_its_own(results):
     files = external_report_files(outside_days(results, unanswered=25), PROVENANCE, synthetic_model=True)
-    words = first_screen(files["report.html"].decode())
-    assert "Overall survival: external validation" in words and "Synthetic model." in words
+    page = files["report.html"].decode()
+    words = first_screen(page)
+    assert mentions(title(page), "Overall survival", "external") and mentions(top_notices(page), "synthetic model")
     assert f"Concordance {results.scores.outside_validation.overall.concordance.value:.2f}" in words
     assert [row["rows"] for row in csv_rows(files, "flow")][-2:] == ["25", "290"]
     assert b"cross-validation" not in files["report.html"]
@@ -166,7 +178,8 @@ def test_exact_counts_have_a_papers_digits_and_are_marked_everywhere():
 def test_competing_causes_each_get_their_own_figures():
     results = make_results(make_cohort({"A": 400, "B": 300}, study=COMPETING), (COX,))
     files = report_files(results, PROVENANCE)
-    assert "risk of relapse and of death" in first_screen(files["report.html"].decode())
+    facts = re.search('<dl class="facts">.*?</dl>', files["report.html"].decode())[0]
+    assert any(mentions(fact, "risk", "relapse", "death") for fact in facts.split("<dt>"))
     assert [row["test"] for row in csv_rows(files, "group_tests")] == ["Gray's test"] * 2
     for name, cause in results.scores.causes.items():
         row = next(row for row in csv_rows(files, "outcomes") if row["cause"] == name)
@@ -206,9 +219,10 @@ def test_a_code_for_unknown_is_pointed_out_and_is_no_race():
     cohort = make_cohort({"1": 150, "2": 150, "99": 150}, suspect_codes=(SuspectCode("race", "99", 150),))
     cohort.patients.features.loc[300:, "signal"] = 0.0  # the model is at its worst there
     page = make_report(cohort, members=(COX,))
-    assert "may mean unknown were read as they stand: 99 in “race”" in first_screen(page)
-    assert re.search("for “race [12]” and .* for “race [12]”", first_screen(page))
-    assert "race 99" not in text(page).replace("race 99 (may mean unknown)", "")
+    *_, warning = re.findall(r'(?s)<p class="notice">.*?</p>', page.partition("</header>")[0])
+    assert mentions(text(warning), "“race”", "unknown", 99)
+    assert set(re.findall(r"“race (\d+)", first_screen(page))) == {"1", "2"}
+    assert not re.search(r"race 99(?! \([^)]*unknown)", text(page))
 
 
 def test_one_stratum_has_no_equity_score_and_few_events_no_slope():
@@ -234,21 +248,21 @@ def test_users_text_stays_text():
 
 
 @pytest.mark.parametrize(
-    ("sizes", "options", "expected"),
+    ("sizes", "options", "facts"),
     [
-        ({"All patients": 200}, {"study": {"group_column": None}}, "No groups were compared."),
-        ({"A": 100, "B": 100}, {"time_scale": 1.0}, "Are its probabilities right? It gives none."),
-        ({"A": 100, "B": 100}, {"time_scale": 1.0, "study": COMPETING}, "divided by their predicted risk of relapse."),
-        ({f"G{k}": 4 for k in range(40)}, {}, "The groups could not be compared."),
-        ({"A": 11, "B": 11}, {}, "too few different predictions, to form risk groups"),
-        ({"A": 200}, {"features": 110}, "The 100 that the model leans on most"),
-        ({f"G{k}": 30 for k in range(26)}, {}, "G25"),
+        ({"All patients": 200}, {"study": {"group_column": None}}, ("no groups", "group column")),
+        ({"A": 100, "B": 100}, {"time_scale": 1.0}, ("follow-up", "horizon", "only ranks")),
+        ({"A": 100, "B": 100}, {"time_scale": 1.0, "study": COMPETING}, ("divided", "risk of relapse.")),
+        ({f"G{k}": 4 for k in range(40)}, {}, ("compared", "events", MIN_EVENTS)),
+        ({"A": 11, "B": 11}, {}, ("too few", "risk groups")),
+        ({"A": 200}, {"features": 110}, ("tried", 100)),
+        ({f"G{k}": 30 for k in range(26)}, {}, ("G25",)),
     ],
 )
-def test_unusual_cohorts(sizes, options, expected):
+def test_unusual_cohorts(sizes, options, facts):
     files = report_files(make_results(make_cohort(sizes, **options), (COX,)), PROVENANCE)
     page = files["report.html"].decode()
-    assert expected in text(page)
+    assert any(mentions(text(line), *facts) for line in page.splitlines())
     for chart in re.findall(r"(?s)<figure>.*?</figure>", page):
         assert re.search(r'<g class="(?!guide)', chart) and "<figcaption></" not in chart and '-90)"></' not in chart
     assert not re.search(r"\b(nan|inf|None|False)\b|-0\.0+\b", b"".join(files.values()).decode())
@@ -259,8 +273,8 @@ def test_unusual_cohorts(sizes, options, expected):
 def test_undefined_metrics_and_no_cox_member():
     cohort = make_cohort({"A": 30, "B": 30}, study={"horizons": ()})
     cohort = with_outcomes(cohort, Outcomes(np.full(60, 5.0), np.ones(60, dtype=bool)))  # no comparable pair
-    words = first_screen(make_report(cohort, members=(MLP,)))
-    assert "How well does it rank patients? There are too few patients to tell." in words
+    ranking = re.search('<p class="answer">.*', make_report(cohort, members=(MLP,)))[0]
+    assert "too few" in ranking and not re.search(r"\d", ranking)
 
 
 def test_zero_has_no_sign_and_a_small_risk_keeps_a_digit():
@@ -285,14 +299,14 @@ def estimate(low, value, high):
 @pytest.mark.parametrize(
     ("field", "ends", "verdict"),
     [
-        ("concordance", (0.49, 0.65, 0.8), "Not clearly better than chance."),
-        ("concordance", (0.52, 0.55, 0.6), "Weakly."),
-        ("concordance", (None, 0.9, None), "There are too few patients to tell."),
-        ("ratio", (1.1, 1.2, 1.3), "No: they are too hopeful."),
-        ("ratio", (0.7, 0.8, 0.9), "No: they are too gloomy."),
-        ("ratio", (0.8, 1.2, 1.6), "No clear error, but room for one."),
-        ("ratio", (0.95, 1.0, 1.05), "On average, they are close."),
-        ("slope", (0.3, 0.5, 0.7), "Not for each patient: they are too extreme."),
+        ("concordance", (0.49, 0.65, 0.8), "chance"),
+        ("concordance", (0.52, 0.55, 0.6), "weakly"),
+        ("concordance", (None, 0.9, None), "too few"),
+        ("ratio", (1.1, 1.2, 1.3), "hopeful"),
+        ("ratio", (0.7, 0.8, 0.9), "gloomy"),
+        ("ratio", (0.8, 1.2, 1.6), "room"),
+        ("ratio", (0.95, 1.0, 1.05), "close"),
+        ("slope", (0.3, 0.5, 0.7), "extreme"),
     ],
 )
 def test_answers_claim_no_more_than_the_interval(results, field, ends, verdict):
@@ -303,7 +317,8 @@ def test_answers_claim_no_more_than_the_interval(results, field, ends, verdict):
         "slope": {"overall": at_12(found.overall, calibration_slope=given), "groups": ()},
     }[field]
     view = changed(results, **change | {"gap": None})
-    assert (findings.ranking if field == "concordance" else findings.probabilities)([view]).verdict == verdict
+    answer = (findings.ranking if field == "concordance" else findings.probabilities)([view])
+    assert mentions(answer.verdict, verdict) and "horizon" not in answer.verdict
 
 
 def test_a_verdict_on_the_spread_gives_the_slope_as_its_evidence(results):
@@ -320,13 +335,14 @@ def test_one_of_several_groups_is_called_miscalibrated_only_on_strong_evidence(r
     groups = (at_12(large, observed_over_expected=right), at_12(medium, observed_over_expected=off), rare)
     view = changed(results, overall=at_12(found.overall, observed_over_expected=right), groups=groups)
     answer = findings.probabilities([view])
-    assert (answer.verdict == "Not in every group.") == ("“Medium”" in answer.detail) == named
+    assert ("group" in answer.verdict) == ("“Medium”" in answer.detail) == named
 
 
 def test_a_gap_within_noise_is_called_so(results):
     gap = results.scores.cross_validation.gap.model_copy(update={"beyond_noise": False})
     view = changed(results, gap=gap, clearest_gap=None)
-    assert findings.worst_group(view).verdict == "The gaps between groups could be noise."
+    verdict = findings.worst_group(view).verdict
+    assert "noise" in verdict and gap.worst not in verdict
 
 
 @pytest.mark.parametrize(("low", "said"), [(0.45, True), (None, True), (0.52, False)])
@@ -352,7 +368,7 @@ def test_a_bare_code_does_not_read_as_a_figure():
     features = (Feature(name="signal", kind="number"), cohort.study.features[1])
     cohort = replace(cohort, study=cohort.study.model_copy(update={"features": features}))
     words = first_screen(make_report(cohort, members=(COX,)))
-    assert re.search(r"\d+% with the value 2, against \d+% with the value 1", words)
+    assert re.search(r"\d+%\D+value 2\D+\d+%\D+value 1", words)
 
 
 def test_a_group_without_a_curve_is_not_in_the_legend():
@@ -374,14 +390,14 @@ def test_an_error_at_another_horizon_or_for_another_outcome_is_the_verdict(resul
         changed(results, overall=found.model_copy(update={"horizons": (*right[:2], last)}), groups=(), gap=None)
         for last in (right[2], off)
     )
-    assert findings.probabilities([good]).verdict == "On average, they are close."
+    assert "close" in findings.probabilities([good]).verdict
     for answer in (findings.probabilities([bad]), findings.probabilities([good], others=[bad])):
-        assert "too hopeful" in answer.verdict and "24 months" in answer.detail
+        assert "hopeful" in answer.verdict and "24 months" in answer.detail
 
 
 def test_the_first_screen_gives_the_gain_over_cox(results, page):
     gain = results.scores.outside_validation.gain_over_cox.concordance
-    assert gain.low > 0 and f"beats Cox regression by {gain.value:.3f}" in first_screen(page)
+    assert gain.low > 0 and re.search(rf"beats Cox\D+{gain.value:.3f}", first_screen(page))
 
 
 def test_every_feature_is_tried_and_the_appendix_keeps_the_first_screens_order():
@@ -407,8 +423,9 @@ def test_the_patients_are_described_in_the_users_words_and_by_their_bands():
         Feature(name="disease", kind="label"),
     )
     columns = {one.name: pd.Categorical(["1"] * 30 + ["2"] * 70) for one in features}
-    words = described(features, columns, description="Adults of one registry")
-    assert words.startswith("Adults of one registry. ") and "aged 40-59 (70%)" in words and "2012-15 (70%)" in words
+    description = "Adults of one registry"
+    words = described(features, columns, description=description)
+    assert words.startswith(f"{description}. ") and "aged 40-59 (70%)" in words and "2012-15 (70%)" in words
     assert "with 2" not in words  # a bare code tells nothing
 
 

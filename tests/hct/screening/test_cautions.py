@@ -6,7 +6,7 @@ from hct.cohort import Feature, Patients
 from hct.cohort.features import is_measured
 from hct.members.encoding import fit_encoder
 from hct.options import KindOptions
-from hct.screening.cautions import Screen
+from hct.screening.cautions import Concern, Screen
 from hct.screening.drift import profile
 from tests.studies import study_of
 
@@ -46,7 +46,10 @@ def test_other_units_get_no_answer_and_unusual_values_do(name, low, high, value,
 def test_a_rare_code_is_answered_with_a_caution():
     found = screened({"disease": [10] * 50 + [20] * 50 + [40]}, {"disease": [10, 40, 30]})
     assert found.answered.tolist() == [True, True, False]
-    assert found.cautions[:2].tolist() == [None, "disease has a value that only a few training patients had."]
+    assert found.cautions[0] is None and "disease" in found.cautions[1]
+    assert [(reason.concern, reason.columns) for reason in found.reasons if reason.rows[1]] == [
+        (Concern.RARE, ("disease",))
+    ]
 
 
 def test_blanks_are_measured_against_a_sparse_training_table():
@@ -54,7 +57,7 @@ def test_blanks_are_measured_against_a_sparse_training_table():
     train = pd.DataFrame(np.where(rng.random((300, 10)) < 0.6, np.nan, rng.random((300, 10)))).add_prefix("x")
     found = screened(train, pd.DataFrame([[0.5] * 4 + [np.nan] * 6, [0.5] + [np.nan] * 9], columns=train.columns))
     assert found.answered.tolist() == [True, False]
-    assert found.cautions[0] == "More than half of the features are blank."
+    assert [(reason.concern, reason.columns) for reason in found.reasons if reason.rows[0]] == [(Concern.BLANK, ())]
 
 
 def test_every_held_out_row_of_the_benchmark_tables_is_answered_once_its_numbers_are_declared(reference_data):

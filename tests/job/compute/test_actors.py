@@ -21,8 +21,10 @@ from hct.synthetic import synthetic_table
 from job.compute import actors as module
 from job.compute.actors import GPU_ONLY, MAX_ATTEMPTS, Actors
 from job.compute.scheduling import GIB
+from job.compute.trainer import installed
 from job.config.settings import Settings
 from job.errors import ClusterError
+from tests.messages import naming
 from tests.training import cohort_of
 
 FOLDS = 7
@@ -141,7 +143,7 @@ def test_a_fit_that_always_loses_its_actor_is_given_up(fake_ray):
         raise ActorDiedError
 
     fake_ray.fit = fatal
-    with pytest.raises(ClusterError, match=f"after losing its actor {MAX_ATTEMPTS} times"):
+    with pytest.raises(ClusterError, match=naming("ActorDiedError", f"{MAX_ATTEMPTS} times")):
         finish(start(1))
     assert requests == [1, 64, 64, 64]
 
@@ -149,9 +151,9 @@ def test_a_fit_that_always_loses_its_actor_is_given_up(fake_ray):
 def test_where_one_fit_alone_runs_out_of_memory_the_run_gives_up_in_its_own_words(fake_ray):
     fake_ray.add_node(cpus=2)
     fake_ray.fit = Mock(side_effect=OutOfMemoryError("Ray's advice. " * 200))
-    with pytest.raises(InputError, match=r"^Memory ran out for .* cannot suffice\. Give the job more[^.]*\.$"):
+    with pytest.raises(InputError, match=naming("memory", "GiB", "--preset")) as refusal:
         finish(start(1, local=True))
-    assert fake_ray.fit.call_count == 2
+    assert fake_ray.fit.call_count == 2 and "Ray's advice" not in str(refusal.value)
 
 
 def test_a_native_crash_leaves_its_trace_in_the_log(fake_ray, tmp_path, caplog):
@@ -167,5 +169,5 @@ def test_a_native_crash_leaves_its_trace_in_the_log(fake_ray, tmp_path, caplog):
 def test_a_worker_of_another_version_is_refused_before_it_trains(fake_ray):
     fake_ray.add_node(cpus=1, has="hct-job 0.1.0 (code 00000000)")
     fake_ray.fit = lambda *_: pytest.fail("it trained")
-    with pytest.raises(InputError, match=r"node0 has hct-job 0\.1\.0 .*, and this driver has hct-job"):
+    with pytest.raises(InputError, match=naming("node0", "hct-job 0.1.0", installed())):
         finish(start())

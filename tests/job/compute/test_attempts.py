@@ -8,6 +8,7 @@ import pytest
 from hct.errors import InputError
 from job.compute import attempts
 from job.compute.attempts import attempt
+from tests.messages import naming
 
 KILLED = """
 import os, sys
@@ -29,7 +30,7 @@ def killed(tmp_path):
 
 def test_each_attempt_halves_the_actors_and_two_lone_ones_without_progress_end_it(killed, tmp_path):
     assert [killed(), killed(), killed(), killed(stored=1), killed(stored=1)] == [4, 2, 1, 1, 1]
-    with pytest.raises(InputError, match=r"killed 2 times .* cannot suffice"), attempt(str(tmp_path), 1):
+    with pytest.raises(InputError, match=naming("killed", "memory", "2 times")), attempt(str(tmp_path), 1):
         pass
 
 

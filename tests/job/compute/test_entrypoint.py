@@ -9,6 +9,7 @@ from hct.errors import InputError
 from job.cli.commands.run import run
 from job.compute.entrypoint import entrypoint
 from job.config.sources import load_settings
+from tests.messages import mentions, naming
 
 AWKWARD = """it's "$HOME" ${X}; `id` $(id) & *"""
 BUCKET = ["--train=s3://b/train.csv", "--output=s3://b/runs"]
@@ -68,14 +69,14 @@ def test_an_output_folder_that_the_head_does_not_share_is_refused(tmp_path):
     mine.rmdir()
     head = on_the_head(command, tmp_path)
     assert head.returncode == 2
-    assert f"has no {mine}. For --output" in head.stdout
+    assert mentions(head.stdout, str(mine), "--output")
 
 
 @pytest.mark.parametrize(
     "url", ["s3://key:hush/hush@b/t.csv", "https://host/t.csv?signature=hush", "sftp://hush@host/t"]
 )
 def test_a_url_with_credentials_stays_out_of_the_command(url, monkeypatch, tmp_path):
-    with pytest.raises(InputError, match="--test holds a user name") as refusal:
+    with pytest.raises(InputError, match=naming("--test", "credentials")) as refusal:
         command_for(*BUCKET, "--test", url)
     assert "hush" not in str(refusal.value)
 
@@ -83,7 +84,7 @@ def test_a_url_with_credentials_stays_out_of_the_command(url, monkeypatch, tmp_p
     assert "hush" not in command_for(*BUCKET, "--config=mine.toml")
 
     monkeypatch.setenv("HCT_TEST", url)
-    with pytest.raises(InputError, match="HCT_TEST holds a user name"):
+    with pytest.raises(InputError, match=naming("HCT_TEST", "credentials")):
         command_for(*BUCKET)
 
 

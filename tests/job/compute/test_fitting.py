@@ -24,6 +24,7 @@ from job.errors import StorageError
 from job.store import storage
 from tests.job.compute.conftest import empty_result
 from tests.job.store.folders import Killed, fill_disk
+from tests.messages import naming
 
 MEMBERS = {"mlp": {"enabled": False}, "trees": {"learner": "lightgbm", "target": "event", "params": {"trees": 3}}}
 
@@ -91,7 +92,7 @@ def test_a_signal_keeps_the_running_fit_and_begins_no_other(run, monkeypatch):
 
 def test_a_library_error_names_the_fit(run, monkeypatch):
     monkeypatch.setattr(fitting, "fit_member", lambda *_: 1 / 0)
-    with pytest.raises(FitError, match=r"Could not train trees \(repeat 0, fold 0\). ZeroDivisionError"):
+    with pytest.raises(FitError, match=naming("trees", "repeat 0", "fold 0", "ZeroDivisionError")):
         run()
 
 
@@ -127,7 +128,7 @@ def test_a_full_disk_is_no_kill(run, fake_ray, monkeypatch, tmp_path):
     fill_disk(monkeypatch, lambda: any(path.stat().st_size > 500 for path in tmp_path.rglob("*.part")))  # a note fits
     for _ in range(4):
         fake_ray.actors.clear()
-        with pytest.raises(StorageError, match="disk is full"):
+        with pytest.raises(StorageError, match=naming("disk", "full")):
             run(workers=1)
 
 
@@ -135,7 +136,7 @@ def test_the_limit_is_the_one_that_ray_sees(killed, monkeypatch, tmp_path):
     (tmp_path / "memory.limit_in_bytes").write_text(str(2**29))  # as in version 1 of cgroups
     monkeypatch.setattr(get_system_memory, "__defaults__", (str(tmp_path / "memory.limit_in_bytes"), ""))
     assert [killed(workers=1), killed(workers=1)] == [1, 1]
-    with pytest.raises(InputError, match=r"0\.5 GiB of memory cannot suffice"):
+    with pytest.raises(InputError, match=naming("0.5 GiB", "memory")):
         killed(workers=1)
 
 
@@ -145,6 +146,6 @@ def test_the_cronjob_starts_enough_pods_to_learn_that_memory_cannot_suffice(kill
     cpus = int(job["template"]["spec"]["containers"][0]["resources"]["limits"]["cpu"])
     fake_ray.machines.clear()
     fake_ray.add_node(cpus)
-    with pytest.raises(InputError, match="cannot suffice"):
+    with pytest.raises(InputError, match=naming("killed", "memory")):
         for pod in range(1 + job["backoffLimit"]):
             killed(workers=cpus, stores=int(pod == 2))  # the first to train one fit at a time gets a little further

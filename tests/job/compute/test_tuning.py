@@ -13,6 +13,7 @@ from job.cli.main import main
 from job.compute.tuning.config import base_config, tuned_config
 from job.compute.tuning.search import Trial, load_trials, plan_search, store_trial
 from job.config.sources import load_settings
+from tests.messages import mentions
 
 CONFIG = """
 preset = "mlp"
@@ -55,23 +56,23 @@ def tune(*more):
 
 
 @pytest.mark.parametrize(
-    ("more", "message"),
+    ("more", "facts"),
     [
-        (["--member", "other"], "no member 'other'"),
-        (["--budget", "0"], "above 0"),
-        (["--budget", "nan"], "above 0"),
-        (["--trials", "0"], "--trials"),
-        (["--trial-folds", "4"], "only 3 folds"),
-        (["--write", "train.csv"], "ends in .toml"),
-        (["--write", "./job.toml"], "would replace the --config file"),
-        (["--write", "train.csv/tuned.toml"], "part of the path is a file"),
-        (["--output", "train.csv"], "part of the path is a file"),
-        (["--train", "absent.csv"], "no such file"),
+        (["--member", "other"], ("--member", "'other'", "mine")),
+        (["--budget", "0"], ("--budget", "above 0")),
+        (["--budget", "nan"], ("--budget", "above 0")),
+        (["--trials", "0"], ("--trials",)),
+        (["--trial-folds", "4"], ("--trial-folds", 4, 3)),
+        (["--write", "train.csv"], ("--write", "train.csv", ".toml")),
+        (["--write", "./job.toml"], ("--write", "--config")),
+        (["--write", "train.csv/tuned.toml"], ("train.csv", "file", "folder")),
+        (["--output", "train.csv"], ("train.csv", "file", "folder")),
+        (["--train", "absent.csv"], ("absent.csv", "no such")),
     ],
 )
-def test_bad_input_exits_2_before_ray_and_writes_nothing(folder, more, message):
+def test_bad_input_exits_2_before_ray_and_writes_nothing(folder, more, facts):
     result = tune(*more)
-    assert (result.exit_code, message in result.output) == (2, True), result.output
+    assert result.exit_code == 2 and mentions(result.output, *facts), result.output
     assert {path.name for path in folder.iterdir()} == {"job.toml", "train.csv"}
 
 
@@ -157,14 +158,14 @@ def test_a_lost_fit_is_trained_again_and_then_given_up(guessing, fake_ray):
     fake_ray.actors.clear()
     fake_ray.fault = raises(ActorDiedError(), lambda _: True)
     result = tune("--trials", "2")
-    assert result.exit_code == 1 and "after losing its actor 4 times" in result.output
+    assert result.exit_code == 1 and mentions(result.output, "ActorDiedError", "4 times")
 
 
 def test_a_failed_trial_is_stored_unless_it_has_the_current_parameters(guessing, fake_ray):
     error = RayTaskError("fit", "traceback", ValueError("diverged")).as_instanceof_cause()
     fake_ray.fault = raises(error, lambda _: True)
     result = tune("--trials", "1")
-    assert result.exit_code == 1 and "current parameters. ValueError: diverged" in result.output
+    assert result.exit_code == 1 and mentions(result.output, "current", "ValueError: diverged")
     assert load_trials(search()) == []
 
     fake_ray.actors.clear()
@@ -176,9 +177,9 @@ def test_a_failed_trial_is_stored_unless_it_has_the_current_parameters(guessing,
 def test_a_search_waits_for_a_node_as_a_run_does_and_no_longer_than_its_budget(fake_ray):
     fake_ray.add_node(cpus=0)
     result = tune("--resource-wait", "0.01")
-    assert result.exit_code == 1 and "No node offered" in result.output
+    assert result.exit_code == 1 and "--resource-wait" in result.output
     result = tune("--budget", "0.5")
-    assert result.exit_code == 2 and "The budget ran out" in result.output
+    assert result.exit_code == 2 and mentions(result.output, "--budget", "mine")
 
 
 @pytest.mark.parametrize(("name", "cause"), [("mine", 1), ("mine_relapse", 1), ("mine_nrm", 2)])

@@ -10,6 +10,7 @@ from job.config.inputs import fetch_files, load_inputs
 from job.config.settings import Settings
 from job.config.sources import load_settings
 from job.store import storage
+from tests.messages import naming
 
 
 def load(train, test, fold_file, demo):
@@ -44,11 +45,15 @@ def test_train_test_and_folds_from_urls(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("train", "demo", "message"),
-    [(None, False, "nothing to train on"), ("a.csv", True, "one or the other"), ("absent.csv", False, "no such file")],
+    ("train", "demo", "facts"),
+    [
+        (None, False, ("--train", "--demo", "nothing")),
+        ("a.csv", True, ("--train", "--demo", "--test")),
+        ("absent.csv", False, ("absent.csv", "no such")),
+    ],
 )
-def test_bad_sources(train, demo, message):
-    with pytest.raises(InputError, match=message):
+def test_bad_sources(train, demo, facts):
+    with pytest.raises(InputError, match=naming(*facts)):
         load(train, None, None, demo)
 
 

@@ -10,6 +10,7 @@ from hct.presets import make_spec
 from job.cli.commands.run import run
 from job.config.settings import Settings
 from job.config.sources import load_settings
+from tests.messages import naming
 
 
 @pytest.fixture(autouse=True)
@@ -88,32 +89,32 @@ def test_device_reaches_only_members_that_can_use_a_gpu(load):
 
 
 @pytest.mark.parametrize(
-    ("text", "message"),
+    ("text", "facts"),
     [
-        ("fols = 3", "Unknown setting 'fols' in .*job.toml. Did you mean folds"),
-        ("folds = 1", "folds in .*job.toml is 1"),
-        ("seed = true", "should be a number"),
-        ("min_score = nan", "min_score in"),
-        ("folds = ", "not valid TOML.*line 1|not valid TOML.*end of document"),
-        ("seed = 1\r\nfolds =\xa03\r\n", r"The line is 'folds =\\xa03'"),
-        ("train = \u201ca.csv\u201d", "straight quotes"),
-        (r'train = "C:\Users\a.csv"', "single quotes"),
-        (r'output = "results\new"', "output in .*control character.*single quotes"),
-        ('[members.a]\nlearner = "cox"\ntarget = "cox"\nfolds = 3', "Move it above"),
-        ('[members.a]\nlearner = "xgboost"\ntarget = "cox"\nparams.trees = true', "params.trees .* should be a number"),
-        ('preset = "fats"', "preset in .* is 'fats': should be 'mlp'"),
-        ('run_id = "../up"', "run_id in"),
-        ('run_id = "latest.json"', "run_id in"),
-        ('missing = ["dfs"]', "dfs=99"),
-        ("members = 3", r"\[members.NAME\]"),
-        ("[members.typo]\nenabled = false", "no member 'typo'"),
-        ('[members.a]\nlearner = "cox"\ntarget = "cox"\nthread = 2', "Did you mean threads"),
-        ('[members.a]\nlearner = "cox"\ntarget = "cox"\nparams.nonsense = 2', r"members.a.*nonsense"),
-        ('[members.a]\nlearner = "cox"\ntarget = "cox"\nenabled = "no"', "true or false"),
+        ("fols = 3", ("'fols'", "job.toml", "folds")),
+        ("folds = 1", ("folds", "job.toml", 1)),
+        ("seed = true", ("seed", "number")),
+        ("min_score = nan", ("min_score", "job.toml")),
+        ("folds = ", ("job.toml", "valid TOML", "end of document")),
+        ("seed = 1\r\nfolds =\xa03\r\n", (r"'folds =\xa03'",)),
+        ("train = \u201ca.csv\u201d", ("straight quotes",)),
+        (r'train = "C:\Users\a.csv"', ("single quotes",)),
+        (r'output = "results\new"', ("output", "control character", "single quotes")),
+        ('[members.a]\nlearner = "cox"\ntarget = "cox"\nfolds = 3', ("folds", "[members.a]", "above")),
+        ('[members.a]\nlearner = "xgboost"\ntarget = "cox"\nparams.trees = true', ("params.trees", "number")),
+        ('preset = "fats"', ("preset", "'fats'", "'mlp'")),
+        ('run_id = "../up"', ("run_id", "job.toml")),
+        ('run_id = "latest.json"', ("run_id", "job.toml")),
+        ('missing = ["dfs"]', ("dfs=99",)),
+        ("members = 3", ("[members.NAME]",)),
+        ("[members.typo]\nenabled = false", ("member", "'typo'")),
+        ('[members.a]\nlearner = "cox"\ntarget = "cox"\nthread = 2', ("'thread'", "threads")),
+        ('[members.a]\nlearner = "cox"\ntarget = "cox"\nparams.nonsense = 2', ("members.a", "nonsense")),
+        ('[members.a]\nlearner = "cox"\ntarget = "cox"\nenabled = "no"', ("members.a.enabled", "true", "false")),
     ],
 )
-def test_bad_files(load, text, message):
-    with pytest.raises(InputError, match=message):
+def test_bad_files(load, text, facts):
+    with pytest.raises(InputError, match=naming(*facts)):
         load(text)
 
 
@@ -124,7 +125,7 @@ def test_params_in_quotes_give_the_same_member(load):
 
 def test_a_misspelt_variable_is_an_error(monkeypatch):
     monkeypatch.setenv("HCT_MIN_SCOER", "0.6")
-    with pytest.raises(InputError, match="Did you mean HCT_MIN_SCORE"):
+    with pytest.raises(InputError, match=naming("HCT_MIN_SCOER", "HCT_MIN_SCORE")):
         load_settings({})
 
 

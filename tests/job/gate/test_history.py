@@ -169,7 +169,7 @@ def test_relapses_that_are_no_longer_recorded_show_against_the_anchor(tmp_path):
         (run / name).write_bytes(data)
         manifest["files"][name] = checksum(data)
     (run / "manifest.json").write_text(json.dumps(manifest))
-    assert "in the first run" in judged(output, pd.concat([KNOWN, added[:210]]), tmp_path, **settings)
+    assert "first run" in judged(output, pd.concat([KNOWN, added[:210]]), tmp_path, **settings)
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ from hct.synthetic import TRUE_FEATURES, synthetic_table, true_event_free
 from job.gate.anchor import Anchor
 from job.gate.margins import Baseline, Check
 from job.gate.patients import Change
+from tests.messages import mentions
 
 IMPORTANT = (*TRUE_FEATURES, "year_hct")
 TABLE = synthetic_table(4_000, seed=5)
@@ -75,7 +76,7 @@ def totals(old, new):
 def reasons(table, latest=None, change=0.0, old=OLD, **options):
     new = cohort(table)
     found = objections(latest or baseline(old), new, evaluation(new, change), **options)
-    return " ".join((*totals(cohort(old), new), *found))
+    return "\n".join((*totals(cohort(old), new), *found))
 
 
 def cut_at(table, time):
@@ -119,24 +120,27 @@ def test_longer_follow_up_passes():
 
 
 @pytest.mark.parametrize(
-    ("table", "words"),
+    ("table", "facts"),
     [
-        (OLD[:2_000], "33% of the patients have vanished"),
-        (cut_at(OLD, 30), "Follow-up is"),
-        (OLD.assign(efs=OLD.efs * (np.arange(len(OLD)) % 2)), "Among all patients"),
-        (OLD.assign(efs=OLD.efs * (OLD.efs_time < 14)), "Among all patients"),
-        (OLD.assign(efs_time=OLD.efs_time * 3.5), "Among all patients"),
-        (OLD[~OLD.race_group.str.contains("Hawaii")], "one group"),
-        (with_added(efs=0), "Among the added patients, an event (efs) comes"),
-        (with_added(efs=np.roll(NEW.efs[:300], 1), efs_time=np.roll(NEW.efs_time[:300], 1)), "on the added patients"),
-        (with_added(karnofsky_score=np.nan), "karnofsky_score is blank for every added patient"),
-        (OLD.drop(columns="dri_score"), "dri_score is blank for 100%"),
-        (TABLE.assign(age_at_hct=TABLE.age_at_hct * 12), "The values of age_at_hct have changed"),
-        (TABLE.assign(dri_score=TABLE.dri_score.cat.codes), "The values of dri_score have changed"),
+        (OLD[:2_000], ("33%", "vanished")),
+        (cut_at(OLD, 30), ("follow-up", "unit")),
+        (OLD.assign(efs=OLD.efs * (np.arange(len(OLD)) % 2)), ("all patients", "efs")),
+        (OLD.assign(efs=OLD.efs * (OLD.efs_time < 14)), ("all patients", "efs")),
+        (OLD.assign(efs_time=OLD.efs_time * 3.5), ("all patients", "efs")),
+        (OLD[~OLD.race_group.str.contains("Hawaii")], ("group", "race_group", "vanished")),
+        (with_added(efs=0), ("added patients", "efs", "expects")),
+        (
+            with_added(efs=np.roll(NEW.efs[:300], 1), efs_time=np.roll(NEW.efs_time[:300], 1)),
+            ("added patients", "concordance"),
+        ),
+        (with_added(karnofsky_score=np.nan), ("karnofsky_score", "blank", "added")),
+        (OLD.drop(columns="dri_score"), ("dri_score", "blank", "100%")),
+        (TABLE.assign(age_at_hct=TABLE.age_at_hct * 12), ("age_at_hct", "changed", "unit")),
+        (TABLE.assign(dri_score=TABLE.dri_score.cat.codes), ("dri_score", "changed", "unit")),
     ],
 )
-def test_a_fault_is_named(table, words):
-    assert words in reasons(table)
+def test_a_fault_is_named(table, facts):
+    assert mentions(reasons(table), *facts)
 
 
 @pytest.mark.parametrize("patients", [200, 600])
@@ -145,7 +149,7 @@ def test_shifted_outcomes_show_in_a_small_cohort_with_a_weak_model(patients):
     latest = replace(baseline(small), evaluation=evaluation(cohort(small), change=-0.14))
     shifted = small.assign(efs=np.roll(small.efs, 1), efs_time=np.roll(small.efs_time, 1))
     assert reasons(small, latest, change=-0.14, old=small) == ""
-    assert "The latest model has a concordance" in reasons(shifted, latest, change=-0.14, old=small)
+    assert mentions(reasons(shifted, latest, change=-0.14, old=small), "latest model", "concordance")
 
 
 def test_a_feature_that_the_user_left_out_is_not_missed():
@@ -157,15 +161,16 @@ def test_the_same_table_may_be_read_in_another_way():
         dri_score=OLD.dri_score.cat.rename_categories("Label of {}".format),
         karnofsky_score=OLD.karnofsky_score.where(OLD.index < 10),
     )
-    assert "dri_score have changed" in reasons(labelled)
+    assert mentions(reasons(labelled), "dri_score", "changed")
     assert reasons(labelled, same_table=True) == ""
-    assert "Among all patients" in reasons(OLD.assign(efs=OLD.efs * (np.arange(len(OLD)) % 2)), same_table=True)
+    halved = OLD.assign(efs=OLD.efs * (np.arange(len(OLD)) % 2))
+    assert mentions(reasons(halved, same_table=True), "all patients", "efs")
 
 
 def test_a_jump_is_as_suspect_as_a_fall_unless_the_table_is_the_same():
     assert reasons(OLD, change=0.025) == reasons(OLD, change=0.05, same_table=True) == ""
-    assert "jumped from 0.700 to 0.750" in reasons(OLD, change=0.05)
-    assert "fell from 0.700 to 0.650" in reasons(OLD, change=-0.05, same_table=True)
+    assert mentions(reasons(OLD, change=0.05), "jumped", 0.7, 0.75)
+    assert mentions(reasons(OLD, change=-0.05, same_table=True), "fell", 0.7, 0.65)
 
 
 def test_a_unit_that_is_declared_may_change():

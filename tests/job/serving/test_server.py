@@ -94,7 +94,7 @@ def test_an_oversized_request_is_refused_before_it_is_sent(port):
         ({"patients": ROWS[:1], "at": ["100d"]}, "100d"),
         ({"patients": [{"age_at_hct": 54}]}, "dri_score"),
         ({"patients": [ROWS[0] | {"age_at_hct": "fifty-four"}]}, "age_at_hct"),
-        ({"patients": [ROWS[0] | {"age_at_hct": [54]}]}, "a number, a text or null"),
+        ({"patients": [ROWS[0] | {"age_at_hct": [54]}]}, "null"),
         ({"patients": ROWS[:1], "at": "40y"}, "not at 40y"),
         ({"patients": ROWS[:1], "at": "soon"}, "100d"),
     ],

@@ -6,6 +6,7 @@ from hct.errors import InputError
 from job.store import storage
 from job.store.destinations import check_output
 from tests.job.store.folders import files, night, start
+from tests.messages import naming
 
 AZURE = "DefaultEndpointsProtocol=http;AccountName=made;AccountKey=bWFkZS11cA==;BlobEndpoint=http://127.0.0.1:1/made"
 
@@ -43,7 +44,7 @@ def test_no_run_starts_inside_another(tmp_path, output):
     start(tmp_path, "unfinished")
     (tmp_path / "link").symlink_to(tmp_path / "a/model")
     before = files(tmp_path)
-    with pytest.raises(InputError, match="a run's own folder"):
+    with pytest.raises(InputError, match=naming("--output", "own folder")):
         start(tmp_path / output, "b")
     assert files(tmp_path) == before
 

@@ -11,6 +11,7 @@ from click.testing import CliRunner
 
 from job.cli.main import main
 from job.store import storage
+from tests.messages import mentions
 from tests.releases.frozen import frozen
 
 FORMAT_1 = frozen(1)
@@ -95,7 +96,7 @@ def predict(source, output, code):
 def test_a_bad_token_is_named_at_once(server, code, methods):
     server.fault = lambda request: request.command in methods and request.refuse(400, code)
     log = run_into_the_bucket()
-    assert "token has expired or is invalid" in log
+    assert mentions(log, "token", "AWS_SESSION_TOKEN")
     assert "again" not in log
 
 
@@ -146,5 +147,5 @@ def test_a_fault_in_mid_stream_that_lasts_is_exit_1_with_no_output(server, in_bl
 
 def test_a_file_that_is_replaced_in_mid_stream_gives_no_output(server, in_blocks, tmp_path):
     server.fault = lambda request: request.span.start and setattr(server, "version", '"2"')
-    assert "was replaced or changed while" in predict("s3://hct/new.csv", tmp_path / "out.csv", 1)
+    assert mentions(predict("s3://hct/new.csv", tmp_path / "out.csv", 1), "s3://hct/new.csv", "replaced")
     assert not (tmp_path / "out.csv").exists()

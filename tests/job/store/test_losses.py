@@ -11,6 +11,7 @@ from job.cli.main import main
 from job.store import storage
 from job.store.promotion import promote
 from tests.job.store.folders import BAD, complete, files, folders, latest, night, pruned, start
+from tests.messages import mentions, naming
 from tests.releases.frozen import frozen
 
 
@@ -49,7 +50,7 @@ def test_nothing_is_pruned_while_the_latest_run_lacks_a_file_and_status_says_so(
     assert files(tmp_path) == before
     result = job("status", "--run", tmp_path, "--json")
     assert result.exit_code == 2
-    assert "The latest run cannot be read" in result.output
+    assert mentions(result.output, "latest", "read", str(tmp_path / "e"))
     assert f"hct-job promote --run {tmp_path / 'd'}" in result.output
 
 
@@ -78,7 +79,7 @@ def test_a_protected_run_stays_whole_and_blocks_nothing(tmp_path, monkeypatch, c
     else:
         (tmp_path / protection).chmod(stat.S_IRUSR | stat.S_IXUSR)
     assert pruned(tmp_path) == ["b", "c"]
-    assert "a is left as it is" in caplog.text
+    assert [record.args[0] for record in caplog.records if record.levelname == "WARNING"] == ["a"]
     assert files(tmp_path / "a") == before
     promote(str(tmp_path / "a"))
     assert latest(tmp_path) == "a"
@@ -115,7 +116,7 @@ def test_a_run_takes_no_folder_that_holds_other_files(tmp_path):
 def test_publishing_replaces_no_file_that_came_during_training(tmp_path):
     start(tmp_path, "paper")
     (tmp_path / "paper/scores.json").write_text("mine")
-    with pytest.raises(InputError, match=r"scores\.json is in the way"):
+    with pytest.raises(InputError, match=naming(str(tmp_path / "paper/scores.json"), "move")):
         complete(tmp_path, "paper")
     (tmp_path / "paper/scores.json").rename(tmp_path / "mine")
     assert (night(tmp_path, "paper"), (tmp_path / "mine").read_text()) == ("latest", "mine")

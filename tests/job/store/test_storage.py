@@ -10,6 +10,7 @@ from hct.errors import InputError
 from job.errors import StorageError
 from job.store import storage
 from job.store.redaction import redact
+from tests.messages import naming
 
 
 @pytest.fixture(params=["disk", "memory"])
@@ -72,7 +73,7 @@ def test_a_full_disk_is_named(tmp_path, monkeypatch):
 
     monkeypatch.setattr(os, "fsync", full)
     for write in (storage.write_bytes, storage.create_bytes):
-        with pytest.raises(StorageError, match="disk is full"):
+        with pytest.raises(StorageError, match=naming("disk", "full")):
             write(str(tmp_path / "file"), b"data")
     assert list(tmp_path.iterdir()) == []
 
@@ -81,7 +82,7 @@ def test_wrong_kinds_of_path(tmp_path):
     (tmp_path / "file").write_text("x")
     with pytest.raises(InputError, match="is a folder"):
         storage.read_bytes(str(tmp_path))
-    with pytest.raises(InputError, match="part of the path is a file"):
+    with pytest.raises(InputError, match=naming("file/below", "folder")):
         storage.create_bytes(str(tmp_path / "file" / "below"), b"x")
     with pytest.raises(InputError, match="Protocol not known"):
         storage.read_bytes("nowhere://bucket/key")

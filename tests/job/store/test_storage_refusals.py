@@ -15,9 +15,9 @@ def error_with(**attributes):
 @pytest.mark.parametrize(
     ("error", "expected", "advice"),
     [
-        (OSError("Forbidden: b/hct/o/train.csv\nno access"), InputError, "Check the credentials"),
-        (error_with(code=401), InputError, "Check the credentials"),
-        (error_with(status_code=403), InputError, "Check the credentials"),
+        (OSError("Forbidden: b/hct/o/train.csv\nno access"), InputError, "credentials"),
+        (error_with(code=401), InputError, "credentials"),
+        (error_with(status_code=403), InputError, "credentials"),
         (error_with(code=503), StorageError, "again later"),
         (error_with(status_code=503), StorageError, "again later"),
     ],

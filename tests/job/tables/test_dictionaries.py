@@ -7,6 +7,7 @@ from hct.cohort.dictionary import Entry
 from hct.errors import InputError
 from job.tables import decode_dictionary, decode_table
 from tests.job.tables.writers import readstat_bytes, sheet_of, workbook_bytes
+from tests.messages import naming
 from tests.studies import parse, registry
 
 HEADINGS = ["Variable", "Description", "Type", "Value", "Label"]
@@ -90,7 +91,7 @@ fu,calc,Follow-up (months),"datediff([a],[b],'M')",
 def test_a_cell_of_codes_is_read_or_else_refused_where_its_column_is_used():
     frame = registry()
     assert parse(frame, [("status", "", "", "0 - Dead, 1 - Alive")]).outcomes.event.sum() == frame.dead.sum()
-    with pytest.raises(InputError, match="'dead': its codes cannot be read"):
+    with pytest.raises(InputError, match=naming("'dead'", "codes", "dictionary")):
         parse(frame, [("dead", "", "", "0 - Dead, 1 - Alive")])
     recoded = frame.assign(dead=1 - frame.dead)
     assert parse(recoded, [("dead", "", "", "0, Dead | 1, Alive")]).outcomes.event.sum() == frame.dead.sum()
@@ -133,10 +134,10 @@ def test_a_dictionary_overrules_a_files_labels_and_keeps_the_rest():
     [
         (as_json(ROWS)[:-9].encode(), "not valid JSON"),
         (as_json(ROWS).encode("cp1252"), "encoding='windows-1252'"),
-        (b'{"sex": {"1": "Male"}}', "should be a list of rows"),
+        (b'{"sex": {"1": "Male"}}', naming("list", "rows")),
         (f"// exported today\n{as_json(ROWS)}".encode(), "not valid JSON"),
-        (b"[]", "not a data dictionary"),
-        (b"id,age,sex\n1,50,2\n", "not a data dictionary"),
+        (b"[]", naming("dictionary", "Variable")),
+        (b"id,age,sex\n1,50,2\n", naming("dictionary", "Variable")),
         (b"Variable,Type\n,Continuous\n", "describes no column"),
     ],
 )

@@ -21,6 +21,7 @@ from hct.options import StudyOptions
 from job.errors import StorageError
 from job.tables import decode_table, read_chunks, read_table
 from tests.job.tables.writers import rds_bytes, readstat_bytes, sas_bytes, sheet_of, workbook_bytes, zipped
+from tests.messages import naming
 
 OPTIONS = StudyOptions(time_column="time", event_column="dead", features=("age", "disease", "donor"))
 DISEASES = {10: "AML", 20: "ALL", 50: "MDS"}
@@ -95,14 +96,14 @@ def test_every_format_gives_the_cohort_of_the_csv(kind, tmp_path, monkeypatch):
 @pytest.mark.parametrize("kind", WRITERS)
 def test_a_file_that_was_cut_short_is_refused(kind):
     data = WRITERS[kind](patients())
-    with pytest.raises(InputError, match=r"Copy (or export )?it again"):
+    with pytest.raises(InputError, match=naming("copy", "again")):
         parse(data[: len(data) * 3 // 4 + 1])
 
 
 @pytest.mark.parametrize(("encoding", "separator", "row"), [("windows-1252", ",", r"\d+"), ("utf-16", "\t", "1")])
 def test_another_encoding_is_read_when_it_is_named(encoding, separator, row):
     data = csv_bytes(patients(), encoding, sep=separator)
-    with pytest.raises(InputError, match=rf"row {row}: this is not UTF-8 text.*encoding='{encoding}'"):
+    with pytest.raises(InputError, match=rf"row {row}\b.*UTF-8.*encoding='{encoding}'"):
         parse(data)
     titled = f"Greffes à Lyon\n{data.decode(encoding)}".encode(encoding)
     for file in (data, titled, zipped({"t.csv": data})):
@@ -120,7 +121,7 @@ def test_a_transport_file_takes_the_encoding_and_files_that_state_theirs_ignore_
 
 @pytest.mark.parametrize("name", ["ansi-ish", "base64"])
 def test_an_unknown_encoding_is_refused(name):
-    with pytest.raises(InputError, match="is not an encoding"):
+    with pytest.raises(InputError, match=f"encoding='{name}'"):
         parse(csv_bytes(patients()), name)
 
 
@@ -219,7 +220,7 @@ def test_a_factor_keeps_its_order_and_an_unused_matrix_is_no_obstacle():
 
 
 def test_spaces_between_the_columns_are_pointed_out():
-    with pytest.raises(InputError, match="If spaces separate its columns"):
+    with pytest.raises(InputError, match=naming("one column", "spaces")):
         parse(csv_bytes(patients().select_dtypes("number"), sep=" "))
 
 
@@ -240,7 +241,7 @@ def two_data_sets():
 @pytest.mark.parametrize(
     ("write", "message"),
     [
-        (lambda: zipped({"a.csv": "x", "b.csv": "x"}), r"2 files that could be the table \('a.csv', 'b.csv'\)"),
+        (lambda: zipped({"a.csv": "x", "b.csv": "x"}), naming("2 files", "a.csv", "b.csv")),
         (lambda: zipped({}), "0 files"),
         (lambda: zipped({"META-INF/manifest.xml": "", "content.xml": ""}), "OpenDocument"),
         (lambda: gzip.compress(gzip.compress(gzip.compress(b"x"))), "archive within archives"),
@@ -255,6 +256,9 @@ def test_a_file_that_is_not_one_table_is_refused(write, message):
         parse(write())
 
 
+NO_HEADER = naming("header", "missing")
+
+
 def headless(frame):
     return csv_bytes(frame, header=False)
 
@@ -262,12 +266,12 @@ def headless(frame):
 @pytest.mark.parametrize(
     ("write", "message"),
     [
-        (headless, "header seems to be missing"),
-        (lambda frame: headless(frame.assign(dead=frame.dead.map({0: "alive", 1: "dead"}))), "header seems to be"),
-        (lambda frame: headless(frame[["id", "donor"]]), "header seems to be missing"),
-        (lambda frame: workbook_bytes(sheet_of(frame)[1:]), "header seems to be missing"),
-        (lambda frame: pd.read_csv(io.BytesIO(headless(frame))).to_parquet(), "header seems to be missing"),
-        (lambda frame: csv_bytes(frame).replace(b"P0003,", b"P0003,Doe,"), "row 5: .* this row has 7"),
+        (headless, NO_HEADER),
+        (lambda frame: headless(frame.assign(dead=frame.dead.map({0: "alive", 1: "dead"}))), NO_HEADER),
+        (lambda frame: headless(frame[["id", "donor"]]), NO_HEADER),
+        (lambda frame: workbook_bytes(sheet_of(frame)[1:]), NO_HEADER),
+        (lambda frame: pd.read_csv(io.BytesIO(headless(frame))).to_parquet(), NO_HEADER),
+        (lambda frame: csv_bytes(frame).replace(b"P0003,", b"P0003,Doe,"), naming("row 5", 6, 7)),
         (lambda frame: csv_bytes(frame.assign(time=frame.id)), "column 'time'.* row 2"),
     ],
 )

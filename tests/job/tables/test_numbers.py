@@ -7,6 +7,7 @@ import pytest
 from hct.cohort.parsing.numbers import read_numbers
 from hct.errors import InputError
 from job.tables import decode_table
+from tests.messages import naming
 
 
 def reading(cells, separator=",", **other_columns):
@@ -24,7 +25,7 @@ def test_a_word_for_unknown_among_numbers_is_missing(word):
 
 
 def test_other_words_among_numbers_are_refused():
-    with pytest.raises(InputError, match=r"not a number in row 3 \('Unknown donor'\)"):
+    with pytest.raises(InputError, match=naming("number", "row 3", "'Unknown donor'")):
         reading(["1", "Unknown donor", "3"]).numbers()
 
 
@@ -49,7 +50,7 @@ def test_an_odd_cell_in_another_column_changes_nothing(cells, separator, numbers
     if numbers:
         assert column.numbers().tolist() == numbers
     else:
-        with pytest.raises(InputError, match="a decimal mark or a thousands separator"):
+        with pytest.raises(InputError, match=naming("'x'", "decimal", "thousands")):
             column.numbers()
 
 

@@ -7,6 +7,7 @@ from hct.errors import InputError
 from job.tables import decode_dictionary, decode_table, frame_chunks, read_chunks
 from tests.job.tables.studies import cohort_in, features_in
 from tests.job.tables.writers import rds_bytes, readstat_bytes, sheet_of, workbook_bytes
+from tests.messages import mentions, naming
 from tests.runs import job
 from tests.studies import registry
 
@@ -148,7 +149,7 @@ def test_a_box_that_may_be_a_choice_changes_nothing(frame):
 def test_a_projects_own_missing_data_code_raises_a_question(logged):
     frame = with_box("_999")
     assert trained(frame).patients.features.ill___1.notna().all()
-    assert ["rename that column to 'ill___unk'" in message for message in logged("WARNING")] == [True]
+    assert [mentions(message, "ill____999", "'ill___unk'", 40) for message in logged("WARNING")] == [True]
     assert trained(frame.rename(columns={"ill____999": "ill___unk"})).patients.features.ill___1.isna().sum() == 40
 
 
@@ -170,7 +171,7 @@ def test_choices_without_codes_matter_only_where_codes_are_used():
     described = dictionary(["title", "dropdown", "Title", "Mr. | Mrs. | Dr.", ""])
     frame = RAW.assign(title=RAW.index % 3)
     assert len(trained(frame, described)) == len(RAW)
-    with pytest.raises(InputError, match="'title': its codes cannot be read"):
+    with pytest.raises(InputError, match=naming("'title'", "codes", "dictionary")):
         trained(frame, described, features="title")
     corrected = dictionary(["title", "dropdown", "Title", "0, Mr. | 1, Mrs. | 2, Dr.", ""])
     assert trained(frame, corrected, features="title").study.features[0].in_words("2") == "Dr."
@@ -184,7 +185,7 @@ def test_both_exports_give_the_same_patients(training, later):
 
 
 def test_labels_for_a_model_of_bare_codes_are_refused_with_advice_that_keeps_them():
-    with pytest.raises(InputError, match="Give the numbers, as in training") as refusal:
+    with pytest.raises(InputError, match=naming("numbers", "`dictionary`")) as refusal:
         features_in(csv(LABELS), trained(RAW).study)
     assert "missing" not in str(refusal.value)
     cohort = trained(RAW, features="cmv,ill___1")
@@ -206,4 +207,4 @@ def test_check_names_the_missing_data_codes_and_lists_only_a_fields_own(tmp_path
     (tmp_path / "d.csv").write_bytes(dictionary())
     options = f"--time-column time --event-column dead --features {FEATURES}".split()
     printed = job("check", "--train", tmp_path / "t.csv", "--dictionary", tmp_path / "d.csv", *options)
-    assert "unknown: 9, unknown, REDCap's missing data codes" in printed and "nask" not in printed
+    assert mentions(printed, "donor", "unknown: 9", "REDCap") and "nask" not in printed

@@ -15,6 +15,7 @@ from hct.errors import InputError
 from hct.options import StudyOptions
 from job.tables import decode_table, read_chunks, read_table, table_bytes
 from tests.job.tables.writers import rds_bytes, readstat_bytes, sas_bytes, sheet_of, workbook_bytes, zipped
+from tests.messages import naming
 
 FEATURES = ("dose", "code", "label")
 COLUMNS = StudyOptions(features=FEATURES, allow_leaky=FEATURES, horizons=())
@@ -115,24 +116,21 @@ def test_a_cohort_reads_back_from_binary_formats(frame):
     ("data", "message"),
     [
         ("", "is empty"),
-        (HEADER, "a header and no patients"),
-        (f"Title\n\n{HEADER}\n1,1,1,1,1,a\n\n  \n2,1,-1,1,1,a\n", "negative time in row 7 "),
-        (
-            f"Title\n{HEADER}\n1,1,1,1,1,a\n\n2,1,1,1,1,a,b\n",
-            "row 5: the header, in row 2, has 6 cells and this row has 7",
-        ),
-        (f"{HEADER}\n1,1,1,1,1,a\n2,1,", "row 3: .* this row has 3"),
-        (f'{HEADER}\n1,1,1,1,1,"a\n2,1,1,1,1,b\n3,1,1,1,1,c\n', "row 2: a quote is left open"),
-        (f"{HEADER}\n1,1,1,1,1,a\nTotal,,1,1,1,\n", "a total, not a patient, in row 3"),
-        (f"{HEADER}\n1,1,1,1,1,é\n".encode("cp1252"), "row 2: this is not UTF-8"),
-        ((f"{HEADER}\n" + "1,1,1,1,1,a\n" * 20_000 + "1,1,1,1,1,é\n").encode("cp1252"), "row 20002: this is not UTF-8"),
+        (HEADER, "no patients"),
+        (f"Title\n\n{HEADER}\n1,1,1,1,1,a\n\n  \n2,1,-1,1,1,a\n", naming("negative", "row 7")),
+        (f"Title\n{HEADER}\n1,1,1,1,1,a\n\n2,1,1,1,1,a,b\n", naming("row 5", "row 2", 6, 7)),
+        (f"{HEADER}\n1,1,1,1,1,a\n2,1,", naming("row 3", 6, 3)),
+        (f'{HEADER}\n1,1,1,1,1,"a\n2,1,1,1,1,b\n3,1,1,1,1,c\n', naming("row 2", "quote", "open")),
+        (f"{HEADER}\n1,1,1,1,1,a\nTotal,,1,1,1,\n", naming("total", "row 3", "remove")),
+        (f"{HEADER}\n1,1,1,1,1,é\n".encode("cp1252"), naming("row 2", "UTF-8")),
+        ((f"{HEADER}\n" + "1,1,1,1,1,a\n" * 20_000 + "1,1,1,1,1,é\n").encode("cp1252"), naming("row 20002", "UTF-8")),
         (HEADER.encode("utf-16"), "not UTF-8"),
-        (gzip.compress((f"{HEADER}\n" + "1,1,1,1,1,a\n" * 40_000).encode())[:-20], "not a readable gzip file"),
-        (b"PAR1 and no more", "not a readable Parquet"),
-        (b"PK\x03\x04 and no more", "not a readable xlsx"),
+        (gzip.compress((f"{HEADER}\n" + "1,1,1,1,1,a\n" * 40_000).encode())[:-20], "gzip"),
+        (b"PAR1 and no more", "readable Parquet"),
+        (b"PK\x03\x04 and no more", "readable xlsx"),
         (sas_bytes(pd.DataFrame({"ID": np.arange(12.0)}))[:-4096], "SAS"),
         (workbook_bytes([["T"], HEADER.split(","), [], [1, 7, 1, 1, 1, "a"]]), r"row 4 \('7'\)"),
-        (workbook_bytes([HEADER.split(",")], [HEADER.split(",")]), "a header and no patients"),
+        (workbook_bytes([HEADER.split(",")], [HEADER.split(",")]), "no patients"),
         ("," * 2_000 + "ID\n", "2,001 columns"),
     ],
     ids=lambda value: repr(value)[:24].replace("\\", "") if isinstance(value, str) else "bytes",
@@ -145,15 +143,15 @@ def test_bad_files_are_refused_with_the_cause(data, message):
 @pytest.mark.parametrize(
     ("limit", "write", "message"),
     [
-        ("MAX_ROWS", lambda frame: frame.to_csv().encode(), "more than 3,000 rows"),
-        ("MAX_ROWS", lambda frame: frame.to_parquet(), "more than 3,000 rows"),
+        ("MAX_ROWS", lambda frame: frame.to_csv().encode(), "3,000 rows"),
+        ("MAX_ROWS", lambda frame: frame.to_parquet(), "3,000 rows"),
         ("MAX_BYTES", lambda frame: gzip.compress(frame.to_csv(index=False).encode()), "GiB unpacked"),
-        ("MAX_ROWS", lambda frame: readstat_bytes("sav", frame), "more than 3,000 rows"),
-        ("MAX_ROWS", rds_bytes, "more than 3,000 rows"),
+        ("MAX_ROWS", lambda frame: readstat_bytes("sav", frame), "3,000 rows"),
+        ("MAX_ROWS", rds_bytes, "3,000 rows"),
         ("MAX_BYTES", lambda frame: zipped({"t.csv": frame.to_csv(index=False)}), "GiB unpacked"),
         ("MAX_BYTES", lambda frame: gzip.compress(readstat_bytes("dta", frame)), "GiB unpacked"),
-        ("MAX_R_BYTES", rds_bytes, "limit for a file of R"),
-        ("MAX_WORKBOOK_BYTES", lambda frame: workbook_bytes([["ID"]]), "limit for a workbook"),
+        ("MAX_R_BYTES", rds_bytes, naming("MiB", "R")),
+        ("MAX_WORKBOOK_BYTES", lambda frame: workbook_bytes([["ID"]]), naming("MiB", "workbook")),
     ],
 )
 def test_limits(monkeypatch, tmp_path, limit, write, message):
@@ -174,7 +172,7 @@ def test_a_file_past_the_limit_is_not_read(monkeypatch, tmp_path):
     (tmp_path / "t.csv").write_text("ID\n" * 100)
     monkeypatch.setattr("hct.cohort.parsing.limits.MAX_BYTES", 100)
     monkeypatch.delattr("job.store.storage.read_bytes")
-    with pytest.raises(InputError, match="which is the limit"):
+    with pytest.raises(InputError, match=naming("t.csv", "GiB")):
         read_table(str(tmp_path / "t.csv"))
 
 

@@ -5,6 +5,7 @@ from hct.errors import InputError
 from job.tables import decode_table
 from tests.job.tables.studies import cohort_in
 from tests.job.tables.writers import sheet_of, workbook_bytes
+from tests.messages import naming
 from tests.studies import registry, same_outcomes
 
 PATIENTS = registry(300).drop(columns="status").sort_values("disease", ignore_index=True)
@@ -26,7 +27,7 @@ def assert_is_whole(data, frame=PATIENTS, **options):
 def test_the_advice_for_several_sheets_keeps_every_patient_once(frame, options, end, start, differing):
     first, second = frame[:end], frame[start:]
     misnamed = first.rename(columns={name: f"{name} (old)" for name in frame.columns[:differing]})
-    with pytest.raises(InputError, match=r"'Sheet1', 'Sheet2' .* Gather the rows of all of them on one sheet"):
+    with pytest.raises(InputError, match=naming("'Sheet1'", "'Sheet2'", "gather", "hide")):
         cohort_in(workbook_bytes(sheet_of(misnamed), sheet_of(second)), **options)
     gathered = pd.concat([first, second]).drop_duplicates()
     assert_is_whole(workbook_bytes(sheet_of(gathered), sheet_of(second), hidden=["Sheet2"]), frame, **options)
@@ -40,7 +41,8 @@ def test_a_hidden_sheet_of_patients_is_named(logged):
 def test_notes_an_empty_form_and_a_list_of_a_few_columns_are_no_rivals(logged):
     others = [["Notes"], ["age", "In years"]], [list(PATIENTS)], sheet_of(PATIENTS[["id", "age"]])
     assert_is_whole(workbook_bytes(*others, sheet_of(PATIENTS)))
-    assert (logged("INFO"), logged("WARNING")) == (["t: reading the sheet 'Sheet4'."], [])
+    [note] = logged("INFO")
+    assert "'Sheet4'" in note and not logged("WARNING")
 
 
 def test_messages_name_the_sheet_if_there_are_several(tmp_path):
