@@ -13,8 +13,9 @@ endif
 demo: install
 	$(BIN)/hct-job run --local --demo
 
+# The two workers use both cores, so further threads of BLAS would only wait for each other.
 test: install
-	$(BIN)/pytest -n 2 --dist loadfile --ignore tests/deploy --ignore tests/manual
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup --ignore tests/deploy --ignore tests/manual
 
 # SANDBOX is a command to run the trials under, such as one that leaves them only loopback. Installing needs the network.
 test-manual: install

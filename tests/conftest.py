@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -6,6 +7,21 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# As the program does: the libraries make many objects that last, and searching them for garbage slows every test.
+gc.set_threshold(100_000)
+
+
+def pytest_collection_modifyitems(items):
+    """Under `--dist loadgroup`, the files that share trained runs go to one worker, and any other stays whole."""
+    for item in items:
+        if item.path.parent.name == "e2e":
+            group = "tiny run"
+        elif hasattr(item.module, "stored_run"):
+            group = "stored runs"
+        else:
+            group = item.module.__name__
+        item.add_marker(pytest.mark.xdist_group(group))
 
 
 @pytest.fixture(scope="session")

@@ -11,13 +11,18 @@ from hct.presets import make_spec
 from hct.synthetic import TRUE_FEATURES, history_table
 from hct.training import train
 from job.predicting import Model
+from tests.studies import slim
 
 COX = Member(name="cox", learner="cox", target="cox")
 
 
+def slim_history(rows, seed, first_id=0):
+    return slim(history_table(rows, seed, first_id))
+
+
 def transplants(rows, seed):
-    """`history_table`, in which a third of acute GVHD is severe from its onset, and some have chronic GVHD."""
-    table, rng = history_table(rows, seed, first_id=seed * 10**6), np.random.default_rng(seed)
+    """`slim_history`, in which a third of acute GVHD is severe from its onset, and some have chronic GVHD."""
+    table, rng = slim_history(rows, seed, first_id=seed * 10**6), np.random.default_rng(seed)
     is_severe = (table.agvhd24 == 1) & (rng.random(rows) < 0.35)
     chronic = np.where(rng.random(rows) < 0.4, 3 + rng.exponential(5, rows), np.inf)
     return table.assign(

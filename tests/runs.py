@@ -12,6 +12,7 @@ from click.testing import CliRunner
 from hct.synthetic import history_table, measurement_table
 from job.cli.main import main
 from tests.reports import MARKUP
+from tests.studies import slim
 
 FEATURES = ["age_at_hct", "dri_score", "comorbidity_score", "conditioning_intensity"]
 _FOLDER = tempfile.TemporaryDirectory()
@@ -32,7 +33,7 @@ def job(*words, code=0):
 
 def patients(rows, seed):
     """One label holds markup."""
-    table = history_table(rows, seed, first_id=100_000 * seed)
+    table = slim(history_table(rows, seed, first_id=100_000 * seed))
     return table.assign(dri_score=table.dri_score.cat.rename_categories({"High": MARKUP}))
 
 

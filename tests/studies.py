@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 
 from hct.cohort import Study
+from hct.cohort.conventions import KNOWN_FEATURES
 from hct.cohort.history import Event, History
 from hct.cohort.parsing import Table, parse_cohort
 from hct.cohort.parsing.dictionaries import parse_dictionary
 from hct.cohort.study import EventColumns
 from hct.options import StudyOptions
+from hct.synthetic import TRUE_FEATURES
 
 MONTH = 365.25 / 12
 COLUMNS = {"time_column": "time", "event_column": "dead", "features": "age,hctci,kps,disease"}
@@ -34,6 +36,16 @@ def registry(rows=300, seed=0):
             "status": dead * rng.integers(1, 3, rows),
         }
     )
+
+
+def slim(table, *kept):
+    """A synthetic table with only the true features and those `kept`, and with a small and a large group.
+
+    Every column is checked and every group is evaluated, which is most of the time that a small run takes.
+    """
+    unused = set(KNOWN_FEATURES) - {*TRUE_FEATURES, "race_group", *kept}
+    groups = table.race_group.where(table.race_group.str.contains("Hawaii"), "White")
+    return table.drop(columns=list(unused)).assign(race_group=groups.cat.remove_unused_categories())
 
 
 def table_of(frame, dictionary=()):

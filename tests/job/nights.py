@@ -3,15 +3,16 @@
 import numpy as np
 
 from hct.synthetic import TRUE_FEATURES, synthetic_table
+from tests.studies import slim
 
 # The default settings, but for the features and members that train in a moment.
 SETTINGS = {
     "preset": "fast",
     "folds": 2,
     "features": [*TRUE_FEATURES, "year_hct"],
-    "members": {"lightgbm_timing": {"params": {"trees": 20, "depth": 3}}},
+    "members": {"pairwise_event": {"enabled": False}, "lightgbm_timing": {"enabled": False}},
 }
-PATIENTS = synthetic_table(1_500, seed=3).sort_values("year_hct", kind="stable")
+PATIENTS = slim(synthetic_table(1_500, seed=3), "year_hct").sort_values("year_hct", kind="stable")
 FIRST, GROWN = PATIENTS[:1_000], PATIENTS[:1_300]
 
 

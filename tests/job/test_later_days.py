@@ -9,9 +9,9 @@ import pytest
 
 from hct.results.later_days import NO_EVENT, NOT_KNOWN
 from job import load_model
+from tests.messages import mentions
 from tests.releases.frozen import frozen
 from tests.runs import FEATURES, job, patients, stored_run
-from tests.messages import mentions
 
 LOCAL = patients(700, 1)
 TIMES = LOCAL.filter(like="intx").columns
@@ -57,7 +57,7 @@ def test_a_recalibration_is_a_run_like_any_other_and_moves_later_days_too(study)
         before, after = (load_model(run).curves(LOCAL, [12], at=day).mean().item() for run in (parent, "local"))
         assert after < before - 0.05
     table = pd.read_csv("local/ours/tables/recalibration.csv")
-    assert len(table["group"].unique()) == 7
+    assert len(table["group"].unique()) == 1 + LOCAL.race_group.nunique()
     assert abs(table["after_observed_over_expected"][0] - 1) < abs(table["before_observed_over_expected"][0] - 1) / 2
     assert not set(pd.read_parquet("local/ours/oof.parquet")["ID"]) & set(map(str, range(1_500)))
     assert "trained on" in job("evaluate", "--run", "local", "--input", "frail.csv", "--output", "e.json", code=2)

@@ -17,6 +17,7 @@ from tests.job.store.folders import files, fill_disk
 from tests.messages import mentions
 from tests.releases.frozen import frozen
 from tests.runs import job
+from tests.studies import slim
 
 
 def night(output, table, *words, code=0, settings=SETTINGS):
@@ -196,7 +197,7 @@ def test_an_anchor_of_format_3_has_no_totals_and_still_counts(two_nights, output
 
 
 def test_a_broken_history_column_is_noticed(tmp_path):
-    table = synthetic_table(600, seed=0, early_events=True)
+    table = slim(synthetic_table(600, seed=0, early_events=True), "year_hct")
     night(tmp_path / "runs", table, "--landmarks", "100d")
     broken = table.assign(agvhd24=0, intxagvhd24=table.efs_time)
     assert "agvhd24" in night(tmp_path / "runs", broken, "--landmarks", "100d", code=3).partition("Error")[2]

@@ -11,10 +11,10 @@ from hct.cohort.history import Event
 from hct.errors import InputError
 from hct.synthetic import TRUE_FEATURES, history_table, true_incidence, true_survival
 from job.predicting import Model
-from tests.courses import cohort_of, model_of, trained
+from tests.courses import cohort_of, model_of, slim_history, trained
 from tests.messages import mentions
 
-NEW, DAY, TIMES = history_table(1_500, seed=1, first_id=10**6), 5.0, [12.0, 24.0]
+NEW, DAY, TIMES = slim_history(1_500, seed=1, first_id=10**6), 5.0, [12.0, 24.0]
 EVENTS = {"rel": "intxrel", "agvhd24": "intxagvhd24", "platelet": "intxplatelet"}
 
 
@@ -30,7 +30,7 @@ def model(results):
 
 @pytest.fixture(scope="module")
 def competing():
-    return model_of(history_table(2_500, seed=0), "relapse")
+    return model_of(slim_history(2_500, seed=0), "relapse", landmarks="100d")
 
 
 def as_known_on(table, day):
@@ -76,7 +76,7 @@ def test_the_error_against_the_true_curves_falls_as_the_cohort_grows(model):
     truth = true_survival(alive, TIMES, DAY)
     small, large = (
         np.nanmean(np.abs(one.curves(alive, TIMES, at=DAY).to_numpy() - truth))
-        for one in (model_of(history_table(300, seed=0)), model)
+        for one in (model_of(slim_history(300, seed=0)), model)
     )
     assert large < 0.85 * small and large < 0.4 * np.abs(truth - truth.mean(axis=0)).mean()
 

@@ -17,13 +17,13 @@ from hct.errors import InputError
 from hct.metrics import concordance
 from hct.models.course import scores_of
 from hct.recalibration import recalibrate
-from hct.synthetic import MEASURED, TRUE_FEATURES, history_table, measurement_table, true_incidence
+from hct.synthetic import MEASURED, TRUE_FEATURES, measurement_table, true_incidence
 from job.predicting import Model
-from tests.courses import COX, cohort_of, one_result_in_a_row, trained
+from tests.courses import COX, cohort_of, one_result_in_a_row, slim_history, trained
 from tests.messages import mentions, naming
 
-TRAIN, TRAIN_RESULTS = history_table(2_500, seed=0), measurement_table(2_500, seed=0)
-NEW, RESULTS = history_table(1_500, 1, first_id=10**6), measurement_table(1_500, 1, first_id=10**6)
+TRAIN, TRAIN_RESULTS = slim_history(2_500, seed=0), measurement_table(2_500, seed=0)
+NEW, RESULTS = slim_history(1_500, 1, first_id=10**6), measurement_table(1_500, 1, first_id=10**6)
 DAY = 5.0
 FREE = NEW[NEW.intxrel > DAY + 0.1].reset_index(drop=True)
 OUTCOMES = ["os_24", "dfs_24", "relapse_24", "nrm_24"]
@@ -94,7 +94,8 @@ def test_training_does_not_depend_on_the_order_or_the_layout():
     table, wide = TRAIN[:400], TRAIN_RESULTS
     long = one_result_in_a_row(wide).sample(frac=1, random_state=0)
     layout = {"measurement_name": "test", "measurement_value": "result"}
-    first, second = (trained(cohort_of(table, "death", *one[:1], **one[1])) for one in ((wide, {}), (long, layout)))
+    first = trained(cohort_of(table, "death", wide, landmarks="100d"))
+    second = trained(cohort_of(table, "death", long, landmarks="100d", **layout))
     assert first.landmark_table.equals(second.landmark_table)
 
 
@@ -219,7 +220,7 @@ def test_each_measured_value_is_one_driver(model):
 
 def test_a_recalibration_does_not_count_twice_what_the_measurements_explain(results):
     """The local patients are those with the worst LDH."""
-    table, measurements = history_table(4_000, 2, first_id=2 * 10**6), measurement_table(4_000, 2, first_id=2 * 10**6)
+    table, measurements = slim_history(4_000, 2, first_id=2 * 10**6), measurement_table(4_000, 2, first_id=2 * 10**6)
     late = measurements[measurements.time.between(0.7, 3.2)].groupby("ID").ldh.mean()
     local = table[~table.ID.isin(late.index[late < late.median()])]
     cohort = replace(cohort_of(local, "all", measurements, landmarks="100d"), study=results.bundle.study)

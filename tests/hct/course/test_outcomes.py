@@ -14,10 +14,10 @@ from hct.metrics import aalen_johansen, kaplan_meier
 from hct.options import MethodOptions
 from hct.presets import make_spec
 from hct.report import Provenance, report_files
-from hct.synthetic import TRUE_FEATURES, history_table, true_incidence, true_survival
+from hct.synthetic import TRUE_FEATURES, true_incidence, true_survival
 from hct.training import train
 from job.predicting import Model
-from tests.courses import cohort_of, every_outcome, model_of, trained, transplants
+from tests.courses import cohort_of, every_outcome, model_of, slim_history, trained, transplants
 from tests.messages import mentions, naming
 
 NEW = transplants(300, 1)
@@ -128,10 +128,10 @@ def test_gvhd_of_an_unknown_grade_is_severe_as_often_as_in_training(model):
 
 
 def test_the_curves_approach_the_true_ones_as_the_rows_grow():
-    new, errors = history_table(1_000, seed=5), []
+    new, errors = slim_history(1_000, seed=5), []
     truth = np.column_stack([true_survival(new, [24]), true_incidence(new, [24])[:, :, 0]])
     for rows in (400, 2_000, 10_000):
-        found = curves(model_of(history_table(rows, seed=0), "all", landmarks=()), new.assign(ID=new.index), times=[24])
+        found = curves(model_of(slim_history(rows, seed=0), "all", landmarks=()), new.assign(ID=new.index), times=[24])
         assert len(found["os"]) == len(new) or rows < 10_000
         if len(found["os"]) == len(new):
             errors.append(np.abs(np.column_stack(list(found.values())) - truth).mean())
@@ -139,7 +139,7 @@ def test_the_curves_approach_the_true_ones_as_the_rows_grow():
 
 
 def test_a_patient_whose_relapse_is_unknown_still_counts_for_survival():
-    table = history_table(3_000, seed=0)
+    table = slim_history(3_000, seed=0)
     is_unknown = table.index % 5 < 2
     results = trained(cohort_of(table.assign(rel=table.rel.mask(is_unknown, 99)), "all", landmarks=()))
     counts = {name: one.evaluation.overall.patients for name, one in results.scores.outcomes.items()}
@@ -151,7 +151,7 @@ def test_a_patient_whose_relapse_is_unknown_still_counts_for_survival():
 
 
 def test_an_event_that_is_never_recorded_for_a_disease_is_not_predicted_for_it():
-    table = history_table(1_500, seed=0)
+    table = slim_history(1_500, seed=0)
     table = table.assign(disease=np.where(table.index % 3, "malignant", "other"))
     table["rel"] = table.rel.where(table.disease == "malignant", 99)
     results = trained(cohort_of(table, "all", features=(*TRUE_FEATURES, "disease"), landmarks=()))
@@ -161,7 +161,7 @@ def test_an_event_that_is_never_recorded_for_a_disease_is_not_predicted_for_it()
 
 
 def test_the_first_outcome_gives_the_usual_columns():
-    table = history_table(800, seed=0)
+    table = slim_history(800, seed=0)
     results = trained(
         cohort_of(table.assign(rel=table.rel.mask(table.index < 30, 99)), ["nrm", "os", "gfs=agvhd24+death"])
     )
@@ -184,11 +184,11 @@ def test_the_first_outcome_gives_the_usual_columns():
 )
 def test_bad_outcomes(outcome, options, message):
     with pytest.raises(InputError, match=message):
-        cohort_of(history_table(400, seed=0), outcome, **options)
+        cohort_of(slim_history(400, seed=0), outcome, **options)
 
 
 def test_survivors_get_the_course_from_their_entry():
-    table = history_table(2_500, seed=0)
+    table = slim_history(2_500, seed=0)
     oof = trained(cohort_of(table, "all", entry="6m", landmarks=(), horizons="12,24")).oof
     survivors = table.set_index("ID").loc[oof.ID.astype(int)]
     assert oof.os_24.mean() == pytest.approx(true_survival(survivors, [24], 6).mean(), abs=0.025)
@@ -197,27 +197,29 @@ def test_survivors_get_the_course_from_their_entry():
 
 def test_no_patient_of_a_fold_steers_its_hazards(monkeypatch):
     """The members' scores are held fixed, as the stacker's own test of this covers them."""
-    table = history_table(900, seed=0)
+    table = slim_history(900, seed=0)
     monkeypatch.setattr(
         "hct.training.scores_of", no_scores := lambda combiners, members, groups: np.empty((len(groups), 0))
     )
     monkeypatch.setattr("hct.models.course.scores_of", no_scores)
     is_changed = (table.index % 2 == 0) & (table.intxsurv > 14) & (table.intxsurv < 30) & (table.dead == 0)
-    one, other = (trained(cohort_of(own, "all")).oof for own in (table, table.assign(dead=table.dead | is_changed)))
+    one, other = (
+        trained(cohort_of(own, "all", landmarks=())).oof for own in (table, table.assign(dead=table.dead | is_changed))
+    )
     moved = (one.os_24 - other.os_24).abs()
     assert moved[one.fold == 0].max() == 0 and moved[one.fold == 1].min() > 0.005
 
 
 def test_the_bundle_holds_no_single_patients_value():
-    table = history_table(600, seed=0).astype({"dri_score": object})
+    table = slim_history(600, seed=0).astype({"dri_score": object})
     table.loc[table.intxsurv.idxmax(), ["dri_score", "age_at_hct"]] = "One of a kind", 88.8765
-    files = trained(cohort_of(table, "all")).bundle.files()
+    files = trained(cohort_of(table, "all", landmarks="100d")).bundle.files()
     text = b"".join(files.values()).lower()
     assert b"one of a kind" not in text and b"88.8765" not in text and f"{table.age_at_hct.min()},".encode() not in text
 
 
 def test_many_events_are_followed_as_far_as_they_matter():
-    table, rng = history_table(600, seed=0), np.random.default_rng(0)
+    table, rng = slim_history(600, seed=0), np.random.default_rng(0)
     onsets = {f"e{number}": rng.exponential(60, len(table)) for number in range(9)}
     table = table.assign(**{name: np.where(onset < table.intxsurv, onset, np.nan) for name, onset in onsets.items()})
     model = model_of(table, "all", history={name: name for name in onsets}, landmarks=())
@@ -249,7 +251,7 @@ def test_the_report_shows_every_outcome_the_states_and_the_events():
 
 def test_the_estimator_equals_the_jobs_model_on_later_days_too():
     table, members = (
-        history_table(600, seed=0),
+        slim_history(600, seed=0),
         {name: {"enabled": False} for name in ("pairwise_event", "lightgbm_timing")},
     )
     X, y = table[list(TRUE_FEATURES)], pd.DataFrame({"event": table.dead, "duration": table.intxsurv})

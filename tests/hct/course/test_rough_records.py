@@ -7,11 +7,10 @@ from hct.cohort.parsing import Table
 from hct.cohort.parsing.cohorts import parse_held_back
 from hct.errors import InputError
 from hct.metrics import aalen_johansen
-from hct.synthetic import history_table
-from tests.courses import cohort_of, trained, transplants
+from tests.courses import cohort_of, slim_history, trained, transplants
 from tests.messages import naming
 
-TABLE = history_table(2_000, seed=0).drop(columns="trm")
+TABLE = slim_history(2_000, seed=0).drop(columns="trm")
 HORIZONS = [6, 24, 60]
 
 

@@ -22,7 +22,7 @@ from job.gate.patients import Change
 from tests.messages import mentions
 
 IMPORTANT = (*TRUE_FEATURES, "year_hct")
-TABLE = synthetic_table(4_000, seed=5)
+TABLE = synthetic_table(4_000, seed=5)[["ID", "efs", "efs_time", "race_group", "cmv_status", *IMPORTANT]]
 OLD, NEW = TABLE[:3_000], TABLE[3_000:]
 
 
@@ -36,8 +36,12 @@ def true_risk(patients):
 
 
 def true_forecast(patients, times):
-    grid = np.unique(times)
-    free = true_event_free(patients.features, grid)[np.arange(len(times))[:, None], grid.searchsorted(times)]
+    """Each patient has times of their own. In batches, since the truth is given at all times for all patients."""
+    free = np.empty(times.shape)
+    for rows in np.array_split(np.arange(len(times)), 1 + len(times) // 300):
+        grid = np.unique(times[rows])
+        curves = true_event_free(patients.features.iloc[rows], grid)
+        free[rows] = np.take_along_axis(curves, grid.searchsorted(times[rows]), axis=1)
     return Forecast(true_risk(patients)[:, None], np.stack([free, 1 - free], axis=1))
 
 
@@ -99,7 +103,7 @@ def test_the_truth_has_the_concordance_that_the_baseline_claims():
         OLD[200:],
         OLD.assign(ID=np.arange(len(OLD))[::-1]),
         pd.concat([OLD, NEW.assign(year_hct=2030, age_at_hct=NEW.age_at_hct + 10)]),
-        synthetic_table(3_000, seed=6, first_id=9_000).assign(year_hct=2030),
+        synthetic_table(3_000, seed=6, first_id=9_000)[list(TABLE)].assign(year_hct=2030),
         TABLE.assign(cmv_status=TABLE.cmv_status.where(TABLE.index < 10)),
     ],
     ids=[

@@ -15,11 +15,12 @@ from job.store import publishing
 from job.store.checkpoints import Checkpoint, Checkpoints, CheckpointWriter
 from job.store.manifest import Placement
 from job.store.status import find_statuses
+from tests.studies import slim
 
 
 @pytest.fixture
 def plan_with(tmp_path):
-    synthetic_table(200, seed=0).to_csv(tmp_path / "train.csv", index=False)
+    slim(synthetic_table(200, seed=0)).to_csv(tmp_path / "train.csv", index=False)
     base = {"train": str(tmp_path / "train.csv"), "output": str(tmp_path / "runs"), "preset": "mlp"}
 
     def plan_with(**flags):
@@ -96,7 +97,7 @@ def test_the_run_id_follows_contents_and_method_alone(plan_with, tmp_path):
     copy = shutil.copy(tmp_path / "train.csv", tmp_path / "copy.csv")
     assert plan_with(train=str(copy), workers=3, output="elsewhere", min_score=0.9, local=True).run_id == run_id
     others = [plan_with(**flags).run_id for flags in ({"seed": 1}, {"folds": 3}, {"group_as_feature": False})]
-    synthetic_table(200, seed=1).to_csv(tmp_path / "train.csv", index=False)
+    slim(synthetic_table(200, seed=1)).to_csv(tmp_path / "train.csv", index=False)
     assert len({run_id, plan_with().run_id, *others}) == 5
 
 
