@@ -181,8 +181,10 @@ def test_a_complete_run_is_never_touched(tiny_run, again, start, copied, tmp_pat
     ("number", "after"),
     [(signal.SIGINT, " left."), (signal.SIGTERM, "fits to train"), (signal.SIGHUP, "fits to train")],
 )
-def test_a_signal_leaves_no_process(again, tmp_path, number, after):
-    job = again("--repeats", 100, "--workers", 2)
+def test_a_signal_leaves_no_process(start, tiny, tmp_path, number, after):
+    config = tmp_path / "trees.toml"  # a network's library takes long to load
+    config.write_text((tiny / "tiny.toml").read_text().replace("[members.mlp]", "[members.mlp]\nenabled = false"))
+    job = start("run", "--local", "--config", config, "--output", tmp_path, "--repeats", 100, "--workers", 2)
     job.until_logged(after)
     job.watch(lambda: job.listeners)  # for the second case, Ray is in the middle of starting
     job.process.send_signal(number)

@@ -14,11 +14,12 @@ from job.cli.main import main
 from job.predicting import Model
 from tests.messages import mentions
 from tests.reports import first_screen
+from tests.studies import slim
 from tests.training import train_on
 
 
 def table_of(rows, seed):
-    table = competing_table(rows, seed).rename(columns={"comorbidity_score": "hctci"})
+    table = slim(competing_table(rows, seed)).rename(columns={"comorbidity_score": "hctci"})
     return table.assign(hctci=table.hctci.clip(upper=4), centre=["Zürich", "Genève"] * (rows // 2))
 
 

@@ -24,6 +24,8 @@ from tests.messages import mentions, naming
 
 TRAIN, TRAIN_RESULTS = slim_history(2_500, seed=0), measurement_table(2_500, seed=0)
 NEW, RESULTS = slim_history(1_500, 1, first_id=10**6), measurement_table(1_500, 1, first_id=10**6)
+FEW = TRAIN[:400]
+FEW_RESULTS = TRAIN_RESULTS[TRAIN_RESULTS.ID.isin(TRAIN.ID[:450])]  # some are of patients outside the cohort
 DAY = 5.0
 FREE = NEW[NEW.intxrel > DAY + 0.1].reset_index(drop=True)
 OUTCOMES = ["os_24", "dfs_24", "relapse_24", "nrm_24"]
@@ -90,26 +92,28 @@ def test_neither_the_order_nor_the_layout_nor_other_patients_change_anything(mod
     assert alone[OUTCOMES].to_numpy() == pytest.approx(expected[OUTCOMES][7:8].to_numpy(), abs=1e-9)
 
 
-def test_training_does_not_depend_on_the_order_or_the_layout():
-    table, wide = TRAIN[:400], TRAIN_RESULTS
-    long = one_result_in_a_row(wide).sample(frac=1, random_state=0)
-    layout = {"measurement_name": "test", "measurement_value": "result"}
-    first = trained(cohort_of(table, "death", wide, landmarks="100d"))
-    second = trained(cohort_of(table, "death", long, landmarks="100d", **layout))
-    assert first.landmark_table.equals(second.landmark_table)
+def cross_fitted(measurements, **layout):
+    """The predictions for a few of the training patients on two landmarks."""
+    return trained(cohort_of(FEW, "death", measurements, horizons="24", **layout)).landmark_table
 
 
-def test_nothing_is_learned_from_the_fold_that_is_predicted():
+@pytest.fixture(scope="module")
+def as_they_are():
+    return cross_fitted(FEW_RESULTS)
+
+
+def test_training_does_not_depend_on_the_order_or_the_layout(as_they_are):
+    long = one_result_in_a_row(FEW_RESULTS).sample(frac=1, random_state=0)
+    assert cross_fitted(long, measurement_name="test", measurement_value="result").equals(as_they_are)
+
+
+def test_nothing_is_learned_from_the_fold_that_is_predicted(as_they_are):
     """All but one of the first fold's patients get other measurements, and that one's prediction stays."""
-    table = TRAIN[:400]
-    kept = table.ID[::2][table.intxsurv > 12].iloc[0]
-    is_changed = TRAIN_RESULTS.ID.isin(table.ID[::2]) & (kept != TRAIN_RESULTS.ID)
-    changed = TRAIN_RESULTS.assign(ldh=TRAIN_RESULTS.ldh * np.where(is_changed, 1.5, 1))
+    kept = FEW.ID[::2][FEW.intxsurv > 12].iloc[0]
+    is_changed = FEW_RESULTS.ID.isin(FEW.ID[::2]) & (kept != FEW_RESULTS.ID)
+    changed = FEW_RESULTS.assign(ldh=FEW_RESULTS.ldh * np.where(is_changed, 1.5, 1))
     changed = changed[~is_changed | (np.arange(len(changed)) % 3 > 0)]
-    first, second = (
-        trained(cohort_of(table, "death", one)).landmark_table.set_index("ID")["prediction"]
-        for one in (TRAIN_RESULTS, changed)
-    )
+    first, second = (table.set_index("ID")["prediction"] for table in (as_they_are, cross_fitted(changed)))
     assert first[str(kept)].to_numpy() == pytest.approx(second[str(kept)].to_numpy(), abs=1e-12)
     is_other_fold = first.index.astype(int) % 2 == 1
     assert (first[is_other_fold] != second[is_other_fold]).mean() > 0.5

@@ -162,9 +162,8 @@ def test_an_event_that_is_never_recorded_for_a_disease_is_not_predicted_for_it()
 
 def test_the_first_outcome_gives_the_usual_columns():
     table = slim_history(800, seed=0)
-    results = trained(
-        cohort_of(table.assign(rel=table.rel.mask(table.index < 30, 99)), ["nrm", "os", "gfs=agvhd24+death"])
-    )
+    partly_known = table.assign(rel=table.rel.mask(table.index < 30, 99))
+    results = trained(cohort_of(partly_known, ["nrm", "os", "gfs=agvhd24+death"], landmarks="100d", horizons="12"))
     oof = results.oof
     assert (len(oof), results.scores.cross_validation.overall.patients) == (800, 770)
     assert oof.incidence_nrm_12.equals(oof.nrm_12) and (oof.gfs_12 < oof.os_12).all()

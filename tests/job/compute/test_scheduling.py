@@ -80,10 +80,15 @@ def test_the_longest_fits_get_the_cores_that_would_idle():
     assert threads("mlp", 100) == [1, 1, 1]  # its result would change
 
 
-@pytest.mark.parametrize("learner", ["lightgbm", "catboost"])
-def test_threads_change_no_prediction(learner):
+@pytest.fixture(scope="module")
+def data():
     cohort = cohort_of(synthetic_table(12_000, seed=0), None)
-    data, params = prepare_fold(cohort, np.arange(len(cohort)) % 4, 0, 0), {"trees": 25, "adapt": False}
+    return prepare_fold(cohort, np.arange(len(cohort)) % 4, 0, 0)
+
+
+@pytest.mark.parametrize("learner", ["lightgbm", "catboost"])
+def test_threads_change_no_prediction(data, learner):
+    params = {"trees": 25, "adapt": False}
     one, *others = (
         fit_member(Member(name="m", learner=learner, target="event", params=params, threads=threads), data, 0).held_out
         for threads in (1, 2, 8)

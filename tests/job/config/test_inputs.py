@@ -11,6 +11,7 @@ from job.config.settings import Settings
 from job.config.sources import load_settings
 from job.store import storage
 from tests.messages import naming
+from tests.studies import slim
 
 
 def load(train, test, fold_file, demo):
@@ -59,8 +60,8 @@ def test_bad_sources(train, demo, facts):
 
 @pytest.mark.parametrize("dropped", [[], ["ID"]])
 def test_training_patients_are_no_outside_validation(tmp_path, caplog, dropped):
-    train = synthetic_table(60, seed=1).drop(columns=dropped)
-    new = synthetic_table(20, seed=2).drop(columns=dropped)  # other patients, under the same IDs
+    train = slim(synthetic_table(60, seed=1)).drop(columns=dropped)
+    new = slim(synthetic_table(20, seed=2)).drop(columns=dropped)  # other patients, under the same IDs
     train.to_csv(tmp_path / "train.csv", index=False)
     pd.concat([train[30:], new]).to_csv(tmp_path / "test.csv", index=False)
 

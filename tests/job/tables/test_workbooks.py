@@ -8,7 +8,7 @@ from tests.job.tables.writers import sheet_of, workbook_bytes
 from tests.messages import naming
 from tests.studies import registry, same_outcomes
 
-PATIENTS = registry(300).drop(columns="status").sort_values("disease", ignore_index=True)
+PATIENTS = registry(120).drop(columns="status").sort_values("disease", ignore_index=True)
 RENAMED = {name: f"c{place}" for place, name in enumerate(PATIENTS)}
 OPTIONS = {"id_column": "c0", "features": "c1,c2,c3,c4", "time_column": "c6", "event_column": "c7"}
 NAMINGS = pytest.mark.parametrize(("frame", "options"), [(PATIENTS, {}), (PATIENTS.rename(columns=RENAMED), OPTIONS)])
@@ -22,7 +22,7 @@ def assert_is_whole(data, frame=PATIENTS, **options):
 
 
 @NAMINGS
-@pytest.mark.parametrize(("end", "start"), [(200, 200), (300, 0), (200, 100)], ids=["parts", "copies", "overlapping"])
+@pytest.mark.parametrize(("end", "start"), [(80, 80), (120, 0), (80, 40)], ids=["parts", "copies", "overlapping"])
 @pytest.mark.parametrize("differing", [0, 1, 2])
 def test_the_advice_for_several_sheets_keeps_every_patient_once(frame, options, end, start, differing):
     first, second = frame[:end], frame[start:]
@@ -34,7 +34,7 @@ def test_the_advice_for_several_sheets_keeps_every_patient_once(frame, options, 
 
 
 def test_a_hidden_sheet_of_patients_is_named(logged):
-    assert len(cohort_in(workbook_bytes(sheet_of(PATIENTS[:99]), sheet_of(PATIENTS[99:]), hidden=["Sheet1"]))) == 201
+    assert len(cohort_in(workbook_bytes(sheet_of(PATIENTS[:39]), sheet_of(PATIENTS[39:]), hidden=["Sheet1"]))) == 81
     assert ["hidden sheet 'Sheet1'" in message for message in logged("WARNING")] == [True]
 
 
@@ -53,7 +53,7 @@ def test_messages_name_the_sheet_if_there_are_several(tmp_path):
 
 @NAMINGS
 def test_a_merged_cell_has_its_value_in_every_row(monkeypatch, frame, options):
-    monkeypatch.setattr("job.tables.workbooks.PIECE_ROWS", 64)
+    monkeypatch.setattr("job.tables.workbooks.PIECE_ROWS", 32)
     merged = [f"E{rows.min() + 2}:E{rows.max() + 2}" for rows in PATIENTS.groupby("disease").groups.values()]
     assert_is_whole(workbook_bytes(sheet_of(frame), merged=merged), frame, **options)
 
