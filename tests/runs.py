@@ -49,7 +49,9 @@ def stored_run(name):
     train, output = Path(_FOLDER.name, "train.csv"), Path(_FOLDER.name, name)
     patients(1_500, 0).to_csv(train, index=False)
     measurements(1_500, 0).to_csv(STUDIES["measured"][-1], index=False)
-    method = ["--features", ",".join(FEATURES), "--preset", "fast", "--folds", 2]
+    config = Path(_FOLDER.name, "few_trees.toml")
+    config.write_text("members.lightgbm_timing.params = { trees = 30, depth = 3, adapt = false }")
+    method = ["--config", config, "--features", ",".join(FEATURES), "--preset", "fast", "--folds", 2]
     job("run", "--local", "--train", train, "--output", output, *method, *STUDIES[name])
     return output
 

@@ -18,6 +18,7 @@ from job.cli.main import main
 from job.errors import StorageError
 from job.store import publishing
 from job.tables import read_table
+from tests import runs
 from tests.messages import mentions
 
 MEMBERS = ["mlp", "event", "timing"]
@@ -43,6 +44,13 @@ def again(start, tiny, tmp_path):
     return lambda *more, **variables: start(
         "run", "--local", "--config", tiny / "tiny.toml", "--output", tmp_path, *more, **variables
     )
+
+
+@pytest.fixture
+def again_here(tiny, tmp_path):
+    """The same in this process, which has the libraries loaded. Gives what it printed."""
+    words = ["run", "--local", "--config", tiny / "tiny.toml", "--output", tmp_path]
+    return lambda *more, code=0: runs.job(*words, *more, code=code)
 
 
 @pytest.fixture
@@ -145,11 +153,11 @@ def test_one_worker_gives_the_same_though_its_actor_is_killed(tiny_run, again, t
     assert (events.count("fit"), events.count("latest"), events[-1]) == (9, 1, "result")
 
 
-def test_resuming_trains_only_what_is_missing_or_damaged(tiny_run, again, unfinished):
+def test_resuming_trains_only_what_is_missing_or_damaged(tiny_run, again_here, unfinished):
     (unfinished / "fits/timing-r0-f0.fit").unlink()
     damaged = unfinished / "fits/timing-r0-f1.fit"
     damaged.write_bytes(damaged.read_bytes()[:-9])
-    assert mentions(again().finish().log, damaged.name, "damaged")
+    assert mentions(again_here(), damaged.name, "damaged")
     assert read_json(unfinished / "manifest.json")["fits"] == {"trained": 2, "reused": 7}
     assert_same_predictions(unfinished, tiny_run[1])
 
@@ -162,17 +170,17 @@ def test_stored_fits_need_no_ray_and_a_low_score_is_not_latest(tiny_run, again, 
     assert_same_predictions(unfinished, tiny_run[1])
 
 
-def test_a_complete_run_is_never_touched(tiny_run, again, start, copied, tmp_path):
+def test_a_complete_run_is_never_touched(tiny_run, again, again_here, copied, tmp_path):
     before = snapshot(copied)
-    again("--min-score", 0.99).finish(3)
-    assert "differ in: seed" in again("--run-id", copied.name, "--seed", 1).finish(2).log
+    again_here("--min-score", 0.99, code=3)
+    assert "differ in: seed" in again_here("--run-id", copied.name, "--seed", 1, code=2)
     job = again().finish()
     assert "already complete" in job.log
     assert not job.listeners
     assert job.out == tiny_run[0].out.replace(str(tiny_run[1]), str(copied))
     assert snapshot(copied) == before
     assert read_json(tmp_path / "latest.json") == {"run_id": copied.name}
-    status = start("status", "--run", tmp_path).finish().out
+    status = runs.job("status", "--run", tmp_path)
     assert all(text in status for text in (*MEMBERS, *job.out.splitlines()))
     assert mentions(status, copied.name, "latest", "UTC")
 

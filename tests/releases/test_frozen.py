@@ -84,8 +84,9 @@ def test_predict(job, version, name):
     assert_predicts_as_then(f"expected/{name}.csv")
 
 
-@pytest.mark.parametrize(("version", "name"), [(2, name) for name in freeze_format2.RUNS])
+@pytest.mark.parametrize(("version", "name"), [(2, "stacker"), (2, "dates")])
 def test_predict_as_a_program_which_starts_without_scikit_learn(job, name):
+    """The first has every learner, and the second has dates and competing events."""
     words = f"predict --run output/{name} --input {freeze_format2.RUNS[name][1]} --output now.csv"
     subprocess.run([sys.executable, "-m", "job", *words.split()], check=True)
     assert_predicts_as_then(f"expected/{name}.csv")

@@ -131,7 +131,8 @@ def test_the_curves_approach_the_true_ones_as_the_rows_grow():
     new, errors = slim_history(1_000, seed=5), []
     truth = np.column_stack([true_survival(new, [24]), true_incidence(new, [24])[:, :, 0]])
     for rows in (400, 2_000, 10_000):
-        found = curves(model_of(slim_history(rows, seed=0), "all", landmarks=()), new.assign(ID=new.index), times=[24])
+        model = model_of(slim_history(rows, seed=0), "all", landmarks=(), horizons="24")
+        found = curves(model, new.assign(ID=new.index), times=[24])
         assert len(found["os"]) == len(new) or rows < 10_000
         if len(found["os"]) == len(new):
             errors.append(np.abs(np.column_stack(list(found.values())) - truth).mean())
@@ -141,7 +142,7 @@ def test_the_curves_approach_the_true_ones_as_the_rows_grow():
 def test_a_patient_whose_relapse_is_unknown_still_counts_for_survival():
     table = slim_history(3_000, seed=0)
     is_unknown = table.index % 5 < 2
-    results = trained(cohort_of(table.assign(rel=table.rel.mask(is_unknown, 99)), "all", landmarks=()))
+    results = trained(cohort_of(table.assign(rel=table.rel.mask(is_unknown, 99)), "all", landmarks=(), horizons="24"))
     counts = {name: one.evaluation.overall.patients for name, one in results.scores.outcomes.items()}
     assert (len(results.oof), counts["os"], counts["dfs"]) == (3_000, 3_000, 3_000 - is_unknown.sum())
     assert results.oof.os_24.mean() == pytest.approx(
@@ -154,7 +155,7 @@ def test_an_event_that_is_never_recorded_for_a_disease_is_not_predicted_for_it()
     table = slim_history(1_500, seed=0)
     table = table.assign(disease=np.where(table.index % 3, "malignant", "other"))
     table["rel"] = table.rel.where(table.disease == "malignant", 99)
-    results = trained(cohort_of(table, "all", features=(*TRUE_FEATURES, "disease"), landmarks=()))
+    results = trained(cohort_of(table, "all", features=(*TRUE_FEATURES, "disease"), landmarks=(), horizons="24"))
     found = Model("", results.bundle).predict(table[table.disease == "other"])
     assert found.relapse_24.max() < 1e-9 and found.caution.str.contains(naming("record", "relapse")).all()
     assert found.os_24.mean() == pytest.approx(true_survival(table, [24]).mean(), abs=0.05)

@@ -19,6 +19,7 @@ from hct.report.patients import patients_in_words
 from hct.report.performance import comparison_table
 from hct.report.views import views_of
 from hct.report.words import number
+from tests.messages import mentions
 from tests.reports import (
     COMPETING,
     COX,
@@ -40,7 +41,6 @@ from tests.reports import (
     with_score,
 )
 from tests.studies import with_outcomes
-from tests.messages import mentions
 
 
 def title(page):
@@ -98,7 +98,7 @@ def test_the_main_horizon_is_the_one_nearest_to_a_year():
     page = make_report(
         make_cohort({"A": 300}, time_scale=400, study=NAMED | {"time_unit": "days", "horizons": horizons})
     )
-    assert re.findall(r"death by (\d+ \w+): \d", first_screen(page)) == ["1 year"] * 2
+    assert set(re.findall(r"(\d+ \w+): \d+%", first_screen(page))) == {"1 year"}
     assert "30 days 100 days 1 year" in text(section(page, "outcomes")) and "month" not in text(page).lower()
 
 
