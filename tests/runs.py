@@ -31,10 +31,14 @@ def job(*words, code=0):
     return result.output
 
 
-def patients(rows, seed):
-    """One label holds markup."""
-    table = slim(history_table(rows, seed, first_id=100_000 * seed))
+def whole_patients(rows, seed):
+    """With every feature. One label holds markup."""
+    table = history_table(rows, seed, first_id=100_000 * seed)
     return table.assign(dri_score=table.dri_score.cat.rename_categories({"High": MARKUP}))
+
+
+def patients(rows, seed):
+    return slim(whole_patients(rows, seed))
 
 
 def measurements(rows, seed):

@@ -21,7 +21,7 @@ from job import load_model
 from job.store import runs
 from tests.releases.frozen import frozen
 from tests.reports import MARKUP
-from tests.runs import FEATURES, STUDIES, job, patients, serving, stored_run
+from tests.runs import FEATURES, STUDIES, job, serving, stored_run, whole_patients
 
 pytestmark = pytest.mark.parametrize("width", [1280, 390])
 
@@ -46,7 +46,7 @@ def served(tmp_path_factory):
 
 def whole_run(folder):
     """All 57 features and all outcomes, with two grades of acute GVHD."""
-    table = patients(1_500, 0)
+    table = whole_patients(1_500, 0)
     is_severe = (table.agvhd24 == 1) & (table.ID % 2 == 0)
     table = table.assign(agvhd34=is_severe.astype(int), intxagvhd34=table.intxagvhd24.where(is_severe, table.intxsurv))
     table.to_csv(folder / "train.csv", index=False)
