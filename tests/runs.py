@@ -12,6 +12,7 @@ from click.testing import CliRunner
 from hct.synthetic import history_table, measurement_table
 from job.cli.main import main
 from tests.reports import MARKUP
+from tests.studies import slim
 
 FEATURES = ["age_at_hct", "dri_score", "comorbidity_score", "conditioning_intensity"]
 _FOLDER = tempfile.TemporaryDirectory()
@@ -30,10 +31,14 @@ def job(*words, code=0):
     return result.output
 
 
-def patients(rows, seed):
-    """One label holds markup."""
+def whole_patients(rows, seed):
+    """With every feature. One label holds markup."""
     table = history_table(rows, seed, first_id=100_000 * seed)
     return table.assign(dri_score=table.dri_score.cat.rename_categories({"High": MARKUP}))
+
+
+def patients(rows, seed):
+    return slim(whole_patients(rows, seed))
 
 
 def measurements(rows, seed):
@@ -48,7 +53,9 @@ def stored_run(name):
     train, output = Path(_FOLDER.name, "train.csv"), Path(_FOLDER.name, name)
     patients(1_500, 0).to_csv(train, index=False)
     measurements(1_500, 0).to_csv(STUDIES["measured"][-1], index=False)
-    method = ["--features", ",".join(FEATURES), "--preset", "fast", "--folds", 2]
+    config = Path(_FOLDER.name, "few_trees.toml")
+    config.write_text("members.lightgbm_timing.params = { trees = 30, depth = 3, adapt = false }")
+    method = ["--config", config, "--features", ",".join(FEATURES), "--preset", "fast", "--folds", 2]
     job("run", "--local", "--train", train, "--output", output, *method, *STUDIES[name])
     return output
 

@@ -18,6 +18,8 @@ from job.cli.main import main
 from job.errors import StorageError
 from job.store import publishing
 from job.tables import read_table
+from tests import runs
+from tests.messages import mentions
 
 MEMBERS = ["mlp", "event", "timing"]
 
@@ -45,6 +47,13 @@ def again(start, tiny, tmp_path):
 
 
 @pytest.fixture
+def again_here(tiny, tmp_path):
+    """The same in this process, which has the libraries loaded. Gives what it printed."""
+    words = ["run", "--local", "--config", tiny / "tiny.toml", "--output", tmp_path]
+    return lambda *more, code=0: runs.job(*words, *more, code=code)
+
+
+@pytest.fixture
 def copied(tiny_run, tmp_path):
     return shutil.copytree(tiny_run[1], tmp_path / tiny_run[1].name)
 
@@ -53,10 +62,11 @@ def copied(tiny_run, tmp_path):
 def stopped(tiny, tmp_path_factory):
     """The folder of the tiny run, which failed after its last fit was stored."""
     output = tmp_path_factory.mktemp("stopped")
+    fault = StorageError("The disk is full.")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(publishing, "publish", Mock(side_effect=StorageError("The disk is full.")))
+        patch.setattr(publishing, "publish", Mock(side_effect=fault))
         result = CliRunner().invoke(main, ["run", "--local", f"--config={tiny / 'tiny.toml'}", f"--output={output}"])
-    assert "The disk is full" in result.output
+    assert str(fault) in result.output
     [run] = output.iterdir()
     return run
 
@@ -143,11 +153,11 @@ def test_one_worker_gives_the_same_though_its_actor_is_killed(tiny_run, again, t
     assert (events.count("fit"), events.count("latest"), events[-1]) == (9, 1, "result")
 
 
-def test_resuming_trains_only_what_is_missing_or_damaged(tiny_run, again, unfinished):
+def test_resuming_trains_only_what_is_missing_or_damaged(tiny_run, again_here, unfinished):
     (unfinished / "fits/timing-r0-f0.fit").unlink()
     damaged = unfinished / "fits/timing-r0-f1.fit"
     damaged.write_bytes(damaged.read_bytes()[:-9])
-    assert "timing-r0-f1.fit is damaged" in again().finish().log
+    assert mentions(again_here(), damaged.name, "damaged")
     assert read_json(unfinished / "manifest.json")["fits"] == {"trained": 2, "reused": 7}
     assert_same_predictions(unfinished, tiny_run[1])
 
@@ -160,26 +170,29 @@ def test_stored_fits_need_no_ray_and_a_low_score_is_not_latest(tiny_run, again, 
     assert_same_predictions(unfinished, tiny_run[1])
 
 
-def test_a_complete_run_is_never_touched(tiny_run, again, start, copied, tmp_path):
+def test_a_complete_run_is_never_touched(tiny_run, again, again_here, copied, tmp_path):
     before = snapshot(copied)
-    again("--min-score", 0.99).finish(3)
-    assert "differ in: seed" in again("--run-id", copied.name, "--seed", 1).finish(2).log
+    again_here("--min-score", 0.99, code=3)
+    assert "differ in: seed" in again_here("--run-id", copied.name, "--seed", 1, code=2)
     job = again().finish()
     assert "already complete" in job.log
     assert not job.listeners
     assert job.out == tiny_run[0].out.replace(str(tiny_run[1]), str(copied))
     assert snapshot(copied) == before
     assert read_json(tmp_path / "latest.json") == {"run_id": copied.name}
-    status = start("status", "--run", tmp_path).finish().out
-    assert all(text in status for text in (*MEMBERS, *job.out.splitlines(), f"Run {copied.name} is the latest since "))
+    status = runs.job("status", "--run", tmp_path)
+    assert all(text in status for text in (*MEMBERS, *job.out.splitlines()))
+    assert mentions(status, copied.name, "latest", "UTC")
 
 
 @pytest.mark.parametrize(
     ("number", "after"),
     [(signal.SIGINT, " left."), (signal.SIGTERM, "fits to train"), (signal.SIGHUP, "fits to train")],
 )
-def test_a_signal_leaves_no_process(again, tmp_path, number, after):
-    job = again("--repeats", 100, "--workers", 2)
+def test_a_signal_leaves_no_process(start, tiny, tmp_path, number, after):
+    config = tmp_path / "trees.toml"  # a network's library takes long to load
+    config.write_text((tiny / "tiny.toml").read_text().replace("[members.mlp]", "[members.mlp]\nenabled = false"))
+    job = start("run", "--local", "--config", config, "--output", tmp_path, "--repeats", 100, "--workers", 2)
     job.until_logged(after)
     job.watch(lambda: job.listeners)  # for the second case, Ray is in the middle of starting
     job.process.send_signal(number)
@@ -205,10 +218,10 @@ def test_a_member_that_diverges_fails_the_run_by_name(start, tiny, tmp_path):
     job = start(
         "run", "--local", "--train", tiny / "train.csv", "--config", config, "--output", tmp_path, "--workers", 1
     )
-    assert "Could not train wild" in job.finish(1).log
+    assert mentions(job.finish(1).log, "Error:", "wild", "fold")
     assert job.processes() == []
     assert not list(tmp_path.glob("*/manifest.json"))
 
 
 def test_a_gpu_that_is_not_there(again):
-    assert "no GPU, which event, mlp asked for" in again("--device", "gpu", CUDA_VISIBLE_DEVICES="").finish(2).log
+    assert mentions(again("--device", "gpu", CUDA_VISIBLE_DEVICES="").finish(2).log, "GPU", "--device", "event", "mlp")

@@ -84,8 +84,9 @@ def test_predict(job, version, name):
     assert_predicts_as_then(f"expected/{name}.csv")
 
 
-@pytest.mark.parametrize(("version", "name"), [(2, name) for name in freeze_format2.RUNS])
+@pytest.mark.parametrize(("version", "name"), [(2, "stacker"), (2, "dates")])
 def test_predict_as_a_program_which_starts_without_scikit_learn(job, name):
+    """The first has every learner, and the second has dates and competing events."""
     words = f"predict --run output/{name} --input {freeze_format2.RUNS[name][1]} --output now.csv"
     subprocess.run([sys.executable, "-m", "job", *words.split()], check=True)
     assert_predicts_as_then(f"expected/{name}.csv")
@@ -171,9 +172,9 @@ def test_earlier_runs_are_promoted_and_pruned(job):
 @pytest.mark.parametrize("version", [2])
 def test_a_new_night_is_checked_against_an_earlier_run(job):
     pd.read_csv("train.csv")[1:].to_csv("next.csv", index=False)
-    assert "passed the checks against first" in job(
-        "run --local --config formula.toml --output nights --train next.csv"
-    )
+    job("run --local --config formula.toml --output nights --train next.csv")
+    verdict = read_json(f"nights/{read_json('nights/latest.json')['run_id']}/gate.json")
+    assert (verdict["latest"], verdict["compared"], verdict["reasons"]) == ("first", True, [])
 
 
 @pytest.mark.filterwarnings("ignore:The model cannot speak for")

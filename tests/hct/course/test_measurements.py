@@ -17,12 +17,15 @@ from hct.errors import InputError
 from hct.metrics import concordance
 from hct.models.course import scores_of
 from hct.recalibration import recalibrate
-from hct.synthetic import MEASURED, TRUE_FEATURES, history_table, measurement_table, true_incidence
+from hct.synthetic import MEASURED, TRUE_FEATURES, measurement_table, true_incidence
 from job.predicting import Model
-from tests.courses import COX, cohort_of, one_result_in_a_row, trained
+from tests.courses import COX, cohort_of, one_result_in_a_row, slim_history, trained
+from tests.messages import mentions, naming
 
-TRAIN, TRAIN_RESULTS = history_table(2_500, seed=0), measurement_table(2_500, seed=0)
-NEW, RESULTS = history_table(1_500, 1, first_id=10**6), measurement_table(1_500, 1, first_id=10**6)
+TRAIN, TRAIN_RESULTS = slim_history(2_500, seed=0), measurement_table(2_500, seed=0)
+NEW, RESULTS = slim_history(1_500, 1, first_id=10**6), measurement_table(1_500, 1, first_id=10**6)
+FEW = TRAIN[:400]
+FEW_RESULTS = TRAIN_RESULTS[TRAIN_RESULTS.ID.isin(TRAIN.ID[:450])]  # some are of patients outside the cohort
 DAY = 5.0
 FREE = NEW[NEW.intxrel > DAY + 0.1].reset_index(drop=True)
 OUTCOMES = ["os_24", "dfs_24", "relapse_24", "nrm_24"]
@@ -89,25 +92,28 @@ def test_neither_the_order_nor_the_layout_nor_other_patients_change_anything(mod
     assert alone[OUTCOMES].to_numpy() == pytest.approx(expected[OUTCOMES][7:8].to_numpy(), abs=1e-9)
 
 
-def test_training_does_not_depend_on_the_order_or_the_layout():
-    table, wide = TRAIN[:400], TRAIN_RESULTS
-    long = one_result_in_a_row(wide).sample(frac=1, random_state=0)
-    layout = {"measurement_name": "test", "measurement_value": "result"}
-    first, second = (trained(cohort_of(table, "death", *one[:1], **one[1])) for one in ((wide, {}), (long, layout)))
-    assert first.landmark_table.equals(second.landmark_table)
+def cross_fitted(measurements, **layout):
+    """The predictions for a few of the training patients on two landmarks."""
+    return trained(cohort_of(FEW, "death", measurements, horizons="24", **layout)).landmark_table
 
 
-def test_nothing_is_learned_from_the_fold_that_is_predicted():
+@pytest.fixture(scope="module")
+def as_they_are():
+    return cross_fitted(FEW_RESULTS)
+
+
+def test_training_does_not_depend_on_the_order_or_the_layout(as_they_are):
+    long = one_result_in_a_row(FEW_RESULTS).sample(frac=1, random_state=0)
+    assert cross_fitted(long, measurement_name="test", measurement_value="result").equals(as_they_are)
+
+
+def test_nothing_is_learned_from_the_fold_that_is_predicted(as_they_are):
     """All but one of the first fold's patients get other measurements, and that one's prediction stays."""
-    table = TRAIN[:400]
-    kept = table.ID[::2][table.intxsurv > 12].iloc[0]
-    is_changed = TRAIN_RESULTS.ID.isin(table.ID[::2]) & (kept != TRAIN_RESULTS.ID)
-    changed = TRAIN_RESULTS.assign(ldh=TRAIN_RESULTS.ldh * np.where(is_changed, 1.5, 1))
+    kept = FEW.ID[::2][FEW.intxsurv > 12].iloc[0]
+    is_changed = FEW_RESULTS.ID.isin(FEW.ID[::2]) & (kept != FEW_RESULTS.ID)
+    changed = FEW_RESULTS.assign(ldh=FEW_RESULTS.ldh * np.where(is_changed, 1.5, 1))
     changed = changed[~is_changed | (np.arange(len(changed)) % 3 > 0)]
-    first, second = (
-        trained(cohort_of(table, "death", one)).landmark_table.set_index("ID")["prediction"]
-        for one in (TRAIN_RESULTS, changed)
-    )
+    first, second = (table.set_index("ID")["prediction"] for table in (as_they_are, cross_fitted(changed)))
     assert first[str(kept)].to_numpy() == pytest.approx(second[str(kept)].to_numpy(), abs=1e-12)
     is_other_fold = first.index.astype(int) % 2 == 1
     assert (first[is_other_fold] != second[is_other_fold]).mean() > 0.5
@@ -164,7 +170,7 @@ def test_a_patient_with_none_gets_the_prognosis_without_measurements_and_a_cauti
 def test_a_value_that_was_not_measured_keeps_the_mean_risk_and_gets_a_caution(model):
     found = predict(model, RESULTS.assign(albumin=np.nan))
     assert found.nrm_24.mean() == pytest.approx(predict(model).nrm_24.mean(), abs=0.01)
-    assert found.caution.str.contains("albumin has no result").mean() > 0.99
+    assert found.caution.str.contains(naming("albumin", "no result")).mean() > 0.99
 
 
 def series(*ldh, times=(1, 3, 4.9)):
@@ -189,11 +195,11 @@ def test_level_trend_and_age_all_count(model):
 
 @pytest.mark.parametrize("result", [22_000, 2.2, -9])
 def test_a_result_far_outside_training_gets_a_caution(model, result):
-    assert "ldh has a result far outside" in predict(model, series(220, 220, result), FREE[:1]).caution[0]
+    assert mentions(predict(model, series(220, 220, result), FREE[:1]).caution[0], "ldh", "range")
     assert pd.isna(predict(model, series(220, 220, 400), FREE[:1]).caution[0])
 
 
-@pytest.mark.parametrize(("factor", "caution"), [(4.35, "Check that their times"), (1 / 12, "older than in training")])
+@pytest.mark.parametrize(("factor", "caution"), [(4.35, "begin late"), (1 / 12, "older")])
 def test_without_follow_up_times_on_another_clock_get_a_caution(model, factor, caution):
     so_far, bare = RESULTS[RESULTS.time < DAY], FREE[["ID", *TRUE_FEATURES]]
     cautions = [predict(model, so_far.assign(time=so_far.time * one), bare).caution for one in (1, factor)]
@@ -207,7 +213,7 @@ def test_a_result_without_a_time_gets_a_caution(model):
 def test_an_old_result_gets_a_caution(model):
     patient = FREE[FREE.intxrel > 40][:1]
     found = predict(model, series(220, 220, 220).assign(ID=patient.ID.item()), patient, at=22)
-    assert "ldh is older than in training" in found.caution[0]
+    assert mentions(found.caution[0], "ldh", "older")
 
 
 def test_each_measured_value_is_one_driver(model):
@@ -218,7 +224,7 @@ def test_each_measured_value_is_one_driver(model):
 
 def test_a_recalibration_does_not_count_twice_what_the_measurements_explain(results):
     """The local patients are those with the worst LDH."""
-    table, measurements = history_table(4_000, 2, first_id=2 * 10**6), measurement_table(4_000, 2, first_id=2 * 10**6)
+    table, measurements = slim_history(4_000, 2, first_id=2 * 10**6), measurement_table(4_000, 2, first_id=2 * 10**6)
     late = measurements[measurements.time.between(0.7, 3.2)].groupby("ID").ldh.mean()
     local = table[~table.ID.isin(late.index[late < late.median()])]
     cohort = replace(cohort_of(local, "all", measurements, landmarks="100d"), study=results.bundle.study)
@@ -256,7 +262,7 @@ class TestEstimator:
         assert again == pytest.approx(expected[rows])
         with pytest.raises(InputError, match="must be DataFrames"):
             fitted.predict(X, at=5, measurements=M.to_numpy())
-        with pytest.raises(InputError, match="mostly do not match"):
+        with pytest.raises(InputError, match=naming("IDs", "match", 0)):
             fitted.predict(X.reset_index(drop=True), at=5, measurements=M)
         from_one = M[M.index.isin(X.index)].rename(index=lambda label: int(label[1:]) + 1)
         for numbered in (from_one, M.reset_index(drop=True)):

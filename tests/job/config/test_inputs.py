@@ -10,6 +10,8 @@ from job.config.inputs import fetch_files, load_inputs
 from job.config.settings import Settings
 from job.config.sources import load_settings
 from job.store import storage
+from tests.messages import naming
+from tests.studies import slim
 
 
 def load(train, test, fold_file, demo):
@@ -44,18 +46,22 @@ def test_train_test_and_folds_from_urls(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("train", "demo", "message"),
-    [(None, False, "nothing to train on"), ("a.csv", True, "one or the other"), ("absent.csv", False, "no such file")],
+    ("train", "demo", "facts"),
+    [
+        (None, False, ("--train", "--demo", "nothing")),
+        ("a.csv", True, ("--train", "--demo", "--test")),
+        ("absent.csv", False, ("absent.csv", "no such")),
+    ],
 )
-def test_bad_sources(train, demo, message):
-    with pytest.raises(InputError, match=message):
+def test_bad_sources(train, demo, facts):
+    with pytest.raises(InputError, match=naming(*facts)):
         load(train, None, None, demo)
 
 
 @pytest.mark.parametrize("dropped", [[], ["ID"]])
 def test_training_patients_are_no_outside_validation(tmp_path, caplog, dropped):
-    train = synthetic_table(60, seed=1).drop(columns=dropped)
-    new = synthetic_table(20, seed=2).drop(columns=dropped)  # other patients, under the same IDs
+    train = slim(synthetic_table(60, seed=1)).drop(columns=dropped)
+    new = slim(synthetic_table(20, seed=2)).drop(columns=dropped)  # other patients, under the same IDs
     train.to_csv(tmp_path / "train.csv", index=False)
     pd.concat([train[30:], new]).to_csv(tmp_path / "test.csv", index=False)
 
