@@ -1,24 +1,21 @@
 """LightGBM."""
 
-from functools import cache
 from typing import Any
 
 import numpy as np
 from pydantic import Field
 from scipy.special import expit
 
-from hct.arrays import Floats, Floats32
+from hct.arrays import Floats
 from hct.members.boosting import TREE_SPACE, TreeParams, patience, sized, tree_inputs
 from hct.members.encoding import Encoded
 from hct.members.learner import Fitted, Learner, Predictor, Task
-from hct.members.leaves import LeafTables
 from hct.members.space import Choice, Span
 from hct.members.targets import Loss
 
 OBJECTIVES = {"squared": "l2", "logistic": "cross_entropy"}
 BLOCK_TREES = 150  # predicted at a time: they stay in the processor's cache, which halves the time
-FEW_ROWS = 20  # for these, extra calls and threads would cost more than they save
-MANY_ROWS = 1_500  # for these, making the tables of leaves costs less than they save
+FEW_ROWS = 20  # for these, the extra calls would cost more than the cache saves
 
 
 class Params(TreeParams):
@@ -35,24 +32,14 @@ def fit(params: Params, task: Task) -> Fitted:
 def load(params: Params, loss: Loss, model: bytes, threads: int) -> Predictor:
     import lightgbm
 
-    @cache
-    def booster() -> Any:
-        return lightgbm.Booster(model_str=model.decode())
-
-    @cache
-    def tables() -> LeafTables | None:
-        return LeafTables.of(model.decode())
-
-    def by_block(x: Floats32) -> list[Floats]:
-        if len(x) >= MANY_ROWS and (found := tables()):
-            return found.sums(x, BLOCK_TREES, threads)
-        if len(x) <= FEW_ROWS:
-            return [booster().predict(x, raw_score=True, num_threads=1)]
-        firsts = range(0, booster().current_iteration(), BLOCK_TREES)
-        return [booster().predict(x, first, BLOCK_TREES, raw_score=True, num_threads=threads) for first in firsts]
+    booster = lightgbm.Booster(model_str=model.decode())
 
     def predict(inputs: Encoded) -> Floats:
-        raw = sum(by_block(tree_inputs(params, inputs)))
+        x = tree_inputs(params, inputs)
+        trees = booster.current_iteration()
+        size = BLOCK_TREES if len(x) > FEW_ROWS else trees
+        blocks = (booster.predict(x, at, size, raw_score=True, num_threads=threads) for at in range(0, trees, size))
+        raw = sum(map(np.asarray, blocks))
         return np.asarray(expit(raw) if loss == "logistic" else raw)
 
     return predict
