@@ -1,6 +1,7 @@
 """A member: a learner, a target and parameters, under a name."""
 
 from collections.abc import Callable
+from threading import Lock
 from typing import Any, Self
 
 import numpy as np
@@ -113,12 +114,14 @@ class Member(Record):
         """A saved fit as a function from rows to this member's predictions."""
         target = TARGETS[self.target]
         predictor = self.implementation.load(self.typed_params, target.loss, model, threads)
+        one_at_a_time = Lock()  # LightGBM keeps in its model which trees a call asks for, so two calls would mix
 
         def predict(inputs: Encoded) -> Floats:
             if target.flags_events:
                 inputs = inputs.with_flag(np.ones(len(inputs), dtype=bool))
             rows = max(1, PREDICT_CELLS // (inputs.numbers.shape[1] + inputs.codes.shape[1]))
-            chunks = [predictor(chunk) for chunk in inputs.blocks(rows)]
+            with one_at_a_time:
+                chunks = [predictor(chunk) for chunk in inputs.blocks(rows)]
             return target.finish(np.concatenate([np.empty(0), *chunks]))
 
         return predict

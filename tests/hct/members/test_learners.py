@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -94,3 +96,14 @@ def test_the_denoiser_learns_to_restore_hidden_columns():
     restored = (before * expit(before)) @ weights["kernel_terms"] + weights["bias_terms"]
     right = (restored[:, : len(columns)] > 0) == terms
     assert right[:, 4].mean() > 0.99 and right[:, 7].mean() < 0.6  # b is a copy of a; c is noise
+
+
+def test_threads_that_share_a_model_get_the_answers_of_one():
+    x = flags(2_000)
+    member = {"learner": "lightgbm", "target": "event", "params": {"trees": 450, "adapt": False}}
+    fitted, _ = fit(x, events(expit(2 * x.a - x.b * x.c)), **member)
+    predict = Member(name="member", **member).load(fitted.model, 1)
+    inputs = fit_encoder(x).encode(x)
+    with ThreadPoolExecutor(4) as threads:
+        together = list(threads.map(predict, [inputs] * 12))
+    np.testing.assert_array_equal(together, [predict(inputs)] * 12)
