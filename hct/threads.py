@@ -15,5 +15,6 @@ R = TypeVar("R")
 
 def each(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """The results in the items' order. They do not depend on the number of threads."""
-    with ThreadPoolExecutor(THREADS) as pool:
-        return [done.result() for done in [pool.submit(copy_context().run, work, item) for item in items]]
+    in_contexts = [(copy_context(), item) for item in items]
+    with ThreadPoolExecutor(THREADS) as pool:  # after an error or a signal, `map` drops what has not started
+        return list(pool.map(lambda pair: pair[0].run(work, pair[1]), in_contexts))

@@ -1,13 +1,11 @@
 """A stored model, validated on an external cohort."""
 
-import io
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib.metadata import version
 
 import numpy as np
-import pandas as pd
 
 from hct.arrays import Bools
 from hct.checks.accounting import require_events
@@ -18,10 +16,10 @@ from hct.cohort.parsing.columns import baseline_columns
 from hct.cohort.parsing.selection import Criteria
 from hct.cohort.parsing.studies import check_centre
 from hct.cohort.spelling import keys
-from hct.disclosure import FEWEST_SHOWN
 from hct.errors import InputError, setting
 from hct.evaluation import Evaluation
 from hct.evaluation.centres import CentreComparison
+from hct.formats.runs import trained_on_without_ledger
 from hct.options import StudyOptions
 from hct.report import Provenance, external_report_files
 from hct.results import OnDay, Validation
@@ -32,8 +30,6 @@ from job.config.settings import Evaluating, Selecting
 from job.predicting import Model, Novelty
 from job.store import storage
 from job.store.runs import LEDGER, MANIFEST, OOF, checksum, read_manifest, read_output
-
-SAMPLE = 2_000
 
 log = logging.getLogger(__name__)
 
@@ -149,19 +145,11 @@ def _lineage(model: Model) -> list[str]:
 
 
 def _in_run_without_ledger(model: Model, run: str, cohort: Cohort) -> Bools:
-    """Formats 1 and 2 kept only each patient's ID and risk. Tables that just count alike have unrelated risks."""
     data = storage.read_optional(storage.join(run, OOF))
-    id_column = cohort.study.id_column
     if data is None:
         log.warning("%s lists no patients, so only a large overlap with them can be found.", storage.redact(run))
         return np.zeros(len(cohort), dtype=bool)
-    oof = pd.read_parquet(io.BytesIO(data), columns=[id_column, "prediction"]).set_index(id_column)["prediction"]
-    then = oof.reindex(cohort.patients.ids).to_numpy()
-    seen: Bools = ~np.isnan(then)
-    if len(some := np.flatnonzero(seen)[:SAMPLE]) >= FEWEST_SHOWN:
-        now = model.bundle.answer(cohort.patients.take(some), ()).risk()
-        seen &= np.corrcoef(now, then[some])[0, 1] > min(0.5, 0.1 + 2 / np.sqrt(len(some)))
-    return seen
+    return trained_on_without_ledger(cohort, data, lambda patients: model.bundle.answer(patients, ()).risk())
 
 
 def _require_events(table: Table, cohort: Cohort) -> None:

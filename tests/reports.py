@@ -14,7 +14,7 @@ from scipy.special import expit
 from hct.cohort import Cohort, Feature, Horizon, Outcomes, Patients
 from hct.cohort.horizons import follow_up_limit
 from hct.cohort.patients import Step
-from hct.members import History, Member
+from hct.members import LearningCurve, Member
 from hct.members.fitting import FitFacts, FitResult
 from hct.report import Hold, Provenance, report_files
 from hct.results import Validation
@@ -75,7 +75,7 @@ def made_up_fits(fits, data):
         learner, part = fit.member.learner, data[fit.place]
         signals = [rows.numbers[:, 0] for rows in (part.held_out, part.probes.inputs)]
         noisy = [signal + rng.normal(size=len(signal)) * (1.5 if learner == "cox" else 0.1) for signal in signals]
-        history = History(loss=(0.9, 0.5 + fit.key.fold / 10), learning_rate=(0.01, 0.001))
+        history = LearningCurve(loss=(0.9, 0.5 + fit.key.fold / 10), learning_rate=(0.01, 0.001))
         facts = FitFacts(seconds=1.25, device="cpu", size="2 epochs", history=history if learner == "mlp" else None)
         predictions = noisy if fit.member.role == "direct" else [expit(values) for values in noisy]
         results[fit.key] = FitResult(b"", *predictions, facts)

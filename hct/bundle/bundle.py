@@ -20,6 +20,7 @@ from hct.ensemble import Ensemble
 from hct.ensemble.formula import Formula
 from hct.errors import InputError, setting
 from hct.formats.migrations import FORMAT_VERSION, current_recipe
+from hct.formats.runs import overlap_without_fingerprint
 from hct.inspection.explain import drivers, explain
 from hct.models import Forecast, Model
 from hct.models.members import Loaded, Members
@@ -173,7 +174,9 @@ class Bundle:
 
     def overlap(self, cohort: Cohort) -> int:
         """About how many of these patients the model was trained on: 0 if none is evident."""
-        return overlap(cohort, self.recipe.fingerprint, self.profile)
+        if self.recipe.fingerprint is None:
+            return overlap_without_fingerprint(cohort, self.profile)
+        return overlap(cohort, self.recipe.fingerprint, self.profile.patients)
 
     def answer(self, patients: Patients, times: Sequence[float] | Floats | None = None) -> Answers:
         """Everything about these patients, from one pass through the models. `times` default to the horizons.

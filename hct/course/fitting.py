@@ -16,7 +16,8 @@ from hct.course.poisson import Regression, Solution
 from hct.course.states import States, Transition
 from hct.members.ridge import PRIOR_SDS, likeliest_prior
 
-SCORES_SHARE, SHARE_SD = 0.4, 0.15  # the prior mean and standard deviation of the scores' weight
+SCORES_SHARE = 0.4  # the prior mean of the scores' weight
+SHARE_SD = 0.15
 SCORE_SD = 0.2  # the prior standard deviation of the log hazard ratio of one standard deviation of a score
 FADING = (0.5, 3)  # of the usual time of a transition, in which the effect of an earlier event may fade
 RECENCY = (0.25, 1.5, 6)  # the same, of the usual time from the grave event to the end

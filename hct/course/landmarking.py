@@ -20,7 +20,8 @@ from hct.course.supermodel import LandmarkDesign, Later, Supermodel
 from hct.rounding import significant
 
 LANDMARKS = 12_000  # pairs of a patient and a day, to aim for
-FEWEST_DAYS, MOST_DAYS = 3, 24  # for each patient
+FEWEST_DAYS = 3  # for each patient
+MOST_DAYS = 24
 AT_THE_START = 0.05  # of the days. The others come as the endings do
 TOGETHER = 3  # times a feature's prior spread, for the course's log hazard ratio as one term
 LEAST_EVENTS = 20  # of a transition, for measurements to move it
@@ -40,7 +41,9 @@ class Landmarks:
     @staticmethod
     def of(cohort: Cohort) -> "Landmarks":
         """The days are staggered from patient to patient, so that a last result comes at every age."""
-        study, ends, measurements = cohort.study, cohort.ends, cohort.patients.measurements
+        study = cohort.study
+        ends = cohort.ends
+        measurements = cohort.patients.measurements
         assert measurements is not None
         days = int(np.clip(LANDMARKS / len(cohort), FEWEST_DAYS, MOST_DAYS))
         stagger = np.arange(len(cohort)) * scipy.constants.golden % 1
@@ -60,10 +63,14 @@ def _after(landmarks: Landmarks, exposure: Exposure, expected: Floats, knots: Fl
     first = exposure.patient.searchsorted(landmarks.patient)
     counts = exposure.patient.searchsorted(landmarks.patient, side="right") - first
     landmark = np.repeat(np.arange(len(first)), counts)
-    piece = np.arange(len(landmark)) + np.repeat(first - (np.cumsum(counts) - counts), counts)
+    place_among_patients_pieces = np.arange(len(landmark)) - (np.cumsum(counts) - counts)[landmark]
+    piece = first[landmark] + place_among_patients_pieces
     is_later = (exposure.stop[piece] > landmarks.day[landmark]) & (expected[piece] > 0)
-    landmark, piece = landmark[is_later], piece[is_later]
-    day, step, is_event = landmarks.day[landmark], exposure.step[piece], exposure.is_event[piece]
+    landmark = landmark[is_later]
+    piece = piece[is_later]
+    day = landmarks.day[landmark]
+    step = exposure.step[piece]
+    is_event = exposure.is_event[piece]
     share = ((exposure.stop[piece] - day) / exposure.length[piece]).clip(max=1)
     lead = lead_of(knots[step], knots[step + 1], day) / time_scale
     return Later(landmark, lead, expected[piece] * share, is_event, len(np.unique(piece[is_event])))

@@ -124,7 +124,10 @@ class Summaries(Record):
         assert cohort.study.measuring is not None
         results, times = known.last()
         schedules = _schedules(cohort, day.max())
-        scores, oldest, most_missed, usual_from = [], [], [], []
+        scores = []
+        oldest = []
+        most_missed = []
+        usual_from = []
         for last, time, schedule in zip(results.T, times.T, schedules, strict=True):
             has_result = ~np.isnan(last)
             scores.append(NormalScores.learn(last[has_result], len(np.unique(patient[has_result]))))

@@ -271,4 +271,8 @@ def _why_no_verdict(cohort: Cohort, name: str, patients: int, complete: float, o
 
 
 def _verdict(observed: float, low: float, high: float) -> Verdict:
-    return "higher risk" if round(observed, 10) > high else "lower risk" if observed < low else "as expected"
+    if round(observed, 10) > high:  # a sum of steps can pass an upper limit of 1 in its last digit
+        return "higher risk"
+    if observed < low:
+        return "lower risk"
+    return "as expected"

@@ -13,7 +13,7 @@ from hct.cohort import Patients, Study
 from hct.cohort.clock import Clock
 from hct.course.states import EventFacts
 from hct.ensemble import Ensemble, Predictions
-from hct.members.averaging import StandIns, Unknown
+from hct.members.averaging import Imputations, Unknown
 from hct.models import Forecast, Model
 from hct.models.direct import Direct
 from hct.models.members import MemberFits, Members
@@ -49,7 +49,7 @@ class Days(Record):
     clock: Clock
     events: tuple[EventCourse, ...]
 
-    def states(self, patients: Patients) -> StandIns:
+    def states(self, patients: Patients) -> Imputations:
         """The patients' rows on their days. One whose history is known has a single row, of weight 1."""
         patient = np.arange(len(patients))
         weight = np.ones(len(patients))
@@ -70,7 +70,7 @@ class Days(Record):
             columns[f"({event.name})"] = happened.astype(np.float64)
             columns[f"({event.name}, recency)"] = recency[row] * happened
             columns[f"({event.name}, early days)"] = np.exp(-columns[DAY] / (MEMORY * self.days[-1])) * happened
-        return StandIns(patients.features.iloc[patient].reset_index(drop=True).assign(**columns), patient, weight)
+        return Imputations(patients.features.iloc[patient].reset_index(drop=True).assign(**columns), patient, weight)
 
     def _has_come(self, course: EventCourse, patients: Patients) -> tuple[Floats, Floats]:
         """The probability that each patient has had the event by their day; and its recency if so."""

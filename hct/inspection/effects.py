@@ -32,6 +32,7 @@ MOST_ASKED = 640
 STANDARD_ERROR = 0.0035
 TOO_FEW = 1.5  # times as many patients as were asked. Where another horizon needs more, its risks are withheld
 MOST_LEVELS = 12
+UNCHANGED = -1  # in place of a column or a value: the patient stays as recorded
 QUANTILES = (0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95)
 
 Reaches = tuple[tuple[float | None, ...], ...]
@@ -237,8 +238,8 @@ def _changes(
         grid = question.step.grid
         for value in (question.step.start, question.step.end):
             is_actual = (grid.place[question.patients] == value) & (not grid.is_range)
-            column = np.where(is_actual, -1, columns[grid.feature.name])
-            trials.append(np.column_stack([question.patients, column, np.where(is_actual, -1, value)]))
+            column = np.where(is_actual, UNCHANGED, columns[grid.feature.name])
+            trials.append(np.column_stack([question.patients, column, np.where(is_actual, UNCHANGED, value)]))
     distinct, places = np.unique(np.concatenate(trials), axis=0, return_inverse=True)
 
     def predict(batch: Ints) -> Floats:
@@ -246,7 +247,7 @@ def _changes(
         tried = patients.take(rows)
         features = dict(tried.features.items())
         for name, grid in grids.items():
-            choice = np.where(column == columns[name], value, -1)
+            choice = np.where(column == columns[name], value, UNCHANGED)
             features[name] = pd.Series(replaced(features[name], grid.values, choice))
         return probabilities(replace(tried, features=pd.DataFrame(features)))[:, 1:]
 

@@ -183,11 +183,13 @@ def _table(cohort: Cohort, episodes: _Episodes, codings: dict[str, Coding], rank
     at_risk = np.ones(len(outcomes), dtype=bool)
     for name, coding in codings.items():
         holders = coding.holders(episodes.values[name])
-        at_risk &= ~holders[:, ~holders[outcomes.event].any(axis=0)].any(axis=1)
+        has_no_event = ~holders[outcomes.event].any(axis=0)
+        at_risk &= ~holders[:, has_no_event].any(axis=1)
         counted = _counted(coding, holders[is_last], outcomes.event[is_last])
         rows[name] = [row for row in counted if row.reference]
         scales = [coding.step / coding.spread, 1.0] if isinstance(coding, Quantity) else [1.0] * len(counted)
-        terms += [_Term(name, *pair) for pair in zip(counted[len(rows[name]) :], scales, strict=False)]
+        estimated = [row for row in counted if not row.reference]
+        terms += [_Term(name, row, scale) for row, scale in zip(estimated, scales, strict=False)]
 
     fit = None
     if terms:

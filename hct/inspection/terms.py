@@ -38,8 +38,12 @@ class Categories:
         with_events = set(column[event].dropna().unique())
         reference = next((value for value in separate if value in with_events or feature.is_reference(value)), None)
         separate.sort(key=lambda value: (value != reference, place(value)))
+        found: list[tuple[tuple[str | float, ...], str]]
         found = [((value,), feature.in_words(value)) for value in separate]
-        found += [(tuple(rest), OTHER)] * bool(rest) + [((), MISSING)] * bool(column.isna().any())
+        if rest:
+            found.append((tuple(rest), OTHER))
+        if column.isna().any():
+            found.append(((), MISSING))
         return Categories(tuple(values for values, _ in found), tuple(name for _, name in found))
 
     @property
@@ -74,7 +78,8 @@ class Quantity:
         unit = feature.unit or "units"
         if step == 1 and unit.lower() in (*DAYS, "units"):
             unit = unit[:-1]
-        terms = (f"per {step:g} {unit}", *[MISSING] * bool(column.isna().any()))
+        slope = f"per {step:g} {unit}"
+        terms = (slope, MISSING) if column.isna().any() else (slope,)
         return Quantity(float(column.median()), spread, step, terms)
 
     def holders(self, column: pd.Series) -> Bools:

@@ -1,6 +1,6 @@
 """Members: what is learned, by which library, and how one fit is trained."""
 
-from hct.members.learner import History
+from hct.members.learner import LearningCurve
 from hct.members.member import Member
 
-__all__ = ["History", "Member"]
+__all__ = ["LearningCurve", "Member"]

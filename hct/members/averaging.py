@@ -1,7 +1,7 @@
 """Averaging over what a value could be, for patients whose own value the model cannot use.
 
-Such a patient is replaced by stand-ins: copies that have each of the training cohort's values in its place, weighted by
-how common those are. The weighted mean of the stand-ins' predictions is the patient's.
+Such a patient is replaced by imputations: copies that have each of the training cohort's values in its place,
+weighted by how common those are. The weighted mean of the imputations' predictions is the patient's.
 """
 
 import zlib
@@ -19,8 +19,8 @@ from hct.arrays import Bools, Floats, Ints
 from hct.cohort.features import Columns
 from hct.members.encoding import Encoded, Encoder, stack
 
-MOST_STAND_INS = 48  # for several unknown values at once; more combinations than this are sampled
-BATCH_CELLS = 2_000_000  # stand-ins times features at a time
+MOST_IMPUTATIONS = 48  # for several unknown values at once; more combinations than this are sampled
+BATCH_CELLS = 2_000_000  # imputations times features at a time
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Unknown:
 
 
 @dataclass(frozen=True)
-class StandIns:
+class Imputations:
     """Rows to predict in place of some patients. A patient without unknown values has one, of weight 1."""
 
     features: pd.DataFrame
@@ -43,7 +43,7 @@ class StandIns:
 
 
 @dataclass(frozen=True)
-class HeldOutStandIns:
+class HeldOutImputations:
     """For a fold's held-out patients with a label, or a blank, of which the fold's training part had none."""
 
     inputs: Encoded
@@ -56,7 +56,7 @@ class HeldOutStandIns:
         return np.where(np.bincount(self.patient, minlength=len(held_out)) > 0, averages, held_out)
 
 
-def held_out_stand_ins(encoder: Encoder, train: pd.DataFrame, held_out: pd.DataFrame) -> HeldOutStandIns:
+def held_out_imputations(encoder: Encoder, train: pd.DataFrame, held_out: pd.DataFrame) -> HeldOutImputations:
     columns = Columns.of(held_out)
     unseen = [(column, rows) for column in encoder.labels if (rows := column.unseen(columns)).any()]
     patients = np.flatnonzero(sum((rows for _, rows in unseen), np.zeros(len(held_out))))
@@ -64,18 +64,18 @@ def held_out_stand_ins(encoder: Encoder, train: pd.DataFrame, held_out: pd.DataF
     for column, rows in unseen:
         shares = train[column.name].value_counts(normalize=True)[list(column.levels)]
         unknown.append(Unknown(column.name, rows[patients], column.levels, np.asarray(shares, dtype=np.float64)))
-    batches = list(stand_ins(held_out.iloc[patients], unknown))
-    return HeldOutStandIns(
+    batches = list(imputations(held_out.iloc[patients], unknown))
+    return HeldOutImputations(
         stack([encoder.encode(batch.features) for batch in batches]),
         patients[np.concatenate([batch.patient for batch in batches])],
         np.concatenate([batch.weight for batch in batches]),
     )
 
 
-def stand_ins(features: pd.DataFrame, unknown: Sequence[Unknown]) -> Iterator[StandIns]:
-    """In batches of bounded size. A patient's stand-ins depend on that patient's row alone."""
+def imputations(features: pd.DataFrame, unknown: Sequence[Unknown]) -> Iterator[Imputations]:
+    """In batches of bounded size. A patient's imputations depend on that patient's row alone."""
     if not unknown:
-        yield StandIns(features, np.arange(len(features)), np.ones(len(features)))
+        yield Imputations(features, np.arange(len(features)), np.ones(len(features)))
         return
     patterns, pattern_of = np.unique(np.column_stack([one.rows for one in unknown]), axis=0, return_inverse=True)
     plans = [_plan(unknown, pattern) for pattern in patterns]
@@ -94,7 +94,7 @@ def stand_ins(features: pd.DataFrame, unknown: Sequence[Unknown]) -> Iterator[St
         copies: dict[Hashable, Any] = dict(features.iloc[rows].reset_index(drop=True).items())
         for j, one in enumerate(unknown):
             copies[one.column] = replaced(copies[one.column], one.values, choices[chosen, j])
-        yield StandIns(pd.DataFrame(copies), rows, weights[chosen])
+        yield Imputations(pd.DataFrame(copies), rows, weights[chosen])
 
 
 def replaced(
@@ -111,15 +111,15 @@ def replaced(
 
 
 def _plan(unknown: Sequence[Unknown], pattern: Bools) -> tuple[NDArray[np.int8], Floats]:
-    """The stand-ins of a patient with this pattern of unknown values: choices [stand-ins, columns], and weights."""
+    """The imputations of a patient with this pattern of unknown values: choices [imputations, columns], and weights."""
     columns = list(compress(unknown, pattern))
     sizes = [len(one.values) for one in columns]
-    if len(columns) <= 1 or prod(sizes) <= MOST_STAND_INS:
+    if len(columns) <= 1 or prod(sizes) <= MOST_IMPUTATIONS:
         by_column = list(np.array(list(product(*map(range, sizes))), dtype=np.int64).T)
         weights = prod((one.shares[chosen] for one, chosen in zip(columns, by_column, strict=True)), start=np.ones(1))
     else:
         by_column = [_sampled(one) for one in columns]
-        weights = np.full(MOST_STAND_INS, 1 / MOST_STAND_INS)
+        weights = np.full(MOST_IMPUTATIONS, 1 / MOST_IMPUTATIONS)
     choices = np.full((len(weights), len(unknown)), -1, dtype=np.int8)
     for j, chosen in zip(np.flatnonzero(pattern), by_column, strict=True):
         choices[:, j] = chosen
@@ -128,5 +128,5 @@ def _plan(unknown: Sequence[Unknown], pattern: Bools) -> tuple[NDArray[np.int8],
 
 def _sampled(one: Unknown) -> Ints:
     """One column of a Latin hypercube (McKay, Beckman and Conover, 1979), in an order that its name fixes."""
-    evenly = np.searchsorted(np.cumsum(one.shares), (np.arange(MOST_STAND_INS) + 0.5) / MOST_STAND_INS)
+    evenly = np.searchsorted(np.cumsum(one.shares), (np.arange(MOST_IMPUTATIONS) + 0.5) / MOST_IMPUTATIONS)
     return np.random.default_rng(zlib.crc32(one.column.encode())).permutation(evenly)

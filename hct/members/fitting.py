@@ -13,9 +13,9 @@ from threadpoolctl import threadpool_limits
 from hct.arrays import Floats, Ints
 from hct.cohort import Cohort, Outcomes
 from hct.errors import FitError
-from hct.members.averaging import HeldOutStandIns, held_out_stand_ins
+from hct.members.averaging import HeldOutImputations, held_out_imputations
 from hct.members.encoding import Encoded, Encoder, fit_encoder
-from hct.members.learner import History, Task, pack_arrays, unpack_arrays
+from hct.members.learner import LearningCurve, Task, pack_arrays, unpack_arrays
 from hct.members.member import Member
 from hct.members.probes import Probes, draw_probes
 from hct.members.targets import TARGETS
@@ -56,7 +56,7 @@ class FoldData:
     outcomes: Outcomes  # of `train`
     held_out: Encoded
     probes: Probes
-    stand_ins: HeldOutStandIns
+    imputations: HeldOutImputations
 
     def with_outcomes(self, outcomes: Outcomes) -> "FoldData":
         """For members that learn another outcome. Importance is measured for the main one only."""
@@ -67,7 +67,7 @@ class FitFacts(Record):
     seconds: float
     device: Literal["cpu", "gpu"]
     size: str
-    history: History | None
+    history: LearningCurve | None
 
 
 @dataclass(frozen=True)
@@ -117,8 +117,8 @@ def prepare_fold(cohort: Cohort, folds: Ints, fold: int, seed: int) -> FoldData:
     held_out = encoded.take(held)
     rng = np.random.default_rng(fit_seed(seed, "", 0, fold))
     probes = draw_probes(encoder, list(features.columns), held_out, len(cohort), rng)
-    stand_ins = held_out_stand_ins(encoder, training, features.loc[held])
-    return FoldData(encoder, encoded.take(~held), cohort.outcomes.take(~held), held_out, probes, stand_ins)
+    imputations = held_out_imputations(encoder, training, features.loc[held])
+    return FoldData(encoder, encoded.take(~held), cohort.outcomes.take(~held), held_out, probes, imputations)
 
 
 def fit_seed(seed: int, member: str, repeat: int, fold: int) -> int:
@@ -150,7 +150,7 @@ def fit_member(member: Member, data: FoldData, seed: int, gpu: bool = False) -> 
         task = Task(inputs.take(labels.used), labels, seed, member.threads, gpu)
         fitted = member.implementation.fit(member.typed_params, task)
         predict = member.load(fitted.model, member.threads)
-        held_out = data.stand_ins.corrected(predict(data.held_out), predict)
+        held_out = data.imputations.corrected(predict(data.held_out), predict)
         probes = np.concatenate([predict(batch) for batch in data.probes.batches()])
     if not all(np.isfinite(part).all() for part in (held_out, probes)):
         raise FitError(f"Member {member.name} predicted a value that is not finite.")

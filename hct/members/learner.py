@@ -44,7 +44,7 @@ class Task:
         return [part == k for k in range(count)]
 
 
-class History(Record):
+class LearningCurve(Record):
     """A network's training, an entry per epoch."""
 
     loss: tuple[float, ...]
@@ -55,7 +55,7 @@ class History(Record):
 class Fitted:
     model: bytes  # in the library's own format
     size: str  # for people: the trees, epochs or penalty that the training rows led to
-    history: History | None = None
+    history: LearningCurve | None = None
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from hct.cohort.features import Columns
 from hct.ensemble import Predictions
 from hct.errors import FitError
 from hct.members import Member
-from hct.members.averaging import Unknown, stand_ins
+from hct.members.averaging import Unknown, imputations
 from hct.members.encoding import Encoded, Encoder
 from hct.models.protocol import Forecast, Head, times_of, weighted_mean
 from hct.record import Record
@@ -85,7 +85,7 @@ class Members:
             return replace(head.forecast(predictions, some, at), members=predictions)
 
         def parts() -> Iterator[tuple[Forecast, Ints, Floats]]:
-            for batch in stand_ins(patients.features, unknown):
+            for batch in imputations(patients.features, unknown):
                 copies = replace(patients.take(batch.patient), features=batch.features)
                 yield through(copies, times_of(times, batch.patient)), batch.patient, batch.weight
 

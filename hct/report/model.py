@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from hct.members import History
+from hct.members import LearningCurve
 from hct.members.targets import TARGETS
 from hct.report.charts import Axis, Chart, Series
 from hct.report.layout import Part, sentences
@@ -86,7 +86,7 @@ def _histogram(view: View, target: str) -> Chart:
     )
 
 
-def training_charts(histories: Mapping[str, Sequence[History]]) -> list[Chart]:
+def training_charts(histories: Mapping[str, Sequence[LearningCurve]]) -> list[Chart]:
     charts = []
     for name, fits in histories.items():
         charts.append(_by_epoch(f"{name}: loss", "Training loss", [fit.loss for fit in fits[:MAX_FITS]]))

@@ -18,7 +18,7 @@ from hct.inspection.effects import Effect, RelativeEffects, relative_effects
 from hct.inspection.events import EventEffect, event_effects
 from hct.inspection.hazard_ratios import FeatureRatios, HazardRatios
 from hct.inspection.importance import Importance, importances, shuffled_risks
-from hct.members import History, Member
+from hct.members import LearningCurve, Member
 from hct.members.fits import Fits
 from hct.members.fitting import FitResult
 from hct.metrics import strata, stratified_score
@@ -49,7 +49,7 @@ class Results:
     scores: Scores
     bundle: Bundle
     cross_fitted: CrossFitted
-    histories: dict[str, tuple[History, ...]]  # by network member, one per fit
+    histories: dict[str, tuple[LearningCurve, ...]]  # by network member, one per fit
     days: tuple[OnDay, ...]  # cross-fitted: the day of the transplant, and then each landmark
     outside_days: tuple[OnDay, ...]  # the same in external validation, if there is one
     hazard_ratios: tuple[HazardRatios, ...]  # by cause

@@ -150,28 +150,47 @@ def trained_on(new: pd.DataFrame, training: pd.DataFrame, has_ids: bool) -> Bool
     IDs alone cannot tell, since two files may both count from 1, so the values must agree as well. Under another ID,
     the values and the outcome must be equal where chance makes that rare.
     """
-    both = pd.concat([training, new])
-    values = both[digested(training, new)]
-    cause = both[CAUSE].to_numpy()
-    equal, by_chance = equal_rows(values, Outcomes(both[TIME].astype(np.float32), cause > 0, cause))
-    old, now = slice(len(training)), slice(len(training), None)
-    is_rare = by_chance[now] < RARE
-    seen = np.isin(equal[now], equal[old]) & is_rare
-    seen &= seen.sum() > DEPENDENCE * by_chance[now][is_rare].sum()
+    seen = _in_rare_equal_rows(new, training)
     if not has_ids:
         return seen
-    place = training.index.get_indexer(new.index)
-    profile = profiles(values)
     if are_same_patients(training, new):
-        # Some values may have been corrected since. Another patient under an old ID differs in many.
-        was, has = values[old].to_numpy()[place], values[now].to_numpy()
-        is_known = (was > 0) & (has > 0)
-        is_alike = (is_known & (was != has)).sum(axis=1) <= np.maximum(1, CORRECTED * is_known.sum(axis=1))
-        return np.asarray(seen | ((place >= 0) & is_alike))
-    agrees = (place >= 0) & (profile[now] == profile[place])
-    agreeing_by_chance = np.mean(np.bincount(profile[old], minlength=profile.max() + 1)[profile[now]]) / len(training)
-    expected = agreeing_by_chance * (place >= 0).sum()
-    return np.asarray(seen | (agrees & (agrees.sum() > expected + 4 * np.sqrt(expected))))
+        return seen | _alike_under_one_id(new, training)
+    return seen | _equal_under_one_id(new, training)
+
+
+def _in_rare_equal_rows(new: pd.DataFrame, training: pd.DataFrame) -> Bools:
+    both = pd.concat([training, new])
+    cause = both[CAUSE].to_numpy()
+    outcomes = Outcomes(both[TIME].astype(np.float32), cause > 0, cause)
+    equal, by_chance = equal_rows(both[digested(training, new)], outcomes)
+    of_training, of_new = np.split(equal, [len(training)])
+    by_chance = by_chance[len(training) :]
+    is_rare = by_chance < RARE
+    seen: Bools = np.isin(of_new, of_training) & is_rare
+    seen &= seen.sum() > DEPENDENCE * by_chance[is_rare].sum()
+    return seen
+
+
+def _alike_under_one_id(new: pd.DataFrame, training: pd.DataFrame) -> Bools:
+    """Some values may have been corrected since. Another patient under an old ID differs in many."""
+    place = training.index.get_indexer(new.index)
+    columns = digested(training, new)
+    then = training[columns].to_numpy()[place]
+    now = new[columns].to_numpy()
+    is_known = (then > 0) & (now > 0)
+    differences = (is_known & (then != now)).sum(axis=1)
+    return np.asarray((place >= 0) & (differences <= np.maximum(1, CORRECTED * is_known.sum(axis=1))))
+
+
+def _equal_under_one_id(new: pd.DataFrame, training: pd.DataFrame) -> Bools:
+    """Where most shared IDs are those of other patients, more must agree in every value than chance explains."""
+    place = training.index.get_indexer(new.index)
+    profile = profiles(pd.concat([training, new])[digested(training, new)])
+    of_training, of_new = np.split(profile, [len(training)])
+    agrees = (place >= 0) & (of_new == of_training[place])
+    chance = np.mean(np.bincount(of_training, minlength=profile.max() + 1)[of_new]) / len(training)
+    expected = chance * (place >= 0).sum()
+    return np.asarray(agrees & (agrees.sum() > expected + 4 * np.sqrt(expected)))
 
 
 def are_same_patients(before: pd.DataFrame, now: pd.DataFrame) -> bool:

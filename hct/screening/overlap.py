@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from hct.arrays import Ints
 from hct.cohort import Cohort
 from hct.record import Record
-from hct.screening.drift import Profile
 
 PATIENTS_PER_SUM = 10
 MOST_SUMS = 4_096
@@ -34,10 +33,8 @@ def fingerprint(cohort: Cohort) -> Fingerprint:
     return Fingerprint(digest=_digest(hashes), sums=tuple(sums.tolist()), alike=counts[counts > 1].sum() / len(hashes))
 
 
-def overlap(cohort: Cohort, training: Fingerprint | None, profile: Profile) -> int:
+def overlap(cohort: Cohort, training: Fingerprint, training_patients: int) -> int:
     """About how many of the cohort's patients are training patients; 0 if chance could explain what is seen."""
-    if training is None:
-        return len(cohort) if _has_profile(cohort, profile) else 0
     hashes = _hashes(cohort)
     if _digest(hashes) == training.digest:
         return len(cohort)
@@ -46,16 +43,7 @@ def overlap(cohort: Cohort, training: Fingerprint | None, profile: Profile) -> i
     shared = int(_sums(distinct, len(theirs)) @ theirs)
     noise = np.sqrt(len(distinct) * np.mean(theirs**2.0))
     by_chance = 2 * training.alike * len(hashes)
-    return min(shared, len(cohort), profile.patients) if shared > by_chance + EVIDENT * noise else 0
-
-
-def _has_profile(cohort: Cohort, profile: Profile) -> bool:
-    """A bundle of format 1 has no fingerprint. The training table alone has exactly its counts in every column."""
-    features = cohort.patients.features
-    return len(cohort) == profile.patients and all(
-        np.allclose(marginal.count(features[marginal.name]) / len(cohort), marginal.shares, rtol=0, atol=1e-12)
-        for marginal in profile.marginals
-    )
+    return min(shared, len(cohort), training_patients) if shared > by_chance + EVIDENT * noise else 0
 
 
 def _hashes(cohort: Cohort) -> NDArray[np.uint64]:

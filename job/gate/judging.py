@@ -56,7 +56,9 @@ def judge(plan: Plan, scores: Scores, journal: Journal) -> Judged:
     now = ledger(plan.inputs.cohort)
     is_checked = not (plan.inputs.cohort.synthetic or journal.pointer == plan.run_id)
     damage = None if plan.inputs.cohort.synthetic or _is_retrained(plan, journal) else journal.damage
-    compared, reasons, anchor = False, list[str](), None
+    compared = False
+    reasons: list[str] = []
+    anchor = None
     if live and is_checked and not live.manifest.synthetic:
         try:
             compared, reasons, anchor = _compare(plan, scores, journal, journal.last_trained() or live, now)

@@ -10,6 +10,7 @@ from hct.cohort import Study
 from hct.disclosure import Disclosure
 from hct.errors import InputError
 from hct.evaluation.records import AtHorizon, Performance
+from hct.formats.runs import shows_risk_without_count
 from hct.report.patients import is_competition
 from hct.report.words import start_in_words
 from hct.results.scores import Scores
@@ -137,9 +138,6 @@ def _trial(study: Study, when: str, found: Performance) -> Trial:
 
 
 def _shows_observed(at: AtHorizon, patients: int) -> bool:
-    rule = Disclosure()
-    if at.events is not None:
-        return rule.shows_risk(at.events, patients)
-    # Formats 1 to 3 lack the count, so the interval must keep clear of a small one.
-    risk = at.observed
-    return bool(risk and risk.low and risk.high and rule.shows(min(risk.low, 1 - risk.high) * patients))
+    if at.events is None:
+        return shows_risk_without_count(at.observed, patients)
+    return Disclosure().shows_risk(at.events, patients)

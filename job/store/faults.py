@@ -37,7 +37,8 @@ def lasting_fault(verb: str, url: str, error: Exception) -> Exception | None:
     kind = type(error).__name__
     if number in (errno.ENOSPC, errno.EDQUOT) or code in ("XMinioStorageFull", "QuotaExceeded"):
         return DiskFullError(f"{start}: no space left, the disk is full. Free some, then run the same command again.")
-    if holder := str(error) if isinstance(error, MissingBucketError) else _HOLDERS.get(code or ""):
+    holder = str(error) if isinstance(error, MissingBucketError) else _HOLDERS.get(code or "")
+    if holder:
         return InputError(f"{start}: the {holder} does not exist. Check its name, or create it.")
     if code in _TOKEN_FAULTS:
         return InputError(f"{start}: the session token has expired or is invalid ({code}). {_RENEW}")

@@ -128,7 +128,8 @@ def _column(column: _Object, rows: int) -> tuple[pa.Array, Entry]:
     if "difftime" in classes:
         [unit] = column.listed("units")
         if unit in _IN_A_DAY:
-            values, unit = pc.divide(values.cast(pa.float64()), float(_IN_A_DAY[unit])), "days"
+            values = pc.divide(values.cast(pa.float64()), float(_IN_A_DAY[unit]))
+        unit = "days"
         return values, replace(entry, kind="number", unit=unit)
     return _labelled(column, values, description)
 

@@ -104,7 +104,7 @@ def encoded_by_all_rows(cohort, folds, fold, seed):
         encoder=everyone.encoder,
         train=everyone.train.take(folds != fold),
         probes=everyone.probes,
-        stand_ins=everyone.stand_ins,
+        imputations=everyone.imputations,
         held_out=everyone.train.take(folds == fold),
     )
 

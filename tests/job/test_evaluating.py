@@ -99,7 +99,7 @@ def test_each_centre_gets_a_row(evaluate, tmp_path):
 
 
 def test_patients_without_an_answer_are_counted_until_the_kind_is_told(evaluate):
-    assert mentions(evaluate(LATER.assign(age_at_hct=744), code=2)[0], "Error:", "in.csv", "model", 300)
+    assert mentions(evaluate(LATER.assign(age_at_hct=744), code=2)[0], "Error:", "in.csv", "cannot speak", 300)
     beyond = LATER.assign(hctci=LATER.hctci.mask(LATER.index < 7, 5))
     text, written = evaluate(beyond)
     assert mentions(text, "left out", 7)

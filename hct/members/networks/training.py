@@ -17,7 +17,7 @@ from keras import ops
 
 from hct.arrays import Floats32, Ints
 from hct.errors import FitError
-from hct.members.learner import History, P, Task
+from hct.members.learner import LearningCurve, P, Task
 from hct.members.networks.network import NUMPY_OPS, Inputs, Network, Schedule, Tensor, Weights
 from hct.members.targets import Loss
 
@@ -99,7 +99,7 @@ def sees_gpu() -> bool:
     return bool(tf.config.list_physical_devices("GPU"))
 
 
-def train(network: Network[P], params: P, task: Task) -> tuple[Weights, History]:
+def train(network: Network[P], params: P, task: Task) -> tuple[Weights, LearningCurve]:
     """Train with Adam, on the network's schedule.
 
     With `adapt`, a tenth of the rows is held back through the first half of the epochs. If their loss turns
@@ -119,7 +119,7 @@ def train(network: Network[P], params: P, task: Task) -> tuple[Weights, History]
             losses, rates = run.epochs(np.flatnonzero(task.labels.scored), len(losses), watched=0)
     if not np.isfinite(losses).all():
         raise FitError("The network's loss is not finite. Lower its learning rate.")
-    return graph.weights(), History(loss=tuple(losses), learning_rate=tuple(rates))
+    return graph.weights(), LearningCurve(loss=tuple(losses), learning_rate=tuple(rates))
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,8 @@ def predict(run: str, source: str, output: str, explain: bool, vary: str | None,
 
     suffix = check_output(output, [source, flags["measurements"]], SUFFIXES)
     model = model_of(run, flags).told(**{key: flags[key] for key in ("horizons", "at", "at_column")})
-    done, noun = 0, "patients" if vary is None else "pairs of a patient and a category"
+    done = 0
+    noun = "patients" if vary is None else "pairs of a patient and a category"
 
     def counted() -> Iterator["pd.DataFrame"]:
         nonlocal done

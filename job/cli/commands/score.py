@@ -26,7 +26,8 @@ def score(solution: str, submission: str, as_json: bool, **flags: Any) -> None:
     from job.config.sources import from_flags
     from job.tables import read_table
 
-    columns, encoding = from_flags(OutcomeOptions, flags), from_flags(Reading, flags).encoding
+    columns = from_flags(OutcomeOptions, flags)
+    encoding = from_flags(Reading, flags).encoding
     tables = (
         read_table(solution, expected_columns(columns), encoding),
         read_table(submission, (columns.id_column or "ID", "prediction"), encoding),

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from hct.members.averaging import MOST_STAND_INS, Unknown, held_out_stand_ins, stand_ins
+from hct.members.averaging import MOST_IMPUTATIONS, Unknown, held_out_imputations, imputations
 from hct.members.encoding import MOST_LEVELS, fit_encoder
 
 NAN = np.nan
@@ -56,19 +56,19 @@ def test_a_held_out_label_that_the_other_folds_lack_gets_the_average():
         return 10.0 * inputs.codes[:, 0]
 
     plain = predict(encoder.encode(held_out))
-    assert held_out_stand_ins(encoder, train, held_out).corrected(plain, predict).tolist() == [20, 12.5, 12.5, 10]
-    assert held_out_stand_ins(encoder, train, train[:4]).corrected(plain, predict).tolist() == plain.tolist()
+    assert held_out_imputations(encoder, train, held_out).corrected(plain, predict).tolist() == [20, 12.5, 12.5, 10]
+    assert held_out_imputations(encoder, train, train[:4]).corrected(plain, predict).tolist() == plain.tolist()
 
 
 @pytest.mark.parametrize(("width", "tolerance"), [(1, 1e-12), (3, 1e-12), (8, 0.2)])
-def test_stand_ins_give_the_weighted_mean_in_any_batches(width, tolerance, monkeypatch):
+def test_imputations_give_the_weighted_mean_in_any_batches(width, tolerance, monkeypatch):
     monkeypatch.setattr("hct.members.averaging.BATCH_CELLS", 7 * width)
     features = frame(**{f"x{j}": [NAN, 5, NAN if j else 5] for j in range(width)})
     shares = np.array([0.5, 0.3, 0.2])
     unknown = [Unknown(name, cells.isna().to_numpy(), (0.0, 1.0, 2.0), shares) for name, cells in features.items()]
     totals, rows = np.zeros(3), 0
-    for batch in stand_ins(features, unknown):
+    for batch in imputations(features, unknown):
         np.add.at(totals, batch.patient, batch.weight * batch.features.sum(axis=1, skipna=False).to_numpy())
         rows += len(batch.patient)
     assert totals == pytest.approx([0.7 * width, 5 * width, 5 + 0.7 * (width - 1)], abs=tolerance)
-    assert rows <= 1 + 2 * MOST_STAND_INS
+    assert rows <= 1 + 2 * MOST_IMPUTATIONS
