@@ -73,9 +73,15 @@ def unlisted_events(evidence: Evidence) -> tuple[str, ...]:
         key = name_key(time.name)
         by_name = [flag for flag in evidence.flags if key == f"intx{name_key(flag.column.name)}"]
         flags = by_name or list(filter(time.goes_with, evidence.flags))
-        if flags and key not in evidence.follow_up.history_columns:
+        if flags and key not in evidence.follow_up.history_columns and not _includes_death(evidence, time, flags[0]):
             pairs.append(f"{time.name}:{flags[0].column.name}")
     return tuple(pairs)
+
+
+def _includes_death(evidence: Evidence, time: OtherTime, flag: Flag) -> bool:
+    """A composite such as GRFS is an outcome, and no event of the history."""
+    dead = evidence.deaths.event
+    return bool((time.same & flag.has & dead).sum() >= LEAST_PATIENTS and flag.lacks[dead].mean() <= 1 - NEARLY_ALL)
 
 
 def marks_deaths(flag: Flag, longer: OtherTime, outcomes: Outcomes) -> bool:

@@ -111,6 +111,9 @@ def _untied_times(cohort: Cohort, states: States, applies: dict[str, Bools]) -> 
         for implied in event.implies:
             is_together = clock.is_by(onsets[event.name], onsets[implied])
             onsets[implied] = np.where(is_together, onsets[event.name], onsets[implied])
+    for event in states.followed:  # one that several imply, within a day, comes with the first of them
+        for implied in event.implies:
+            onsets[implied] = np.minimum(onsets[implied], onsets[event.name])
     return end, onsets
 
 

@@ -186,6 +186,13 @@ def test_an_event_that_the_history_lacks_is_named(read, caplog):
     assert cohort.unlisted_events[0] in caplog.text
 
 
+def test_a_composite_is_not_offered_as_an_event():
+    frame = T.assign(first_time=np.minimum(T.rel_time, T.gvhd_time), first=T.relapse | T.gvhd | T.dead)
+    frame = frame.drop(columns=["gvhd_time", "gvhd"]).rename(columns={"first_time": "grfs_time", "first": "grfs"})
+    frame = in_unit(frame, MONTH, frame.filter(like="_time")).rename(columns=REGISTRY | {"grfs_time": "intxgrfs"})
+    assert checked(frame, "--features age,risk,donor --outcome death --landmarks 100d").unlisted_events == ()
+
+
 def test_copies_of_a_patient_count_once_in_the_checks(read):
     # The early deaths of one class are few by chance. Four times as many would be far too few.
     frame = T[:500]

@@ -29,3 +29,18 @@ def test_each_recorded_relapse_is_a_transition(table):
     paths = Paths.of(cohort, states)
     learned = [paths.at_risk(one).is_event for one in states.transitions if one.event == "relapse"]
     assert np.concatenate(learned).sum() == table.rel.sum()
+
+
+def test_an_event_that_two_others_imply_comes_by_the_earlier_of_them():
+    """The two come within half a day of each other, in either order."""
+    onset = np.where(TABLE.index % 3 == 0, TABLE.intxsurv / 3, np.nan)
+    apart = np.where(TABLE.index % 2, 0.01, -0.01)
+    has_one = TABLE.index % 4 > 0
+    has_other = TABLE.index % 5 > 0
+    table = TABLE.assign(either=onset - 0.01, one=np.where(has_one, onset, np.nan))
+    table = table.assign(other=np.where(has_other, onset + apart, np.nan))
+    table = table[table.intxsurv > 0.5]
+    history = {name: name for name in ("either", "one", "other")}
+    cohort = cohort_of(table, "os,any=either+one+other+death", landmarks=(), history=history)
+    paths = Paths.of(cohort, describe_states(cohort, limit=1_000))
+    assert (paths.onsets["either"] <= np.minimum(paths.onsets["one"], paths.onsets["other"])).all()
