@@ -3,7 +3,6 @@
 import atexit
 import faulthandler
 import gc
-import os
 import signal
 import sys
 
@@ -20,8 +19,6 @@ def start() -> None:
     if sys.argv[1:2] in (["predict"], ["evaluate"], ["recalibrate"], ["serve"]):
         # Only training needs scikit-learn, but LightGBM and XGBoost load it if they can, which takes half a second.
         sys.modules["sklearn"] = None  # type: ignore[assignment]
-        # These commands fill the cores with threads of their own, which those of BLAS would only hold up.
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
     from job.cli.main import main
 

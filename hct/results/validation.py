@@ -22,7 +22,6 @@ from hct.models.wrappers import GivenReached
 from hct.results.baselines import ScoreForecast, cox_risks, established_forecast
 from hct.results.later_days import Judged
 from hct.results.scores import LandmarkScores, OutcomeScores
-from hct.threads import each
 
 GRID_POINTS = 25  # of the mean curves
 
@@ -167,9 +166,8 @@ def validate_days(
     bundle: Bundle, cohort: Cohort, days: Sequence[Horizon | None], training: Cohort | None = None
 ) -> tuple[OnDay, ...]:
     """External validations, on those of the days on which there is someone to judge by. The first day must be one."""
-    on_day = partial(validate_externally, bundle, cohort, training)
-    first = on_day(days[0])  # this loads the members, which the other days then share
-    return (first, *filter(None, each(on_day, days[1:]))) if first else ()
+    found = [validate_externally(bundle, cohort, training, day) for day in days]
+    return tuple(filter(None, found)) if found[0] else ()
 
 
 def outcome_scores(days: Sequence[OnDay]) -> dict[str, OutcomeScores]:
