@@ -129,7 +129,7 @@ def _column(column: _Object, rows: int) -> tuple[pa.Array, Entry]:
         [unit] = column.listed("units")
         if unit in _IN_A_DAY:
             values = pc.divide(values.cast(pa.float64()), float(_IN_A_DAY[unit]))
-        unit = "days"
+            unit = "days"
         return values, replace(entry, kind="number", unit=unit)
     return _labelled(column, values, description)
 
