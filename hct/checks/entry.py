@@ -5,11 +5,13 @@ import numpy as np
 from hct.checks.evidence import Evidence, OtherTime, far_fewer, rank_correlation
 from hct.cohort import Outcomes, Study
 from hct.cohort.conventions import TIME_COLUMN
+from hct.cohort.history import DEATH
 from hct.cohort.spelling import name_key
 from hct.cohort.study import PACE_QUANTILES
 from hct.errors import setting
 
 FIRST_DAYS = 27  # a cohort in which nothing ends this early is still an ordinary one
+FIRST_SHARE = 0.01  # of the longest follow-up, in place of that where the unit is not known
 FIRST_COMPETITION_DAYS = 150  # the competition's table has few events in its first months
 LATEST_ONSET_DAYS = 120  # before which chronic GVHD, unlike relapse or death, may set in all at once
 FEW_EVENTS = 7  # that training predicts for the first days, and that chance withholds from one table in 1,000
@@ -42,7 +44,8 @@ def _check_late_entry(evidence: Evidence, study: Study, explained: set[str], as_
 
 def _check_survivors(evidence: Evidence, study: Study, as_it_is: str) -> None:
     first_days = FIRST_COMPETITION_DAYS if name_key(study.time_column) == TIME_COLUMN else FIRST_DAYS
-    if study.competing and "relapse" not in (event.words for event in study.outcome_events):
+    may_set_in_late = study.competing and "relapse" not in (event.words for event in study.outcome_events)
+    if may_set_in_late and DEATH in evidence.history.events:
         start = _first_time_of_survivors(evidence.outcomes, study, max(first_days, LATEST_ONSET_DAYS))
         start = start or _first_time_of_survivors(evidence.deaths, study, first_days)
     else:
@@ -89,8 +92,9 @@ def _first_time_of_survivors(outcomes: Outcomes, study: Study, first_days: float
     times = np.sort(outcomes.time) - study.start
     events = np.sort(outcomes.time[outcomes.event]) - study.start
     step = np.diff(np.unique(times)).min(initial=np.inf)  # times in whole years start at 1
+    ordinary_start = first_days * study.clock.day or FIRST_SHARE * times[-1]
     for strays, start in enumerate(times[: len(times) // 200 + 1]):
-        if start <= max(1.5 * step, first_days * study.clock.day, study.start / 4):
+        if start <= max(1.5 * step, ordinary_start, study.start / 4):
             continue
         edges = start * np.array([1, 1.4, 2, 4])
         counts = np.diff(events.searchsorted(edges))

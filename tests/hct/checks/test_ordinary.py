@@ -5,8 +5,11 @@ import pandas as pd
 import pytest
 
 from hct.cohort import Outcomes
+from hct.cohort.frames import as_cohort
 from hct.cohort.parsing import parse_external
 from hct.errors import InputError
+from hct.options import StudyOptions
+from hct.synthetic import competing_table, synthetic_table
 from tests.hct.checks.patients import FEATURES, MONTH, checked, in_unit, incidence, patients, survival
 from tests.studies import same_outcomes, table_of
 
@@ -90,6 +93,17 @@ def test_an_event_that_cannot_come_early_is_no_sign_of_survivors(read, onset):
     assert len(read(frame, "--outcome agvhd24", stated)) == len(T)
     if onset.min() == 28:
         assert len(read(frame, "--outcome agvhd24+death", stated)) == len(T)
+
+
+def test_a_slow_start_in_an_unknown_unit_is_no_sign_of_survivors():
+    single = synthetic_table(1_000, seed=0)[500:]
+    competing = competing_table(1_000, seed=0)
+    for table, event, time in (
+        (single, single.efs, "efs_time"),
+        (competing, competing.rel + 2 * competing.trm, "intxrel"),
+    ):
+        y = pd.DataFrame({"event": event, "duration": table[time]})
+        assert len(as_cohort(table[["age_at_hct"]], y, None, None, None, StudyOptions(), False)) == len(table)
 
 
 def test_survivors_are_refused_in_whole_years_too():
