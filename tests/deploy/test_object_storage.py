@@ -135,7 +135,7 @@ def test_the_output_disk_is_full(trial, cluster, reference, stage):
     [
         ({"AWS_SECRET_ACCESS_KEY": "wrong-secret"}, ("credentials", "may access")),
         ({"AWS_ACCESS_KEY_ID": "wrong-secret"}, ("credentials", "may access")),
-        ({"AWS_SESSION_TOKEN": "wrong-secret"}, ("credentials", "token")),
+        ({"AWS_SESSION_TOKEN": "wrong-secret"}, ("credentials", "may access")),  # MinIO gives a bare 403, as for a key
         ({"AWS_ACCESS_KEY_ID": None, "AWS_SECRET_ACCESS_KEY": None}, ("credentials",)),
         ({"HCT_TRAIN": "s3://absent/train.csv"}, ("s3://absent/train.csv", "bucket", "not exist")),
         ({"HCT_OUTPUT": "s3://absent/runs"}, ("s3://absent/runs", "bucket", "not exist")),
