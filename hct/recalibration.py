@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 import scipy
-from threadpoolctl import threadpool_limits
 
 from hct.arrays import Floats, Ints
 from hct.bundle import Bundle, prediction_table
@@ -79,8 +78,7 @@ def recalibrate(bundle: Bundle, cohort: Cohort, parent: str, seed: int = 0) -> R
         return _shifted_bundle(bundle, before.forecast.take(rows).members, cohort.take(rows))
 
     parts = [np.flatnonzero(folds != fold) for fold in range(folds.max() + 1)]
-    with threadpool_limits(1):  # so that the result does not depend on the number of cores
-        *without_folds, (recalibrated, shifts) = each(fitted, [*parts, np.arange(len(cohort))])
+    *without_folds, (recalibrated, shifts) = each(fitted, [*parts, np.arange(len(cohort))])
     by_fold = [without_fold for without_fold, _ in without_folds]
     cross_fitted = ByFold(by_fold, pd.Index(cohort.patients.ids), folds)
     after = validate(cohort, cross_fitted, Rivals(), len(cohort), seed=seed)
