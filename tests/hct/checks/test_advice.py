@@ -59,6 +59,10 @@ def dated(**changed):
     return only("dead", tx=date(0 * T.os_time), last_seen=date(T.os_time), **changed)
 
 
+def whole_years(days):
+    return 365 * np.ceil(days / 365)
+
+
 def restoring(**columns):
     return lambda table: table.assign(**columns)
 
@@ -305,6 +309,27 @@ def misread_outcomes():
                 repaired=restoring(rel_time=T.rel_time),
             ),
         )
+    both = EVENTS + "--outcome death --landmarks 1y"
+    yield (
+        "follow-up in another unit than every event",
+        Fault(
+            T.assign(os_time=T.os_time * 12),
+            both,
+            "'{os_time}': it is in another unit than the events.* all times in days",
+            SURVIVAL,
+            repaired=restoring(os_time=T.os_time),
+        ),
+    )
+    yield (
+        "a course in whole years",
+        Fault(
+            only("dead", "relapse", os_time=whole_years(T.os_time), rel_time=whole_years(T.rel_time)),
+            DEATH + "--history relapse={rel_time}:{relapse} --outcome death --landmarks 2y",
+            "'{os_time}': its times are rounded.* finer times",
+            SURVIVAL,
+            repaired=restoring(os_time=T.os_time, rel_time=T.rel_time),
+        ),
+    )
 
 
 def misread_cohorts():

@@ -141,6 +141,20 @@ def test_a_local_table_is_checked_as_in_training(run, command, table, refusal):
         job(f"{command} --run {run} --input t.csv")
 
 
+def test_the_advice_on_a_later_table_s_clock_leads_to_its_true_outcomes(run):
+    table = others(400, 1)
+    in_days = in_unit(table, 1 / MONTH)
+    in_days.to_csv("t.csv", index=False)
+    command = f"evaluate --run {run} --input t.csv --output e.json"
+    with pytest.raises(InputError, match="Give the times from the transplant, in months"):
+        job(command)
+    in_unit(in_days, MONTH).to_csv("t.csv", index=False)
+    job(command)
+    at_one_year = pd.read_json("e.json", typ="series")["overall"]["horizons"][1]
+    died = table.dead[table.os_time <= 12].sum()  # nobody is censored before then
+    assert at_one_year["observed"]["value"] == pytest.approx(died / len(table))
+
+
 @pytest.mark.parametrize("factor", [12, 1 / 12])
 def test_follow_up_alone_in_another_unit_is_named(run, factor):
     in_unit(others(300, 1), factor, ["os_time"]).to_csv("t.csv", index=False)

@@ -125,8 +125,14 @@ def test_the_losses_of_a_composites_events_add_up():
     frame = in_unit(T, MONTH)
     for time, flag in (("rel_time", "relapse"), ("gvhd_time", "gvhd")):
         frame.loc[T.index[T[flag] == 1][::15], time] = np.nan
-    with pytest.raises(InputError, match="have no time"):
-        checked(frame.rename(columns=REGISTRY), "--features age,risk,donor --outcome relapse+agvhd24")
+    command = "--features age,risk,donor --outcome relapse+agvhd24"
+    with pytest.raises(InputError, match=r"have no time.* Fill in their times") as refusal:
+        checked(frame.rename(columns=REGISTRY), command)
+    assert "'intxagvhd24'" in str(refusal.value)
+    # Once that column is filled in, the few relapses without a time are listed.
+    cohort = checked(frame.assign(gvhd_time=in_unit(T, MONTH).gvhd_time).rename(columns=REGISTRY), command)
+    listed = sum(step.events for step in cohort.flow)
+    assert (cohort.outcomes.cause == 1).sum() + listed == (T.relapse | T.gvhd).sum()
 
 
 def test_progression_beside_relapse_lends_it_no_column():
