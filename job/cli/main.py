@@ -21,6 +21,8 @@ from job.errors import BAD_INPUT, FAILED, ClusterError, StorageError
 
 log = logging.getLogger(__name__)
 
+RESUMABLE = ("run", "tune")
+
 # The summaries are here so that `--help` imports no command.
 COMMANDS = {
     "run": "Train, evaluate and publish.",
@@ -74,7 +76,8 @@ class _Commands(click.Group):
             log.error("%s", error)
             ctx.exit(FAILED)
         except Stopped as stop:
-            log.error("Stopped by %s.", signal.Signals(stop.signal).name)
+            advice = " The same command resumes the work." if ctx.invoked_subcommand in RESUMABLE else ""
+            log.error("Stopped by %s.%s", signal.Signals(stop.signal).name, advice)
             ctx.exit(128 + stop.signal)
         except Exception:
             log.exception("Unexpected failure.")  # through the log, so that the traceback is redacted too

@@ -197,6 +197,7 @@ def test_a_signal_leaves_no_process(start, tiny, tmp_path, number, after):
     job.watch(lambda: job.listeners)  # for the second case, Ray is in the middle of starting
     job.process.send_signal(number)
     job.finish(128 + number)
+    assert mentions(job.log, number.name, "same command")
     assert job.processes() == [] and not list((job.folder / "tmp").iterdir())
     assert len(list(tmp_path.glob("*/fits/*.fit"))) >= job.log.count(" left.")
     assert not list(tmp_path.glob("*/manifest.json"))
