@@ -4,7 +4,7 @@ import numpy as np
 
 from hct.arrays import Bools
 from hct.checks.evidence import LEAST_PATIENTS, ends_later
-from hct.checks.histories import LOST_UNEVENLY, STRAYS, excess_undated, is_too_many, tolerated, undated_refusal
+from hct.checks.histories import LOST_UNEVENLY, MOSTLY, STRAYS, excess_undated, is_too_many, tolerated, undated_refusal
 from hct.checks.origin import Dataset, Origin, advice_on_death
 from hct.cohort import Outcomes
 from hct.cohort.history import DEATH
@@ -16,6 +16,12 @@ from hct.errors import setting
 UNKNOWN_OUTCOME = "Unknown time or event"
 FEW_UNKNOWN = 0.05  # of the patients, who cannot bias the risk by much
 MOST_LOST = 0.05  # of the outcome's events in all, under any name. A risk is then too low by at most 1.3 points
+# Of the patients, whose competing event comes after the outcome was last looked for. CIBMTR stops looking for GVHD at a
+# second transplant, which cuts up to 6% short, and 2% by less than the time between two visits. More of those mean that
+# the column holds the last visit, or is rounded more coarsely than the time of death.
+MOST_CUT_SHORT = 0.08
+MOST_CUT_SHORT_SOON = 0.03
+BETWEEN_VISITS = 60  # days
 LATER = 0.56  # the chance that a patient with an unknown flag has a later time than another. At random it is a half
 
 
@@ -33,6 +39,7 @@ def account(data: Dataset) -> list[Step]:
     _check_left_out(data, has_event, is_free)
     _check_unknown_flags(data)
     _check_exclusive(data)
+    _check_followed_after(data)
     kept = int((~is_left_out).sum())
     steps = [
         Step(UNKNOWN_OUTCOME, len(cause) - kept, kept, int((has_event & is_left_out).sum())),
@@ -91,9 +98,14 @@ def _check_left_out(data: Dataset, has_event: Bools, is_free: Bools) -> None:
         problem = f"{lost:,} of {is_free.sum():,} patients without an event have no time"
     else:
         return
+    follow_up = data.follow_up
+    death = follow_up.event(DEATH)
+    lacks_last_contact = death and death.time_column == follow_up.time_column and not follow_up.has_event_column
+    last_contact = setting("end_column" if follow_up.dates else "time_column")
     raise data.refusal(
-        data.follow_up.time_column,
+        follow_up.time_column,
         f"{problem}. Those left out would differ in outcome from those kept",
+        options=f"If another column has the last contact, name it with {last_contact}." if lacks_last_contact else "",
         repair="Give everyone without an event their last follow-up, and a code for no event. In an estimator's "
         "`history`, that code is inf.",
     )
@@ -139,6 +151,25 @@ def _check_exclusive(data: Dataset) -> None:
             )
 
 
+def _check_followed_after(data: Dataset) -> None:
+    """A table of first events says nothing of the deaths after them, and so nothing of survival."""
+    if (death := data.history.events.get(DEATH)) is None:
+        return
+    for columns in data.follow_up.history:
+        if columns.name in (DEATH, *data.follow_up.events) or columns.name not in data.history.events:
+            continue
+        event = data.event(columns)
+        ends_there = death.is_free & data.clock.is_like(event.onset, death.until)
+        if ends_there.sum() >= max(LEAST_PATIENTS, MOSTLY * event.is_dated.sum()):
+            raise data.refusal(
+                columns.status_column,
+                f"follow-up ends with {columns.words} in {ends_there.sum():,} of {event.is_dated.sum():,} patients, so "
+                "the deaths after it are missing, and survival would seem too high",
+                options=f"To predict it and death without it, give only {setting('outcome', columns.name)}.",
+                repair="Give those patients the time and the flag of their death or last contact.",
+            )
+
+
 def check_losses(data: Dataset) -> None:
     """Of the outcome that selects the cohort. Each event of a composite may lose few, and the outcome many."""
     _, cause = data.time_and_cause
@@ -165,11 +196,7 @@ def _censored_away(data: Dataset, kept: int) -> Step:
         return step
     share = min(tolerated(culprit, STRAYS), MOST_LOST)
     loses_outcomes = is_too_many((is_lost & has_outcome).sum(), has_outcome.sum(), share)
-    # A study of an early event stops looking for it, and then the later deaths are rightly censored.
-    end_of_study = np.nanquantile(time, 0.9)
-    competes = np.any([data.history.events[name].onset < end_of_study for name in competing], axis=0) & ~has_outcome
-    loses_deaths = (is_lost & competes).sum() > max(LEAST_PATIENTS, competes.sum() / 2)
-    if loses_outcomes or loses_deaths:
+    if loses_outcomes or (competing and _loses_competing_events(data, is_lost)):
         names = ",".join(name for name, count in ended.items() if count and name != DEATH)
         raise data.refusal(
             culprit.time_column,
@@ -181,3 +208,16 @@ def _censored_away(data: Dataset, kept: int) -> Step:
             "it to the end, give them the time of their death or last contact.",
         )
     return step
+
+
+def _loses_competing_events(data: Dataset, is_lost: Bools) -> bool:
+    """Whether so many are censored away that the incidences would be clearly off."""
+    time, _ = data.time_and_cause
+    onset = np.min([data.history.events[name].onset for name in data.follow_up.competing], axis=0)
+    # A study of an early event stops looking for it, and then the later deaths are rightly censored.
+    competes = (onset < np.nanquantile(time, 0.9)) & ~data.history.has_any(data.follow_up.outcome)
+    lost = is_lost & competes
+    lost_soon = lost & (onset < time + BETWEEN_VISITS * data.clock.day)
+    most = min(competes.sum() / 2, MOST_CUT_SHORT * len(time))
+    most_soon = MOST_CUT_SHORT_SOON * len(time)
+    return bool(lost.sum() > max(LEAST_PATIENTS, most) or lost_soon.sum() > max(LEAST_PATIENTS, most_soon))

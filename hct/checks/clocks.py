@@ -12,7 +12,7 @@ from hct.checks.origin import Dataset
 from hct.cohort import conventions
 from hct.cohort.clock import DAYS, Clock, resolution_of
 from hct.cohort.features import without_extremes
-from hct.cohort.history import Event
+from hct.cohort.history import DEATH, Event
 from hct.cohort.spelling import quoted
 from hct.cohort.study import PACE_QUANTILES, EventColumns, Pace
 from hct.disclosure import FEWEST_SHOWN
@@ -136,6 +136,17 @@ def check_follow_up_clock(evidence: Evidence) -> None:
     onsets = evidence.outcomes.time[evidence.outcomes.cause == 1]
     column = evidence.follow_up.outcome_events[0].time_column
     _check_pace(evidence, column, evidence.follow_up.pace, onsets, len(evidence.outcomes))
+
+
+def check_early_deaths(data: Dataset) -> None:
+    """Of new patients. Late deaths are no sign there, since they may have been chosen as survivors."""
+    follow_up = data.follow_up
+    if follow_up.endings != (DEATH,) or follow_up.pace is None:
+        return
+    [columns] = follow_up.for_cohort.outcome_events
+    onsets = data.event(columns).dated_onsets
+    if len(onsets) and np.median(onsets) < np.median(follow_up.pace.times):
+        _check_pace(data, columns.time_column, follow_up.pace, onsets, len(data.rows))
 
 
 def _check_pace(data: Dataset, column: str, pace: Pace | None, onsets: Floats, patients: int | None) -> None:

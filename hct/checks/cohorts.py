@@ -6,8 +6,8 @@ from hct.checks.competing import check_nothing_competes
 from hct.checks.entry import check_entry
 from hct.checks.evidence import Evidence
 from hct.checks.leaks import column_leaks, refuse_leaks
-from hct.checks.pairing import check_onsets_only, check_pairs
-from hct.checks.rows import check_one_row_each
+from hct.checks.pairing import check_looked_for_as_long, check_onsets_only, check_pairs
+from hct.checks.rows import check_one_row_each, warn_of_counts
 from hct.cohort import Cohort, Study
 from hct.cohort.spelling import keys, name_key
 from hct.errors import setting
@@ -21,7 +21,11 @@ def check_cohort(evidence: Evidence, cohort: Cohort, allowed: set[str]) -> None:
     for event in study.events_in_use:
         check_someone_is_free(evidence, event)
         check_onsets_only(evidence, event)
-    check_one_row_each(evidence, cohort.patients.features, keys(study.columns) | events)
+        check_looked_for_as_long(evidence, event)
+    explained = keys(study.columns) | events
+    if not cohort.copies:  # the evidence has each of those once
+        warn_of_counts(evidence, cohort.patients.features, explained)
+    check_one_row_each(evidence, cohort.patients.features, explained)
     if evidence.is_training:
         check_pairs(evidence)
         check_nothing_competes(evidence, features)

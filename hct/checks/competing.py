@@ -30,15 +30,21 @@ def check_nothing_competes(evidence: Evidence, features: set[str]) -> None:
     if follow_up.states_causes or name_key(follow_up.event_column) not in evidence.columns:
         return
     column = evidence.column(follow_up.event_column)
+    has_several_censorings = len(column.meanings(~evidence.outcomes.event)) > 1
     if sign := _in_words(evidence, column) or _by_values(evidence, column, features):
-        raise evidence.refusal(
-            column.name,
-            f"{sign}. Counting a competing event as censoring would overstate the risk",
-            options=f"{advice_on_death(follow_up.outcome_events[0])} Otherwise name the competing event's flag with "
-            f"{setting('competing_column')}, or its code as in {setting('events', '1=relapse,2=nrm')}. Only if nothing "
-            f"competes with the event, state that with {setting('no_competing_event')}.",
+        advice = [
+            advice_on_death(follow_up.outcome_events[0]),
+            f"If the competing event has a flag, name it with {setting('competing_column')}.",
+            f"Only if nothing competes with the event, state that with {setting('no_competing_event')}.",
+        ]
+        by_code = (
+            f"If a code stands for the competing event, give {setting('events', 'CODE=event,CODE=death')}, and only "
+            f"the other codes as {setting('censored')}."
         )
-    if follow_up.sources.get("event_codes") == "option" and len(column.meanings(~evidence.outcomes.event)) > 1:
+        advice.insert(0 if has_several_censorings else 2, by_code)
+        problem = f"{sign}. Counting a competing event as censoring would overstate the risk"
+        raise evidence.refusal(column.name, problem, options=" ".join(advice))
+    if follow_up.sources.get("event_codes") == "option" and has_several_censorings:
         log.warning(
             "Several codes of %s count as censoring. If one of them is an event that rules out the others, such as "
             "death from another cause, the risk is overstated: give it a cause, as in %s.",

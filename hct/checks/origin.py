@@ -51,6 +51,5 @@ class Dataset(Origin):
 
 def advice_on_death(event: EventColumns) -> str:
     """How to let death compete with an event that was given as two columns."""
-    columns = ":".join(event.columns)
-    history = f"{setting('history', 'death=TIME:FLAG')} {setting('history', f'event={columns}')}"
+    history = f"{setting('history', 'death=TIME:FLAG')} {setting('history', f'event={event.as_option}')}"
     return f"If death has a time of its own, give {history} {setting('outcome', 'event')} in place of the columns."

@@ -6,7 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from hct.checks.evidence import LEAST_PATIENTS, Evidence, Flag, OtherTime, ends_later
+from hct.arrays import Floats
+from hct.checks.evidence import LEAST_PATIENTS, Evidence, Flag, OtherTime, ends_later, far_fewer
+from hct.checks.origin import advice_on_death
 from hct.cohort import Outcomes, conventions
 from hct.cohort.history import DEATH
 from hct.cohort.spelling import keys, name_key, quoted
@@ -35,14 +37,28 @@ def check_pairs(evidence: Evidence) -> None:
         )
         if found := _conventional_time(as_outcome, first) or _time_by_values(as_outcome, first):
             right, reason = found
-            option = setting("end_column" if follow_up.dates else "time_column", right)
-            if not follow_up.has_event_column:
-                option = setting("history", f"{first.name}={right}:{first.flag_column}")
             raise evidence.refusal(
                 first.status_column,
                 f"{quoted(first.time_column)} is the time of another event: {reason}",
-                options=f"Give {option}." if right else "Give the flag's own time.",
+                options=_advice_on_time(as_outcome, first, right) if right else "Give the flag's own time.",
             )
+
+
+def _advice_on_time(evidence: Evidence, event: EventColumns, right: str) -> str:
+    """A time that is blank without the event cannot end follow-up, so it goes into the history."""
+    follow_up = evidence.follow_up
+    option = "end_column" if follow_up.dates else "time_column"
+    moved = event.model_copy(update={"time_column": right})
+    if any(other.name == right and _is_later_onset(evidence, other) for other in evidence.times):
+        history = f"{setting('history', f'{DEATH}={moved.as_option}')} {setting(option, event.time_column)}"
+        if follow_up.has_event_column:
+            history += f" {setting('outcome', 'os')} in place of {setting('event_column')}"
+        return f"If it is the time of death, give {history}. If it is that of a report or the like, remove the column."
+    if not follow_up.has_event_column:
+        return f"Give {setting('history', f'{event.name}={moved.as_option}')}."
+    if _is_blank_without_event(evidence, evidence.column(right).numbers):
+        return advice_on_death(moved)
+    return f"Give {setting(option, right)}."
 
 
 def check_onsets_only(evidence: Evidence, event: EventColumns) -> None:
@@ -63,6 +79,33 @@ def check_onsets_only(evidence: Evidence, event: EventColumns) -> None:
             options="If those patients really never had it, and the column holds only onsets, state that with "
             f"{setting('no_later_onset', event.name)}.",
             repair="Correct their flag, or give everyone without the event the time up to which it was looked for.",
+        )
+
+
+def check_looked_for_as_long(evidence: Evidence, columns: EventColumns) -> None:
+    """Once everyone without an event is censored, only those who will have it are at risk, and the risk nears 1."""
+    event = evidence.event(columns)
+    is_censored = event.is_free & np.isfinite(event.until) & ~evidence.history.has_any(evidence.follow_up.events)
+    if evidence.follow_up.late_events or is_censored.sum() < LEAST_PATIENTS:
+        return
+    *starts, last = np.quantile(event.until[is_censored], [0.5, 0.8, 0.99], method="higher")
+    is_counted = is_censored | event.is_dated
+    is_later = is_counted & evidence.clock.is_after(event.until, last)
+    # Of those who end in the last stretch before that. The longer one is surer, and may hold a peak of censoring.
+    censored_share = min(is_censored[is_counted & (event.until >= start) & ~is_later].mean() for start in starts)
+    later_events = (is_later & event.is_dated).sum()
+    lacks_censoring = far_fewer((is_later & is_censored).sum(), censored_share * is_later.sum())
+    if lacks_censoring and later_events > (1 - NEARLY_ALL) * event.is_dated.sum():
+        has_other_end = columns.name != DEATH and DEATH in evidence.history.events and not columns.no_later_onset
+        to_the_end = f"If they were free of it to the end, state that with {setting('no_later_onset', columns.name)}."
+        raise evidence.refusal(
+            columns.time_column,
+            f"it ends by {last:.4g} for those without {columns.words}, and {later_events:,} patients have that later. "
+            "After that time, everyone would seem to get it",
+            options=to_the_end if has_other_end else "",
+            repair="Give those without it the time up to which it would have been recorded, or censor every patient at "
+            f"{last:.4g}. Only if all the later ones were followed until they had it, train with "
+            f"{setting('late_events')}.",
         )
 
 
@@ -117,11 +160,33 @@ def _time_by_values(evidence: Evidence, columns: EventColumns) -> tuple[str, str
     for other in sorted((time for time in evidence.times if time.is_time), key=lambda time: -time.later.sum()):
         if (is_death or not death) and _goes_with_longer(evidence, other, is_death):
             return other.name, f"{other.later.sum():,} patients go on in {quoted(other.name)}, which has no other flag"
+        if _may_be_death(evidence, columns) and _is_later_onset(evidence, other):
+            reason = f"{quoted(other.name)} is given only with the flag, and is later for {other.later.sum():,}"
+            return other.name, reason
         if not is_death and _goes_with_shorter(evidence, other):
             return other.name, f"the flag is set wherever {quoted(other.name)} ends earlier ({other.earlier.sum():,})"
     if len(evidence.follow_up.outcome) > 1 and (flag := _flag_of_the_end(evidence, columns)):
         return "", f"where {quoted(flag.column.name)} marks no death, those with the event end as late as the censored"
     return None
+
+
+def _may_be_death(evidence: Evidence, columns: EventColumns) -> bool:
+    follow_up = evidence.follow_up
+    is_unnamed = follow_up.has_event_column and len(follow_up.history) == 1 and not follow_up.event_name
+    return columns.words == DEATH or is_unnamed
+
+
+def _is_later_onset(evidence: Evidence, other: OtherTime) -> bool:
+    """As a date of death is, beside that of the last visit."""
+    events = evidence.outcomes.event
+    is_often_later = other.later.sum() >= max(LEAST_PATIENTS, events.sum() / 4)
+    is_mostly_given = np.isfinite(other.values[events]).mean() > 0.8
+    return bool(is_often_later and is_mostly_given and _is_blank_without_event(evidence, other.values))
+
+
+def _is_blank_without_event(evidence: Evidence, times: Floats) -> bool:
+    is_blank = np.isnan(times[~evidence.outcomes.event])
+    return bool(len(is_blank) >= FEW and is_blank.mean() >= NEARLY_ALL)
 
 
 def _flag_of_the_end(evidence: Evidence, columns: EventColumns) -> Flag | None:

@@ -19,24 +19,10 @@ log = logging.getLogger(__name__)
 
 
 def check_one_row_each(evidence: Evidence, features: pd.DataFrame, explained: set[str]) -> None:
-    """Look for the patients' IDs among the unexplained columns, and point out a column of counts."""
+    """Look for the patients' IDs among the unexplained columns."""
     endings = endings_of(evidence.outcomes)
-    profile = profiles(features)
-    equal_by_chance = _pairs(profile) * _pairs(endings) / max(comb(len(profile), 2), 1)
-    lacks_equal_rows = far_fewer(_pairs(profile, endings), equal_by_chance)
-    for column in evidence.others:
-        has_blanks_or_fractions = column.levels.min() < 0 or (column.numbers % 1 > 0).any()  # neither IDs nor counts
-        if name_key(column.name) in explained or has_blanks_or_fractions:
-            continue
-        values = column.levels.max() + 1
-        if lacks_equal_rows and column.numbers.min() >= 0 and values > 2:
-            log.warning(
-                "%s: no two rows are equal, as in a table of counts. If %s counts patients, repeat each row that "
-                "often: every row is taken as one patient.",
-                evidence.name,
-                quoted(column.name),
-            )
-        may_be_id = values > len(profile) / MOST_ROWS and _pairs(column.levels) >= LEAST_PATIENTS
+    for column in _unexplained(evidence, explained):
+        may_be_id = column.levels.max() + 1 > len(endings) / MOST_ROWS and _pairs(column.levels) >= LEAST_PATIENTS
         if may_be_id and (sign := _sign(evidence, column, features, endings)):
             raise evidence.refusal(
                 column.name,
@@ -45,6 +31,29 @@ def check_one_row_each(evidence: Evidence, features: pd.DataFrame, explained: se
                 repair="Each patient needs one row, with the features at the transplant and the last time. Only for "
                 f"several transplants of one patient, train with {setting('fold_by', column.name)}.",
             )
+
+
+def warn_of_counts(evidence: Evidence, features: pd.DataFrame, explained: set[str]) -> None:
+    """In a table of counts no two rows are equal, though chance would make many so."""
+    endings = endings_of(evidence.outcomes)
+    profile = profiles(features)
+    equal_by_chance = _pairs(profile) * _pairs(endings) / max(comb(len(profile), 2), 1)
+    if not far_fewer(_pairs(profile, endings), equal_by_chance):
+        return
+    whole_numbers = (column for column in _unexplained(evidence, explained) if column.numbers.min() >= 0)
+    if names := [quoted(column.name) for column in whole_numbers if column.levels.max() > 1]:
+        log.warning(
+            "%s: no two rows are equal, as in a table of counts. If %s counts patients, repeat each row that often: "
+            "every row is taken as one patient.",
+            evidence.name,
+            " or ".join(names),
+        )
+
+
+def _unexplained(evidence: Evidence, explained: set[str]) -> list[Column]:
+    """Without those that have blanks or fractions, which are neither IDs nor counts."""
+    columns = (column for column in evidence.others if name_key(column.name) not in explained)
+    return [column for column in columns if column.levels.min() >= 0 and not (column.numbers % 1 > 0).any()]
 
 
 def keeps_every_patient(evidence: Evidence, kept: Bools) -> bool:

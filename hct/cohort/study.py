@@ -110,6 +110,12 @@ class EventColumns(Record):
         return (self.time_column, *filter(None, [self.flag_column]))
 
     @property
+    def as_option(self) -> str:
+        """As `history` takes it after the name: TIME, TIME:FLAG or TIME:FLAG=YES/NO."""
+        sides = (",".join(code for code, meaning in self.codes.items() if meaning == side) for side in (1, 0))
+        return ":".join(self.columns) + (f"={'/'.join(sides)}" if self.codes else "")
+
+    @property
     def status_column(self) -> str:
         """The column that says whether it happened."""
         return self.flag_column or self.time_column
@@ -218,7 +224,8 @@ class FollowUp(Definition):
     @property
     def intermediate_events(self) -> tuple[EventColumns, ...]:
         """The events of the history that a patient can have had before any of the endings."""
-        ending = {event.status_column for event in self.for_cohort.outcome_events}
+        # An ending may stand in the history again, with another time. Death's flag may code other events too.
+        ending = {event.status_column for event in self.for_cohort.outcome_events if event.name != DEATH}
         return tuple(event for event in self.history if event.name != DEATH and event.status_column not in ending)
 
     @property

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from hct.checks.accounting import UNKNOWN_OUTCOME, account, check_losses, require_events
-from hct.checks.clocks import check_lifetime
+from hct.checks.clocks import check_early_deaths, check_lifetime
 from hct.checks.cohorts import check_cohort, with_paces
 from hct.checks.evidence import Evidence
 from hct.checks.histories import check_history
@@ -95,7 +95,9 @@ def parse_patients(table: Table, study: Study, group_required: bool = True, hist
     With a `history`, which `history_of` reads from the table, they can be predicted on a later day.
     """
     if history is not None:
-        check_history(Selection(table, history=history).dataset(study))
+        data = Selection(table, history=history).dataset(study)
+        check_history(data)
+        check_early_deaths(data)
     return _patients(table, study, group_required, history or History())[0]
 
 

@@ -61,7 +61,10 @@ def _from_history(table: Table, history: Mapping[str, EventColumns], options: Ou
     last_contact = options.time_column or options.end_column
     require_named(table, time_column=options.time_column)
     has_flags = options.event_column or options.events or options.censored or options.competing_column
-    if has_flags or (last_contact and last.flag_column):
+    # Beside a flag, the event's time is the last contact of the others, unless it is blank for them.
+    lacks_times = last.source == "option" and table.cells(last.time_column).is_blank((*last.never, "n/a")).any()
+    is_other_column = last_contact and name_key(last_contact) != name_key(last.time_column)
+    if has_flags or (is_other_column and last.flag_column and not lacks_times):
         raise InputError(f"{setting('outcome')} takes the place of the time and event columns. Give one or the other.")
     follow_up = FollowUp(
         history=tuple(history.values()),

@@ -33,7 +33,7 @@ DEATH_COLUMNS = {"TIME:FLAG": "{os_time}:{dead}"}
 
 SWITCHES = {name for option in check.params if option.is_flag for name in option.opts}
 REPEATABLE = {"--history", "--where", "--missing"}
-COLUMN_OPTIONS = {"--time-column", "--event-column", "--competing-column"}
+COLUMN_OPTIONS = {"--time-column", "--event-column", "--competing-column", "--events", "--censored"}
 
 
 @dataclass(frozen=True)
@@ -332,6 +332,85 @@ def misread_outcomes():
     )
 
 
+def cut_short():
+    """Follow-up that ends too soon for some patients."""
+    relapse = DEATH + "--history relapse={rel_time}:{relapse} "
+    is_free = T.relapse == 0
+    for name, time in (
+        ("the last visit before death", (T.os_time - 30).clip(lower=1).where(is_free & SOME, T.rel_time)),
+        ("a visit long before death", (T.os_time - 200).clip(lower=1).where(is_free & (T.index % 5 < 2), T.rel_time)),
+    ):
+        problem = "'{rel_time}': .* would count as censored"
+        yield name, Fault(T.assign(rel_time=time), relapse + "--outcome relapse", problem, RELAPSE)
+    yield (
+        "onsets after the others were last looked at",
+        Fault(
+            T.assign(rel_time=T.rel_time.clip(upper=200).where(is_free, T.rel_time)),
+            relapse + "--outcome death --landmarks 100d",
+            "'{rel_time}': it ends by 200 ",
+            SURVIVAL,
+        ),
+    )
+    yield (
+        "deaths after the living were last seen",
+        Fault(
+            only("dead", os_time=T.os_time.where(T.dead == 1, 700)),
+            PLAIN,
+            "'{os_time}': it ends by 700 .* up to which it would have been recorded",
+            SURVIVAL,
+            repaired=restoring(os_time=T.os_time),
+        ),
+    )
+    first_events = DAYS + "--history relapse={rel_time}:{status}=1/0,2 --history death={rel_time}:{status}=2/0,1 "
+    for outcome in ("os", "all"):
+        yield (
+            f"{outcome} of a table of first events",
+            Fault(
+                only("rel_time", status=RELAPSE.cause),
+                f"{first_events}--outcome {outcome}",
+                "'{status}': follow-up ends with relapse",
+                RELAPSE,
+            ),
+        )
+    death = date(T.os_time).where(T.dead == 1)
+    visits = dated(death_date=death).assign(last_seen=date(np.ceil(T.os_time * (1 - T.dead / 5))))
+    for name, command in (
+        ("as columns", "--start-column {tx} --end-column {last_seen} --event-column {dead}"),
+        ("in the history", DATES + "--outcome os"),
+    ):
+        yield f"death at the last visit, {name}", Fault(visits, command, "'{dead}': .*'{death_date}'", SURVIVAL)
+    yield (
+        "a date of death without the last contact",
+        Fault(
+            dated(death_date=death),
+            "--start-column {tx} --history death={death_date}:{dead} --outcome os",
+            "'{death_date}': nobody is censored",
+            SURVIVAL,
+            {"--end-column": "{last_seen}"},
+        ),
+    )
+    yield (
+        "a flag whose time holds only onsets",
+        Fault(
+            only("os_time", "dead", relapse=T.relapse + 1, onset=T.rel_time.mask(is_free)),
+            DAYS + "--time-column {os_time} --event-column {relapse} --events 2 --censored 1",
+            "'{relapse}': .*'{onset}'",
+            RELAPSE,
+            DEATH_COLUMNS,
+        ),
+    )
+    yield (
+        "a code for death as censoring",
+        Fault(
+            only("rel_time", status=np.array(["Alive", "Relapse", "Died"])[RELAPSE.cause]),
+            DAYS + "--time-column {rel_time} --event-column {status} --events Relapse --censored Alive,Died",
+            "'{status}': a code for death",
+            RELAPSE,
+            {"CODE=event": "Relapse=event", "CODE=death": "Died=death", "--censored": "Alive"},
+        ),
+    )
+
+
 def misread_cohorts():
     whole = only("os_time", "dead", patient=[f"S-{number}" for number in T.index])
     composite = whole.assign(os_time=T.rel_time, dead=T.relapse | T.dead, endpoint="RFS")
@@ -511,7 +590,7 @@ def misdescribed_follow_up():
         )
 
 
-FAULTS = dict((*undated(), *misread_outcomes(), *misread_cohorts(), *misdescribed_follow_up()))
+FAULTS = dict((*undated(), *misread_outcomes(), *cut_short(), *misread_cohorts(), *misdescribed_follow_up()))
 
 
 def options_in(text):

@@ -163,6 +163,28 @@ def test_follow_up_alone_in_another_unit_is_named(run, factor):
             job(command)
 
 
+def test_new_patients_are_refused_if_their_deaths_show_a_larger_unit(run):
+    table = others(400, 1).assign(relapse=np.nan, gvhd=np.nan)
+    with pytest.raises(InputError, match="'os_time': its times are not on the clock"):
+        load_model(run).predict(in_unit(table, 7), at="100d")
+    survivors = table.query("os_time > 40")
+    assert load_model(run).predict(survivors, at="100d").event_free_12.notna().all()
+
+
+def test_events_that_share_a_flag_with_death_are_predicted_as_if_each_had_its_own():
+    T.assign(status=T.relapse + 2 * T.dead).to_csv("t.csv", index=False)
+    command = "run --local --train t.csv --features age,risk --time-unit months --outcome all --preset fast --folds 2"
+    histories = {
+        "own": "--history death=os_time:dead --history relapse=rel_time:relapse",
+        "shared": "--history death=os_time:status=2,3/0,1 --history relapse=rel_time:status=1,3/0,2",
+    }
+    for name, options in histories.items():
+        job(f"{command} {options} --output {name}")
+    own, shared = (load_model(name).predict(T[FEATURES]) for name in histories)
+    pd.testing.assert_frame_equal(shared, own)
+    assert shared.relapse_12.mean() == pytest.approx(T.relapse[T.rel_time <= 12].sum() / len(T), abs=0.02)
+
+
 def test_codes_of_rows_outside_the_cohort_do_not_stop_a_later_prediction(run):
     model = load_model(run)
     study = model.bundle.study.model_copy(update={"where": ("part=1",)})

@@ -9,7 +9,7 @@ pytestmark = pytest.mark.usefixtures("flags")
 
 CLEAN = registry()
 FLAGGED = CLEAN.assign(rel=(CLEAN.status == 1).astype(int), trm=(CLEAN.status == 2).astype(int))
-OPTIONS_NAMED = "--competing-column.*--events.*--no-competing-event"
+OPTIONS_NAMED = "(?=.*--competing-column)(?=.*--events).*--no-competing-event"
 
 
 def status(*codes):

@@ -187,6 +187,12 @@ def test_a_table_of_counts_is_pointed_out(caplog):
     assert "If 'n' counts patients" in caplog.text
 
 
+def test_rows_that_repeat_are_not_taken_for_a_table_of_counts(caplog):
+    coarse = FRAME.assign(a=FRAME.index % 50, t0=np.ceil(FRAME.t0 / 20))[["a", "b", "t0", "f0"]].drop_duplicates()
+    parse_course(pd.concat([coarse] * 2).assign(n=lambda table: table.index % 7), time_unit="days")
+    assert "rows repeat" in caplog.text and "table of counts" not in caplog.text
+
+
 def test_a_class_that_cannot_have_a_cause_is_no_leak():
     cause = np.where(FRAME.b == 1, CAUSE, 2 * (CAUSE > 0) * (FRAME.index % 3 == 0))
     frame = FRAME[["a", "b", "t1"]].assign(c=cause)
