@@ -76,7 +76,7 @@ def expected_risk(event_free: Floats) -> Statistic:
 
 
 def ratio(observed: Statistic | None, expected: Statistic) -> Statistic | None:
-    """Observed over expected risk: above 1, the predictions are too hopeful."""
+    """Observed over expected risk: above 1, the predicted risk is too low."""
     if observed is None or expected.value == 0:
         return None
     value = observed.value / expected.value

@@ -47,7 +47,7 @@ def calibration_parts(views: Sequence[View]) -> list[Part]:
             charts = [calibration_chart([("", view, group)], view.horizon, group.name) for group in view.charted_groups]
             lead = (
                 f"Predicted against observed risk of {view.by(view.horizon)}. Observed over expected is above 1 where "
-                "the model is too hopeful. The slope is below 1 where its risks are too extreme."
+                "its risks are too low. The slope is below 1 where they are too extreme."
             )
             title = view.placed(view.titled("Calibration"))
             parts.append(Part(title, lead, charts=charts, tables=[_table(view, time) for time in view.horizons]))

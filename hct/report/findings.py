@@ -151,7 +151,7 @@ def _risks(view: View, at: AtHorizon) -> str:
 
 def _direction(at: AtHorizon) -> str:
     assert at.observed_over_expected is not None
-    return "too hopeful" if at.observed_over_expected.value > 1 else "too gloomy"
+    return "too low" if at.observed_over_expected.value > 1 else "too high"
 
 
 def _error(view: View) -> Answer | None:
@@ -159,7 +159,7 @@ def _error(view: View) -> Answer | None:
     if (at := view.calibration(view.evaluation.overall, view.horizon)) is None:
         return None
     if _is_off(at.observed_over_expected, 1):
-        return f"No: they are {_direction(at)}.", _risks(view, at)
+        return f"No: the risks are {_direction(at)}.", _risks(view, at)
     groups = [(name, view.calibration(performance, view.horizon)) for name, performance in listed_groups(view)[1:]]
     if names := [f"“{name}”" for name, found in groups if found and _is_off(found.observed_over_expected, len(groups))]:
         return "Not in every group.", f"{_risks(view, at)} They are over a tenth off for {listed(names, 2)}."
@@ -176,7 +176,7 @@ def _error_elsewhere(views: Sequence[View]) -> Answer | None:
     for view, at in looks:
         if at and _is_off(at.observed_over_expected, len(looks)):
             where = "at every horizon" if view is views[0] else "for every outcome"
-            return f"Not {where}: some are {_direction(at)}.", _risks(view, at)
+            return f"Not {where}: some risks are {_direction(at)}.", _risks(view, at)
     return None
 
 

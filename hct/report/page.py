@@ -117,7 +117,8 @@ def report_files(results: Results, provenance: Provenance, hold: Hold | None = N
         Section("validation", "Validation", _validation_parts(validations)),
         Section("centres", "Centres", centres.centre_parts(view)),
     ]
-    effects = [predictors.effect_part(cause, results.effects) for cause in views]
+    # The horizons of several outcomes are those of survival. Nobody may be left at risk of an early event by then.
+    effects = [predictors.effect_part(cause, results.effects if cause.horizons else ()) for cause in views]
     ratios = [
         part for pair in zip(views, results.hazard_ratios, strict=True) for part in predictors.hazard_ratio_parts(*pair)
     ]

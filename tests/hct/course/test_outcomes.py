@@ -236,6 +236,16 @@ def test_explanations_and_variants_cover_every_outcome(model):
     assert np.ptp(varied.relapse_24.dropna()) > 0.1
 
 
+def test_a_main_outcome_that_is_settled_before_every_horizon_gets_a_report():
+    table = slim_history(400, 2)
+    day = np.random.default_rng(0).integers(10, 30, len(table)) / 30.4
+    table = table.assign(anc=(day < table.intxsurv).astype(int), intxanc=np.minimum(day, table.intxsurv))
+    results = trained(cohort_of(table, "anc,os", landmarks=()))
+    files = report_files(results, Provenance(run_id="r", command="", version="", input_hashes={}, libraries={}))
+    assert not results.cross_validation.horizons
+    assert set(pd.read_csv(io.BytesIO(files["tables/all_outcomes.csv"])).outcome) >= {"os"}
+
+
 def test_the_report_shows_every_outcome_the_states_and_the_events():
     results = every_outcome()
     files = report_files(results, Provenance(run_id="r", command="", version="", input_hashes={}, libraries={}))

@@ -302,8 +302,8 @@ def estimate(low, value, high):
         ("concordance", (0.49, 0.65, 0.8), "clearly better"),
         ("concordance", (0.52, 0.55, 0.6), "weakly"),
         ("concordance", (None, 0.9, None), "too few"),
-        ("ratio", (1.1, 1.2, 1.3), "hopeful"),
-        ("ratio", (0.7, 0.8, 0.9), "gloomy"),
+        ("ratio", (1.1, 1.2, 1.3), "too low"),
+        ("ratio", (0.7, 0.8, 0.9), "too high"),
         ("ratio", (0.8, 1.2, 1.6), "room"),
         ("ratio", (0.95, 1.0, 1.05), "are close"),
         ("slope", (0.3, 0.5, 0.7), "extreme"),
@@ -392,7 +392,7 @@ def test_an_error_at_another_horizon_or_for_another_outcome_is_the_verdict(resul
     )
     assert "are close" in findings.probabilities([good]).verdict
     for answer in (findings.probabilities([bad]), findings.probabilities([good], others=[bad])):
-        assert "hopeful" in answer.verdict and "24 months" in answer.detail
+        assert "too low" in answer.verdict and "24 months" in answer.detail
 
 
 def test_the_first_screen_gives_the_gain_over_cox(results, page):
