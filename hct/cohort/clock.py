@@ -34,6 +34,10 @@ class Clock(Record):
         """The last whole day that is by each time."""
         return np.floor((time + self.tolerance) / self.day) * self.day if self.day else time
 
+    def latest_spelling(self, day: float) -> float:
+        """How late a table in months may write this day: day 14 is 0.45996 months, and CIBMTR has 0.46053."""
+        return day + min(ROUNDING + OTHER_MONTHS * day, self.day / 2)
+
     def is_after(self, time: Floats | float, other: Floats | float) -> Bools:
         return np.asarray(time > other + self.tolerance)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from hct.arrays import Floats
 from hct.cohort import Horizon, Outcomes
-from hct.cohort.clock import DAYS, UNIT_LETTERS
+from hct.cohort.clock import DAYS, UNIT_LETTERS, Clock
 from hct.errors import InputError, setting
 from hct.options import TimeUnit
 
@@ -57,6 +57,17 @@ def choose_horizons(
 def horizons_within(
     asked: Iterable[float | str], unit: TimeUnit | None, entry: float, limit: float
 ) -> tuple[Horizon, ...]:
+    """A horizon in days or weeks includes the events of that very day, however a table in months writes it."""
+    horizons = []
+    for horizon in days_within(asked, unit, entry, limit):
+        if unit == "months" and horizon.name.endswith(("d", "w")):
+            time = min(Clock(unit=unit).latest_spelling(horizon.time), float(np.nextafter(limit, 0)))
+            horizon = horizon.model_copy(update={"time": time})
+        horizons.append(horizon)
+    return tuple(sorted(horizons, key=lambda horizon: horizon.time))
+
+
+def days_within(asked: Iterable[float | str], unit: TimeUnit | None, entry: float, limit: float) -> tuple[Horizon, ...]:
     """Ascending and distinct. Each must lie after the entry, and below a `follow_up_limit`."""
     horizons = [_at_cut_off(horizon_of(time, unit), limit, unit) for time in asked]
     check_times(np.array([horizon.time for horizon in horizons]), entry, limit)

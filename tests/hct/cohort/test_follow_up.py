@@ -66,7 +66,7 @@ def test_the_unit_comes_from_the_option_then_the_dictionary_then_the_name():
 def test_horizons_with_units():
     study = parse(CLEAN, time_unit="months", horizons="1 Year,100d,6").study
     assert [horizon.name for horizon in study.horizons] == ["100d", "6", "1y"]
-    assert study.horizon_times == pytest.approx([100 / MONTH, 6, 12])
+    assert 100 <= study.horizon_times[0] * MONTH < 100.5 and study.horizon_times[1:] == (6, 12)
     assert list(map(study.time_in_words, study.horizon_times)) == ["100 days", "6 months", "1 year"]
     with pytest.raises(InputError, match=r"1y needs the unit.*--time-unit"):
         parse(CLEAN, horizons="1y")

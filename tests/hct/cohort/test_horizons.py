@@ -49,3 +49,12 @@ def test_an_unsupported_horizon_is_refused(horizon, message):
 def test_columns_are_short_and_distinct():
     names = [bare_horizon(horizon).name for horizon in (12.0, 1.5, 365.2501, 365.2502)]
     assert names == ["12", "1.5", "365.2501", "365.2502"]
+
+
+@pytest.mark.parametrize("day", [14, 28, 30, 100, 180])
+@pytest.mark.parametrize("month", [30.4, 365.25 / 12])
+@pytest.mark.parametrize("decimals", [2, 6])
+def test_a_horizon_in_days_includes_that_day_and_not_the_next(day, month, decimals):
+    times = np.round(np.arange(1, 400) / month, decimals)
+    [horizon] = choose_horizons(Outcomes(times, times > 0), (f"{day}d",), "months")
+    assert (times <= horizon.time).sum() == day
