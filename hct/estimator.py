@@ -53,6 +53,8 @@ _IN_PLACE_OF = {
 
 
 def _as_parameter(name: str, value: str | None) -> str:
+    if name == "outcome" and value:
+        return f"`outcomes={[value]!r}`"
     return _IN_PLACE_OF.get(name) or as_parameter(name, value)
 
 

@@ -6,7 +6,7 @@ from hct.arrays import Bools
 from hct.checks.evidence import LEAST_PATIENTS, ends_later
 from hct.checks.histories import LOST_UNEVENLY, MOSTLY, STRAYS, excess_undated, is_too_many, tolerated, undated_refusal
 from hct.checks.origin import Dataset, Origin, advice_on_death
-from hct.cohort import Outcomes
+from hct.cohort import Outcomes, conventions
 from hct.cohort.history import DEATH
 from hct.cohort.patients import Step
 from hct.cohort.spelling import name_key, quoted
@@ -19,8 +19,8 @@ MOST_LOST = 0.05  # of the outcome's events in all, under any name. A risk is th
 # Of the patients, whose competing event comes after the outcome was last looked for. CIBMTR stops looking for GVHD at a
 # second transplant, which cuts up to 6% short, and 2% by less than the time between two visits. More of those mean that
 # the column holds the last visit, or is rounded more coarsely than the time of death.
-MOST_CUT_SHORT = 0.08
-MOST_CUT_SHORT_SOON = 0.03
+MOST_CUT_SHORT = 0.07
+MOST_CUT_SHORT_SOON = 0.025
 BETWEEN_VISITS = 60  # days
 LATER = 0.56  # the chance that a patient with an unknown flag has a later time than another. At random it is a half
 
@@ -40,6 +40,7 @@ def account(data: Dataset) -> list[Step]:
     _check_unknown_flags(data)
     _check_exclusive(data)
     _check_followed_after(data)
+    _check_first_events(data)
     kept = int((~is_left_out).sum())
     steps = [
         Step(UNKNOWN_OUTCOME, len(cause) - kept, kept, int((has_event & is_left_out).sum())),
@@ -60,6 +61,24 @@ def check_someone_is_free(data: Dataset, columns: EventColumns) -> None:
             f"nobody is known to be free of {columns.words}",
             repair="Mark those who never had it. In a table, their flag is 0, or their time is blank if there is no "
             "flag. In an estimator's `history`, their time is inf.",
+        )
+
+
+def check_someone_has_it(data: Dataset, columns: EventColumns) -> None:
+    """A column of times that is blank throughout may mean that nobody had the event, or that it was not recorded."""
+    event = data.event(columns)
+    if event.written is not None or not event.is_free.all():
+        return
+    follow_up = data.follow_up
+    if data.is_training:
+        is_missed = any(columns.name in outcome.events for outcome in (follow_up, *follow_up.outcomes))
+    else:
+        is_missed = columns.pace is not None and columns.pace.share * len(data.rows) >= LEAST_PATIENTS
+    if is_missed:
+        raise data.refusal(
+            columns.time_column,
+            f"it is blank in every row, as if nobody had had {columns.words}",
+            repair="Fill in the times. If it was not recorded, these patients can show no outcome that needs it.",
         )
 
 
@@ -102,8 +121,14 @@ def _check_left_out(data: Dataset, has_event: Bools, is_free: Bools) -> None:
     death = follow_up.event(DEATH)
     lacks_last_contact = death and death.time_column == follow_up.time_column and not follow_up.has_event_column
     last_contact = setting("end_column" if follow_up.dates else "time_column")
+    column = follow_up.time_column
+    for columns in follow_up.outcome_events:
+        event = data.event(columns)
+        if event.written is not None and (event.is_unknown & np.isfinite(event.written)).sum() > is_left_out.sum() / 2:
+            column = columns.status_column  # they have a time, and lack the flag
+            lacks_last_contact = False
     raise data.refusal(
-        follow_up.time_column,
+        column,
         f"{problem}. Those left out would differ in outcome from those kept",
         options=f"If another column has the last contact, name it with {last_contact}." if lacks_last_contact else "",
         repair="Give everyone without an event their last follow-up, and a code for no event. In an estimator's "
@@ -140,7 +165,8 @@ def _check_exclusive(data: Dataset) -> None:
             continue
         has_other = data.event(other).is_dated
         both = data.event(first).is_dated & has_other
-        if is_too_many(both.sum(), has_other.sum()):
+        is_cause_of_death = other.name == DEATH and not (data.event(first).is_dated & ~has_other).any()
+        if is_too_many(both.sum(), has_other.sum()) and not is_cause_of_death:
             advice = f"Give it its own time, as in {setting('history', f'{first.name}=TIME:{first.flag_column}')}."
             raise data.refusal(
                 first.status_column,
@@ -153,7 +179,7 @@ def _check_exclusive(data: Dataset) -> None:
 
 def _check_followed_after(data: Dataset) -> None:
     """A table of first events says nothing of the deaths after them, and so nothing of survival."""
-    if (death := data.history.events.get(DEATH)) is None:
+    if (death := data.history.events.get(data.likely_death)) is None:
         return
     for columns in data.follow_up.history:
         if columns.name in (DEATH, *data.follow_up.events) or columns.name not in data.history.events:
@@ -168,6 +194,27 @@ def _check_followed_after(data: Dataset) -> None:
                 options=f"To predict it and death without it, give only {setting('outcome', columns.name)}.",
                 repair="Give those patients the time and the flag of their death or last contact.",
             )
+
+
+def _check_first_events(data: Dataset) -> None:
+    """A column whose codes say which of several events came first hides the later ones."""
+    for columns in data.follow_up.outcome_events:
+        if columns.name == DEATH or columns.no_later_onset or not columns.flag_column:
+            continue
+        sharing = [other for other in data.follow_up.history if other.columns == columns.columns]
+        for other in sharing:
+            if other.name in data.follow_up.events or other.name not in data.history.events:
+                continue
+            has_other = data.event(other).is_dated
+            if has_other.sum() >= LEAST_PATIENTS and data.event(columns).is_free[has_other].all():
+                composite = "+".join(dict.fromkeys((*(one.name for one in sharing), DEATH)))
+                raise data.refusal(
+                    columns.flag_column,
+                    f"it has either {columns.words} or {other.words} for a patient, so whichever came later is missing",
+                    options=f"To predict whichever comes first, give only {setting('outcome', composite)}. Only if "
+                    f"one rules out the other, state that with {setting('no_later_onset', columns.name)}.",
+                    repair="Give each event a time and a flag of its own.",
+                )
 
 
 def check_losses(data: Dataset) -> None:
@@ -196,7 +243,7 @@ def _censored_away(data: Dataset, kept: int) -> Step:
         return step
     share = min(tolerated(culprit, STRAYS), MOST_LOST)
     loses_outcomes = is_too_many((is_lost & has_outcome).sum(), has_outcome.sum(), share)
-    if loses_outcomes or (competing and _loses_competing_events(data, is_lost)):
+    if loses_outcomes or (competing and _loses_competing_events(data, is_lost, culprit)):
         names = ",".join(name for name, count in ended.items() if count and name != DEATH)
         raise data.refusal(
             culprit.time_column,
@@ -210,14 +257,22 @@ def _censored_away(data: Dataset, kept: int) -> Step:
     return step
 
 
-def _loses_competing_events(data: Dataset, is_lost: Bools) -> bool:
+def _loses_competing_events(data: Dataset, is_lost: Bools, culprit: EventColumns) -> bool:
     """Whether so many are censored away that the incidences would be clearly off."""
     time, _ = data.time_and_cause
     onset = np.min([data.history.events[name].onset for name in data.follow_up.competing], axis=0)
     # A study of an early event stops looking for it, and then the later deaths are rightly censored.
     competes = (onset < np.nanquantile(time, 0.9)) & ~data.history.has_any(data.follow_up.outcome)
     lost = is_lost & competes
+    if lost.sum() > max(LEAST_PATIENTS, competes.sum() / 2):
+        return True
+    if conventions.is_interval(name_key(culprit.time_column)):
+        return False
     lost_soon = lost & (onset < time + BETWEEN_VISITS * data.clock.day)
-    most = min(competes.sum() / 2, MOST_CUT_SHORT * len(time))
-    most_soon = MOST_CUT_SHORT_SOON * len(time)
-    return bool(lost.sum() > max(LEAST_PATIENTS, most) or lost_soon.sum() > max(LEAST_PATIENTS, most_soon))
+    return _is_clearly_over(lost, MOST_CUT_SHORT) or _is_clearly_over(lost_soon, MOST_CUT_SHORT_SOON)
+
+
+def _is_clearly_over(rows: Bools, share: float) -> bool:
+    """By two standard errors, so that a part of an accepted table is accepted too."""
+    most = share * len(rows)
+    return bool(rows.sum() > max(LEAST_PATIENTS, most + 2 * np.sqrt(most)))

@@ -1,8 +1,8 @@
 """The checks of a cohort whose outcomes are known, and those of a study that is being described."""
 
-from hct.checks.accounting import check_someone_is_free
+from hct.checks.accounting import check_someone_has_it, check_someone_is_free
 from hct.checks.clocks import check_follow_up_clock, check_resolution, pace_of
-from hct.checks.competing import check_nothing_competes
+from hct.checks.competing import check_deaths_are_followed, check_nothing_competes
 from hct.checks.entry import check_entry
 from hct.checks.evidence import Evidence
 from hct.checks.leaks import column_leaks, refuse_leaks
@@ -20,7 +20,8 @@ def check_cohort(evidence: Evidence, cohort: Cohort, allowed: set[str]) -> None:
     features = keys(feature.name for feature in study.features)
     for event in study.events_in_use:
         check_someone_is_free(evidence, event)
-        check_onsets_only(evidence, event)
+        check_someone_has_it(evidence, event)
+        check_onsets_only(evidence, event, study.has_course)
         check_looked_for_as_long(evidence, event)
     explained = keys(study.columns) | events
     if not cohort.copies:  # the evidence has each of those once
@@ -28,6 +29,7 @@ def check_cohort(evidence: Evidence, cohort: Cohort, allowed: set[str]) -> None:
     check_one_row_each(evidence, cohort.patients.features, explained)
     if evidence.is_training:
         check_pairs(evidence)
+        check_deaths_are_followed(evidence)
         check_nothing_competes(evidence, features)
     check_entry(evidence, study, events | (allowed if evidence.is_training else features))
     check_follow_up_clock(evidence)

@@ -15,6 +15,7 @@ from hct.cohort.spelling import USUAL_CODES, label_key, name_key, quoted
 from hct.errors import setting
 
 CLEARLY_LATER = 0.75
+MANY_GO_ON = 0.1  # of the patients. Fewer have a second transplant, at which some studies censor survival
 
 # These only raise a question.
 _NOT_FATAL = re.compile(r"relapse|progression|recurrence|gvhd|graft.(versus|vs|failure)|engraftment|recovery|infection")
@@ -51,6 +52,30 @@ def check_nothing_competes(evidence: Evidence, features: set[str]) -> None:
             quoted(column.name),
             setting("events", "1=relapse,2=nrm"),
         )
+
+
+def check_deaths_are_followed(evidence: Evidence) -> None:
+    """Survival is too high if its time ends at another event for many, and the deaths after that stand elsewhere."""
+    follow_up = evidence.follow_up
+    if follow_up.events != (DEATH,):
+        return
+    [death] = follow_up.outcome_events
+    outcomes = evidence.outcomes
+    censored = ~outcomes.event & (outcomes.time < outcomes.time.max())  # a cut-off ends all follow-up alike
+    for longer in evidence.times:
+        goes_on = longer.later & censored
+        if not longer.is_often_same or goes_on.sum() < max(LEAST_PATIENTS, MANY_GO_ON * len(outcomes)):
+            continue
+        if flag := next((flag for flag in evidence.flags if marks_deaths(flag, longer, outcomes)), None):
+            columns = f"{longer.name}:{flag.column.name}={flag.code}".removesuffix("=1")
+            instead = f" {setting('outcome', 'os')} in place of the columns" if follow_up.has_event_column else ""
+            raise evidence.refusal(
+                death.time_column,
+                f"{goes_on.sum():,} censored patients go on in {quoted(longer.name)}, and {quoted(flag.column.name)} "
+                f"marks {(goes_on & flag.has).sum():,} deaths among them",
+                options=f"Give {setting('history', f'{DEATH}={columns}')}{instead}. If those deaths are meant to be "
+                f"censored, remove the column {quoted(longer.name)}.",
+            )
 
 
 def _in_words(evidence: Evidence, column: Column) -> str | None:

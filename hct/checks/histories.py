@@ -50,11 +50,13 @@ def check_history(data: Dataset, only: str | None = None) -> None:
         _check_zeros(data, columns)
         _check_direction(data, columns, end)
         _check_dates(data, columns)
+        _check_dead_are_flagged(data, columns)
     earlier = [columns for columns in events if columns.name != DEATH]
     check_event_clocks(data, earlier, end)
     for columns in earlier:
         _check_order(data, columns, end)
         _check_apart_from_death(data, columns)
+        _check_outlived(data, columns)
         _check_known_of_the_dead(data, columns)
 
 
@@ -154,6 +156,23 @@ def undated_refusal(data: Dataset, columns: EventColumns) -> InputError:
     )
 
 
+def _check_dead_are_flagged(data: Dataset, columns: EventColumns) -> None:
+    """Beside the last contact, the time of death is blank for the living."""
+    event = data.event(columns)
+    if columns.name != DEATH or event.written is None or columns.time_column == data.follow_up.time_column:
+        return
+    is_contradicted = event.is_free & np.isfinite(event.written)
+    holds_only_deaths = is_contradicted.sum() < MOSTLY * event.is_free.sum()
+    if holds_only_deaths and is_too_many(is_contradicted.sum(), event.is_dated.sum()):
+        raise data.refusal(
+            columns.status_column,
+            f"it marks no death in {data.listed(is_contradicted)}, where {quoted(columns.time_column)} has a time",
+            options=f"If those patients died, give {setting('history', f'{DEATH}={columns.time_column}')} without the "
+            "flag.",
+            repair="Leave that time blank for the living, and flag all the dead.",
+        )
+
+
 def _check_known_of_the_dead(data: Dataset, columns: EventColumns) -> None:
     """If only those of the dead who had the event are known, it seems commoner or graver than it is."""
     if (death := data.history.events.get(DEATH)) is None:
@@ -175,10 +194,7 @@ def _check_known_of_the_dead(data: Dataset, columns: EventColumns) -> None:
 def _check_apart_from_death(data: Dataset, columns: EventColumns) -> None:
     """An event must have a time and a flag of its own. Those of survival, or of a composite, are easily taken."""
     follow_up = data.follow_up
-    # An outcome that nobody has named, such as an estimator's `y`, may be death.
-    is_unnamed = not (DEATH in data.history.events or follow_up.event_name or follow_up.competing)
-    ending = follow_up.outcome[0] if is_unnamed else DEATH
-    if ending == columns.name or (death := data.history.events.get(ending)) is None:
+    if data.likely_death == columns.name or (death := data.history.events.get(data.likely_death)) is None:
         return
     event = data.event(columns)
     is_at_end = data.clock.is_like(event.onset, death.until)
@@ -204,6 +220,24 @@ def _check_apart_from_death(data: Dataset, columns: EventColumns) -> None:
             "include death",
             options=f"To predict whichever comes first, give only {setting('outcome', f'{columns.name}+{DEATH}')}.",
             repair="Give a flag that is not set for death alone.",
+        )
+
+
+def _check_outlived(data: Dataset, columns: EventColumns) -> None:
+    """Of an event such as relapse. An outcome that ends with it is the same whether or not anybody lives on."""
+    known = conventions.endpoint(columns.name)
+    is_no_death = known is not None and known.competes and not known.event.startswith(DEATH)
+    if not is_no_death or columns.name in data.follow_up.endings or DEATH not in data.history.events:
+        return
+    event = data.event(columns)
+    at_death = data.clock.is_like(event.onset, data.history.events[DEATH].onset).sum()
+    if at_death >= max(LEAST_PATIENTS, MOSTLY * event.is_dated.sum()):
+        raise data.refusal(
+            columns.status_column,
+            f"{at_death:,} of {event.is_dated.sum():,} patients with {columns.words} die on that very day. So it is a "
+            "cause of death, or the flag of death marks it too",
+            repair="Give death and this event each its own time and flag. If it is a cause of death, give the event "
+            f"another name. If the table has only whichever came first, give {setting('outcome', columns.name)} alone.",
         )
 
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from hct.arrays import Bools, Floats, Ints
 from hct.cohort.clock import Clock
-from hct.cohort.history import Event, History
+from hct.cohort.history import DEATH, Event, History
 from hct.cohort.spelling import quoted, rows_in_words
 from hct.cohort.study import EventColumns, FollowUp
 from hct.errors import InputError, setting
@@ -44,6 +44,13 @@ class Dataset(Origin):
     def time_and_cause(self) -> tuple[Floats, Floats]:
         """Of the outcome; NaN where it is unknown."""
         return self.history.first_of(self.follow_up.cause_events, self.clock)
+
+    @property
+    def likely_death(self) -> str:
+        """Its name in the history. An outcome that nobody has named, such as an estimator's `y`, may be death."""
+        follow_up = self.follow_up
+        is_unnamed = not (DEATH in self.history.events or follow_up.event_name or follow_up.competing)
+        return follow_up.outcome[0] if is_unnamed else DEATH
 
     def event(self, columns: EventColumns) -> Event:
         return self.history.events[columns.name]

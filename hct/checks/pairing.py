@@ -8,6 +8,7 @@ import pandas as pd
 
 from hct.arrays import Floats
 from hct.checks.evidence import LEAST_PATIENTS, Evidence, Flag, OtherTime, ends_later, far_fewer
+from hct.checks.histories import is_too_many
 from hct.checks.origin import advice_on_death
 from hct.cohort import Outcomes, conventions
 from hct.cohort.history import DEATH
@@ -49,11 +50,11 @@ def _advice_on_time(evidence: Evidence, event: EventColumns, right: str) -> str:
     follow_up = evidence.follow_up
     option = "end_column" if follow_up.dates else "time_column"
     moved = event.model_copy(update={"time_column": right})
-    if any(other.name == right and _is_later_onset(evidence, other) for other in evidence.times):
+    if any(other.name == right and _is_later_death(evidence, event, other) for other in evidence.times):
         history = f"{setting('history', f'{DEATH}={moved.as_option}')} {setting(option, event.time_column)}"
         if follow_up.has_event_column:
             history += f" {setting('outcome', 'os')} in place of {setting('event_column')}"
-        return f"If it is the time of death, give {history}. If it is that of a report or the like, remove the column."
+        return f"If the flag and that time are those of death alone, give {history}. Otherwise remove that column."
     if not follow_up.has_event_column:
         return f"Give {setting('history', f'{event.name}={moved.as_option}')}."
     if _is_blank_without_event(evidence, evidence.column(right).numbers):
@@ -61,12 +62,15 @@ def _advice_on_time(evidence: Evidence, event: EventColumns, right: str) -> str:
     return f"Give {setting(option, right)}."
 
 
-def check_onsets_only(evidence: Evidence, event: EventColumns) -> None:
+def check_onsets_only(evidence: Evidence, event: EventColumns, has_course: bool) -> None:
     """A date that a mild grade has too is an onset, and not the day up to which the event was looked for."""
     death = evidence.history.events.get(DEATH)
     if not (death and event.flag_column and keys(event.columns) <= evidence.columns.keys()) or event.no_later_onset:
         return
     is_free = evidence.event(event).is_free
+    if not has_course:  # what comes after the outcome does not matter then
+        until = evidence.event(event).until
+        is_free &= ~(evidence.outcomes.event & evidence.clock.is_by(evidence.outcomes.time, until))
     kinds = 2 * evidence.column(event.flag_column).levels + np.isnan(evidence.column(event.time_column).numbers)
     is_short = pd.Series(evidence.clock.is_clearly_after(death.until, evidence.event(event).until)[is_free])
     by_kind = is_short.groupby(kinds[is_free]).agg(["mean", "size"])
@@ -160,7 +164,7 @@ def _time_by_values(evidence: Evidence, columns: EventColumns) -> tuple[str, str
     for other in sorted((time for time in evidence.times if time.is_time), key=lambda time: -time.later.sum()):
         if (is_death or not death) and _goes_with_longer(evidence, other, is_death):
             return other.name, f"{other.later.sum():,} patients go on in {quoted(other.name)}, which has no other flag"
-        if _may_be_death(evidence, columns) and _is_later_onset(evidence, other):
+        if _is_later_death(evidence, columns, other):
             reason = f"{quoted(other.name)} is given only with the flag, and is later for {other.later.sum():,}"
             return other.name, reason
         if not is_death and _goes_with_shorter(evidence, other):
@@ -170,18 +174,17 @@ def _time_by_values(evidence: Evidence, columns: EventColumns) -> tuple[str, str
     return None
 
 
-def _may_be_death(evidence: Evidence, columns: EventColumns) -> bool:
-    follow_up = evidence.follow_up
-    is_unnamed = follow_up.has_event_column and len(follow_up.history) == 1 and not follow_up.event_name
-    return columns.words == DEATH or is_unnamed
-
-
-def _is_later_onset(evidence: Evidence, other: OtherTime) -> bool:
-    """As a date of death is, beside that of the last visit."""
+def _is_later_death(evidence: Evidence, columns: EventColumns, other: OtherTime) -> bool:
+    """Whether a column has the time of death, and follow-up ends with the last visit before it."""
     events = evidence.outcomes.event
+    blanks = np.isnan(other.values[events]).sum()
+    if columns.words == DEATH:
+        is_of_the_event = not is_too_many(blanks, events.sum(), share=0.2)
+    else:  # an outcome without a name may be relapse or death, and then some have had it and are alive
+        is_unnamed = columns.name == evidence.likely_death and not evidence.follow_up.states_causes
+        is_of_the_event = is_unnamed and not is_too_many(blanks, events.sum())
     is_often_later = other.later.sum() >= max(LEAST_PATIENTS, events.sum() / 4)
-    is_mostly_given = np.isfinite(other.values[events]).mean() > 0.8
-    return bool(is_often_later and is_mostly_given and _is_blank_without_event(evidence, other.values))
+    return bool(is_of_the_event and is_often_later and _is_blank_without_event(evidence, other.values))
 
 
 def _is_blank_without_event(evidence: Evidence, times: Floats) -> bool:

@@ -112,8 +112,11 @@ class EventColumns(Record):
     @property
     def as_option(self) -> str:
         """As `history` takes it after the name: TIME, TIME:FLAG or TIME:FLAG=YES/NO."""
-        sides = (",".join(code for code, meaning in self.codes.items() if meaning == side) for side in (1, 0))
-        return ":".join(self.columns) + (f"={'/'.join(sides)}" if self.codes else "")
+        columns = ":".join(self.columns)
+        if not self.codes:
+            return columns
+        yes, no = (",".join(code for code, meaning in self.codes.items() if meaning == side) for side in (1, 0))
+        return f"{columns}={yes}" if "/" in yes else f"{columns}={yes}/{no}"  # a code with a slash stands alone
 
     @property
     def status_column(self) -> str:

@@ -390,6 +390,74 @@ def cut_short():
         ),
     )
     yield (
+        "a date of death beside a stale flag",
+        Fault(
+            dated(death_date=death, dead=T.dead.mask(T.index % 4 == 0, 0)),
+            "--start-column {tx} --end-column {last_seen} --history death={death_date}:{dead} --outcome os",
+            "'{dead}': it marks no death",
+            SURVIVAL,
+        ),
+    )
+    yield (
+        "deaths after relapse in other columns",
+        Fault(
+            only("os_time", "dead", "rel_time", status=RELAPSE.cause),
+            DAYS + "--history death={rel_time}:{status}=2/0,1 --outcome os",
+            "'{rel_time}': .* go on in '{os_time}'",
+            SURVIVAL,
+        ),
+    )
+    first = np.minimum(T.gvhd_time, T.rel_time)
+    code = np.select([(T.relapse == 1) & (T.rel_time == first), (T.gvhd == 1) & (T.gvhd_time == first)], [1, 2], 0)
+    for outcome in ("relapse", "all"):
+        yield (
+            f"{outcome} of a column of first events",
+            Fault(
+                only("os_time", "dead", first=first, code=code),
+                DEATH + "--history relapse={first}:{code}=1/0,2 --history agvhd={first}:{code}=2/0,1 "
+                f"--outcome {outcome}",
+                "'{code}': it has either",
+                Outcomes(first, T.gvhd | T.relapse | T.dead),
+            ),
+        )
+    for name, table in (
+        ("a cause of death as relapse", T.assign(rel_time=T.os_time, relapse=T.relapse & T.dead)),
+        ("relapse as death", T.assign(os_time=T.rel_time, dead=T.relapse | T.dead)),
+    ):
+        command = DEATH + "--history relapse={rel_time}:{relapse} --outcome all"
+        yield name, Fault(table, command, "'{relapse}': .* on that very day", SURVIVAL, repaired=lambda _: T)
+    yield (
+        "an event of the outcome that is blank throughout",
+        Fault(
+            only("os_time", "dead", onset=np.nan),
+            DEATH + "--history relapse={onset} --outcome relapse+death",
+            "'{onset}': it is blank in every row",
+            Outcomes(T.rel_time, T.relapse | T.dead),
+            repaired=restoring(onset=T.rel_time.mask(is_free)),
+        ),
+    )
+    of_relapse = T.dead * (2 - T.relapse)
+    yield (
+        "a cause of death that is blank for the living",
+        Fault(
+            only("os_time", "dead", cause=of_relapse.mask(T.dead == 0)),
+            DEATH + "--history fatal={os_time}:{cause}=1/0,2 --outcome fatal",
+            "'{cause}': nobody is censored.* a code for no event",
+            Outcomes(T.os_time, T.dead, of_relapse),
+            repaired=restoring(cause=of_relapse),
+        ),
+    )
+    yield (
+        "a code with a slash",
+        Fault(
+            T.assign(relapse=T.relapse.map({0: "none", 1: "relapse/progression"})),
+            DAYS + "--time-column {rel_time} --event-column {relapse} --events relapse/progression --censored none",
+            "'{relapse}': .* overstate",
+            RELAPSE,
+            DEATH_COLUMNS,
+        ),
+    )
+    yield (
         "a flag whose time holds only onsets",
         Fault(
             only("os_time", "dead", relapse=T.relapse + 1, onset=T.rel_time.mask(is_free)),

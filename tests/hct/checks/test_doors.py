@@ -233,6 +233,9 @@ def test_a_code_for_never_holds_for_new_patients_too():
     clinic = T.loc[[0] * 3, FEATURES].assign(rel_time=["2", "N/A", None], gvhd_time=np.nan, gvhd=0)
     relapsed, never, blank = load_model("runs").predict(clinic, at="100d").event_free_12
     assert never == blank > relapsed + 0.2
+    others(300, 1).assign(rel_time=np.nan).to_csv("t.csv", index=False)
+    with pytest.raises(InputError, match="'rel_time': it is blank in every row"):
+        job("recalibrate --run runs --input t.csv --output local")
 
 
 def test_the_gate_passes_times_that_are_rounded_anew():
@@ -254,6 +257,7 @@ def test_the_gate_passes_times_that_are_rounded_anew():
         (T.assign(relapse=T.relapse.where(T.relapse == 1)), FEATURES, "'relapse': nobody is known to be free"),
         (T.assign(ever=T.gvhd), [*FEATURES, "ever"], "'ever' belongs to acute GVHD"),
         (T.assign(dead=1 - T.dead), FEATURES, "points the other way"),
+        (T.assign(os_time=T.rel_time, dead=T.dead * (1 - T.relapse), gvhd=0), FEATURES, "ends with relapse"),
     ],
     ids=[
         "a smaller unit",
@@ -265,6 +269,7 @@ def test_the_gate_passes_times_that_are_rounded_anew():
         "NaN for never",
         "ever had it",
         "inverted",
+        "first events",
     ],
 )
 def test_the_estimator_refuses_what_the_job_does(table, features, refusal):

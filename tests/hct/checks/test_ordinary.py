@@ -135,6 +135,12 @@ def test_the_losses_of_a_composites_events_add_up():
     assert (cohort.outcomes.cause == 1).sum() + listed == (T.relapse | T.gvhd).sum()
 
 
+def test_a_composite_without_a_name_is_accepted_beside_the_time_of_death():
+    frame = T[[*FEATURES, "rel_time"]].assign(status=T.relapse | T.dead, died_on=T.os_time.where(T.dead == 1))
+    cohort = checked(frame, "--features age,risk,donor --time-unit days --time-column rel_time --event-column status")
+    assert cohort.outcomes.event.sum() == frame.status.sum()
+
+
 def test_progression_beside_relapse_lends_it_no_column():
     frame = in_unit(T, MONTH).rename(columns=REGISTRY | {"relapse": "rel", "rel_time": "intxdfs"})
     frame = frame.rename(columns={"agvhd24": "prog", "intxagvhd24": "intxprog"})
