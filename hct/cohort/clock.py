@@ -35,7 +35,7 @@ class Clock(Record):
         return np.floor((time + self.tolerance) / self.day) * self.day if self.day else time
 
     def latest_spelling(self, day: float) -> float:
-        """How late a table in months may write this day: day 14 is 0.45996 months, and CIBMTR has 0.46053."""
+        """How late a table may write this day: day 14 is 0.45996 months, and CIBMTR has 0.46053."""
         return day + min(ROUNDING + OTHER_MONTHS * day, self.day / 2)
 
     def is_after(self, time: Floats | float, other: Floats | float) -> Bools:

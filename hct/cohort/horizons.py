@@ -57,10 +57,11 @@ def choose_horizons(
 def horizons_within(
     asked: Iterable[float | str], unit: TimeUnit | None, entry: float, limit: float
 ) -> tuple[Horizon, ...]:
-    """A horizon in days or weeks includes the events of that very day, however a table in months writes it."""
+    """A horizon in days or weeks includes the events of that very day, however a longer unit writes it."""
     horizons = []
     for horizon in days_within(asked, unit, entry, limit):
-        if unit == "months" and horizon.name.endswith(("d", "w")):
+        asked_in = UNIT_LETTERS.get(horizon.name[-1])
+        if unit and asked_in in ("days", "weeks") and DAYS[asked_in] < DAYS[unit]:
             time = min(Clock(unit=unit).latest_spelling(horizon.time), float(np.nextafter(limit, 0)))
             horizon = horizon.model_copy(update={"time": time})
         horizons.append(horizon)

@@ -52,9 +52,20 @@ def test_columns_are_short_and_distinct():
 
 
 @pytest.mark.parametrize("day", [14, 28, 30, 100, 180])
-@pytest.mark.parametrize("month", [30.4, 365.25 / 12])
-@pytest.mark.parametrize("decimals", [2, 6])
-def test_a_horizon_in_days_includes_that_day_and_not_the_next(day, month, decimals):
-    times = np.round(np.arange(1, 400) / month, decimals)
-    [horizon] = choose_horizons(Outcomes(times, times > 0), (f"{day}d",), "months")
+@pytest.mark.parametrize(
+    ("unit", "days", "decimals"),
+    [
+        ("days", 1, 0),
+        ("weeks", 7, 2),
+        ("months", 30.4, 2),
+        ("months", 30.4, 6),
+        ("months", 365.25 / 12, 2),
+        ("months", 365.25 / 12, 6),
+        ("years", 365, 6),
+        ("years", 365.25, 3),
+    ],
+)
+def test_a_horizon_in_days_includes_that_day_and_not_the_next(day, unit, days, decimals):
+    times = np.round(np.arange(1, 400) / days, decimals)
+    [horizon] = choose_horizons(Outcomes(times, times > 0), (f"{day}d",), unit)
     assert (times <= horizon.time).sum() == day
