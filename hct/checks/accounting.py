@@ -165,7 +165,8 @@ def _check_exclusive(data: Dataset) -> None:
             continue
         has_other = data.event(other).is_dated
         both = data.event(first).is_dated & has_other
-        is_cause_of_death = other.name == DEATH and not (data.event(first).is_dated & ~has_other).any()
+        is_always_fatal = other.name == DEATH and not (data.event(first).is_dated & ~has_other).any()
+        is_cause_of_death = is_always_fatal and not conventions.is_not_fatal(first.name)
         if is_too_many(both.sum(), has_other.sum()) and not is_cause_of_death:
             advice = f"Give it its own time, as in {setting('history', f'{first.name}=TIME:{first.flag_column}')}."
             raise data.refusal(
@@ -206,7 +207,7 @@ def _check_first_events(data: Dataset) -> None:
             if other.name in data.follow_up.events or other.name not in data.history.events:
                 continue
             has_other = data.event(other).is_dated
-            if has_other.sum() >= LEAST_PATIENTS and data.event(columns).is_free[has_other].all():
+            if _outlived(data, other).sum() >= LEAST_PATIENTS and data.event(columns).is_free[has_other].all():
                 composite = "+".join(dict.fromkeys((*(one.name for one in sharing), DEATH)))
                 raise data.refusal(
                     columns.flag_column,
@@ -215,6 +216,13 @@ def _check_first_events(data: Dataset) -> None:
                     f"one rules out the other, state that with {setting('no_later_onset', columns.name)}.",
                     repair="Give each event a time and a flag of its own.",
                 )
+
+
+def _outlived(data: Dataset, columns: EventColumns) -> Bools:
+    """The patients who had the event, and are not known to have died on that day."""
+    event = data.event(columns)
+    death = data.history.events.get(DEATH)
+    return event.is_dated & ~data.clock.is_like(event.onset, death.onset) if death else event.is_dated
 
 
 def check_losses(data: Dataset) -> None:

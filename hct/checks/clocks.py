@@ -177,5 +177,6 @@ def _check_pace(data: Dataset, column: str, pace: Pace | None, onsets: Floats, p
                 f"its times are not on the clock of the training table. Half of the events come by "
                 f"{np.median(onsets):.4g} here, and came by {usual:g} there",
                 repair=f"Give the times from the transplant, in {data.clock.unit or 'the unit of training'}, and "
-                "the flags with the codes of training.",
+                "the flags with the codes of training. If these patients were chosen by their outcome, give their "
+                "whole cohort.",
             )

@@ -225,9 +225,8 @@ def _check_apart_from_death(data: Dataset, columns: EventColumns) -> None:
 
 def _check_outlived(data: Dataset, columns: EventColumns) -> None:
     """Of an event such as relapse. An outcome that ends with it is the same whether or not anybody lives on."""
-    known = conventions.endpoint(columns.name)
-    is_no_death = known is not None and known.competes and not known.event.startswith(DEATH)
-    if not is_no_death or columns.name in data.follow_up.endings or DEATH not in data.history.events:
+    is_ending = columns.name in data.follow_up.endings
+    if not conventions.is_not_fatal(columns.name) or is_ending or DEATH not in data.history.events:
         return
     event = data.event(columns)
     at_death = data.clock.is_like(event.onset, data.history.events[DEATH].onset).sum()
@@ -237,7 +236,8 @@ def _check_outlived(data: Dataset, columns: EventColumns) -> None:
             f"{at_death:,} of {event.is_dated.sum():,} patients with {columns.words} die on that very day. So it is a "
             "cause of death, or the flag of death marks it too",
             repair="Give death and this event each its own time and flag. If it is a cause of death, give the event "
-            f"another name. If the table has only whichever came first, give {setting('outcome', columns.name)} alone.",
+            "another name. If the table has only whichever came first, flag only that one, and give "
+            f"{setting('outcome', columns.name)} alone.",
         )
 
 

@@ -108,7 +108,7 @@ def check_looked_for_as_long(evidence: Evidence, columns: EventColumns) -> None:
             "After that time, everyone would seem to get it",
             options=to_the_end if has_other_end else "",
             repair="Give those without it the time up to which it would have been recorded, or censor every patient at "
-            f"{last:.4g}. Only if all the later ones were followed until they had it, train with "
+            f"{last:.4g}. Only if nobody who was free of it then stayed free of it, train with "
             f"{setting('late_events')}.",
         )
 
@@ -181,8 +181,11 @@ def _is_later_death(evidence: Evidence, columns: EventColumns, other: OtherTime)
     if columns.words == DEATH:
         is_of_the_event = not is_too_many(blanks, events.sum(), share=0.2)
     else:  # an outcome without a name may be relapse or death, and then some have had it and are alive
-        is_unnamed = columns.name == evidence.likely_death and not evidence.follow_up.states_causes
-        is_of_the_event = is_unnamed and not is_too_many(blanks, events.sum())
+        titled = conventions.endpoint(evidence.follow_up.outcome_name or "")
+        is_another = evidence.follow_up.states_causes or (titled and titled.event != DEATH)
+        is_of_the_event = columns.name == evidence.likely_death and not (
+            is_another or is_too_many(blanks, events.sum())
+        )
     is_often_later = other.later.sum() >= max(LEAST_PATIENTS, events.sum() / 4)
     return bool(is_of_the_event and is_often_later and _is_blank_without_event(evidence, other.values))
 

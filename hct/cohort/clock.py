@@ -10,6 +10,7 @@ DAYS: dict[TimeUnit, float] = {"days": 1, "weeks": 7, "months": 365.25 / 12, "ye
 UNIT_LETTERS = {unit[0]: unit for unit in DAYS}  # as in 100d
 ROUNDING = 0.005  # by which a time moves when it is written with two decimals
 OTHER_MONTHS = 0.002  # the share by which months of 30.4 days differ from those of 30.44, and a little more
+WITHIN_THE_DAY = 0.49  # days by which a time may move, and still be nearer to its own day than to the next
 LEAST_TIMES = 10  # to show that they were rounded
 
 
@@ -36,7 +37,7 @@ class Clock(Record):
 
     def latest_spelling(self, day: float) -> float:
         """How late a table may write this day: day 14 is 0.45996 months, and CIBMTR has 0.46053."""
-        return day + min(ROUNDING + OTHER_MONTHS * day, self.day / 2)
+        return day + min(ROUNDING + OTHER_MONTHS * day, WITHIN_THE_DAY * self.day)
 
     def is_after(self, time: Floats | float, other: Floats | float) -> Bools:
         return np.asarray(time > other + self.tolerance)

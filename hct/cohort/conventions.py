@@ -56,6 +56,12 @@ def endpoint(name: str, description: str = "") -> Endpoint | None:
     return found or (endpoint(description) if description else None)
 
 
+def is_not_fatal(event: str) -> bool:
+    """Whether it is known that patients live on after this event, as they do after a relapse."""
+    known = endpoint(event)
+    return known is not None and known.competes and not known.event.startswith("death")
+
+
 def trait(name: str, description: str = "") -> str | None:
     """Whether a column holds the patient's "age", "disease" or "period", by its name or its description."""
     keys = (name_key(name), name_key(description))

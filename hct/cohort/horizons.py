@@ -76,6 +76,11 @@ def days_within(asked: Iterable[float | str], unit: TimeUnit | None, entry: floa
     return tuple(by_time[time] for time in sorted(by_time))
 
 
+def as_asked(horizon: Horizon, unit: TimeUnit | None) -> Horizon:
+    """The time that its name says, without the rest of that day."""
+    return horizon_of(horizon.name, unit) if horizon.name[-1].isalpha() else horizon
+
+
 def _at_cut_off(horizon: Horizon, limit: float, unit: TimeUnit | None) -> Horizon:
     """A study cut off at day 365 supports the horizon 1y, which is a quarter of a day later."""
     if unit and horizon.name[-1].isalpha() and 0 <= (horizon.time - limit) * DAYS[unit] < 1:

@@ -37,6 +37,8 @@ def integrate(
     """
     states = hazards.states
     known = Known.of(patients, states, study.clock)
+    today = known.day[:, None]
+    times = np.where(study.clock.is_same(times, today), today, times)  # whose events are known already
     first_state = known.state(states)
     is_free = np.array([[not events & state.events for state in states.all] for events in event_sets], dtype=np.float64)
     design = hazards.design(patients.columns, scores)
@@ -62,7 +64,7 @@ def integrate(
     else:  # threads would cost one patient more than they save
         for rows in chunks:
             fill(rows)
-    is_past = study.clock.is_after(known.day[:, None], times)
+    is_past = study.clock.is_after(today, times)
     if is_past.any():
         for place, events in enumerate(event_sets):
             curves[place, 0][is_past] = _was_free(patients, events, applies, study.clock, times)[is_past]
@@ -84,6 +86,6 @@ def _was_free(
     """[patients, times], by the history alone: 1 if none of the events had come, 0 if one had, and otherwise NaN."""
     statuses = np.zeros((len(events), *times.shape))
     for place, name in enumerate(events):
-        status = patients.history.events[name].status(times.T, clock)
+        status = patients.history.events[name].status(clock.whole_days(times).T, clock)
         statuses[place] = np.where(np.isnan(status) & ~applies.get(name, np.True_), 0, status).T
     return np.where((statuses == 1).any(axis=0), 0.0, 1 - statuses.sum(axis=0))

@@ -35,7 +35,7 @@ def event_effects(model: Model, cohort: Cohort, events: tuple[EventFacts, ...]) 
     day = min((landmark.time for landmark in study.landmarks), key=lambda time: abs(time - usual), default=usual)
     horizon = max(study.horizon_times, default=0)
     followed = [event for event in events if event.is_learned and event.is_state]
-    if not (followed and study.start <= day < horizon):
+    if not (followed and study.start <= day and study.clock.is_after(horizon, day)):
         return ()
     survival = next((outcome.name for outcome in study.outcomes if outcome.events == study.endings), "")
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from hct.arrays import Texts
 from hct.cohort import Feature, Horizon, Outcomes, Study
-from hct.cohort.horizons import choose_horizons, days_within, entry_of, follow_up_limit
+from hct.cohort.horizons import as_asked, choose_horizons, days_within, entry_of, follow_up_limit
 from hct.cohort.parsing.baseline import no_features
 from hct.cohort.parsing.columns import baseline_columns, choose_features, require_named
 from hct.cohort.parsing.features import describe_feature, stated_for
@@ -110,7 +110,8 @@ def _landmarks(table: Table, outcomes: Outcomes, study: Study, options: StudyOpt
         return int((outcomes.cause[outcomes.time > day.time] == 1).sum())
 
     if table.measurements is not None and not options.landmarks:
-        return tuple(day for day in study.horizons[:-1][:2] if events_after(day) >= FEWEST_SHOWN)
+        days = (as_asked(horizon, study.time_unit) for horizon in study.horizons[:-1][:2])
+        return tuple(day for day in days if events_after(day) >= FEWEST_SHOWN)
     start = np.nextafter(study.start, 0)  # the entry itself may be a landmark
     landmarks = days_within(options.landmarks, study.time_unit, start, follow_up_limit(outcomes))
     if landmarks and not study.intermediate_events and table.measurements is None:

@@ -427,6 +427,16 @@ def cut_short():
         command = DEATH + "--history relapse={rel_time}:{relapse} --outcome all"
         yield name, Fault(table, command, "'{relapse}': .* on that very day", SURVIVAL, repaired=lambda _: T)
     yield (
+        "relapse at the time of death, where all who relapsed have died",
+        Fault(
+            T.assign(relapse=T.relapse & T.dead, rel_time=T.rel_time.where(T.dead == 1, T.os_time)),
+            DEATH + "--history relapse={os_time}:{relapse} --outcome relapse",
+            "'{relapse}': it is flagged together",
+            Outcomes(T.rel_time.where(T.dead == 1, T.os_time), T.dead, T.dead * (2 - T.relapse)),
+            {"TIME": "{rel_time}"},
+        ),
+    )
+    yield (
         "an event of the outcome that is blank throughout",
         Fault(
             only("os_time", "dead", onset=np.nan),

@@ -141,6 +141,22 @@ def test_a_composite_without_a_name_is_accepted_beside_the_time_of_death():
     assert cohort.outcomes.event.sum() == frame.status.sum()
 
 
+def test_a_named_composite_is_accepted_though_everyone_with_it_has_died():
+    frame = T[[*FEATURES, "rel_time"]].assign(status=T.relapse | T.dead)
+    frame["died_on"] = (T.os_time + T.relapse).where(frame.status == 1)
+    command = "--features age,risk,donor --time-unit days --time-column rel_time --event-column status"
+    with pytest.raises(InputError, match="'died_on'"):
+        checked(frame, command)
+    assert checked(frame, f"{command} --outcome-name DFS").outcomes.event.sum() == frame.status.sum()
+
+
+def test_a_column_of_relapse_or_death_without_it_is_accepted_beside_survival():
+    frame = T[[*FEATURES, "os_time", "dead", "rel_time"]].assign(status=incidence(T).cause)
+    history = "--history relapse=rel_time:status=1/0,2 --history nrm=rel_time:status=2/0,1"
+    command = f"--features age,risk,donor --time-unit days --history death=os_time:dead {history} --outcome relapse"
+    assert same_outcomes(checked(frame, command).outcomes, incidence(T))
+
+
 def test_progression_beside_relapse_lends_it_no_column():
     frame = in_unit(T, MONTH).rename(columns=REGISTRY | {"relapse": "rel", "rel_time": "intxdfs"})
     frame = frame.rename(columns={"agvhd24": "prog", "intxagvhd24": "intxprog"})

@@ -11,7 +11,7 @@ from hct.cohort.history import Event
 from hct.errors import InputError
 from hct.synthetic import TRUE_FEATURES, history_table, true_incidence, true_survival
 from job.predicting import Model
-from tests.courses import cohort_of, model_of, slim_history, trained
+from tests.courses import cohort_of, every_outcome, model_of, slim_history, trained
 from tests.messages import mentions
 
 NEW, DAY, TIMES = slim_history(1_500, seed=1, first_id=10**6), 5.0, [12.0, 24.0]
@@ -103,6 +103,21 @@ def test_each_patient_can_have_a_day_of_their_own(model):
         assert found["event_free_24"][row] == pytest.approx(model.predict(some, at=day)["event_free_24"][row])
     assert "after the last" in found["caution"][2] and "is blank" in found["caution"][3]
     assert found["prediction"][2:].isna().all() and found["event_free_6"][1] == 1
+
+
+def test_a_horizon_in_days_ends_with_that_day():
+    patients = NEW[:3].assign(
+        intxrel=np.array([180, 181, 365]) * 12 / 365.25, rel=[1, 1, 0], intxplatelet=1, platelet=1
+    )
+    patients[["trm", "dead", "agvhd24", "agvhd34", "cgvhd"]] = 0
+    patients[["intxsurv", "intxagvhd24", "intxagvhd34", "intxcgvhd"]] = 12
+    model = Model("", every_outcome().bundle)
+    for day in ("180d", "300d"):
+        assert model.predict(patients, at=day, horizons="180d").relapse_180d.round(6).tolist() == [1, 0, 0]
+
+
+def test_no_effect_of_events_is_shown_for_a_horizon_on_the_landmark():
+    assert not trained(cohort_of(slim_history(800, seed=0), landmarks="100d", horizons="100d")).event_effects
 
 
 def test_who_gets_no_number(model):

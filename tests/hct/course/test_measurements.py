@@ -41,6 +41,13 @@ def model(results):
     return Model("", results.bundle)
 
 
+def test_the_default_landmarks_are_those_that_would_be_asked_for():
+    unasked, asked = (
+        cohort_of(TRAIN, "all", TRAIN_RESULTS, horizons="100d,180d,2y", landmarks=days) for days in ((), "100d,180d")
+    )
+    assert unasked.study.landmarks == asked.study.landmarks
+
+
 def predict(model, measurements=RESULTS, patients=FREE, **asked):
     return model.predict(patients, **{"at": DAY, "measurements": measurements} | asked)
 
