@@ -1,13 +1,15 @@
 """Refusing a history that contradicts itself, or whose cells could mean more than one thing."""
 
 import numpy as np
+from scipy.special import pdtrc
 
 from hct.arrays import Bools
 from hct.checks.clocks import End, check_event_clocks
-from hct.checks.evidence import LEAST_PATIENTS, ends_later
+from hct.checks.evidence import LEAST_PATIENTS, SIGNIFICANCE, ends_later
 from hct.checks.origin import Dataset
 from hct.cohort import conventions
-from hct.cohort.history import DEATH
+from hct.cohort.clock import Clock
+from hct.cohort.history import DEATH, Event
 from hct.cohort.spelling import name_key, quoted
 from hct.cohort.study import EventColumns
 from hct.errors import InputError, setting
@@ -101,7 +103,11 @@ def _check_direction(data: Dataset, columns: EventColumns, end: End) -> None:
     at_end = data.clock.is_like(event.onset, end.time)[event.is_dated & ~end.is_death]
     before_end = data.clock.is_clearly_after(end.time, event.until)[event.is_free]
     is_swapped = min(len(at_end), len(before_end)) >= LEAST_PATIENTS and min(at_end.mean(), before_end.mean()) > 0.8
-    if is_swapped or ends_later(event.until, event.is_dated, is_free) > INVERTED:
+    earlier_events = [other for name, other in data.history.events.items() if name != columns.name]
+    follows_another = columns.name == data.likely_death and any(
+        _brings_on_censoring(other, event, data.clock) for other in earlier_events
+    )
+    if is_swapped or follows_another or ends_later(event.until, event.is_dated, is_free) > INVERTED:
         swapped = setting("history", f"{columns.name}={columns.time_column}:{columns.flag_column}=0/1")
         if data.follow_up.has_event_column and columns.name in data.follow_up.outcome:
             swapped = f"{setting('events', '0')} {setting('censored', '1')}"
@@ -115,6 +121,26 @@ def _check_direction(data: Dataset, columns: EventColumns, end: End) -> None:
             'the "censored" end early, and the "events" do not, as when the flag points the other way',
             options=f"{swap} If the events really come later than censoring, state that with {setting('late_events')}.",
         )
+
+
+def _brings_on_censoring(event: Event, death: Event, clock: Clock) -> bool:
+    """Whether an event such as relapse is followed by far more censoring than usual, and by no more deaths.
+
+    As in the log-rank test, each ending is expected to fall on any of the patients who are still followed.
+    """
+    is_followed = np.isfinite(death.until)
+    has_had = is_followed & clock.is_clearly_after(death.until, event.onset)
+    ends = death.until[is_followed]
+    at_risk = len(ends) - np.sort(ends).searchsorted(ends)
+    at_risk_after = np.sort(event.onset[has_had]).searchsorted(ends) - np.sort(death.until[has_had]).searchsorted(ends)
+    expected = at_risk_after / at_risk
+    expected_deaths = expected[death.is_dated[is_followed]].sum()
+    expected_censored = expected[death.is_free[is_followed]].sum()
+    deaths = (has_had & death.is_dated).sum()
+    censored = (has_had & death.is_free).sum()
+    has_usual_deaths = expected_deaths >= LEAST_PATIENTS and deaths <= expected_deaths + 3 * np.sqrt(expected_deaths)
+    is_beyond_chance = pdtrc(censored - 1, expected_censored) < SIGNIFICANCE
+    return bool(has_usual_deaths and censored > 2 * expected_censored and is_beyond_chance)
 
 
 def _check_dates(data: Dataset, columns: EventColumns) -> None:
@@ -214,12 +240,15 @@ def _check_apart_from_death(data: Dataset, columns: EventColumns) -> None:
     may_include_death = columns.name in follow_up.outcome and not (follow_up.competing or follow_up.outcomes)
     marks_deaths = of_dead.sum() >= LEAST_PATIENTS and (event.is_free & death.is_dated).sum() <= of_dead.sum() / 50
     if marks_deaths and len(of_living) and not may_include_death:
+        composite = setting("outcome", f"{columns.name}+{DEATH}")
         raise data.refusal(
             columns.status_column,
             f"it is set for everyone who died, and for {of_dead.sum():,} on the day of death, so it seems to "
             "include death",
-            options=f"To predict whichever comes first, give only {setting('outcome', f'{columns.name}+{DEATH}')}.",
-            repair="Give a flag that is not set for death alone.",
+            options=f"To predict whichever comes first, give only {composite}." if event.is_free.any() else "",
+            repair="Give a flag that is not set for death alone."
+            if columns.flag_column
+            else "Leave its time blank for those who never had it.",
         )
 
 

@@ -34,7 +34,9 @@ def read_times(table: Table, follow_up: FollowUp, name: str, never: tuple[str, .
         return np.full(len(table), np.nan)
     cells = table.cells(name)
     if not follow_up.dates:
-        return _durations(cells, (*codes_for(follow_up.missing, name), *never))
+        is_unflagged = any(event.columns == (name,) for event in follow_up.history)
+        holds_onsets = is_unflagged and name != follow_up.time_column
+        return _durations(cells, (*codes_for(follow_up.missing, name), *never), holds_onsets)
     dates = read_with_start(table, follow_up, name, never)
     start, end = dates.days
     cells.refuse_rows(
@@ -70,7 +72,12 @@ def durations_unless_dates(reading: Reading, advice: str = "") -> Floats | None:
     return None if len(known) and _are_dates(known) else times
 
 
-def _durations(cells: Cells, missing: tuple[str, ...]) -> Floats:
+def _durations(cells: Cells, missing: tuple[str, ...], holds_onsets: bool) -> Floats:
+    def advice_on_code(code: float) -> str:
+        stated = f"{cells.name}={code:g}"
+        never = f"If it means never, train with {setting('never', stated)}. " if holds_onsets else ""
+        return f"{never}If it means unknown, training with {setting('missing', stated)}"
+
     times = durations_unless_dates(read_numbers(cells, missing), " Patients whose time is unknown are left out.")
     if times is None:
         raise cells.error(
@@ -85,16 +92,14 @@ def _durations(cells: Cells, missing: tuple[str, ...]) -> Floats:
     if not are_strays(negative, cells.name):
         advice = "Correct each, or leave it blank if the time is unknown."
         if len(codes := np.unique(times[negative])) == 1:
-            option = setting("missing", f"{cells.name}={codes[0]:g}")
-            advice = f"If that is a code, {option} makes the time unknown for those patients ({negative.sum():,})."
+            advice = f"{advice_on_code(codes[0])} makes the time unknown for those patients ({negative.sum():,})."
         cells.refuse_rows(negative, "a negative time", advice)
     times = np.where(negative, np.nan, times)
     for code in (999, 9999, 99999):
         is_code = times == code
         is_last = is_code.sum() > 1 and code > 1.5 * known[known != code].max(initial=0)
         if is_last and is_no_measurement(cells, str(code), missing):
-            option = setting("missing", f"{cells.name}={code}")
-            advice = f"If it means unknown, training with {option} leaves those patients out ({is_code.sum():,})."
+            advice = f"{advice_on_code(code)} leaves those patients out ({is_code.sum():,})."
             cells.refuse_rows(is_code, "a time far beyond all others", advice)
     return times
 

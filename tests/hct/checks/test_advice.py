@@ -120,6 +120,20 @@ def undated():
             {"CODE": "0"},
         ),
     )
+    for code in (99_999, -1):
+        table = only("os_time", "dead", rel_time=T.rel_time.where(T.relapse == 1, code))
+        command = DEATH + "--history relapse={rel_time} --outcome relapse"
+        yield f"never as {code}", Fault(table, command, "'{rel_time}': .* means never", RELAPSE)
+    yield (
+        "never as the last contact",
+        Fault(
+            only("os_time", "dead", "rel_time"),
+            DEATH + "--history relapse={rel_time} --outcome relapse",
+            "'{rel_time}': .* Leave its time blank",
+            RELAPSE,
+            repaired=restoring(rel_time=T.rel_time.where(T.relapse == 1)),
+        ),
+    )
     yield (
         "never as 0 beside a flag",
         Fault(T.assign(rel_time=T.rel_time * T.relapse), EVENTS + "--outcome relapse", "'{rel_time}': .* 0", RELAPSE),

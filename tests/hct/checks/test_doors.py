@@ -141,6 +141,34 @@ def test_a_local_table_is_checked_as_in_training(run, command, table, refusal):
         job(f"{command} --run {run} --input t.csv")
 
 
+def briefly_followed(rows, seed):
+    """So briefly that the deaths come no earlier than the last contacts."""
+    table = others(rows, seed)
+    contact = np.random.default_rng(seed).uniform(0.1, 24, rows).round(3)
+    for time, flag in (*EVENTS.values(), ("os_time", "dead")):
+        table[flag] *= table[time] <= contact
+        table[time] = table[time].clip(upper=contact)
+    return table
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "evaluate --run {run} --input t.csv --output e.json",
+        "recalibrate --run {run} --input t.csv --output local",
+        *(f"check --train t.csv {STUDY} --outcome {outcome}" for outcome in ("dfs", "relapse")),
+        f"check --train t.csv {STUDY}",
+    ],
+)
+def test_an_inverted_flag_of_death_shows_in_what_follows_a_relapse(run, command):
+    table = briefly_followed(1_500, 1)
+    table.to_csv("t.csv", index=False)
+    job(command.format(run=run).replace("local", "sound"))
+    table.assign(dead=1 - table.dead).to_csv("t.csv", index=False)
+    with pytest.raises(InputError, match=r"'dead': .* points the other way"):
+        job(command.format(run=run))
+
+
 def test_the_advice_on_a_later_table_s_clock_leads_to_its_true_outcomes(run):
     table = others(400, 1)
     in_days = in_unit(table, 1 / MONTH)
