@@ -128,7 +128,7 @@ def _brings_on_censoring(event: Event, death: Event, clock: Clock) -> bool:
 
     As in the log-rank test, each ending is expected to fall on any of the patients who are still followed.
     """
-    is_followed = np.isfinite(death.until)
+    is_followed = np.isfinite(death.until) & ~np.isnan(event.onset)
     has_had = is_followed & clock.is_clearly_after(death.until, event.onset)
     ends = death.until[is_followed]
     at_risk = len(ends) - np.sort(ends).searchsorted(ends)

@@ -157,6 +157,19 @@ def test_a_column_of_relapse_or_death_without_it_is_accepted_beside_survival():
     assert same_outcomes(checked(frame, command).outcomes, incidence(T))
 
 
+def test_an_event_that_is_recorded_only_for_the_latest_patients_does_not_turn_the_flag_of_death():
+    is_recent = T.index % 4 == 0
+    contact = np.where(is_recent, T.index // 4 + 100, np.inf)
+    frame = T[FEATURES].assign(os_time=T.os_time.clip(upper=contact), dead=T.dead * (T.os_time <= contact))
+    frame["gvhd"] = T.gvhd.where(is_recent)
+    frame["gvhd_time"] = T.gvhd_time.clip(upper=contact).where(is_recent)
+    # As many of the earlier patients have died, and as early.
+    frame = frame[is_recent | (T.dead == 0) | (T.os_time < 300)]
+    history = "--history death=os_time:dead --history agvhd=gvhd_time:gvhd"
+    cohort = checked(frame, f"--features age,risk,donor --time-unit days {history} --outcome os")
+    assert cohort.outcomes.event.sum() == frame.dead.sum()
+
+
 def test_progression_beside_relapse_lends_it_no_column():
     frame = in_unit(T, MONTH).rename(columns=REGISTRY | {"relapse": "rel", "rel_time": "intxdfs"})
     frame = frame.rename(columns={"agvhd24": "prog", "intxagvhd24": "intxprog"})

@@ -107,7 +107,7 @@ def test_each_patient_can_have_a_day_of_their_own(model):
 
 def test_a_horizon_in_days_ends_with_that_day():
     patients = NEW[:3].assign(
-        intxrel=np.array([180, 181, 365]) * 12 / 365.25, rel=[1, 1, 0], intxplatelet=1, platelet=1
+        intxrel=np.array([180.1, 180.9, 365]) * 12 / 365.25, rel=[1, 1, 0], intxplatelet=1, platelet=1
     )
     patients[["trm", "dead", "agvhd24", "agvhd34", "cgvhd"]] = 0
     patients[["intxsurv", "intxagvhd24", "intxagvhd34", "intxcgvhd"]] = 12
