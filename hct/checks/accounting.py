@@ -169,6 +169,8 @@ def _check_exclusive(data: Dataset) -> None:
         is_cause_of_death = is_always_fatal and not conventions.is_not_fatal(first.name)
         if is_too_many(both.sum(), has_other.sum()) and not is_cause_of_death:
             advice = f"Give it its own time, as in {setting('history', f'{first.name}=TIME:{first.flag_column}')}."
+            if is_always_fatal:
+                advice += " If it is a cause of death, give the event another name."
             raise data.refusal(
                 first.status_column,
                 f"it is flagged together with {quoted(other.status_column)} in {data.listed(both)}, and one time "

@@ -103,11 +103,10 @@ def _check_direction(data: Dataset, columns: EventColumns, end: End) -> None:
     at_end = data.clock.is_like(event.onset, end.time)[event.is_dated & ~end.is_death]
     before_end = data.clock.is_clearly_after(end.time, event.until)[event.is_free]
     is_swapped = min(len(at_end), len(before_end)) >= LEAST_PATIENTS and min(at_end.mean(), before_end.mean()) > 0.8
-    earlier_events = [other for name, other in data.history.events.items() if name != columns.name]
-    follows_another = columns.name == data.likely_death and any(
-        _brings_on_censoring(other, event, data.clock) for other in earlier_events
-    )
-    if is_swapped or follows_another or ends_later(event.until, event.is_dated, is_free) > INVERTED:
+    relapses = [other for name, other in data.history.events.items() if conventions.is_relapse(name)]
+    is_death = columns.name == data.likely_death
+    follows_relapse = is_death and any(_brings_on_censoring(relapse, event, data.clock) for relapse in relapses)
+    if is_swapped or follows_relapse or ends_later(event.until, event.is_dated, is_free) > INVERTED:
         swapped = setting("history", f"{columns.name}={columns.time_column}:{columns.flag_column}=0/1")
         if data.follow_up.has_event_column and columns.name in data.follow_up.outcome:
             swapped = f"{setting('events', '0')} {setting('censored', '1')}"
@@ -123,16 +122,22 @@ def _check_direction(data: Dataset, columns: EventColumns, end: End) -> None:
         )
 
 
-def _brings_on_censoring(event: Event, death: Event, clock: Clock) -> bool:
-    """Whether an event such as relapse is followed by far more censoring than usual, and by no more deaths.
+def _brings_on_censoring(relapse: Event, death: Event, clock: Clock) -> bool:
+    """Whether relapse is followed by far more censoring than usual, and by no more deaths.
 
-    As in the log-rank test, each ending is expected to fall on any of the patients who are still followed.
+    As in the log-rank test, each ending is expected to fall on any of the patients who are still followed. Another
+    event would not do: a new treatment is followed by censoring too, since it is given to the latest patients.
     """
-    is_followed = np.isfinite(death.until) & ~np.isnan(event.onset)
-    has_had = is_followed & clock.is_clearly_after(death.until, event.onset)
+    is_outlived = relapse.is_dated & death.is_dated & clock.is_clearly_after(relapse.onset, death.onset)
+    if is_too_many(is_outlived.sum(), relapse.is_dated.sum(), MOST_AFTER_CONTACT):
+        return False  # the outcome is not death
+    is_followed = np.isfinite(death.until) & ~np.isnan(relapse.onset)
+    has_had = is_followed & clock.is_clearly_after(death.until, relapse.onset)
     ends = death.until[is_followed]
     at_risk = len(ends) - np.sort(ends).searchsorted(ends)
-    at_risk_after = np.sort(event.onset[has_had]).searchsorted(ends) - np.sort(death.until[has_had]).searchsorted(ends)
+    at_risk_after = np.sort(relapse.onset[has_had]).searchsorted(ends) - np.sort(death.until[has_had]).searchsorted(
+        ends
+    )
     expected = at_risk_after / at_risk
     expected_deaths = expected[death.is_dated[is_followed]].sum()
     expected_censored = expected[death.is_free[is_followed]].sum()

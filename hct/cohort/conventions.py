@@ -62,6 +62,11 @@ def is_not_fatal(event: str) -> bool:
     return known is not None and known.competes and not known.event.startswith("death")
 
 
+def is_relapse(event: str) -> bool:
+    known = endpoint(event)
+    return known is not None and known.event in ("relapse", "progression")
+
+
 def trait(name: str, description: str = "") -> str | None:
     """Whether a column holds the patient's "age", "disease" or "period", by its name or its description."""
     keys = (name_key(name), name_key(description))

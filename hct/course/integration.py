@@ -84,8 +84,9 @@ def _was_free(
     patients: Patients, events: frozenset[str], applies: dict[str, Bools], clock: Clock, times: Floats
 ) -> Floats:
     """[patients, times], by the history alone: 1 if none of the events had come, 0 if one had, and otherwise NaN."""
+    days = np.minimum(times, clock.whole_days(times))  # a horizon lies late in its day, and must not reach the next
     statuses = np.zeros((len(events), *times.shape))
     for place, name in enumerate(events):
-        status = patients.history.events[name].status(clock.whole_days(times).T, clock)
+        status = patients.history.events[name].status(days.T, clock)
         statuses[place] = np.where(np.isnan(status) & ~applies.get(name, np.True_), 0, status).T
     return np.where((statuses == 1).any(axis=0), 0.0, 1 - statuses.sum(axis=0))

@@ -105,8 +105,9 @@ def _durations(cells: Cells, missing: tuple[str, ...], holds_onsets: bool) -> Fl
 
 
 def warn_of_negative_times(table: Table, follow_up: FollowUp) -> None:
-    for name in filter(table.has, dict.fromkeys(event.time_column for event in follow_up.outcome_events)):
-        times = read_numbers(table.cells(name), codes_for(follow_up.missing, name)).by_row
+    never = {event.time_column: event.never for event in follow_up.outcome_events}
+    for name in filter(table.has, never):
+        times = read_numbers(table.cells(name), (*codes_for(follow_up.missing, name), *never[name])).by_row
         if len(rows := table.rows[times < 0]):
             where = f"{table.name}, column {quoted(name)}"
             log.warning("%s: the time is negative in %s, and is read as unknown.", where, rows_in_words(rows))

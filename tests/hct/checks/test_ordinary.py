@@ -157,17 +157,25 @@ def test_a_column_of_relapse_or_death_without_it_is_accepted_beside_survival():
     assert same_outcomes(checked(frame, command).outcomes, incidence(T))
 
 
-def test_an_event_that_is_recorded_only_for_the_latest_patients_does_not_turn_the_flag_of_death():
+@pytest.mark.parametrize(("name", "earlier_flag"), [("progression", np.nan), ("maintenance", 0)])
+def test_an_event_of_only_the_latest_patients_does_not_turn_the_flag_of_death(name, earlier_flag):
     is_recent = T.index % 4 == 0
     contact = np.where(is_recent, T.index // 4 + 100, np.inf)
     frame = T[FEATURES].assign(os_time=T.os_time.clip(upper=contact), dead=T.dead * (T.os_time <= contact))
-    frame["gvhd"] = T.gvhd.where(is_recent)
-    frame["gvhd_time"] = T.gvhd_time.clip(upper=contact).where(is_recent)
+    frame["flag"] = T.gvhd.where(is_recent, earlier_flag)
+    frame["onset"] = T.gvhd_time.clip(upper=contact).where(is_recent, T.os_time).mask(frame.flag.isna())
     # As many of the earlier patients have died, and as early.
     frame = frame[is_recent | (T.dead == 0) | (T.os_time < 300)]
-    history = "--history death=os_time:dead --history agvhd=gvhd_time:gvhd"
+    history = f"--history death=os_time:dead --history {name}=onset:flag"
     cohort = checked(frame, f"--features age,risk,donor --time-unit days {history} --outcome os")
     assert cohort.outcomes.event.sum() == frame.dead.sum()
+
+
+def test_a_negative_code_for_never_is_not_said_to_be_unknown(caplog):
+    frame = T[[*FEATURES, "os_time", "dead"]].assign(onset=T.rel_time.where(T.relapse == 1, -1))
+    history = "--history death=os_time:dead --history relapse=onset --never onset=-1"
+    cohort = checked(frame, f"--features age,risk,donor --time-unit days {history} --outcome relapse")
+    assert same_outcomes(cohort.outcomes, incidence(T)) and "'onset'" not in caplog.text
 
 
 def test_progression_beside_relapse_lends_it_no_column():

@@ -114,6 +114,7 @@ def test_a_horizon_in_days_ends_with_that_day():
     model = Model("", every_outcome().bundle)
     for day in ("180d", "300d"):
         assert model.predict(patients, at=day, horizons="180d").relapse_180d.round(6).tolist() == [1, 0, 0]
+    assert model.predict(patients[:1].assign(intxrel=6.02), at="300d", horizons="6").relapse_6.item() == 0
 
 
 def test_no_effect_of_events_is_shown_for_a_horizon_on_the_landmark():
