@@ -29,6 +29,7 @@ PATIENT = dict(zip(FEATURES, ("54", MARKUP.lower(), "2", "ric"), strict=True))
 ENTERED = {f"a{place}": value for place, value in enumerate(PATIENT.values())}
 FOUR_STATES = ["Alive without relapse", "Alive after relapse", "Dead after relapse", "Dead without relapse"]
 MONTH = 30.4375  # days
+NEXT_FRAME = "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
 
 
 @pytest.fixture(scope="module")
@@ -335,11 +336,31 @@ def test_the_answer_stays_in_view_and_the_form_stays_put(tab, served, width):
     )
     before = box(tab, "#day")["top"]
     tab.fill({"day": "100"})
-    tab.value("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
+    tab.value(NEXT_FRAME)
     assert box(tab, "#day")["top"] == pytest.approx(before, abs=2)
     answer = box(tab, ".brief" if width < 800 else "#figures")
     assert 0 <= answer["top"] < answer["bottom"] <= 800
     assert f"{figures(tab)['Alive (total)'][1]}%" in texts(tab, ".brief")[0]
+
+
+def test_a_field_reached_just_as_the_answer_grows_stays_put(tab, served, width):
+    url, _ = served("whole")
+    tab.show(url, width)
+    tab.fill({"day": "-1"})
+    tab.value(NEXT_FRAME)
+    before = tab.value("""new Promise(done => {
+      const day = document.querySelector("#day");
+      new MutationObserver((_, observer) => {
+        observer.disconnect();
+        day.scrollIntoView({block: "center"});
+        done(day.getBoundingClientRect().top);
+      }).observe(document.querySelector("#answer"), {childList: true});
+      document.querySelector("summary").click();
+      day.value = "";
+      day.dispatchEvent(new Event("input", {bubbles: true}));
+    })""")
+    tab.value(NEXT_FRAME)
+    assert shown(tab, "#figures") and box(tab, "#day")["top"] == pytest.approx(before, abs=2)
 
 
 @contextmanager

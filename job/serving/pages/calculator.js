@@ -32,21 +32,29 @@ function show({error, html, errors = {}, changed = []}) {
   answer.classList.remove("stale");
 }
 
+// On a phone the answer stands above the form, which must not move under the finger when the answer grows.
+function keepFormInPlace(changeResult) {
+  const {top} = form.getBoundingClientRect();
+  const isFormInUse = scrollY > 0 && top < innerHeight / 2;
+  changeResult();
+  if (isFormInUse) scrollBy(0, form.getBoundingClientRect().top - top);
+}
+
 // One request is under way at a time, so that fast typing builds no queue.
 async function update() {
   changes++;
   answer.classList.add("stale");
-  drivers.replaceChildren();
+  keepFormInPlace(() => drivers.replaceChildren());
   if (isAsking) return;
   result.ariaBusy = isAsking = true;
   for (let answered; answered !== changes; ) {
     answered = changes;
     const reply = await ask("answer");
     if (answered !== changes) continue;
-    show(reply);
+    keepFormInPlace(() => show(reply));
     if (!form.elements.explain.checked || answer.querySelector(".refused")) continue;
     const {html = ""} = await ask("drivers");
-    if (answered === changes) drivers.innerHTML = html;
+    if (answered === changes) keepFormInPlace(() => drivers.innerHTML = html);
   }
   result.ariaBusy = isAsking = false;
 }
@@ -74,14 +82,6 @@ document.getElementById("print").addEventListener("click", () => print());
 addEventListener("beforeprint", () => {
   document.getElementById("printed").textContent = `Printed on ${new Date().toLocaleDateString("en-GB", {dateStyle: "long"})}`;
 });
-// On a phone the answer stands above the form, which must not move under the finger when the answer grows.
-let height = 0;
-new ResizeObserver(() => {
-  const grown = result.offsetHeight - height;
-  height = result.offsetHeight;
-  const isAbove = form.offsetTop >= result.offsetTop + height;
-  if (isAbove && scrollY && form.getBoundingClientRect().top - grown < innerHeight / 2) scrollBy(0, grown);
-}).observe(result);
 // The model may have changed while the tab was away.
 document.addEventListener("visibilitychange", () => document.hidden || update());
 newPatient();
